@@ -1,0 +1,50 @@
+"""The C++ rules with this project's flags, which hold in an outside workspace too."""
+
+_COPTS = ["-std=c++20", "-fvisibility=hidden"]
+_WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+
+def profctl_library(name, **kwargs):
+    native.cc_library(name = name, copts = _COPTS + _WARNINGS, **kwargs)
+
+def profctl_binary(name, **kwargs):
+    native.cc_binary(name = name, copts = _COPTS + _WARNINGS, **kwargs)
+
+def profctl_test(name, deps, size = "medium", **kwargs):
+    native.cc_test(
+        name = name,
+        size = size,
+        srcs = [name + ".cc"],
+        copts = _COPTS + _WARNINGS,
+        deps = deps + ["@profctl_deps//:gtest_main"],
+        **kwargs
+    )
+
+def _generated_library(name, proto, kind, generator, deps):
+    outs = [proto.removesuffix("proto") + kind + extension for extension in [".cc", ".h"]]
+    native.genrule(
+        name = name + "_sources",
+        srcs = native.glob(["**/*.proto"]),
+        outs = outs,
+        cmd = "file=$(location {proto}); $(location @profctl_deps//:protoc) -I$${{file%/{proto}}} {generator} $$file".format(
+            proto = proto,
+            generator = generator,
+        ),
+        tools = ["@profctl_deps//:grpc_cpp_plugin", "@profctl_deps//:protoc"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = outs[:1],
+        hdrs = outs[1:],
+        copts = _COPTS + ["-w"],
+        includes = ["."],
+        deps = deps,
+    )
+
+def profctl_messages(name, proto, deps = []):
+    """The C++ classes of the messages in `proto`."""
+    _generated_library(name, proto, "pb", "--cpp_out=$(RULEDIR)", deps + ["@profctl_deps//:protobuf"])
+
+def profctl_service(name, proto, deps):
+    """The C++ stub and base class of the gRPC service in `proto`."""
+    generator = "--grpc_out=$(RULEDIR) --plugin=protoc-gen-grpc=$(location @profctl_deps//:grpc_cpp_plugin)"
+    _generated_library(name, proto, "grpc.pb", generator, deps + ["@profctl_deps//:grpc"])

@@ -1,0 +1,46 @@
+// Writes capture files with chosen contents, through the real encoder and writer.
+//
+//   CaptureBuilder builder(path);
+//   builder.AddWorker(/*rank=*/0, /*start_ns=*/0, /*end_ns=*/1000);
+//   builder.AddChunk(0, /*time_ns=*/1000, [](trace::ChunkEncoder& chunk) { ... });
+//   builder.Finish();
+
+#ifndef PROFCTL_TESTS_SUPPORT_CAPTURE_BUILDER_H_
+#define PROFCTL_TESTS_SUPPORT_CAPTURE_BUILDER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "trace/capture_writer.h"
+#include "trace/chunk_encoder.h"
+
+namespace profctl::testing {
+
+class CaptureBuilder {
+ public:
+  // The moment since the Unix epoch at which the coordinator's clock read zero.
+  static constexpr int64_t kWallNs = 1'790'000'000'123'456'789;
+
+  explicit CaptureBuilder(const std::string& path);
+
+  // Adds the next worker, on "host<index>" with pid 41 and the status ok. Its clock is ahead of
+  // the coordinator's by `offset_ns`, and its window is given on its own clock.
+  void AddWorker(int rank, int64_t start_ns, int64_t end_ns, int64_t offset_ns = 0);
+
+  void AddChunk(uint32_t worker, int64_t time_ns,
+                absl::FunctionRef<void(trace::ChunkEncoder&)> fill);
+
+  void Finish();
+
+  trace::CaptureWriter& writer() { return writer_; }
+
+ private:
+  trace::CaptureWriter writer_;
+  std::vector<uint64_t> sequences_;
+};
+
+}  // namespace profctl::testing
+
+#endif  // PROFCTL_TESTS_SUPPORT_CAPTURE_BUILDER_H_

@@ -1,0 +1,79 @@
+#include "trace/capture_info.h"
+
+#include "absl/strings/str_cat.h"
+#include "trace/event.h"
+
+namespace profctl::trace {
+namespace {
+
+void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses) {
+  const auto add = [&](const auto&... words) {
+    losses.push_back(absl::StrCat(worker.ShortLabel(), ": ", words...));
+  };
+  if (worker.status != WorkerStatus::kOk) add(worker.message);
+  if (worker.dropped.buffers_full > 0) {
+    add(worker.dropped.buffers_full,
+        " events were dropped because the worker's buffers were full; raise PROFCTL_BUFFER_MB "
+        "there, or record less with --no-kernel");
+  }
+  if (worker.dropped.slow_reader > 0) {
+    add(worker.dropped.slow_reader,
+        " events were dropped because they came faster than they were read; raise "
+        "PROFCTL_BUFFER_MB there, or capture from a nearer or less busy machine");
+  }
+  if (worker.dropped.too_deep > 0) {
+    add(worker.dropped.too_deep, " spans were dropped because they were nested more than ",
+        kMaxDepth, " deep");
+  }
+  if (worker.malformed_chunks > 0) {
+    add(worker.malformed_chunks, " chunks are malformed and were skipped");
+  }
+  for (const Unavailable& source : worker.unavailable) {
+    add(source.name, " is unavailable: ", source.reason);
+  }
+}
+
+}  // namespace
+
+std::string_view StatusName(WorkerStatus status) {
+  switch (status) {
+    case WorkerStatus::kOk:
+      return "ok";
+    case WorkerStatus::kUnreachable:
+      return "unreachable";
+    case WorkerStatus::kTimeout:
+      return "timeout";
+    case WorkerStatus::kBusy:
+      return "busy";
+    case WorkerStatus::kUnauthenticated:
+      return "unauthenticated";
+    case WorkerStatus::kLost:
+      return "lost";
+    case WorkerStatus::kIncompatible:
+      break;
+  }
+  return "incompatible";
+}
+
+std::string WorkerInfo::ShortLabel() const {
+  return rank >= 0 ? absl::StrCat("rank ", rank) : address;
+}
+
+std::string WorkerInfo::Label() const {
+  if (host.empty()) return ShortLabel();
+  return absl::StrCat(ShortLabel(), " (", host, ", pid ", pid, ")");
+}
+
+std::vector<std::string> ListLosses(const CaptureInfo& info) {
+  std::vector<std::string> losses;
+  if (!info.damage.empty()) losses.push_back(info.damage);
+  for (const WorkerInfo& worker : info.workers) ListWorkerLosses(worker, losses);
+  if (info.damage.empty() && info.steps_kept < info.steps_asked) {
+    losses.push_back(absl::StrCat("only ", info.steps_kept, " of the ", info.steps_asked,
+                                  " steps asked for were whole on every worker; check that the "
+                                  "job marks its steps, or allow more time with --duration"));
+  }
+  return losses;
+}
+
+}  // namespace profctl::trace

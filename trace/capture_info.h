@@ -1,0 +1,104 @@
+// Everything that a capture file says apart from its events.
+
+#ifndef PROFCTL_TRACE_CAPTURE_INFO_H_
+#define PROFCTL_TRACE_CAPTURE_INFO_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profctl::trace {
+
+// The values are those of v1::WorkerRecord::Status.
+enum class WorkerStatus : uint8_t {
+  kOk = 1,
+  kUnreachable,
+  kTimeout,
+  kBusy,
+  kUnauthenticated,
+  kLost,
+  kIncompatible,
+};
+
+// "ok", "unreachable" and so on.
+std::string_view StatusName(WorkerStatus status);
+
+struct Dropped {
+  uint64_t buffers_full = 0;
+  uint64_t too_deep = 0;
+  uint64_t slow_reader = 0;
+
+  uint64_t total() const { return buffers_full + too_deep + slow_reader; }
+  bool operator==(const Dropped&) const = default;
+};
+
+// The step or collective that a worker had entered last when it was asked.
+struct Milestone {
+  int64_t number = 0;
+  std::string name;
+  std::string group;
+  int32_t peer = -1;
+  int64_t age_ns = 0;  // Since it was entered.
+  bool inside = false;
+};
+
+struct Unavailable {
+  std::string name;
+  std::string reason;
+};
+
+// Corrected time is worker time minus offset_ns, which is given for the middle of the window.
+struct ClockAlignment {
+  int64_t offset_ns = 0;
+  int64_t error_ns = 0;
+  double drift_ppm = 0;
+};
+
+// Text here came from the worker: escape it for wherever it is shown.
+struct WorkerInfo {
+  std::string address;
+  WorkerStatus status = WorkerStatus::kOk;
+  std::string message;  // For any status but kOk, the cause and the next step.
+
+  std::string host;
+  int32_t pid = 0;
+  std::string job;
+  std::string role;
+  int32_t rank = -1;  // -1 where unknown.
+  int32_t world_size = -1;
+  std::optional<Milestone> step;
+  std::vector<Milestone> collectives;
+
+  bool recorded = false;  // It started recording, so the fields below mean something.
+  int64_t start_ns = 0;   // Its window, on the capture's timeline.
+  int64_t end_ns = 0;
+  ClockAlignment clock;
+  Dropped dropped;
+  std::vector<Unavailable> unavailable;
+  uint64_t malformed_chunks = 0;  // Found while reading events.
+
+  // "rank 2 (host1, pid 41)", or as much of that as is known.
+  std::string Label() const;
+  // "rank 2", or the address.
+  std::string ShortLabel() const;
+};
+
+// Times on the capture's timeline count from the earliest worker's start, and are never negative.
+struct CaptureInfo {
+  int64_t start_wall_ns = 0;  // The timeline's zero since the Unix epoch.
+  int64_t duration_ns = 0;
+  uint32_t steps_asked = 0;  // 0 for a timed capture.
+  uint32_t steps_kept = 0;
+  bool interrupted = false;
+  std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.
+  std::vector<WorkerInfo> workers;
+};
+
+// One sentence for each thing that the capture lacks, with what to do about it.
+std::vector<std::string> ListLosses(const CaptureInfo& info);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_CAPTURE_INFO_H_

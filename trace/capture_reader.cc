@@ -1,0 +1,207 @@
+#include "trace/capture_reader.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "profctl/v1/capture_file.pb.h"
+#include "trace/chunk_decoder.h"
+#include "trace/messages.h"
+
+namespace profctl::trace {
+
+// The first pass over a file: everything but the events, which need the last pings to be placed.
+class CaptureReader::Scan {
+ public:
+  explicit Scan(CaptureReader& reader) : reader_(reader), info_(reader.info_) {}
+
+  absl::Status Run() {
+    RecordReader& records = reader_.records_;
+    std::optional<Record> record = records.Next();
+    if (!record || record->type != RecordType::kHeader ||
+        !header_.ParseFromString(record->payload)) {
+      const bool cut = !record && records.damage().empty();
+      return absl::DataLossError(
+          absl::StrCat(reader_.path_, " ", record ? "is corrupt" : records.damage(),
+                       cut ? "is cut short" : "", " at its start, so nothing in it can be read"));
+    }
+    do {
+      reader_.end_offset_ = records.offset();
+      record = records.Next();
+    } while (record && Take(*record) && !footer_);
+    if (!footer_) {
+      std::string damage = record ? "is corrupt" : records.damage();
+      info_.damage = absl::StrCat("the file ", damage.empty() ? "is cut short" : damage,
+                                  " at byte ", reader_.end_offset_, "; it was read up to there");
+    } else if (const uint64_t end = records.offset(); records.Next() || !records.damage().empty()) {
+      info_.damage = absl::StrCat("the file is corrupt: bytes follow its end at byte ", end);
+    }
+    Conclude();
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Worker {
+    v1::WorkerRecord record;
+    std::vector<Ping> pings;
+    int64_t last_chunk_ns = -kMaxTimeNs;
+  };
+
+  // Returns false if the record makes no sense here.
+  bool Take(const Record& record) {
+    if (record.type == RecordType::kFooter) {
+      v1::FileFooter footer;
+      if (footer.ParseFromString(record.payload)) footer_ = footer;
+      return footer_.has_value();
+    }
+    if (record.type == RecordType::kWorker && record.worker == workers_.size()) {
+      workers_.emplace_back();
+    }
+    if (record.worker >= workers_.size()) return false;
+    Worker& worker = workers_[record.worker];
+    switch (record.type) {
+      case RecordType::kWorker:
+        return worker.record.MergeFromString(record.payload);
+      case RecordType::kPings: {
+        v1::PingRecord round;
+        if (!round.ParseFromString(record.payload)) return false;
+        for (const v1::Ping& ping : round.pings()) {
+          worker.pings.push_back({ping.sent_ns(), ping.received_ns(), ping.worker_ns()});
+        }
+        return true;
+      }
+      case RecordType::kChunk:
+        if (const auto header = ReadChunkHeader(record.payload)) {
+          worker.last_chunk_ns = header->time_ns;
+        }
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  static void SetStatus(const v1::WorkerRecord& record, WorkerInfo& info) {
+    if (record.status() != v1::WorkerRecord::STATUS_UNSPECIFIED &&
+        v1::WorkerRecord::Status_IsValid(record.status())) {
+      info.status = static_cast<WorkerStatus>(record.status());
+      info.message = record.message();
+    } else {
+      info.status = WorkerStatus::kLost;
+      info.message = "the file ends before this worker's data does";
+    }
+  }
+
+  // The window is left on the coordinator's clock.
+  static WorkerInfo DescribeWorker(const Worker& worker, const ClockModel& clock) {
+    const v1::WorkerRecord& record = worker.record;
+    WorkerInfo info{.address = record.address()};
+    SetStatus(record, info);
+    Describe(record.worker(), record.progress(), info);
+    info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
+                    record.dropped().slow_reader()};
+    for (const v1::Unavailable& source : record.unavailable()) {
+      info.unavailable.push_back({source.name(), source.reason()});
+    }
+    const int64_t start_ns = record.start_ns();
+    const int64_t end_ns =
+        std::max(start_ns, record.has_end_ns() ? record.end_ns() : worker.last_chunk_ns);
+    info.recorded = record.has_start_ns() && IsValidTime(start_ns) && IsValidTime(end_ns) &&
+                    IsValidTime(clock.Correct(start_ns)) && IsValidTime(clock.Correct(end_ns));
+    if (info.recorded) {
+      info.start_ns = clock.Correct(start_ns);
+      info.end_ns = clock.Correct(end_ns);
+      info.clock = {clock.OffsetAt(start_ns + ((end_ns - start_ns) / 2)),
+                    clock.ErrorWithin(start_ns, end_ns), clock.drift() * 1e6};
+    }
+    return info;
+  }
+
+  void Conclude() {
+    std::optional<int64_t> origin_ns;
+    for (const Worker& worker : workers_) {
+      const WorkerInfo& info = info_.workers.emplace_back(
+          DescribeWorker(worker, reader_.clocks_.emplace_back(worker.pings)));
+      if (info.recorded) origin_ns = std::min(origin_ns.value_or(info.start_ns), info.start_ns);
+    }
+    const int64_t header_ns = IsValidTime(header_.time_ns()) ? header_.time_ns() : 0;
+    reader_.origin_ns_ = origin_ns.value_or(header_ns);
+    for (WorkerInfo& info : info_.workers) {
+      if (!info.recorded) continue;
+      info.start_ns -= reader_.origin_ns_;
+      info.end_ns -= reader_.origin_ns_;
+      info_.duration_ns = std::max(info_.duration_ns, info.end_ns);
+    }
+    if (__builtin_add_overflow(header_.wall_ns(), reader_.origin_ns_ - header_ns,
+                               &info_.start_wall_ns)) {
+      info_.start_wall_ns = 0;
+    }
+    reader_.categories_ = CategoriesOf(header_.opts());
+    info_.steps_asked = header_.num_steps();
+    if (footer_) {
+      info_.steps_kept = footer_->steps_kept();
+      info_.interrupted = footer_->interrupted();
+    }
+  }
+
+  CaptureReader& reader_;
+  CaptureInfo& info_;
+  v1::FileHeader header_;
+  std::optional<v1::FileFooter> footer_;
+  std::vector<Worker> workers_;
+};
+
+bool Selection::Includes(size_t worker) const {
+  return workers.empty() || std::ranges::find(workers, worker) != workers.end();
+}
+
+absl::StatusOr<CaptureReader> CaptureReader::Open(const std::string& path) {
+  absl::StatusOr<RecordReader> records = RecordReader::Open(path);
+  if (!records.ok()) return records.status();
+  CaptureReader reader(path, *std::move(records));
+  if (absl::Status scanned = Scan(reader).Run(); !scanned.ok()) return scanned;
+  return reader;
+}
+
+CaptureReader::CaptureReader(std::string path, RecordReader records)
+    : path_(std::move(path)), records_(std::move(records)) {}
+
+absl::Status CaptureReader::Read(const Selection& selection,
+                                 absl::FunctionRef<absl::Status(const EventBatch&)> visit) {
+  std::vector<std::optional<ChunkDecoder>> decoders(info_.workers.size());
+  for (size_t i = 0; i < decoders.size(); ++i) {
+    WorkerInfo& worker = info_.workers[i];
+    const int64_t from_ns = std::max(worker.start_ns, selection.from_ns);
+    const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
+    if (!worker.recorded || from_ns > to_ns || !selection.Includes(i)) continue;
+    worker.malformed_chunks = 0;
+    decoders[i].emplace(DecodeOptions{categories_, clocks_[i], origin_ns_, from_ns, to_ns});
+  }
+
+  DecodedChunk decoded;
+  const auto deliver = [&](size_t worker) {
+    decoded.batch.worker = worker;
+    return decoded.batch.events.empty() ? absl::OkStatus() : visit(decoded.batch);
+  };
+  records_.Rewind();
+  while (records_.offset() < end_offset_) {
+    const std::optional<Record> record = records_.Next();
+    if (!record) return absl::DataLossError(absl::StrCat(path_, " changed while it was read"));
+    if (record->type != RecordType::kChunk || record->worker >= decoders.size()) continue;
+    std::optional<ChunkDecoder>& decoder = decoders[record->worker];
+    if (!decoder) continue;
+    if (!decoder->Decode(record->payload, decoded).ok()) {
+      ++info_.workers[record->worker].malformed_chunks;
+    }
+    if (absl::Status visited = deliver(record->worker); !visited.ok()) return visited;
+  }
+  for (size_t i = 0; i < decoders.size(); ++i) {
+    std::optional<ChunkDecoder>& decoder = decoders[i];
+    while (decoder && decoder->Finish(decoded)) {
+      if (absl::Status visited = deliver(i); !visited.ok()) return visited;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace profctl::trace

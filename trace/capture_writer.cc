@@ -1,0 +1,58 @@
+#include "trace/capture_writer.h"
+
+#include <utility>
+
+#include "profctl/v1/capture_file.pb.h"
+
+namespace profctl::trace {
+
+absl::StatusOr<CaptureWriter> CaptureWriter::Create(const std::string& path) {
+  absl::StatusOr<OutputFile> file = OutputFile::Create(path, OutputFile::Mode::kKeepPartial);
+  if (!file.ok()) return file.status();
+  if (absl::Status written = file->Write(FilePreamble()); !written.ok()) {
+    file->Discard();
+    return written;
+  }
+  return CaptureWriter(*std::move(file));
+}
+
+CaptureWriter::CaptureWriter(OutputFile file) : file_(std::move(file)) {}
+
+void CaptureWriter::Write(const Record& record) {
+  if (!status_.ok()) return;
+  buffer_.clear();
+  AppendRecord(buffer_, record);
+  status_ = file_.Write(buffer_);
+  bytes_written_ += buffer_.size();
+}
+
+void CaptureWriter::WriteHeader(const v1::FileHeader& header) {
+  Write({RecordType::kHeader, 0, header.SerializeAsString()});
+}
+
+void CaptureWriter::WriteWorker(uint32_t worker, const v1::WorkerRecord& record) {
+  Write({RecordType::kWorker, worker, record.SerializeAsString()});
+}
+
+void CaptureWriter::WritePings(uint32_t worker, std::span<const Ping> pings) {
+  v1::PingRecord record;
+  for (const Ping& ping : pings) {
+    v1::Ping& stored = *record.add_pings();
+    stored.set_sent_ns(ping.sent_ns);
+    stored.set_received_ns(ping.received_ns);
+    stored.set_worker_ns(ping.worker_ns);
+  }
+  Write({RecordType::kPings, worker, record.SerializeAsString()});
+}
+
+void CaptureWriter::WriteChunk(uint32_t worker, std::string_view chunk) {
+  Write({RecordType::kChunk, worker, chunk});
+}
+
+absl::Status CaptureWriter::Finish(const v1::FileFooter& footer) {
+  Write({RecordType::kFooter, 0, footer.SerializeAsString()});
+  if (status_.ok()) status_ = file_.Commit();
+  return status_;
+}
+
+}  // namespace profctl::trace

@@ -1,0 +1,95 @@
+// Turns one worker's chunks back into events, on the corrected clock and inside a window.
+//
+//   ChunkDecoder decoder(options);
+//   DecodedChunk decoded;
+//   for (std::string_view chunk : chunks) {
+//     if (decoder.Decode(chunk, decoded).ok()) Use(decoded.batch);
+//   }
+//   while (decoder.Finish(decoded)) Use(decoded.batch);
+//
+// Any bytes are safe to pass. Not thread-safe.
+
+#ifndef PROFCTL_TRACE_CHUNK_DECODER_H_
+#define PROFCTL_TRACE_CHUNK_DECODER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "trace/chunk_format.h"
+#include "trace/clock_model.h"
+#include "trace/event.h"
+
+struct ZSTD_DCtx_s;
+
+namespace profctl::trace {
+
+// A batch and the memory behind its views. One serves any number of decoders in turn.
+class DecodedChunk {
+ public:
+  DecodedChunk();
+
+  EventBatch batch;
+
+ private:
+  friend class ChunkDecoder;
+
+  std::unique_ptr<char[]> bytes_;
+  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
+};
+
+struct DecodeOptions {
+  uint32_t categories = kAllCategories;
+  ClockModel clock;
+  // Subtracted from every corrected time.
+  int64_t origin_ns = 0;
+  // After that, events outside this window are left out and spans that cross it are cut.
+  int64_t from_ns = -kMaxTimeNs;
+  int64_t to_ns = kMaxTimeNs;
+};
+
+class ChunkDecoder {
+ public:
+  explicit ChunkDecoder(DecodeOptions options = {});
+
+  // Gives the events that end in `chunk`. After an error the batch is empty, and later chunks
+  // still decode.
+  absl::Status Decode(std::string_view chunk, DecodedChunk& decoded);
+
+  // Gives the spans that never ended, cut at the last chunk's time: one track's for each call,
+  // until it returns false.
+  bool Finish(DecodedChunk& decoded);
+
+  // Closes the window, for a reader that learns of its end only with the last chunks.
+  void set_to_ns(int64_t to_ns) { options_.to_ns = to_ns; }
+
+ private:
+  class Pass;
+
+  struct OpenSpan {
+    Kind kind;
+    std::string name;
+    std::string args;
+    int64_t worker_ns;
+    int64_t child_ns;
+  };
+  struct OpenTrack {
+    uint32_t tid = 0;
+    std::string name;
+    int64_t last_ns = 0;
+    std::vector<OpenSpan> spans;
+  };
+
+  DecodeOptions options_;
+  ChunkHeader last_header_;
+  std::map<uint64_t, OpenTrack> open_;  // By track id.
+  OpenTrack finished_;                  // Behind the views that Finish gave last.
+};
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_CHUNK_DECODER_H_

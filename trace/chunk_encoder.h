@@ -1,0 +1,113 @@
+// Packs one worker's events into chunks, each of which decodes alone.
+//
+//   encoder.StartSegment(track, /*reopened=*/0, start_ns);
+//   encoder.Begin(encoder.Intern({Kind::kSpan, "forward"}), start_ns);
+//   encoder.End(end_ns);
+//   Chunk chunk = encoder.Seal(now_ns, wall_ns);
+//
+// A segment is a run of one track's events in time order. It starts by repeating the Begin and
+// arguments of each span that an earlier segment left open. The caller seals a chunk before size()
+// passes kMaxChunkBytes. Not thread-safe.
+
+#ifndef PROFCTL_TRACE_CHUNK_ENCODER_H_
+#define PROFCTL_TRACE_CHUNK_ENCODER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "trace/chunk_format.h"
+#include "trace/event.h"
+
+struct ZSTD_CCtx_s;
+
+namespace profctl::trace {
+
+struct Chunk {
+  ChunkHeader header;
+  std::string bytes;  // The header included.
+};
+
+class ChunkEncoder {
+ public:
+  explicit ChunkEncoder(uint64_t first_sequence = 0);
+
+  // The sequence number that the chunk being built will have.
+  uint64_t sequence() const { return sequence_; }
+
+  // The bytes of the chunk so far, before compression.
+  size_t size() const {
+    return ops_.size() + time_heads_.size() + time_tails_.size() + details_.size();
+  }
+
+  // The name's index in this chunk.
+  uint32_t Intern(const Name& name);
+
+  // `reopened` is the number of Begin calls to come that repeat open spans, and `start_ns` is no
+  // later than the segment's first time.
+  void StartSegment(const Track& track, size_t reopened, int64_t start_ns);
+
+  void Begin(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
+  void End(int64_t time_ns) { AddLastOp(kEndOp, time_ns); }
+  void Cut(int64_t time_ns) { AddLastOp(kCutOp, time_ns); }
+  void Instant(uint32_t name, int64_t time_ns) { AddLastOp(kFirstEventOp + name, time_ns); }
+
+  // Directly after Begin or Instant.
+  void AddArgs(Args args);
+
+  // Returns the chunk and starts the next.
+  Chunk Seal(int64_t time_ns, int64_t wall_ns);
+
+ private:
+  // Room for a whole chunk, so that appending needs no check. Pages are touched only when used.
+  class Column {
+   public:
+    size_t size() const { return end_ - bytes_.get(); }
+    std::string_view view() const { return {bytes_.get(), size()}; }
+    void AddByte(uint8_t byte) { *end_++ = static_cast<char>(byte); }
+    void AddVarint(uint64_t value) { end_ = PutVarint(end_, value); }
+    void Clear() { end_ = bytes_.get(); }
+
+   private:
+    std::unique_ptr<char[]> bytes_ = std::make_unique_for_overwrite<char[]>(kMaxChunkBytes);
+    char* end_ = bytes_.get();
+  };
+
+  void AddTimedOp(uint32_t op, int64_t time_ns) {
+    const auto delta = static_cast<uint64_t>(time_ns - last_ns_);
+    last_ns_ = time_ns;
+    ops_.AddVarint(op);
+    if (delta < 0x80) {
+      time_heads_.AddByte(delta);
+    } else {
+      time_heads_.AddByte(delta | 0x80);
+      time_tails_.AddVarint(delta >> 7);
+    }
+  }
+
+  // An op that completes an event.
+  void AddLastOp(uint32_t op, int64_t time_ns) {
+    ++events_;
+    AddTimedOp(op, time_ns);
+  }
+
+  void AppendColumn(std::string& out, std::string_view column, int level);
+
+  uint64_t sequence_;
+  uint64_t events_ = 0;
+  int64_t last_ns_ = 0;
+  Column ops_;
+  Column time_heads_;
+  Column time_tails_;
+  std::string details_;
+  uint32_t name_count_ = 0;
+  absl::flat_hash_map<std::string, uint32_t> names_[kKindCount];
+  std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> zstd_;
+  std::string packed_;
+};
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_CHUNK_ENCODER_H_

@@ -1,0 +1,44 @@
+#include "trace/messages.h"
+
+#include "profctl/v1/capture.pb.h"
+#include "trace/chunk_format.h"
+#include "trace/event.h"
+
+namespace profctl::trace {
+namespace {
+
+Milestone ToMilestone(const v1::Milestone& milestone, int64_t now_ns) {
+  const bool timed = IsValidTime(now_ns) && IsValidTime(milestone.entered_ns());
+  return {.number = milestone.number(),
+          .name = milestone.name(),
+          .group = milestone.group(),
+          .peer = milestone.has_peer() ? milestone.peer() : -1,
+          .age_ns = timed ? now_ns - milestone.entered_ns() : 0,
+          .inside = !milestone.has_exited_ns()};
+}
+
+}  // namespace
+
+uint32_t CategoriesOf(const v1::TraceOpts& opts) {
+  const bool defaults = !opts.use_step_profiler() && !opts.use_kernel_profiler() &&
+                        !opts.use_extended_profiler() && !opts.use_gpu_profiler() &&
+                        !opts.use_sample_profiler();
+  return kInstantCategory | (defaults || opts.use_step_profiler() ? kStepCategory : 0) |
+         (defaults || opts.use_kernel_profiler() ? kKernelCategory : 0);
+}
+
+void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
+  info.host = worker.host();
+  info.pid = worker.pid();
+  info.job = worker.job();
+  info.role = worker.role();
+  info.rank = worker.has_rank() ? worker.rank() : -1;
+  info.world_size = worker.has_world_size() ? worker.world_size() : -1;
+  if (progress.has_step()) info.step = ToMilestone(progress.step(), progress.time_ns());
+  info.collectives.clear();
+  for (const v1::Milestone& collective : progress.collectives()) {
+    info.collectives.push_back(ToMilestone(collective, progress.time_ns()));
+  }
+}
+
+}  // namespace profctl::trace

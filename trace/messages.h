@@ -1,0 +1,29 @@
+// Reads the messages of protos/ into the plain types that the rest of the program uses.
+
+#ifndef PROFCTL_TRACE_MESSAGES_H_
+#define PROFCTL_TRACE_MESSAGES_H_
+
+#include <cstdint>
+
+#include "trace/capture_info.h"
+
+namespace profctl::v1 {
+class Progress;
+class TraceOpts;
+class Worker;
+}  // namespace profctl::v1
+
+namespace profctl::trace {
+
+// The longest capture, in seconds.
+inline constexpr double kMaxDurationSeconds = 24 * 3600;
+
+// The mask of categories that `opts` asks for.
+uint32_t CategoriesOf(const v1::TraceOpts& opts);
+
+// Fills in who the worker is and how far it has come.
+void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_MESSAGES_H_
