@@ -1,0 +1,72 @@
+"""An aspect that runs clang-tidy on each C++ source file, and on our headers that it includes.
+
+Each file is one action, so the disk cache keeps its verdict until it, a header that it may include,
+.clang-tidy or the tool changes. `./dev lint` runs it.
+"""
+
+def _compiler_flags(ctx, compilation):
+    toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
+    prefix, _, compiler = toolchain.compiler_executable.rpartition("/bin/")
+    target = compiler.removesuffix("-gcc")
+
+    flags = ctx.actions.args()
+    flags.add_all([
+        "--target=" + target,
+        "--gcc-toolchain=" + prefix,
+        "--sysroot={}/{}/sysroot".format(prefix, target),
+        "-isystem{}/include".format(prefix),
+        "-DNDEBUG",
+        "-Wthread-safety",
+    ])
+    flags.add_all(ctx.rule.attr.copts)
+    flags.add_all(compilation.defines, format_each = "-D%s")
+    flags.add_all(compilation.local_defines, format_each = "-D%s")
+    flags.add_all(compilation.quote_includes, before_each = "-iquote")
+    flags.add_all(compilation.includes, format_each = "-I%s")
+
+    # `includes = [...]` makes system folders, in which clang-tidy reports nothing. That is right
+    # only for generated code.
+    for folder in compilation.system_includes.to_list():
+        flags.add("-isystem" if folder.startswith(ctx.bin_dir.path) else "-I", folder)
+    return flags
+
+def _clang_tidy_impl(target, ctx):
+    if ctx.rule.kind not in ["cc_binary", "cc_library", "cc_test"]:
+        return []
+    compilation = cc_common.merge_compilation_contexts(compilation_contexts = [
+        each[CcInfo].compilation_context
+        for each in [target] + getattr(ctx.rule.attr, "implementation_deps", [])
+    ])
+    flags = _compiler_flags(ctx, compilation)
+    verdicts = []
+    for source in ctx.rule.files.srcs:
+        if not source.is_source or source.extension not in ["c", "cc"]:
+            continue
+        verdict = ctx.actions.declare_file("_tidy/{}/{}.ok".format(ctx.label.name, source.path))
+        ctx.actions.run_shell(
+            inputs = depset([source, ctx.file._config], transitive = [compilation.headers]),
+            outputs = [verdict],
+            command = '"${@:2}" && touch "$1"',
+            arguments = [
+                verdict.path,
+                ctx.attr.clang_tidy,
+                "--quiet",
+                "--config-file=" + ctx.file._config.path,
+                source.path,
+                "--",
+                flags,
+            ],
+            mnemonic = "ClangTidy",
+            progress_message = "clang-tidy " + source.path,
+        )
+        verdicts.append(verdict)
+    return [OutputGroupInfo(clang_tidy = verdicts)]
+
+clang_tidy = aspect(
+    _clang_tidy_impl,
+    attrs = {
+        "clang_tidy": attr.string(doc = "The absolute path of the program."),
+        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+    },
+)

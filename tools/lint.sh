@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Usage: lint.sh [--fix] [PATH...]
+#
+# Runs every linter, whatever fails, on the files under the paths or else on the whole checkout.
+# With --fix it runs the formatters instead, and they rewrite the files.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+fix=false
+if [[ ${1:-} == --fix ]]; then
+  fix=true
+  shift
+fi
+
+for path in "$@"; do
+  [[ -e $path ]] || {
+    echo "dev: $path does not exist. Usage: ./dev lint [--fix] [PATH...]" >&2
+    exit 2
+  }
+done
+listing=$(realpath --zero -- "${@:-$root}" |
+  xargs -0 git -C "$root" -c core.quotePath=false ls-files -co --exclude-standard --)
+cd "$root"
+sources=()
+while IFS= read -r file; do
+  [[ ! -f $file ]] || sources+=("$file")
+done <<<"$listing"
+
+lint=$(tools/environment.sh lint)
+PATH=$lint/bin:$PATH
+export RUFF_NO_CACHE=true MYPY_CACHE_DIR=$PROFCTL_CACHE/mypy BUF_CACHE_DIR=$PROFCTL_CACHE/buf
+failed=()
+
+# check PATTERN COMMAND...: runs the command on the sources that match, if there are any.
+check() {
+  local files=() file
+  for file in "${sources[@]}"; do
+    [[ ! $file =~ $1 ]] || files+=("$file")
+  done
+  ((${#files[@]})) || return 0
+  echo "== ${*:2}"
+  "${@:2}" "${files[@]}" || failed+=("$2")
+}
+
+# buf_on ARGS... -- FILES...
+buf_on() {
+  local words=()
+  while [[ $1 != -- ]]; do
+    words+=("$1")
+    shift
+  done
+  shift
+  buf "${words[@]}" "${@/#/--path=}"
+}
+
+doc_paths() {
+  python -I tools/check_doc_paths.py "$@"
+}
+
+# Takes BUILD files, and checks the C++ targets in them.
+clang_tidy() {
+  local targets=() file
+  for file in "$@"; do
+    file=${file%BUILD.bazel}
+    grep -qxF "${file%/}" .bazelignore || targets+=("//${file%/}:all")
+  done
+  ((${#targets[@]})) || return 0
+  tools/bazel.sh build --config=clang-tidy \
+    --aspects_parameters=clang_tidy="$lint/bin/clang-tidy" "${targets[@]}"
+}
+
+cpp='\.(c|cc|h)$'
+starlark='(\.bzl|\.bazel|WORKSPACE)$'
+# The build uses Bazel's own C++ rules, because rules_cc would have to be downloaded.
+starlark_warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-info,-native-cc-common
+
+if $fix; then
+  check "$cpp" clang-format -i
+  check "$starlark" buildifier
+  check '\.proto$' buf_on format --write --
+  check '\.py$' ruff check --quiet --fix-only --select=I
+  check '\.py$' ruff format --quiet
+else
+  check "$cpp" clang-format --dry-run --Werror
+  check "$starlark" buildifier -mode=check -lint=warn -warnings="$starlark_warnings"
+  check '\.proto$' buf_on format --diff --exit-code --
+  check '\.proto$' buf_on lint --
+  check '(\.sh|^dev|^\.ci/run)$' shellcheck
+  check '\.py$' ruff format --quiet --diff
+  check '\.py$' ruff check --quiet
+  check '^(bench|tools)/.*\.py$' mypy --no-error-summary
+  check '\.md$' doc_paths
+  check '(^|/)BUILD\.bazel$' clang_tidy
+fi
+
+if ((${#failed[@]})); then
+  echo "dev: lint failed: ${failed[*]}. ./dev lint --fix mends the formatting." >&2
+  exit 1
+fi
