@@ -1,0 +1,34 @@
+#include "trace/export/run_metadata_pieces.h"
+
+#include "profctl/v1/run_metadata.pb.h"
+
+namespace profctl::trace {
+namespace {
+
+// A piece ends with the span that takes it past this size. Parsed, a piece takes several times its
+// bytes, and that memory is the profiled job's.
+constexpr size_t kPieceBytes = 256 << 10;
+// The device's name and the framing take less than a span can.
+static_assert(kPieceBytes + (2 * DeviceStatsEncoder::kMaxSpanBytes) <
+              RunMetadataPieces::kMaxPieceBytes);
+
+}  // namespace
+
+RunMetadataPieces::RunMetadataPieces(const WorkerInfo& worker, int64_t zero_wall_ns)
+    : device_(DeviceName(worker)), encoder_(zero_wall_ns) {}
+
+absl::Status RunMetadataPieces::Add(const EventBatch& batch,
+                                    absl::FunctionRef<absl::Status(v1::RunMetadata& piece)> send) {
+  return encoder_.Encode(batch, kPieceBytes, [&](std::string_view fields) {
+    encoder_.RepeatThreadNames();
+    v1::RunMetadata piece;
+    v1::DeviceStepStats& device = *piece.mutable_step_stats()->add_dev_stats();
+    if (!device.ParseFromString(fields)) {
+      return absl::InternalError("a RunMetadata piece was encoded wrongly; please report this");
+    }
+    device.set_device(device_);
+    return send(piece);
+  });
+}
+
+}  // namespace profctl::trace
