@@ -1,0 +1,84 @@
+// What the export tests share: a capture to fill, and a way to export it and get the bytes.
+
+#ifndef PROFCTL_TESTS_TRACE_EXPORT_EXPORT_FIXTURE_H_
+#define PROFCTL_TESTS_TRACE_EXPORT_EXPORT_FIXTURE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <initializer_list>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "gtest/gtest.h"
+#include "tests/support/capture_builder.h"
+#include "trace/export/export.h"
+
+namespace profctl::trace {
+
+inline constexpr Track kMainThread{.id = 1, .tid = 41, .name = "main"};
+
+inline std::string ReadFile(const std::string& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+inline void AddArgs(ChunkEncoder& chunk, std::initializer_list<Arg> args) {
+  std::string bytes;
+  for (const Arg& arg : args) AppendArg(bytes, arg);
+  chunk.AddArgs(Args(bytes));
+}
+
+inline void AddSpan(ChunkEncoder& chunk, std::string_view name, int64_t start_ns, int64_t end_ns,
+                    std::initializer_list<Arg> args = {}) {
+  chunk.Begin(chunk.Intern({Kind::kSpan, name}), start_ns);
+  AddArgs(chunk, args);
+  chunk.End(end_ns);
+}
+
+class ExportFixture : public ::testing::Test {
+ protected:
+  static constexpr int64_t kEndNs = 1'000'000'000;
+
+  ~ExportFixture() override { std::filesystem::remove_all(folder_); }
+
+  std::string Path(std::string_view name) const { return folder_ / name; }
+
+  void AddWorker(int rank) { builder_.AddWorker(rank, 0, kEndNs); }
+
+  // Adds a chunk of the worker's main thread.
+  void Record(uint32_t worker, absl::FunctionRef<void(ChunkEncoder&)> fill) {
+    builder_.AddChunk(worker, kEndNs, [&](ChunkEncoder& chunk) {
+      chunk.StartSegment(kMainThread, /*reopened=*/0, /*start_ns=*/0);
+      fill(chunk);
+    });
+  }
+
+  absl::Status ExportTo(const std::string& path, std::string_view format,
+                        const Selection& selection = {}) {
+    CaptureReader reader = CaptureReader::Open(Path("in.pctl")).value();
+    return Export(reader, selection, format, path);
+  }
+
+  std::string Exported(std::string_view format, const Selection& selection = {}) {
+    EXPECT_EQ(ExportTo(Path("out"), format, selection), absl::OkStatus());
+    return ReadFile(Path("out"));
+  }
+
+  std::filesystem::path folder_ = MakeFolder();
+  testing::CaptureBuilder builder_{Path("in.pctl")};
+
+ private:
+  static std::filesystem::path MakeFolder() {
+    std::filesystem::path folder = std::filesystem::path(::testing::TempDir()) / "export";
+    std::filesystem::create_directories(folder);
+    return folder;
+  }
+};
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TESTS_TRACE_EXPORT_EXPORT_FIXTURE_H_
