@@ -32,9 +32,12 @@ if [[ ! -e $prefix/.ready ]]; then
   if [[ ! -e $prefix/.ready ]]; then
     echo "dev: creating the $1 environment in $prefix" >&2
     rm -rf "$prefix" # What an interrupted attempt left.
+    # `env create --file` would read the list itself, but the three installers disagree on its
+    # options and on what `nodefaults` means.
+    mapfile -t packages < <(sed -n 's/^  - \([^ #]*\).*/\1/p' "$file")
     # The packages stay in our cache because `./dev install` takes licence texts from them.
-    CONDA_PKGS_DIRS=$PROFCTL_CACHE/packages CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-      "$installer" env create --quiet --prefix "$prefix" --file "$file" >&2 || {
+    CONDA_PKGS_DIRS=$PROFCTL_CACHE/packages "$installer" create --prefix "$prefix" --quiet --yes \
+      --override-channels --channel conda-forge "${packages[@]}" >&2 || {
       echo "dev: $installer could not create the $1 environment. The next ./dev starts it afresh." >&2
       exit 1
     }

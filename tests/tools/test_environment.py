@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).resolve().parents[2] / "tools/environment.sh"
-TOOLS = ["bash", "cat", "dirname", "flock", "mkdir", "rm", "sha256sum", "touch"]
+TOOLS = ["bash", "cat", "dirname", "flock", "mkdir", "rm", "sed", "sha256sum", "touch"]
 
-# Called as: env create --quiet --prefix PREFIX --file FILE. It refuses a prefix that exists, as
-# conda does, and takes its exit code from its input, so that a test decides when and how it ends.
+# Called as: create --prefix PREFIX ... PACKAGE. It refuses a prefix that exists, and
+# takes its exit code from its input, so that a test decides when and how it ends.
 INSTALLER = """#!/usr/bin/env bash
-mkdir "$5" || exit
-echo "installing with ${0##*/}"
+mkdir "$3" || exit
+echo "installing ${*: -1} with ${0##*/}"
 read -r code
 exit "$code"
 """
@@ -55,7 +55,7 @@ def test_creates_once_with_any_installer(start, tmp_path, installer):
     code, prefix, errors = finish(start(installer))
     assert code == 0
     assert Path(prefix).parent == tmp_path / "cache"
-    assert f"installing with {installer}" in errors
+    assert f"installing grpcurl=1.9.3 with {installer}" in errors
     assert finish(start()) == (0, prefix, "")
 
 
