@@ -20,7 +20,7 @@ def _compiler_flags(ctx, compilation):
     ])
     flags.add_all(ctx.rule.attr.copts)
     flags.add_all(compilation.defines, format_each = "-D%s")
-    flags.add_all(compilation.local_defines, format_each = "-D%s")
+    flags.add_all(ctx.rule.attr.local_defines, format_each = "-D%s")
     flags.add_all(compilation.quote_includes, before_each = "-iquote")
     flags.add_all(compilation.includes, format_each = "-I%s")
 

@@ -130,4 +130,8 @@ def _privatize(file: Path, rpath: str) -> None:
     replacements = [("--replace-needed", old, private_name(old)) for old in sorted(_needed(file))]
     if replacements:
         output_of(_PATCHELF, *(word for words in replacements for word in words), file)
+
+    # OpenSSL knows its prefix, and would read settings and load modules from there on any machine.
+    prefix = bytes(TOOLCHAIN)
+    file.write_bytes(file.read_bytes().replace(prefix, b"/nonexistent".ljust(len(prefix), b"/")))
     file.chmod(0o755)

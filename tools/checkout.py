@@ -30,8 +30,8 @@ def bazel(*args: str) -> int:
 
 
 def bazel_answer(command: str, *args: str) -> str:
-    """What `bazel info` or `bazel query` prints."""
-    quiet = ["--ui_event_filters=-info", "--noshow_progress"]
+    """What `bazel info` or `bazel cquery` prints."""
+    quiet = ["--ui_event_filters=-info,-warning", "--noshow_progress"]
     return output_of(ROOT / "tools/bazel.sh", command, *quiet, *args)
 
 

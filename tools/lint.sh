@@ -42,20 +42,10 @@ check() {
   "${@:2}" "${files[@]}" || failed+=("$2")
 }
 
-# buf_on ARGS... -- FILES...
-buf_on() {
-  local words=()
-  while [[ $1 != -- ]]; do
-    words+=("$1")
-    shift
-  done
-  shift
-  buf "${words[@]}" "${@/#/--path=}"
-}
-
-doc_paths() {
-  python -I tools/check_doc_paths.py "$@"
-}
+buf_format() { buf format --diff --exit-code "${@/#/--path=}"; }
+buf_fix() { buf format --write "${@/#/--path=}"; }
+buf_lint() { buf lint "${@/#/--path=}"; }
+doc_paths() { python -I tools/check_doc_paths.py "$@"; }
 
 # Takes BUILD files, and checks the C++ targets in them.
 clang_tidy() {
@@ -77,14 +67,14 @@ starlark_warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-c
 if $fix; then
   check "$cpp" clang-format -i
   check "$starlark" buildifier
-  check '\.proto$' buf_on format --write --
+  check '\.proto$' buf_fix
   check '\.py$' ruff check --quiet --fix-only --select=I
   check '\.py$' ruff format --quiet
 else
   check "$cpp" clang-format --dry-run --Werror
   check "$starlark" buildifier -mode=check -lint=warn -warnings="$starlark_warnings"
-  check '\.proto$' buf_on format --diff --exit-code --
-  check '\.proto$' buf_on lint --
+  check '\.proto$' buf_format
+  check '\.proto$' buf_lint
   check '(\.sh|^dev|^\.ci/run)$' shellcheck
   check '\.py$' ruff format --quiet --diff
   check '\.py$' ruff check --quiet
@@ -94,6 +84,6 @@ else
 fi
 
 if ((${#failed[@]})); then
-  echo "dev: lint failed: ${failed[*]}. ./dev lint --fix mends the formatting." >&2
+  echo "dev: these failed: ${failed[*]}. For formatting, run ./dev lint --fix." >&2
   exit 1
 fi

@@ -60,11 +60,11 @@ def pytest(*args: str, flags: tuple[str, ...] = (), **variables: str | Path) -> 
 
 
 def sources_digest() -> str:
-    """Changes with any source file. Empty outside a git clone."""
+    """Changes with any source file and with pytest's options. Empty outside a git clone."""
     if not (ROOT / ".git").exists():
         return ""
     names = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(os.environb.get(b"PYTEST_ADDOPTS", b""))
     for path in sorted(ROOT / name for name in names.split("\0")):
         if path.is_file():
             digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
@@ -93,8 +93,8 @@ def process_tests(everything: bool) -> Tally:
 
 def asan_unit_tests() -> Tally:
     """Leaks are looked for everywhere but under gRPC, which keeps memory to the end."""
-    query = "tests(rdeps(//tests/..., @profctl_deps//:grpc))"
-    with_grpc = bazel_answer("query", "--noimplicit_deps", query).split()
+    query = "kind(cc_test, rdeps(//tests/..., @profctl_deps//:grpc))"
+    with_grpc = bazel_answer("cquery", "--config=asan", "--output=starlark", query).split()
     tally = bazel_test("--config=asan", "--", "//tests/...", *(f"-{test}" for test in with_grpc))
     if with_grpc:
         tally += bazel_test("--config=asan", "--test_env=ASAN_OPTIONS=detect_leaks=0", *with_grpc)
