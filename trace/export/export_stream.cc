@@ -1,7 +1,5 @@
 #include "trace/export/export_stream.h"
 
-#include <zlib.h>
-
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -10,6 +10,8 @@
 #ifndef PROFCTL_TRACE_EXPORT_EXPORT_STREAM_H_
 #define PROFCTL_TRACE_EXPORT_EXPORT_STREAM_H_
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -18,8 +20,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "trace/output_file.h"
-
-struct z_stream_s;
 
 namespace profctl::trace {
 
@@ -42,7 +42,7 @@ class ExportStream {
   static constexpr size_t kBufferBytes = 256 << 10;
 
   struct EndGzip {
-    void operator()(z_stream_s* gzip) const;
+    void operator()(z_stream* gzip) const;
   };
 
   explicit ExportStream(OutputFile file);
@@ -50,7 +50,7 @@ class ExportStream {
   absl::Status WriteGzipped(bool last);
 
   OutputFile file_;
-  std::unique_ptr<z_stream_s, EndGzip> gzip_;  // Null for plain output.
+  std::unique_ptr<z_stream, EndGzip> gzip_;  // Null for plain output.
   std::string buffer_;
   absl::Status status_;
 };

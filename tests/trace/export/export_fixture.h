@@ -43,15 +43,15 @@ class ExportFixture : public ::testing::Test {
  protected:
   static constexpr int64_t kEndNs = 1'000'000'000;
 
-  ~ExportFixture() override { std::filesystem::remove_all(folder_); }
+  ~ExportFixture() override { std::filesystem::remove_all(folder); }
 
-  std::string Path(std::string_view name) const { return folder_ / name; }
+  std::string Path(std::string_view name) const { return folder / name; }
 
-  void AddWorker(int rank) { builder_.AddWorker(rank, 0, kEndNs); }
+  void AddWorker(int rank) { builder.AddWorker(rank, 0, kEndNs); }
 
   // Adds a chunk of the worker's main thread.
   void Record(uint32_t worker, absl::FunctionRef<void(ChunkEncoder&)> fill) {
-    builder_.AddChunk(worker, kEndNs, [&](ChunkEncoder& chunk) {
+    builder.AddChunk(worker, kEndNs, [&](ChunkEncoder& chunk) {
       chunk.StartSegment(kMainThread, /*reopened=*/0, /*start_ns=*/0);
       fill(chunk);
     });
@@ -68,14 +68,14 @@ class ExportFixture : public ::testing::Test {
     return ReadFile(Path("out"));
   }
 
-  std::filesystem::path folder_ = MakeFolder();
-  testing::CaptureBuilder builder_{Path("in.pctl")};
+  std::filesystem::path folder = MakeFolder();
+  testing::CaptureBuilder builder{Path("in.pctl")};
 
  private:
   static std::filesystem::path MakeFolder() {
-    std::filesystem::path folder = std::filesystem::path(::testing::TempDir()) / "export";
-    std::filesystem::create_directories(folder);
-    return folder;
+    std::filesystem::path path = std::filesystem::path(::testing::TempDir()) / "export";
+    std::filesystem::create_directories(path);
+    return path;
   }
 };
 

@@ -49,7 +49,7 @@ class EveryFormatTest : public ExportFixture, public ::testing::WithParamInterfa
         }
       });
     }
-    builder_.Finish();
+    builder.Finish();
   }
 };
 
@@ -87,7 +87,7 @@ TEST_P(EveryFormatTest, AFailureLeavesTheOldFileAndNothingElse) {
   std::filesystem::resize_file(Path("in.pctl"), std::filesystem::file_size(Path("in.pctl")) / 8);
   EXPECT_THAT(Export(reader, {}, GetParam(), Path("out")).message(), HasSubstr("changed"));
   EXPECT_EQ(ReadFile(Path("out")), "old");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_), {}), 2);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 2);
 }
 
 TEST_P(EveryFormatTest, MemoryIsFlatWhenEveryNameIsDistinct) {
@@ -108,7 +108,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryFormatTest, ::testing::ValuesIn(ExportFormats())
 using ExportTest = ExportFixture;
 
 TEST_F(ExportTest, ListsTheFormatsWhenGivenAnother) {
-  builder_.Finish();
+  builder.Finish();
   const absl::Status exported = ExportTo(Path("out"), "svg");
   EXPECT_EQ(exported.code(), absl::StatusCode::kInvalidArgument);
   EXPECT_THAT(exported.message(), HasSubstr("'svg'; use one of perfetto, chrome"));
@@ -117,7 +117,7 @@ TEST_F(ExportTest, ListsTheFormatsWhenGivenAnother) {
 
 TEST_F(ExportTest, PerfettoPacketsStayUnderItsLimitUnlessOneEventIsLarger) {
   AddWorker(0);
-  std::mt19937 random(1);
+  std::mt19937 random(std::random_device{}());
   for (int i = 0; i < 4; ++i) {
     std::string noise(400'000, ' ');
     for (char& byte : noise) byte = static_cast<char>(1 + (random() % 127));
@@ -126,7 +126,7 @@ TEST_F(ExportTest, PerfettoPacketsStayUnderItsLimitUnlessOneEventIsLarger) {
       AddSpan(chunk, noise, (10 * i) + 2, (10 * i) + 3);
     });
   }
-  builder_.Finish();
+  builder.Finish();
   const std::string trace = Exported("perfetto");
   EXPECT_GT(trace.size(), 2'000'000);
   for (ByteReader packets(trace); !packets.empty();) {
@@ -140,12 +140,12 @@ TEST_F(ExportTest, PerfettoPacketsStayUnderItsLimitUnlessOneEventIsLarger) {
 class TimelineTrackTest : public ::testing::Test {
  protected:
   void Add(const std::string& name, int64_t start_ns, int64_t end_ns, uint16_t depth, bool tied) {
-    track_.Add({.start_ns = start_ns, .end_ns = end_ns, .depth = depth, .starts_with_parent = tied},
-               name + "( ", ")" + name + " ", [&](std::string_view records) { out_ += records; });
+    track.Add({.start_ns = start_ns, .end_ns = end_ns, .depth = depth, .starts_with_parent = tied},
+              name + "( ", ")" + name + " ", [&](std::string_view records) { out += records; });
   }
 
-  TimelineTrack track_{1};
-  std::string out_;
+  TimelineTrack track{1};
+  std::string out;
 };
 
 TEST_F(TimelineTrackTest, OnlyTheBeginWaitsForItsParent) {
@@ -153,7 +153,7 @@ TEST_F(TimelineTrackTest, OnlyTheBeginWaitsForItsParent) {
   Add("b", 0, 10, 1, /*tied=*/true);
   Add("next", 10, 20, 1, /*tied=*/false);
   Add("a", 0, 20, 0, /*tied=*/false);
-  EXPECT_EQ(out_, ")c )b next( )next a( b( c( )a ");
+  EXPECT_EQ(out, ")c )b next( )next a( b( c( )a ");
 }
 
 TEST_F(TimelineTrackTest, ASpanOfNoLengthWaitsWholeAndKeepsItsChildren) {
@@ -161,22 +161,22 @@ TEST_F(TimelineTrackTest, ASpanOfNoLengthWaitsWholeAndKeepsItsChildren) {
   Add("empty", 0, 0, 1, /*tied=*/true);
   Add("b", 0, 10, 1, /*tied=*/true);
   Add("a", 0, 20, 0, /*tied=*/false);
-  EXPECT_EQ(out_, ")b a( empty( inner( )inner )empty b( )a ");
+  EXPECT_EQ(out, ")b a( empty( inner( )inner )empty b( )a ");
 }
 
 TEST_F(TimelineTrackTest, FlushesWhatLostItsParent) {
   Add("b", 0, 10, 1, /*tied=*/true);
-  track_.Flush([&](std::string_view records) { out_ += records; });
-  EXPECT_EQ(out_, ")b b( ");
+  track.Flush([&](std::string_view records) { out += records; });
+  EXPECT_EQ(out, ")b b( ");
 }
 
 TEST_F(TimelineTrackTest, HoldsLittleWhenTheClockStandsStill) {
   const std::string name(1000, 'n');
   for (int i = 0; i < 10'000; ++i) Add(name, 0, 0, 1, /*tied=*/true);
-  EXPECT_GT(out_.size(), 15'000'000);
+  EXPECT_GT(out.size(), 15'000'000);
   Add("a", 0, 1, 0, /*tied=*/false);
-  EXPECT_EQ(std::ranges::count(out_, '('), 10'001);
-  EXPECT_EQ(std::ranges::count(out_, ')'), 10'001);
+  EXPECT_EQ(std::ranges::count(out, '('), 10'001);
+  EXPECT_EQ(std::ranges::count(out, ')'), 10'001);
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ TEST_F(RunMetadataTest, FillsInASpanAndLeavesOutInstants) {
     AddSpan(chunk, "aten::mm", 1000, 3500, {{"n", int64_t{4}}, {"f", std::string_view("g(1, 2)")}});
     chunk.Instant(chunk.Intern({Kind::kMarker, "saved"}), 4000);
   });
-  builder_.Finish();
+  builder.Finish();
   const v1::DeviceStepStats device = Parsed().step_stats().dev_stats(0);
   EXPECT_EQ(device.device(), "rank 2 (host0, pid 41)");
   ASSERT_EQ(device.node_stats_size(), 1);
@@ -73,7 +73,7 @@ TEST_F(RunMetadataTest, MicrosecondsKeepTheNesting) {
       chunk.End(start_ns + 1900);
     }
   });
-  builder_.Finish();
+  builder.Finish();
   const v1::DeviceStepStats device = Parsed().step_stats().dev_stats(0);
   ASSERT_GT(device.node_stats_size(), 2000);
   int64_t previous_end = 0;
@@ -92,9 +92,9 @@ TEST_F(RunMetadataTest, DevicesAreDistinctAndNeverLookLikeAGpu) {
     AddWorker(/*rank=*/0);
     v1::WorkerRecord record;
     record.mutable_worker()->set_host("a/stream:1/memcpy");
-    builder_.writer().WriteWorker(worker, record);
+    builder.writer().WriteWorker(worker, record);
   }
-  builder_.Finish();
+  builder.Finish();
   const v1::RunMetadata message = Parsed();
   std::set<std::string> names;
   for (const v1::DeviceStepStats& device : message.step_stats().dev_stats()) {
@@ -111,7 +111,7 @@ TEST_F(RunMetadataTest, GathersInterleavedWorkersOverSeveralPasses) {
   for (int half = 0; half < 2; ++half) {
     for (uint32_t worker = 0; worker < 5; ++worker) RecordLongNames(worker, kSpans[worker] / 2);
   }
-  builder_.Finish();
+  builder.Finish();
   const v1::RunMetadata message = Parsed();
   ASSERT_EQ(message.step_stats().dev_stats_size(), 5);
   for (int worker = 0; worker < 5; ++worker) {
@@ -126,7 +126,7 @@ TEST_F(RunMetadataTest, RefusesMoreThanTwoGigabytesBeforeWriting) {
     AddWorker(static_cast<int>(worker));
     RecordLongNames(worker, 36'000);
   }
-  builder_.Finish();
+  builder.Finish();
   ::testing::internal::CaptureStdout();
   const absl::Status exported = ExportTo("-", "runmetadata");
   EXPECT_EQ(::testing::internal::GetCapturedStdout().size(), 0);
@@ -139,7 +139,7 @@ class PiecesTest : public ::testing::Test {
  protected:
   std::vector<v1::RunMetadata> Add(const EventBatch& batch) {
     std::vector<v1::RunMetadata> sent;
-    const absl::Status added = pieces_.Add(batch, [&](v1::RunMetadata& piece) {
+    const absl::Status added = pieces.Add(batch, [&](v1::RunMetadata& piece) {
       EXPECT_LT(piece.ByteSizeLong(), 900 << 10);
       sent.push_back(std::move(piece));
       return absl::OkStatus();
@@ -157,7 +157,7 @@ class PiecesTest : public ::testing::Test {
     return batch;
   }
 
-  RunMetadataPieces pieces_{{.host = "host", .pid = 7, .rank = 1}, kWallNs};
+  RunMetadataPieces pieces{{.host = "host", .pid = 7, .rank = 1}, kWallNs};
 };
 
 TEST_F(PiecesTest, EachStandsAloneAndTogetherTheyHoldEverySpan) {
@@ -197,7 +197,7 @@ TEST_F(PiecesTest, SendsNothingWithoutSpans) {
 
 TEST_F(PiecesTest, StopsAtTheFirstError) {
   int calls = 0;
-  const absl::Status added = pieces_.Add(ManySpans(), [&](v1::RunMetadata& /*piece*/) {
+  const absl::Status added = pieces.Add(ManySpans(), [&](v1::RunMetadata& /*piece*/) {
     ++calls;
     return absl::CancelledError();
   });

@@ -32,15 +32,15 @@ class ChromeTest : public ExportFixture {
 };
 
 TEST_F(ChromeTest, ACaptureWithNoWorkersIsStillJson) {
-  builder_.Finish();
+  builder.Finish();
   EXPECT_THAT(json::parse(Exported("chrome")).at("traceEvents"), IsEmpty());
 }
 
 TEST_F(ChromeTest, PrintsExactNanosecondsADayIn) {
   constexpr int64_t kDayNs = 86'400'000'000'000;
-  builder_.AddWorker(0, 0, 2 * kDayNs);
+  builder.AddWorker(0, 0, 2 * kDayNs);
   Record(0, [](ChunkEncoder& chunk) { AddSpan(chunk, "tiny", kDayNs + 7, kDayNs + 57); });
-  builder_.Finish();
+  builder.Finish();
   EXPECT_THAT(Exported("chrome"), HasSubstr(R"("ts":86400000000.007,"dur":0.050})"));
 }
 
@@ -49,7 +49,7 @@ TEST_F(ChromeTest, WorkersThatShareAPidAndATidStayApart) {
     AddWorker(/*rank=*/5 - static_cast<int>(worker));
     Record(worker, [](ChunkEncoder& chunk) { AddSpan(chunk, "work", 10, 20); });
   }
-  builder_.Finish();
+  builder.Finish();
   const std::vector<json> processes = Records("name", "process_name");
   const std::vector<json> spans = Records("ph", "X");
   ASSERT_EQ(processes.size(), 2);
@@ -78,7 +78,7 @@ TEST_F(ChromeTest, ArgumentsKeepTheirValues) {
              {"tenth", 0.1},
              {"\"\xff", "a\n\0\xc0"sv}});
   });
-  builder_.Finish();
+  builder.Finish();
   const json args = Records("ph", "X", {.from_ns = 15}).at(0).at("args");
   EXPECT_EQ(args, json::parse(R"({
       "cut": "start", "n": -3, "n#2": true, "n#2#2": 2.0, "cut#2": "mine",
@@ -92,7 +92,7 @@ TEST_F(ChromeTest, EveryByteInANameIsAccepted) {
   Record(0, [](ChunkEncoder& chunk) {
     for (int i = 0; i < 256; ++i) AddSpan(chunk, std::string(1, static_cast<char>(i)), i, i + 1);
   });
-  builder_.Finish();
+  builder.Finish();
   const std::vector<json> spans = Records("ph", "X");
   ASSERT_EQ(spans.size(), 256);
   for (int i = 0; i < 128; ++i) EXPECT_EQ(spans[i]["name"], std::string(1, static_cast<char>(i)));
@@ -106,7 +106,7 @@ TEST_F(ChromeTest, WritesCountersAndMarkers) {
     AddArgs(chunk, {{kValueArg, 0.25}});
     chunk.Instant(chunk.Intern({Kind::kMarker, "saved"}), 2000);
   });
-  builder_.Finish();
+  builder.Finish();
   EXPECT_THAT(Records("ph", "X"), IsEmpty());
   EXPECT_EQ(Records("ph", "C").at(0)["args"]["value"], 0.25);
   EXPECT_EQ(Records("ph", "i").at(0)["name"], "saved");
@@ -114,8 +114,8 @@ TEST_F(ChromeTest, WritesCountersAndMarkers) {
 
 TEST_F(ChromeTest, CarriesLossesThatOnlyReadingFinds) {
   AddWorker(0);
-  builder_.writer().WriteChunk(0, "not a chunk");
-  builder_.Finish();
+  builder.writer().WriteChunk(0, "not a chunk");
+  builder.Finish();
   constexpr std::string_view kLoss = "rank 0: 1 chunks are malformed and were skipped";
   EXPECT_EQ(json::parse(Exported("chrome"))["otherData"]["losses"], json::array({kLoss}));
   EXPECT_EQ(Records("cat", "loss").at(0)["name"], kLoss);
@@ -138,7 +138,7 @@ TEST_F(CsvTest, HasARowForEachEvent) {
     chunk.End(900);
   });
   Record(1, [](ChunkEncoder& chunk) { chunk.Instant(chunk.Intern({Kind::kMarker, "saved"}), 5); });
-  builder_.Finish();
+  builder.Finish();
   EXPECT_THAT(
       Rows({.to_ns = 500}),
       ElementsAre("rank,worker,thread,kind,name,start_ns,duration_ns,self_ns,depth,cut,args",
@@ -157,7 +157,7 @@ TEST_F(CsvTest, UsersTextStaysText) {
   Record(0, [&](ChunkEncoder& chunk) {
     for (const auto& [name, cell] : cells) AddSpan(chunk, name, 1, 1);
   });
-  builder_.Finish();
+  builder.Finish();
   const std::vector<std::string> rows = Rows();
   ASSERT_EQ(rows.size(), cells.size() + 2);
   for (size_t i = 0; i < cells.size(); ++i) {
