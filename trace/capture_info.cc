@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "trace/event.h"
+#include "trace/text.h"
 
 namespace profctl::trace {
 namespace {
@@ -62,6 +63,22 @@ std::string WorkerInfo::ShortLabel() const {
 std::string WorkerInfo::Label() const {
   if (host.empty()) return ShortLabel();
   return absl::StrCat(ShortLabel(), " (", host, ", pid ", pid, ")");
+}
+
+std::string WorkerInfo::Position() const {
+  std::string position;
+  if (step) {
+    position = step->inside
+                   ? absl::StrCat("in step ", step->number, " for ", FormatDuration(step->age_ns))
+                   : absl::StrCat("after step ", step->number);
+  }
+  for (const Milestone& collective : collectives) {
+    if (!collective.inside) continue;
+    absl::StrAppend(&position, position.empty() ? "" : ", ", "in ", collective.name, " #",
+                    collective.number, " for ", FormatDuration(collective.age_ns));
+    break;
+  }
+  return position;
 }
 
 std::vector<std::string> ListLosses(const CaptureInfo& info) {

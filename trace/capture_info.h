@@ -83,6 +83,8 @@ struct WorkerInfo {
   std::string Label() const;
   // "rank 2", or the address.
   std::string ShortLabel() const;
+  // "in step 12 for 3.10 ms, in all_reduce #40 for 1.20 ms", or empty if it has marked nothing.
+  std::string Position() const;
 };
 
 // Times on the capture's timeline count from the earliest worker's start, and are never negative.

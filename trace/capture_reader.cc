@@ -81,28 +81,10 @@ class CaptureReader::Scan {
     }
   }
 
-  static void SetStatus(const v1::WorkerRecord& record, WorkerInfo& info) {
-    if (record.status() != v1::WorkerRecord::STATUS_UNSPECIFIED &&
-        v1::WorkerRecord::Status_IsValid(record.status())) {
-      info.status = static_cast<WorkerStatus>(record.status());
-      info.message = record.message();
-    } else {
-      info.status = WorkerStatus::kLost;
-      info.message = "the file ends before this worker's data does";
-    }
-  }
-
   // The window is left on the coordinator's clock.
   static WorkerInfo DescribeWorker(const Worker& worker, const ClockModel& clock) {
     const v1::WorkerRecord& record = worker.record;
-    WorkerInfo info{.address = record.address()};
-    SetStatus(record, info);
-    Describe(record.worker(), record.progress(), info);
-    info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
-                    record.dropped().slow_reader()};
-    for (const v1::Unavailable& source : record.unavailable()) {
-      info.unavailable.push_back({source.name(), source.reason()});
-    }
+    WorkerInfo info = Describe(record);
     const int64_t start_ns = record.start_ns();
     const int64_t end_ns =
         std::max(start_ns, record.has_end_ns() ? record.end_ns() : worker.last_chunk_ns);

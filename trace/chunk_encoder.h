@@ -34,9 +34,6 @@ class ChunkEncoder {
  public:
   explicit ChunkEncoder(uint64_t first_sequence = 0);
 
-  // The sequence number that the chunk being built will have.
-  uint64_t sequence() const { return sequence_; }
-
   // The bytes of the chunk so far, before compression.
   size_t size() const {
     return ops_.size() + time_heads_.size() + time_tails_.size() + details_.size();

@@ -1,6 +1,6 @@
 #include "trace/messages.h"
 
-#include "profctl/v1/capture.pb.h"
+#include "profctl/v1/capture_file.pb.h"
 #include "trace/chunk_format.h"
 #include "trace/event.h"
 
@@ -39,6 +39,25 @@ void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo
   for (const v1::Milestone& collective : progress.collectives()) {
     info.collectives.push_back(ToMilestone(collective, progress.time_ns()));
   }
+}
+
+WorkerInfo Describe(const v1::WorkerRecord& record) {
+  WorkerInfo info{.address = record.address()};
+  if (record.status() != v1::WorkerRecord::STATUS_UNSPECIFIED &&
+      v1::WorkerRecord::Status_IsValid(record.status())) {
+    info.status = static_cast<WorkerStatus>(record.status());
+    info.message = record.message();
+  } else {
+    info.status = WorkerStatus::kLost;
+    info.message = "the file ends before this worker's data does";
+  }
+  Describe(record.worker(), record.progress(), info);
+  info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
+                  record.dropped().slow_reader()};
+  for (const v1::Unavailable& source : record.unavailable()) {
+    info.unavailable.push_back({source.name(), source.reason()});
+  }
+  return info;
 }
 
 }  // namespace profctl::trace

@@ -11,6 +11,7 @@ namespace profctl::v1 {
 class Progress;
 class TraceOpts;
 class Worker;
+class WorkerRecord;
 }  // namespace profctl::v1
 
 namespace profctl::trace {
@@ -23,6 +24,9 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts);
 
 // Fills in who the worker is and how far it has come.
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);
+
+// All but the window and the clock, which take the worker's pings to place.
+WorkerInfo Describe(const v1::WorkerRecord& record);
 
 }  // namespace profctl::trace
 

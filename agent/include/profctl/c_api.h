@@ -73,8 +73,9 @@ PROFCTL_EXPORT void profctl_server_close(profctl_server* server) PROFCTL_NOEXCEP
 
 PROFCTL_EXPORT void profctl_set_rank(int32_t rank, int32_t world_size) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT void profctl_set_role(profctl_text role) PROFCTL_NOEXCEPT;
-PROFCTL_EXPORT void profctl_define_group(profctl_text group, const int32_t* ranks,
-                                         size_t count) PROFCTL_NOEXCEPT;
+/* Returns 0, and defines nothing, past 256 groups or 65,536 members in all. */
+PROFCTL_EXPORT int profctl_define_group(profctl_text group, const int32_t* ranks,
+                                        size_t count) PROFCTL_NOEXCEPT;
 
 /* Recording */
 

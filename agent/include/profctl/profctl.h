@@ -88,18 +88,8 @@ class [[nodiscard]] Server {
  public:
   Server() = default;
   explicit Server(const Options& options) {
-    if constexpr (internal::kEnabled) {
-      const profctl_options fields = {sizeof fields,
-                                      internal::Text(options.listen),
-                                      internal::Text(options.job),
-                                      internal::Text(options.role),
-                                      internal::Text(options.token),
-                                      options.rank,
-                                      options.world_size,
-                                      options.buffer_mb,
-                                      options.insecure ? 1U : 0U};
-      server_ = profctl_serve(&fields);
-    }
+    [[maybe_unused]] const profctl_options fields = internal::ToFields(options);
+    if constexpr (internal::kEnabled) server_ = profctl_serve(&fields);
   }
   Server(Server&& other) noexcept : server_(std::exchange(other.server_, nullptr)) {}
   Server& operator=(Server&& other) noexcept {
@@ -154,12 +144,14 @@ inline void SetRole([[maybe_unused]] std::string_view role) noexcept {
   if constexpr (internal::kEnabled) profctl_set_role(internal::Text(role));
 }
 
-// Says which ranks a group has. A group that is not defined is all workers.
-inline void DefineGroup([[maybe_unused]] std::string_view group,
+// Says which ranks a group has. A group that is not defined is all workers. Returns false, and
+// defines nothing, past 256 groups or 65,536 members in all.
+inline bool DefineGroup([[maybe_unused]] std::string_view group,
                         [[maybe_unused]] const std::vector<int>& ranks) noexcept {
   if constexpr (internal::kEnabled) {
-    profctl_define_group(internal::Text(group), ranks.data(), ranks.size());
+    return profctl_define_group(internal::Text(group), ranks.data(), ranks.size()) != 0;
   }
+  return true;
 }
 
 // A span that can be moved to another thread and ended there. It ends when it is destroyed, at

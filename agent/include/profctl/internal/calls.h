@@ -60,6 +60,14 @@ inline constexpr bool kEnabled = true;
 inline profctl_text Text(std::string_view text) noexcept { return {text.data(), text.size()}; }
 inline profctl_text Text(const char* text) noexcept { return profctl_text_of(text); }
 
+// The result points into `options`.
+template <typename Options>
+profctl_options ToFields(const Options& options) {
+  return {sizeof(profctl_options), Text(options.listen), Text(options.job),
+          Text(options.role),      Text(options.token),  options.rank,
+          options.world_size,      options.buffer_mb,    options.insecure ? 1U : 0U};
+}
+
 template <typename Value>
 void SetValue(profctl_arg& arg, const Value& value) {
   if constexpr (std::is_same_v<Value, bool>) {

@@ -1,0 +1,26 @@
+// A worker's clock. Everything that a worker reports is timed by the one that its recorder was
+// given, so a test can skew it. Thread-safe.
+
+#ifndef PROFCTL_AGENT_CLOCK_H_
+#define PROFCTL_AGENT_CLOCK_H_
+
+#include <cstdint>
+
+#include "trace/system_clock.h"
+
+namespace profctl::agent {
+
+class Clock {
+ public:
+  virtual ~Clock() = default;
+
+  // Never runs backwards.
+  virtual int64_t NowNs() const { return trace::MonotonicNs(); }
+
+  // Since the Unix epoch. May jump.
+  virtual int64_t WallNs() const { return trace::WallNs(); }
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_CLOCK_H_

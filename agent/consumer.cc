@@ -1,0 +1,84 @@
+#include "agent/consumer.h"
+
+#include <utility>
+
+namespace profctl::agent {
+namespace {
+
+// With what it takes to hold one, so that a day of empty chunks is within the budget too.
+size_t Footprint(const trace::Chunk& chunk) { return chunk.bytes.size() + (2 * sizeof chunk); }
+
+}  // namespace
+
+std::optional<int64_t> Consumer::WaitForStart(int64_t timeout_ns) {
+  const MutexLock lock(mutex_);
+  if (!start_ns_) changed_.WaitFor(mutex_, timeout_ns);
+  return start_ns_;
+}
+
+std::shared_ptr<const trace::Chunk> Consumer::Next() {
+  const MutexLock lock(mutex_);
+  while (queue_.empty() && !finished_) changed_.Wait(mutex_);
+  if (queue_.empty()) return nullptr;
+  std::shared_ptr<const trace::Chunk> chunk = std::move(queue_.front());
+  queue_.pop_front();
+  queued_bytes_ -= Footprint(*chunk);
+  return chunk;
+}
+
+void Consumer::Stop(Ending ending) {
+  const MutexLock lock(mutex_);
+  if (!stop_request_) stop_request_ = ending;
+}
+
+std::optional<Consumer::End> Consumer::end() const {
+  const MutexLock lock(mutex_);
+  return end_;
+}
+
+trace::Dropped Consumer::dropped() const {
+  const MutexLock lock(mutex_);
+  return dropped_;
+}
+
+std::optional<Consumer::Ending> Consumer::stop_request() const {
+  const MutexLock lock(mutex_);
+  return stop_request_;
+}
+
+void Consumer::Open(int64_t start_ns) {
+  const MutexLock lock(mutex_);
+  start_ns_ = start_ns;
+  changed_.SignalAll();
+}
+
+void Consumer::Close(const End& end) {
+  const MutexLock lock(mutex_);
+  end_ = end;
+  if (!start_ns_) start_ns_ = end.time_ns;
+}
+
+void Consumer::Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_bytes) {
+  const MutexLock lock(mutex_);
+  if (queued_bytes_ >= budget_bytes) {
+    dropped_.slow_reader += chunk->header.events;
+    return;
+  }
+  queued_bytes_ += Footprint(*chunk);
+  queue_.push_back(std::move(chunk));
+  changed_.SignalAll();
+}
+
+void Consumer::SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep) {
+  const MutexLock lock(mutex_);
+  dropped_.buffers_full = buffers_full;
+  dropped_.too_deep = too_deep;
+}
+
+void Consumer::Finish() {
+  const MutexLock lock(mutex_);
+  finished_ = true;
+  changed_.SignalAll();
+}
+
+}  // namespace profctl::agent

@@ -1,0 +1,134 @@
+#include "agent/log_reader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace profctl::agent {
+namespace {
+
+// Each segment repeats its thread's open spans, and that must leave a chunk room for more.
+constexpr size_t kMaxKeptBytes = 64 << 10;
+
+}  // namespace
+
+LogReader::LogReader(Arena& arena, const ThreadLog& log, uint64_t track_id, AsyncLanes& lanes,
+                     KeptBudget& budget, Packer& packer)
+    : arena_(arena),
+      log_(log),
+      lanes_(lanes),
+      budget_(budget),
+      track_{track_id, log.tid, {log.name, strnlen(log.name, sizeof log.name)}},
+      buffer_(log.first_buffer),
+      next_(arena.buffers[buffer_].words),
+      last_ns_(WordClock(packer.scale())(MakeWord(0, log.first_ticks))) {}
+
+void LogReader::StartSegment(Packer& packer) {
+  packer.SealIfFull();
+  packer.encoder().StartSegment(track_, open_.size(), open_.empty() ? last_ns_ : open_[0].start_ns);
+  auto kept = kept_.begin();
+  for (const OpenSpan& span : open_) {
+    if (span.site != 0) {
+      packer.encoder().Begin(packer.SiteIndex(span.site), span.start_ns);
+    } else {
+      packer.Begin(kept->name(), kept->args(), span.start_ns);
+      ++kept;
+    }
+  }
+  in_segment_ = true;
+}
+
+void LogReader::PopKept() {
+  kept_bytes_ -= kept_.back().size();
+  kept_.pop_back();
+}
+
+// Nearly every record goes through this loop. It stops at the first of another kind.
+void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end) {
+  trace::ChunkEncoder& encoder = packer.encoder();
+  const WordClock clock = word_clock;
+  const Word* next = next_;
+  int64_t last_ns = last_ns_;
+  for (; next != end; ++next) {
+    const uint32_t code = CodeOf(*next);
+    if (code == kNextBufferCode || code == kEventCode) break;
+    last_ns = std::max(last_ns, clock(*next));
+    if (code != kEndCode) {
+      open_.push_back({last_ns, code});
+      encoder.Begin(packer.SiteIndex(code), last_ns);
+    } else if (!open_.empty()) {
+      if (open_.back().site == 0) PopKept();
+      open_.pop_back();
+      encoder.End(last_ns);
+    }
+  }
+  next_ = next;
+  last_ns_ = last_ns;
+}
+
+void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
+  EventHeader header{};
+  std::memcpy(&header, next_ + 1, sizeof header);
+  const char* bytes = reinterpret_cast<const char*>(next_ + 2);
+  const trace::Name name{static_cast<trace::Kind>(header.kind), {bytes, header.name_bytes}};
+  const trace::Args args({bytes + header.name_bytes, header.args_bytes});
+  last_ns_ = std::max(last_ns_, clock(*next_));
+  next_ += header.words();
+
+  if (header.async_slot != 0) {
+    lanes_.Begin(packer, header.async_slot - 1, name, args, last_ns_);
+    in_segment_ = false;
+    return;
+  }
+  if (!in_segment_) StartSegment(packer);
+  if (trace::IsInstant(name.kind)) {
+    packer.encoder().Instant(packer.encoder().Intern(name), last_ns_);
+    packer.encoder().AddArgs(args);
+    return;
+  }
+  packer.Begin(name, args, last_ns_);
+  open_.push_back({last_ns_, 0});
+  kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
+}
+
+void LogReader::Collect(Packer& packer, trace::Dropped& dropped) {
+  // Relaxed: they are only counts, and the next pass sees what this one misses.
+  const trace::Dropped now{log_.dropped_buffers_full.load(std::memory_order_relaxed),
+                           log_.dropped_too_deep.load(std::memory_order_relaxed)};
+  dropped.buffers_full += now.buffers_full - dropped_.buffers_full;
+  dropped.too_deep += now.too_deep - dropped_.too_deep;
+  dropped_ = now;
+
+  const Word* end = log_.cursor.load(std::memory_order_acquire);
+  if (next_ == end) return;
+  const WordClock clock(packer.scale());
+  in_segment_ = false;
+  while (next_ != end) {
+    if (CodeOf(*next_) == kEventCode) {
+      PackEvent(packer, clock);
+    } else if (CodeOf(*next_) == kNextBufferCode) {
+      const auto buffer = static_cast<uint32_t>(*next_ >> kCodeBits);
+      arena_.buffers.Return(std::exchange(buffer_, buffer));
+      next_ = arena_.buffers[buffer].words;
+      if (packer.SealIfFull()) in_segment_ = false;
+    } else {
+      if (!in_segment_) StartSegment(packer);
+      PackPlainSpans(packer, clock, end);
+    }
+  }
+}
+
+void LogReader::Close(Packer& packer) {
+  if (!open_.empty()) {
+    StartSegment(packer);
+    const int64_t exit_ns = WordClock(packer.scale())(MakeWord(0, log_.exit_ticks));
+    for (; !open_.empty(); open_.pop_back()) packer.encoder().Cut(std::max(last_ns_, exit_ns));
+  }
+  arena_.buffers.Return(buffer_);
+}
+
+void LogReader::RepeatOpenSpans(Packer& packer) {
+  if (!open_.empty()) StartSegment(packer);
+}
+
+}  // namespace profctl::agent

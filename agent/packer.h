@@ -1,0 +1,90 @@
+// The drain's output: an encoder that knows call sites and ticks, and hands on each chunk that it
+// seals. Only the drain's thread uses it.
+
+#ifndef PROFCTL_AGENT_PACKER_H_
+#define PROFCTL_AGENT_PACKER_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "agent/clock.h"
+#include "agent/record.h"
+#include "agent/ticks.h"
+#include "trace/chunk_encoder.h"
+
+namespace profctl::agent {
+
+// Turns the ticks in a record's first word into the worker's time.
+class WordClock {
+ public:
+  // For records that were published before now.
+  explicit WordClock(const TickScale& scale)
+      : anchor_(MakeWord(0, scale.anchor_ticks())),
+        anchor_ns_(scale.anchor_ns()),
+        ns_per_tick_(scale.ns_per_tick()),
+        latest_(static_cast<int64_t>(ReadTicks() - scale.anchor_ticks())) {}
+
+  int64_t operator()(Word word) const {
+    // 48 bits span half a day either way. A record left over from a capture before that gets some
+    // time that is not in the future, which keeps it out of any window still to open.
+    const int64_t ticks = std::min(static_cast<int64_t>(word - anchor_) >> kCodeBits, latest_);
+    return anchor_ns_ + static_cast<int64_t>(static_cast<double>(ticks) * ns_per_tick_);
+  }
+
+ private:
+  Word anchor_;
+  int64_t anchor_ns_;
+  double ns_per_tick_;
+  int64_t latest_;
+};
+
+class Packer {
+ public:
+  using Deliver = std::function<void(trace::Chunk)>;
+
+  // A chunk counts as full at `chunk_bytes` before compression.
+  Packer(const Clock& clock, size_t chunk_bytes, Deliver deliver);
+
+  trace::ChunkEncoder& encoder() { return encoder_; }
+  TickScale& scale() { return scale_; }
+
+  // A call site's name in the current chunk.
+  uint32_t SiteIndex(uint32_t site) {
+    if (site < site_indices_.size() && site_indices_[site] != kNone) [[likely]] {
+      return site_indices_[site];
+    }
+    return InternSite(site);
+  }
+
+  // Begins a span that carries its name.
+  void Begin(const trace::Name& name, trace::Args args, int64_t time_ns);
+
+  // Call this at least once for each buffer's worth of records. If it returns true, the next
+  // event needs a new segment.
+  bool SealIfFull();
+
+  void Seal();
+
+  // When the last chunk was sealed.
+  int64_t sealed_ns() const { return sealed_ns_; }
+
+ private:
+  static constexpr uint32_t kNone = ~0U;
+
+  uint32_t InternSite(uint32_t site);
+
+  const Clock& clock_;
+  const size_t chunk_bytes_;
+  const Deliver deliver_;
+  TickScale scale_;
+  trace::ChunkEncoder encoder_;
+  std::vector<uint32_t> site_indices_;
+  int64_t sealed_ns_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_PACKER_H_

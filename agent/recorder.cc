@@ -1,0 +1,99 @@
+#include "agent/recorder.h"
+
+#include <algorithm>
+#include <exception>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "agent/background_thread.h"
+#include "agent/drain.h"
+#include "agent/session.h"
+#include "agent/this_thread.h"
+#include "agent/ticks.h"
+
+namespace profctl::agent {
+namespace {
+
+// The shares of the cap. The last sixteenth is for the logs and the chunk being packed.
+size_t BufferBytes(size_t cap) { return cap / 16 * 10; }
+size_t QueueBytes(size_t cap) { return cap / 16 * 4; }
+size_t KeptBytes(size_t cap) { return cap / 16; }
+size_t ChunkBytes(size_t cap) { return std::min<size_t>(cap / 32, 256 << 10); }
+
+}  // namespace
+
+absl::Status CheckNotForked() {
+  if (!InForkedChild()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this process was forked from one whose agent had started, and cannot have its own; call "
+      "Serve only after forking, or exec in the child");
+}
+
+absl::StatusOr<Recorder*> Recorder::Start(const RecorderOptions& options) {
+  if (absl::Status allowed = CheckNotForked(); !allowed.ok()) return allowed;
+  static constinit Mutex mutex;
+  static constinit Recorder* recorder = nullptr;
+  const MutexLock lock(mutex);
+  if (recorder != nullptr) return recorder;
+
+  std::unique_ptr<Recorder> made(new Recorder(options));
+  if (!made->arena_.ok()) {
+    return absl::ResourceExhaustedError(absl::StrCat("cannot reserve ", options.memory_bytes >> 20,
+                                                     " MB for events; lower PROFCTL_BUFFER_MB"));
+  }
+  ticks_are_tsc.store(options.allow_tsc && TscIsReliable(), std::memory_order_relaxed);
+  if (absl::Status installed = InstallArena(made->arena_); !installed.ok()) return installed;
+  return recorder = made.release();
+}
+
+Recorder::Recorder(const RecorderOptions& options)
+    : options_(options), arena_(BufferBytes(options.memory_bytes)) {}
+
+absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOptions& options) {
+  const MutexLock lock(mutex_);
+  if (failed_) return absl::InternalError("the recorder ran out of memory and has shut down");
+  if (!running_) {
+    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-drain", [this] { Run(); });
+    if (!thread.ok()) return thread.status();
+    thread->detach();  // It serves an object that is never destroyed.
+    running_ = true;
+  }
+  subscribed_.SignalAll();
+  return arrivals_.emplace_back(std::make_shared<Consumer>(options));
+}
+
+void Recorder::Run() {
+  try {
+    RunSessions();
+  } catch (const std::exception&) {
+    // The drain's state cannot be trusted after a failed allocation. The job goes on without it.
+    const MutexLock lock(mutex_);
+    failed_ = true;
+    for (const auto& consumer : arrivals_) Session::Fail(*consumer, clock().NowNs());
+  }
+}
+
+void Recorder::RunSessions() {
+  const size_t cap = options_.memory_bytes;
+  Drain drain(arena_, KeptBytes(cap));
+  for (;;) {
+    {
+      const MutexLock lock(mutex_);
+      while (arrivals_.empty()) subscribed_.Wait(mutex_);
+    }
+    arena_.WarmBuffers();
+    Session session(clock(), drain, ChunkBytes(cap), QueueBytes(cap));
+    int64_t wait_ns = 0;
+    do {
+      {
+        const MutexLock lock(mutex_);
+        if (wait_ns > 0 && arrivals_.empty()) subscribed_.WaitFor(mutex_, wait_ns);
+        for (; !arrivals_.empty(); arrivals_.pop_back()) session.Add(arrivals_.back());
+      }
+      wait_ns = session.Advance();
+    } while (!session.empty());
+    drain.Rest();
+  }
+}
+
+}  // namespace profctl::agent

@@ -1,0 +1,62 @@
+// The process's one recorder: the arena that threads record into, and the thread that drains it
+// for any number of consumers. It knows nothing of where chunks go. Thread-safe.
+//
+//   absl::StatusOr<Recorder*> recorder = Recorder::Start({});
+//   absl::StatusOr<std::shared_ptr<Consumer>> consumer = (*recorder)->Subscribe(options);
+
+#ifndef PROFCTL_AGENT_RECORDER_H_
+#define PROFCTL_AGENT_RECORDER_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "agent/arena.h"
+#include "agent/clock.h"
+#include "agent/consumer.h"
+#include "agent/mutex.h"
+
+namespace profctl::agent {
+
+struct RecorderOptions {
+  // The cap on event memory: threads' buffers, open spans and the consumers' queues together.
+  size_t memory_bytes = size_t{64} << 20;
+  std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
+  // False times spans with the monotonic clock even where the time-stamp counter is reliable.
+  bool allow_tsc = true;
+};
+
+// Fails in a process that was forked from one with a recorder.
+absl::Status CheckNotForked();
+
+class Recorder {
+ public:
+  // Makes the recorder at the first call, and returns the same one after that, whatever the
+  // options. It is never destroyed, so threads may record while the process exits.
+  static absl::StatusOr<Recorder*> Start(const RecorderOptions& options);
+
+  const Clock& clock() const { return *options_.clock; }
+
+  // Until the first call the recorder has no thread and touches no memory.
+  absl::StatusOr<std::shared_ptr<Consumer>> Subscribe(const ConsumerOptions& options)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  explicit Recorder(const RecorderOptions& options);
+
+  void Run() ABSL_LOCKS_EXCLUDED(mutex_);
+  [[noreturn]] void RunSessions() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const RecorderOptions options_;
+  Arena arena_;
+  Mutex mutex_;
+  CondVar subscribed_;
+  bool running_ ABSL_GUARDED_BY(mutex_) = false;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::shared_ptr<Consumer>> arrivals_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_RECORDER_H_

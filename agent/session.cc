@@ -1,0 +1,140 @@
+#include "agent/session.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "profctl/c_api.h"
+
+namespace profctl::agent {
+namespace {
+
+// Threads never wake the drain, since that would cost them a system call. It looks this often.
+constexpr int64_t kPassNs = 10'000'000;
+// With the wait for the next pass, a chunk goes out at least every 100 ms.
+constexpr int64_t kChunkNs = 75'000'000;
+// Widens a window by more than the error of turning ticks into time, so that it holds every event
+// that was recorded for it.
+constexpr int64_t kEdgeNs = 1'000;
+
+}  // namespace
+
+Session::Session(const Clock& clock, Drain& drain, size_t chunk_bytes, size_t queue_bytes)
+    : clock_(clock),
+      drain_(drain),
+      queue_bytes_(queue_bytes),
+      packer_(clock, chunk_bytes, [this](trace::Chunk chunk) { Deliver(std::move(chunk)); }) {}
+
+Session::~Session() {
+  for (const Member& member : std::exchange(members_, {})) Fail(*member.consumer, clock_.NowNs());
+  PublishCategories();
+}
+
+void Session::Fail(Consumer& consumer, int64_t now_ns) {
+  consumer.Close({now_ns, Consumer::Ending::kFailed});
+  consumer.Finish();
+}
+
+void Session::Add(std::shared_ptr<Consumer> consumer) {
+  const int64_t start_ns = consumer->options().start_ns.value_or(clock_.NowNs());
+  members_.push_back({.consumer = std::move(consumer), .start_ns = start_ns});
+}
+
+void Session::PublishCategories() const {
+  uint32_t categories = 0;
+  for (const Member& member : members_) {
+    if (member.stage == Stage::kOpen) categories |= member.consumer->options().categories;
+  }
+  // Sequentially consistent, so that it is visible before a window's end is timed.
+  __atomic_store_n(&profctl_recorded_kinds, categories, __ATOMIC_SEQ_CST);
+}
+
+void Session::OpenDueWindows() {
+  for (Member& member : members_) {
+    if (member.stage != Stage::kWaiting) continue;
+    if (clock_.NowNs() < member.start_ns && !member.consumer->stop_request()) continue;
+    // Whatever is packed so far belongs to the others.
+    packer_.Seal();
+    const ConsumerOptions& options = member.consumer->options();
+    const int64_t now_ns = clock_.NowNs();
+    member.end_ns = options.start_ns.value_or(now_ns) + options.duration_ns;
+    member.dropped_before = drain_.dropped();
+    member.stage = Stage::kOpen;
+    PublishCategories();
+    member.consumer->Open(now_ns - kEdgeNs);
+    drain_.RepeatOpenSpans(packer_);
+  }
+}
+
+void Session::CloseDueWindows() {
+  for (Member& member : members_) {
+    if (member.stage != Stage::kOpen) continue;
+    const bool due = clock_.NowNs() >= member.end_ns;
+    const std::optional<Consumer::Ending> request = member.consumer->stop_request();
+    if (!due && !request) continue;
+    member.stage = Stage::kClosed;
+    PublishCategories();
+    member.consumer->Close(
+        {clock_.NowNs() + kEdgeNs, request && !due ? *request : Consumer::Ending::kDeadline});
+  }
+}
+
+// The last chunks list every open span, and are never dropped: a reader that missed chunks could
+// not otherwise tell which spans had ended in them.
+void Session::FinishClosedWindows() {
+  packer_.Seal();
+  sending_open_spans_ = true;
+  drain_.RepeatOpenSpans(packer_);
+  packer_.Seal();
+  sending_open_spans_ = false;
+  std::erase_if(members_, [](const Member& member) {
+    if (member.stage == Stage::kFinishing) member.consumer->Finish();
+    return member.stage == Stage::kFinishing;
+  });
+}
+
+void Session::Deliver(trace::Chunk chunk) {
+  const auto shared = std::make_shared<const trace::Chunk>(std::move(chunk));
+  for (const Member& member : members_) {
+    if (member.stage == Stage::kWaiting) continue;
+    const bool essential = sending_open_spans_ && member.stage == Stage::kFinishing;
+    member.consumer->Offer(
+        shared, essential ? std::numeric_limits<size_t>::max() : queue_bytes_ / members_.size());
+  }
+  // A pass over full buffers is long, and must not hold a window open.
+  CloseDueWindows();
+}
+
+void Session::ReportDrops() {
+  const trace::Dropped dropped = drain_.dropped();
+  for (const Member& member : members_) {
+    if (member.stage == Stage::kWaiting) continue;
+    member.consumer->SetRecorderDrops(dropped.buffers_full - member.dropped_before.buffers_full,
+                                      dropped.too_deep - member.dropped_before.too_deep);
+  }
+}
+
+int64_t Session::Advance() {
+  const int64_t next_pass_ns = clock_.NowNs() + kPassNs;
+  CloseDueWindows();
+  bool finishing = false;
+  for (Member& member : members_) {
+    if (member.stage != Stage::kClosed) continue;
+    member.stage = Stage::kFinishing;
+    finishing = true;
+  }
+  drain_.Collect(packer_);
+  ReportDrops();
+  if (finishing) FinishClosedWindows();
+  OpenDueWindows();
+  if (clock_.NowNs() - packer_.sealed_ns() >= kChunkNs) packer_.Seal();
+
+  int64_t next_ns = next_pass_ns;
+  for (const Member& member : members_) {
+    if (member.stage == Stage::kClosed) return 0;
+    next_ns = std::min(next_ns, member.stage == Stage::kOpen ? member.end_ns : member.start_ns);
+  }
+  return next_ns - clock_.NowNs();
+}
+
+}  // namespace profctl::agent

@@ -1,0 +1,71 @@
+// A stretch of time in which the recorder has consumers. It opens and closes their windows, keeps
+// the recorded categories at the union of theirs, and hands each chunk to all of them. Only the
+// drain's thread uses it.
+
+#ifndef PROFCTL_AGENT_SESSION_H_
+#define PROFCTL_AGENT_SESSION_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "agent/clock.h"
+#include "agent/consumer.h"
+#include "agent/drain.h"
+#include "agent/packer.h"
+
+namespace profctl::agent {
+
+class Session {
+ public:
+  // The consumers share `queue_bytes`.
+  Session(const Clock& clock, Drain& drain, size_t chunk_bytes, size_t queue_bytes);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  // Ends any consumer that is left as failed.
+  ~Session();
+
+  // Ends a consumer that no session will serve.
+  static void Fail(Consumer& consumer, int64_t now_ns);
+
+  void Add(std::shared_ptr<Consumer> consumer);
+  bool empty() const { return members_.empty(); }
+
+  // Does what is due, and returns how long it is until more will be.
+  int64_t Advance();
+
+ private:
+  enum class Stage : uint8_t {
+    kWaiting,
+    kOpen,
+    kClosed,     // Needs one more whole pass.
+    kFinishing,  // Gets that pass now.
+  };
+
+  struct Member {
+    std::shared_ptr<Consumer> consumer;
+    Stage stage = Stage::kWaiting;
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    trace::Dropped dropped_before;
+  };
+
+  void PublishCategories() const;
+  void OpenDueWindows();
+  void CloseDueWindows();
+  void FinishClosedWindows();
+  void Deliver(trace::Chunk chunk);
+  void ReportDrops();
+
+  const Clock& clock_;
+  Drain& drain_;
+  const size_t queue_bytes_;
+  std::vector<Member> members_;
+  bool sending_open_spans_ = false;
+  Packer packer_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_SESSION_H_

@@ -1,0 +1,21 @@
+// Summaries and workers' states as the JSON documents that scripts read. docs/command.md lists the
+// fields. They are a public interface: add to them, and never change one.
+
+#ifndef PROFCTL_ANALYSIS_SUMMARY_JSON_H_
+#define PROFCTL_ANALYSIS_SUMMARY_JSON_H_
+
+#include <span>
+#include <string>
+
+#include "analysis/summary.h"
+
+namespace profctl::analysis {
+
+// `path` is the capture file's, or empty if there is none.
+std::string SummaryJson(const Summary& summary, const std::string& path);
+
+std::string StatusJson(std::span<const trace::WorkerInfo> workers, bool complete);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_SUMMARY_JSON_H_

@@ -1,0 +1,60 @@
+// The subcommands. Each takes its flags as they were typed, and checks them itself.
+
+#ifndef PROFCTL_CLIENT_CLI_COMMANDS_H_
+#define PROFCTL_CLIENT_CLI_COMMANDS_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/capture.h"
+#include "client/cli/console.h"
+
+namespace profctl::cli {
+
+struct TargetFlags {
+  std::vector<std::string> workers;
+  std::optional<std::string> job;
+  std::optional<std::string> timeout;
+  bool use_proxy = false;
+};
+
+struct ResultFlags {
+  bool json = false;
+  bool allow_partial = false;
+  size_t top = 15;
+};
+
+struct CaptureFlags {
+  TargetFlags targets;
+  client::Sources sources;
+  std::optional<std::string> duration;
+  uint32_t num_steps = 0;
+  std::optional<std::string> output;
+};
+
+struct ExportFlags {
+  std::string format;
+  std::string output;
+  std::optional<std::string> ranks;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+};
+
+ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result);
+ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result);
+ExitCode RunSummary(const std::string& path, const ResultFlags& result);
+ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result);
+
+// Shared between them.
+
+absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags);
+
+// Reports a capture or a summary that has no result, with a JSON document where one was asked for.
+ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status& error,
+                     const ResultFlags& result);
+
+}  // namespace profctl::cli
+
+#endif  // PROFCTL_CLIENT_CLI_COMMANDS_H_

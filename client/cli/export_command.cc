@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/values.h"
+#include "trace/capture_reader.h"
+#include "trace/export/export.h"
+#include "trace/text.h"
+
+namespace profctl::cli {
+namespace {
+
+absl::Status SelectRanks(const std::string& text, const trace::CaptureInfo& info,
+                         trace::Selection& selection) {
+  const auto ranges = ParseRanks(text);
+  if (!ranges.ok()) return ranges.status();
+  for (const auto& [first, last] : *ranges) {
+    const size_t before = selection.workers.size();
+    for (size_t i = 0; i < info.workers.size(); ++i) {
+      const int32_t rank = info.workers[i].rank;
+      if (rank >= first && rank <= last) selection.workers.push_back(i);
+    }
+    if (selection.workers.size() == before) {
+      return absl::InvalidArgumentError(absl::StrCat("--ranks: the capture has no rank ", first,
+                                                     last > first ? absl::StrCat(" to ", last) : "",
+                                                     "; `profctl summary` lists them"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<trace::Selection> ReadSelection(const ExportFlags& flags,
+                                               const trace::CaptureInfo& info) {
+  trace::Selection selection;
+  if (flags.ranks) {
+    if (absl::Status read = SelectRanks(*flags.ranks, info, selection); !read.ok()) return read;
+  }
+  const absl::StatusOr<int64_t> from_ns =
+      ParseDurationNs("--from", flags.from.value_or("0"), /*allow_zero=*/true);
+  if (!from_ns.ok()) return from_ns.status();
+  const absl::StatusOr<int64_t> to_ns =
+      flags.to ? ParseDurationNs("--to", *flags.to) : selection.to_ns;
+  if (!to_ns.ok()) return to_ns.status();
+  if (*from_ns >= *to_ns) return absl::InvalidArgumentError("--from must be before --to");
+  if (*from_ns > info.duration_ns) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--from is past the end of the capture, which lasts ",
+                     trace::FormatDuration(info.duration_ns)));
+  }
+  selection.from_ns = *from_ns;
+  selection.to_ns = *to_ns;
+  return selection;
+}
+
+}  // namespace
+
+ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result) {
+  if (std::error_code ignored; std::filesystem::equivalent(path, flags.output, ignored)) {
+    return Fail(absl::InvalidArgumentError("the output is the capture file itself; name another"),
+                ExitCode::kUsage);
+  }
+  absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
+  if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);
+  const absl::StatusOr<trace::Selection> selection = ReadSelection(flags, reader->info());
+  if (!selection.ok()) return Fail(selection.status(), ExitCode::kUsage);
+  const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
+  if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
+  return ReportLosses(trace::ListLosses(reader->info()), result.allow_partial);
+}
+
+}  // namespace profctl::cli

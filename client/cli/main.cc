@@ -1,0 +1,174 @@
+// The profctl command: its flags, and which subcommand they lead to.
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <string>
+
+#include "absl/log/globals.h"
+#include "client/cli/commands.h"
+#include "trace/export/export.h"
+#include "trace/version.h"
+
+namespace profctl::cli {
+namespace {
+
+constexpr uint32_t kMaxSteps = 1'000'000;
+
+void AddTargetFlags(CLI::App& command, TargetFlags& flags) {
+  command
+      .add_option(
+          "-w,--workers", flags.workers,
+          "Addresses, with commas between. A host means every worker on it, and host:port one")
+      ->required()
+      ->type_name("LIST");
+  command.add_option("--job", flags.job, "Only the workers of this job")->type_name("NAME");
+  command
+      .add_option("--timeout", flags.timeout, "How long to wait for a silent worker (default 3s)")
+      ->type_name("TIME");
+  command.add_flag("--use-proxy", flags.use_proxy,
+                   "Connect through the proxy that the environment names");
+}
+
+void AddPartialFlag(CLI::App& command, ResultFlags& flags) {
+  command.add_flag("--allow-partial", flags.allow_partial, "Exit with 0 where it would be 3");
+}
+
+void AddResultFlags(CLI::App& command, ResultFlags& flags) {
+  command.add_flag("--json", flags.json, "Print one JSON document");
+  AddPartialFlag(command, flags);
+}
+
+void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
+  command.add_option("--top", flags.top, "How many ops to list (default 15)")
+      ->check(CLI::Range(1, INT32_MAX).description(""))
+      ->type_name("N");
+  AddResultFlags(command, flags);
+}
+
+void AddSourceFlags(CLI::App& command, client::Sources& sources) {
+  const auto add = [&command](const char* name, bool& value, const char* help) {
+    command.add_flag(name, value, help)->group("What to record");
+  };
+  add("--step,!--no-step", sources.step, "Steps, their phases and collectives (on by default)");
+  add("--kernel,!--no-kernel", sources.kernel, "Spans (on by default)");
+  add("--all", sources.all, "Whatever each worker has");
+  const auto ask = [&command](const char* name, bool& value, const char* help) {
+    command.add_flag(name, value, help)->group("What to ask for; a worker that lacks one says so");
+  };
+  ask("--extended", sources.extended, "Verbose spans and process counters");
+  ask("--gpu", sources.gpu, "GPU kernels and copies");
+  ask("--sample", sources.sample, "Sampled stacks");
+  ask("--shapes", sources.shapes, "The shapes of ops' inputs");
+  ask("--memory", sources.memory, "Allocations");
+  ask("--stack", sources.stack, "Ops' source locations");
+  ask("--flops", sources.flops, "Ops' floating-point operations");
+  ask("--modules", sources.modules, "Ops' module paths");
+}
+
+void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
+  AddTargetFlags(command, flags.targets);
+  command
+      .add_option("-d,--duration", flags.duration,
+                  "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)")
+      ->type_name("TIME");
+  command
+      .add_option("--num-steps", flags.num_steps,
+                  "Keep the first N steps that are whole on every worker")
+      ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
+      ->type_name("N");
+  command
+      .add_option("-o,--output", flags.output, "Where to write (default profctl-DATE-TIME.pctl)")
+      ->type_name("FILE");
+  AddSourceFlags(command, flags.sources);
+}
+
+void AddExportFlags(CLI::App& command, ExportFlags& flags) {
+  command.add_option("--format", flags.format, "What to convert to")
+      ->required()
+      ->check(CLI::IsMember(trace::ExportFormats()))
+      ->type_name("");
+  command
+      .add_option("-o,--output", flags.output,
+                  "Where to write: gzipped if it ends in .gz, standard output if it is -")
+      ->required()
+      ->type_name("FILE");
+  command.add_option("--ranks", flags.ranks, "Only these ranks, as 0,2-3")->type_name("LIST");
+  command.add_option("--from", flags.from, "Only from this long after the start")
+      ->type_name("TIME");
+  command.add_option("--to", flags.to, "Only until this long after the start")->type_name("TIME");
+}
+
+ExitCode Run(int argc, char** argv) {
+  CLI::App app("A remote profiler for distributed jobs.", "profctl");
+  app.set_version_flag("--version", std::string("profctl ") + trace::kVersion);
+  app.footer("Exit codes: 0 complete, 1 failed, 2 bad usage, 3 partial.");
+  app.require_subcommand(0, 1);
+  ResultFlags result;
+  std::string path;
+
+  CaptureFlags capture_flags;
+  CLI::App& capture =
+      *app.add_subcommand("capture", "Record workers into one file, and summarise it");
+  AddCaptureFlags(capture, capture_flags);
+  AddSummaryFlags(capture, result);
+
+  TargetFlags status_flags;
+  CLI::App& status = *app.add_subcommand("status", "List workers, and how far each has come");
+  AddTargetFlags(status, status_flags);
+  AddResultFlags(status, result);
+
+  CLI::App& summary =
+      *app.add_subcommand("summary", "Show a capture's workers, step times and ops");
+  summary.add_option("FILE", path, "A capture file")->required()->type_name("");
+  AddSummaryFlags(summary, result);
+
+  ExportFlags export_flags;
+  CLI::App& convert = *app.add_subcommand("export", "Convert a capture for other tools");
+  convert.add_option("FILE", path, "A capture file")->required()->type_name("");
+  AddExportFlags(convert, export_flags);
+  AddPartialFlag(convert, result);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return ExitCode::kComplete;
+  } catch (const CLI::ParseError& error) {
+    return Fail(absl::InvalidArgumentError(std::string(error.what()) + "; see --help"),
+                ExitCode::kUsage);
+  }
+  if (capture.parsed()) return RunCapture(capture_flags, result);
+  if (status.parsed()) return RunStatus(status_flags, result);
+  if (summary.parsed()) return RunSummary(path, result);
+  if (convert.parsed()) return RunExport(path, export_flags, result);
+  std::fputs(app.help().c_str(), stderr);
+  return ExitCode::kUsage;
+}
+
+void PrepareProcess() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
+  // The system's resolver knows all of a cluster's name services, and gRPC's own only DNS.
+  setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
+  // Failures are told in our own words.
+  if (std::getenv("GRPC_VERBOSITY") == nullptr)
+    absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+  // NOLINTEND(concurrency-mt-unsafe)
+  // A write past the limit on file size then fails, and is reported, like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+}  // namespace
+}  // namespace profctl::cli
+
+int main(int argc, char** argv) {
+  namespace cli = profctl::cli;
+  cli::PrepareProcess();
+  try {
+    return static_cast<int>(cli::Run(argc, argv));
+  } catch (const std::exception& error) {
+    return static_cast<int>(cli::Fail(absl::InternalError(error.what()), cli::ExitCode::kFailed));
+  }
+}

@@ -1,0 +1,46 @@
+#include <utility>
+
+#include "analysis/summary_json.h"
+#include "analysis/summary_text.h"
+#include "client/cli/commands.h"
+#include "client/cli/values.h"
+#include "client/status.h"
+#include "rpc/token.h"
+
+namespace profctl::cli {
+
+absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
+  absl::StatusOr<std::vector<rpc::Address>> addresses = client::ParseAddressLists(flags.workers);
+  if (!addresses.ok()) return addresses.status();
+  absl::StatusOr<std::string> token = rpc::LoadToken();
+  if (!token.ok()) return token.status();
+  client::Targets targets{.addresses = *std::move(addresses),
+                          .job = flags.job,
+                          .connect = {.token = *std::move(token), .use_proxy = flags.use_proxy}};
+  if (flags.timeout) {
+    const absl::StatusOr<int64_t> timeout_ns = ParseDurationNs("--timeout", *flags.timeout);
+    if (!timeout_ns.ok()) return timeout_ns.status();
+    targets.timeout_ns = *timeout_ns;
+  }
+  return targets;
+}
+
+ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result) {
+  const absl::StatusOr<client::Targets> targets = ReadTargets(flags);
+  if (!targets.ok()) return Fail(targets.status(), ExitCode::kUsage);
+  const absl::StatusOr<std::vector<trace::WorkerInfo>> workers = client::AskStatus(*targets);
+  if (!workers.ok()) return Fail(workers.status(), ExitCode::kUsage);
+
+  // One that is being captured has answered, and has no message.
+  std::vector<std::string> losses;
+  for (const trace::WorkerInfo& worker : *workers) {
+    if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);
+  }
+  ExitCode code = ReportLosses(losses, result.allow_partial);
+  if (losses.size() == workers->size()) code = ExitCode::kFailed;
+  return Print(
+      result.json ? analysis::StatusJson(*workers, losses.empty()) : analysis::StatusText(*workers),
+      code);
+}
+
+}  // namespace profctl::cli

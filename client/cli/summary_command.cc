@@ -1,0 +1,29 @@
+#include <utility>
+
+#include "analysis/summary.h"
+#include "analysis/summary_json.h"
+#include "analysis/summary_text.h"
+#include "client/cli/commands.h"
+
+namespace profctl::cli {
+
+ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status& error,
+                     const ResultFlags& result) {
+  const analysis::Summary summary =
+      analysis::SummarizeFailure(std::move(workers), std::string(error.message()));
+  for (const std::string& loss : trace::ListLosses(summary.info)) Warn(loss);
+  const ExitCode code = Fail(error, ExitCode::kFailed);
+  return result.json ? Print(analysis::SummaryJson(summary, ""), code) : code;
+}
+
+ExitCode RunSummary(const std::string& path, const ResultFlags& result) {
+  absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
+  const absl::StatusOr<analysis::Summary> summary =
+      reader.ok() ? analysis::Summarize(*reader) : reader.status();
+  if (!summary.ok()) return FailSummary({}, summary.status(), result);
+  return Print(result.json ? analysis::SummaryJson(*summary, path)
+                           : analysis::SummaryText(*summary, result.top),
+               ReportLosses(summary->losses, result.allow_partial));
+}
+
+}  // namespace profctl::cli

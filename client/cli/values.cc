@@ -1,0 +1,72 @@
+#include "client/cli/values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/time.h"
+#include "trace/messages.h"
+#include "trace/text.h"
+
+namespace profctl::cli {
+
+absl::StatusOr<int64_t> ParseDurationNs(std::string_view flag, std::string_view text,
+                                        bool allow_zero) {
+  const auto bad = [&](std::string_view cause) {
+    return absl::InvalidArgumentError(absl::StrCat(flag, " '", text, "' ", cause));
+  };
+  double seconds = NAN;
+  if (absl::Duration duration; !absl::SimpleAtod(text, &seconds)) {
+    const bool parsed = absl::ParseDuration(absl::StripAsciiWhitespace(text), &duration);
+    seconds = parsed ? absl::ToDoubleSeconds(duration) : NAN;
+  }
+  if (std::isnan(seconds)) {
+    return bad("is not a duration; write seconds, as 5 or 0.5, or a unit, as 500ms or 2m");
+  }
+  if (seconds < 0) return bad("is negative");
+  if (seconds > trace::kMaxDurationSeconds) return bad("is longer than the limit of 24 hours");
+  const int64_t ns = std::llround(seconds * 1e9);
+  if (ns == 0 && !allow_zero) return bad("must be more than 0");
+  return ns;
+}
+
+absl::StatusOr<std::vector<std::pair<int32_t, int32_t>>> ParseRanks(std::string_view text) {
+  const absl::Status bad = absl::InvalidArgumentError(
+      absl::StrCat("--ranks '", text, "' is not a list of ranks such as 0,2-3"));
+  std::vector<std::pair<int32_t, int32_t>> ranges;
+  for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    const size_t dash = item.find('-');
+    auto& [first, last] = ranges.emplace_back();
+    if (!absl::SimpleAtoi(item.substr(0, dash), &first) ||
+        !absl::SimpleAtoi(dash == std::string_view::npos ? item : item.substr(dash + 1), &last) ||
+        last < first) {
+      return bad;
+    }
+  }
+  if (ranges.empty()) return bad;
+  return ranges;
+}
+
+std::string ShellWord(std::string_view path) {
+  const std::string word = absl::StrCat(path.starts_with('-') ? "./" : "", path);
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_-./+,:@", c);
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  if (trace::ToTerminalText(word) == word) {
+    return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
+  }
+  std::string quoted = "$'";
+  for (const char c : word) {
+    quoted += plain(c) ? std::string(1, c) : absl::StrFormat("\\x%02x", static_cast<uint8_t>(c));
+  }
+  return quoted + "'";
+}
+
+}  // namespace profctl::cli

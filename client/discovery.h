@@ -1,0 +1,39 @@
+// Finds the workers behind a list of addresses, asking all of them at once.
+
+#ifndef PROFCTL_CLIENT_DISCOVERY_H_
+#define PROFCTL_CLIENT_DISCOVERY_H_
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/failure.h"
+#include "client/targets.h"
+#include "client/transport.h"
+#include "profctl/v1/profiler.pb.h"
+
+namespace profctl::client {
+
+struct Contact {
+  rpc::Address address;
+  bool from_bare_host = false;
+  std::optional<Failure> failure;
+  // These two where it answered.
+  v1::StatusResponse reply;
+  std::unique_ptr<Connection> connection;
+};
+
+// Gives each worker once, in the order of their jobs and ranks, with those that failed last.
+// Fails with InvalidArgument if workers answer and none has the job that was asked for, and with
+// Cancelled once `interrupts` is not 0.
+absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
+                                              const std::atomic<int>& interrupts);
+
+// Fails with InvalidArgument, listing the jobs, if bare hosts yielded more than one.
+absl::Status CheckOneJob(const std::vector<Contact>& contacts);
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_DISCOVERY_H_

@@ -1,0 +1,20 @@
+// Asks workers who they are and how far they have come, without recording anything.
+
+#ifndef PROFCTL_CLIENT_STATUS_H_
+#define PROFCTL_CLIENT_STATUS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/targets.h"
+#include "trace/capture_info.h"
+
+namespace profctl::client {
+
+// Gives every worker of every job, unless the targets name one. A worker that is being captured
+// has the status kBusy. Fails with InvalidArgument if no worker has the job that was asked for.
+absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets);
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_STATUS_H_

@@ -1,0 +1,254 @@
+#include "client/transport.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "profctl/v1/profiler.grpc.pb.h"
+#include "rpc/token.h"
+#include "trace/system_clock.h"
+
+namespace profctl::client {
+namespace {
+
+class Call;
+class ClockCall;
+
+}  // namespace
+
+// Shared with the calls, which outlive the connection until gRPC has let go of them.
+struct Connection::State {
+  grpc::CompletionQueue* queue = nullptr;
+  std::unique_ptr<v1::Profiler::Stub> stub;
+  std::string token;
+  bool closed = false;
+  absl::flat_hash_set<Call*> calls;
+  ClockCall* clock = nullptr;
+};
+
+namespace {
+
+gpr_timespec After(int64_t ns) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(ns, GPR_TIMESPAN));
+}
+
+absl::Status ToStatus(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+// One RPC. It deletes itself when it is over and gRPC holds no tag of it.
+class Call {
+ public:
+  explicit Call(std::shared_ptr<Connection::State> state) : state_(std::move(state)) {
+    state_->calls.insert(this);
+    if (!state_->token.empty()) {
+      context_.AddMetadata(rpc::kAuthorizationKey, rpc::Authorization(state_->token));
+    }
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  virtual ~Call() { state_->calls.erase(this); }
+
+  // An operation that was given Tag() has completed.
+  void Complete(bool ok) {
+    // It still counts as pending, so a callback that closes the connection cannot delete this.
+    if (!state_->closed) Proceed(ok);
+    if (--pending_ == 0 && (state_->closed || !Idles())) delete this;
+  }
+
+  void Cancel() {
+    context_.TryCancel();
+    if (pending_ == 0) delete this;
+  }
+
+ protected:
+  virtual void Proceed(bool ok) = 0;
+  // Whether the call lives on with nothing pending.
+  virtual bool Idles() const { return false; }
+
+  void* Tag() {
+    ++pending_;
+    return this;
+  }
+  int pending() const { return pending_; }
+  grpc::ClientContext* context() { return &context_; }
+  v1::Profiler::Stub& stub() { return *state_->stub; }
+  grpc::CompletionQueue* queue() { return state_->queue; }
+
+ private:
+  const std::shared_ptr<Connection::State> state_;
+  grpc::ClientContext context_;
+  int pending_ = 0;
+};
+
+template <typename Response>
+class UnaryCall final : public Call {
+ public:
+  // `start` is the stub's asynchronous method.
+  template <typename Method, typename Request>
+  UnaryCall(std::shared_ptr<Connection::State> state, Method start, const Request& request,
+            int64_t timeout_ns, std::function<void(absl::StatusOr<Response>)> done)
+      : Call(std::move(state)), done_(std::move(done)) {
+    context()->set_deadline(After(timeout_ns));
+    reader_ = (stub().*start)(context(), request, queue());
+    reader_->Finish(&response_, &status_, Tag());
+  }
+
+ private:
+  void Proceed(bool /*ok*/) override {
+    if (status_.ok()) {
+      done_(std::move(response_));
+    } else {
+      done_(ToStatus(status_));
+    }
+  }
+
+  std::function<void(absl::StatusOr<Response>)> done_;
+  std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> reader_;
+  Response response_;
+  grpc::Status status_;
+};
+
+class ProfileCall final : public Call {
+ public:
+  ProfileCall(std::shared_ptr<Connection::State> state, const v1::ProfileRequest& request,
+              std::function<void(const v1::ProfileResponse&)> take,
+              std::function<void(absl::Status)> done)
+      : Call(std::move(state)),
+        take_(std::move(take)),
+        done_(std::move(done)),
+        reader_(stub().AsyncProfile(context(), request, queue(), Tag())) {}
+
+ private:
+  enum class Stage : uint8_t { kStarting, kReading, kFinishing };
+
+  void Proceed(bool ok) override {
+    if (stage_ == Stage::kFinishing) {
+      done_(ToStatus(status_));
+    } else if (!ok) {
+      stage_ = Stage::kFinishing;
+      reader_->Finish(&status_, Tag());
+    } else {
+      if (std::exchange(stage_, Stage::kReading) == Stage::kReading) take_(response_);
+      reader_->Read(&response_, Tag());
+    }
+  }
+
+  std::function<void(const v1::ProfileResponse&)> take_;
+  std::function<void(absl::Status)> done_;
+  std::unique_ptr<grpc::ClientAsyncReader<v1::ProfileResponse>> reader_;
+  Stage stage_ = Stage::kStarting;
+  v1::ProfileResponse response_;
+  grpc::Status status_;
+};
+
+// One stream carries all pings. Setting up a call for each would make the way out the longer one.
+class ClockCall final : public Call {
+ public:
+  explicit ClockCall(std::shared_ptr<Connection::State> state)
+      : Call(std::move(state)), stream_(stub().AsyncClock(context(), queue(), Tag())) {}
+
+  void Ping(std::function<void(std::optional<trace::Ping>)> done) {
+    done_ = std::move(done);
+    if (started_) Send();
+  }
+
+ private:
+  bool Idles() const override { return true; }
+
+  void Send() {
+    if (broken_) return std::exchange(done_, nullptr)(std::nullopt);
+    stream_->Read(&response_, Tag());
+    sent_ns_ = trace::MonotonicNs();
+    stream_->Write(v1::ClockRequest(), Tag());
+  }
+
+  void Proceed(bool ok) override {
+    const int64_t now_ns = trace::MonotonicNs();
+    broken_ = broken_ || !ok;
+    if (pending() > 1) return;  // Of the write and the read, the other is still to come.
+    if (!std::exchange(started_, true) || broken_) return Send();
+    std::exchange(done_, nullptr)(trace::Ping{sent_ns_, now_ns, response_.time_ns()});
+  }
+
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::ClockRequest, v1::ClockResponse>> stream_;
+  std::function<void(std::optional<trace::Ping>)> done_;
+  bool started_ = false;
+  bool broken_ = false;
+  int64_t sent_ns_ = 0;
+  v1::ClockResponse response_;
+};
+
+}  // namespace
+
+EventLoop::EventLoop() : queue_(std::make_unique<grpc::CompletionQueue>()) {}
+
+EventLoop::~EventLoop() {
+  queue_->Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue_->Next(&tag, &ok);) static_cast<Call*>(tag)->Complete(ok);
+}
+
+void EventLoop::RunUntil(int64_t time_ns) {
+  void* tag = nullptr;
+  bool ok = false;
+  int64_t left_ns = std::max<int64_t>(time_ns - trace::MonotonicNs(), 0);
+  while (left_ns >= 0 &&
+         queue_->AsyncNext(&tag, &ok, After(left_ns)) == grpc::CompletionQueue::GOT_EVENT) {
+    static_cast<Call*>(tag)->Complete(ok);
+    left_ns = time_ns - trace::MonotonicNs();
+  }
+}
+
+Connection::Connection(EventLoop& loop, const rpc::Address& address, const ConnectOptions& options)
+    : state_(std::make_shared<State>()) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, options.use_proxy ? 1 : 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // The scheme keeps a host named "unix" a host, and the target is a URI, where % is an escape.
+  const std::string target =
+      absl::StrCat("dns:///", absl::StrReplaceAll(address.ToString(), {{"%", "%25"}}));
+  state_->queue = loop.queue_.get();
+  state_->stub = v1::Profiler::NewStub(
+      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments));
+  state_->token = options.token;
+}
+
+Connection::~Connection() {
+  state_->closed = true;
+  for (Call* call : std::exchange(state_->calls, {})) call->Cancel();
+}
+
+void Connection::Status(int64_t timeout_ns,
+                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done) {
+  new UnaryCall<v1::StatusResponse>(state_, &v1::Profiler::Stub::AsyncStatus, v1::StatusRequest(),
+                                    timeout_ns, std::move(done));
+}
+
+void Connection::Ping(std::function<void(std::optional<trace::Ping>)> done) {
+  if (state_->clock == nullptr) state_->clock = new ClockCall(state_);
+  state_->clock->Ping(std::move(done));
+}
+
+void Connection::Profile(const v1::ProfileRequest& request,
+                         std::function<void(const v1::ProfileResponse&)> take,
+                         std::function<void(absl::Status)> done) {
+  new ProfileCall(state_, request, std::move(take), std::move(done));
+}
+
+void Connection::Stop(uint64_t capture_id) {
+  constexpr int64_t kTimeoutNs = 60'000'000'000;
+  v1::StopRequest request;
+  request.set_capture_id(capture_id);
+  new UnaryCall<v1::StopResponse>(state_, &v1::Profiler::Stub::AsyncStop, request, kTimeoutNs,
+                                  [](const absl::StatusOr<v1::StopResponse>& /*reply*/) {});
+}
+
+}  // namespace profctl::client

@@ -1,0 +1,88 @@
+// Calls to workers, all driven by one thread. This is the only part of the client that sees gRPC.
+//
+//   EventLoop loop;
+//   Connection connection(loop, address, options);
+//   connection.Status(timeout_ns, [](absl::StatusOr<v1::StatusResponse> reply) { ... });
+//   while (!done) loop.RunUntil(trace::MonotonicNs() + 1'000'000);
+//
+// Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
+// code and message. Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_TRANSPORT_H_
+#define PROFCTL_CLIENT_TRANSPORT_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "rpc/address.h"
+#include "trace/clock_model.h"
+
+namespace grpc {
+class CompletionQueue;
+}  // namespace grpc
+
+namespace profctl::v1 {
+class ProfileRequest;
+class ProfileResponse;
+class StatusResponse;
+}  // namespace profctl::v1
+
+namespace profctl::client {
+
+class EventLoop {
+ public:
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  // After every connection on it has been destroyed.
+  ~EventLoop();
+
+  // Runs callbacks until this time on trace::MonotonicNs.
+  void RunUntil(int64_t time_ns);
+
+ private:
+  friend class Connection;
+
+  std::unique_ptr<grpc::CompletionQueue> queue_;
+};
+
+struct ConnectOptions {
+  std::string token;
+  bool use_proxy = false;  // Obey grpc_proxy, https_proxy and http_proxy.
+};
+
+class Connection {
+ public:
+  // `address` has a port. Connects at the first call.
+  Connection(EventLoop& loop, const rpc::Address& address, const ConnectOptions& options);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  // Cancels every call. No callback runs afterwards.
+  ~Connection();
+
+  void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done);
+
+  // One at a time. `done` gets nothing if the worker cannot be pinged any more.
+  void Ping(std::function<void(std::optional<trace::Ping>)> done);
+
+  // The next response is not read until `take` has returned.
+  void Profile(const v1::ProfileRequest& request,
+               std::function<void(const v1::ProfileResponse&)> take,
+               std::function<void(absl::Status)> done);
+
+  // Whether it worked shows in the Profile call.
+  void Stop(uint64_t capture_id);
+
+  struct State;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_TRANSPORT_H_

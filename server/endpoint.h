@@ -1,0 +1,27 @@
+// The agent's own gRPC server: the Profiler service, reflection and health, on one port.
+
+#ifndef PROFCTL_SERVER_ENDPOINT_H_
+#define PROFCTL_SERVER_ENDPOINT_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/settings.h"
+
+namespace profctl::server {
+
+class Endpoint {
+ public:
+  static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const Settings& settings);
+
+  // Delivers what a running capture has recorded, and stops serving, within a second. Not for a
+  // forked child, which must leak the endpoint.
+  virtual ~Endpoint() = default;
+
+  virtual uint16_t port() const = 0;
+};
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_ENDPOINT_H_

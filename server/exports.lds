@@ -1,0 +1,7 @@
+/* libprofctl.so exports the C interface and nothing else. */
+{
+  global:
+    profctl_*;
+  local:
+    *;
+};

@@ -1,0 +1,51 @@
+// Serves profctl on a gRPC server that the program already runs. For programs built with Bazel:
+// depend on @profctl//server:grpc_service.
+//
+//   profctl::GrpcService profiler;
+//   if (profiler) builder.RegisterService(profiler.get());
+//   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+//   ...
+//   profiler.EndCapture();
+//   server->Shutdown();
+//
+// The service must outlive the server. It checks the token where one is set. Who can reach the
+// port, reflection and health checks are the server's affair, so `listen` and `insecure` are
+// unused.
+
+#ifndef PROFCTL_GRPC_SERVICE_H_
+#define PROFCTL_GRPC_SERVICE_H_
+
+#include <memory>
+#include <string>
+
+#include "profctl/profctl.h"
+
+namespace grpc {
+class Service;
+}  // namespace grpc
+
+namespace profctl {
+
+class GrpcService {
+ public:
+  explicit GrpcService(const Options& options = {});
+
+  explicit operator bool() const { return service_ != nullptr; }
+
+  // Why there is no service. Empty if there is one.
+  const std::string& error() const { return error_; }
+
+  grpc::Service* get() const { return service_.get(); }
+
+  // Ends a running capture and delivers what it has recorded, waiting a second at most. Without
+  // this, grpc::Server::Shutdown waits for the capture's end or cuts it off.
+  void EndCapture() const;
+
+ private:
+  std::shared_ptr<grpc::Service> service_;
+  std::string error_;
+};
+
+}  // namespace profctl
+
+#endif  // PROFCTL_GRPC_SERVICE_H_

@@ -1,0 +1,68 @@
+#include "server/request.h"
+
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "profctl/v1/profiler.pb.h"
+#include "trace/chunk_format.h"
+#include "trace/messages.h"
+#include "trace/version.h"
+
+namespace profctl::server {
+namespace {
+
+constexpr int64_t kMaxLeadNs = 60'000'000'000;
+
+}  // namespace
+
+absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& request,
+                                                   int64_t now_ns) {
+  const double seconds = request.opts().duration();
+  if (const bool valid = seconds > 0 && seconds <= trace::kMaxDurationSeconds; !valid) {
+    return absl::InvalidArgumentError(absl::StrCat("opts.duration is ", seconds,
+                                                   ", and must be more than 0 and at most ",
+                                                   trace::kMaxDurationSeconds, " seconds"));
+  }
+  if (!v1::ProfileRequest::Encoding_IsValid(request.encoding())) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "encoding ", static_cast<int>(request.encoding()), " is unknown to this agent"));
+  }
+  agent::ConsumerOptions options{.categories = trace::CategoriesOf(request.opts()),
+                                 .duration_ns = static_cast<int64_t>(seconds * 1e9)};
+  if (request.has_start_ns()) {
+    if (!trace::IsValidTime(request.start_ns()) || request.start_ns() > now_ns + kMaxLeadNs) {
+      return absl::InvalidArgumentError(
+          "start_ns must be at most a minute ahead of the time that the Clock call gives");
+    }
+    options.start_ns = request.start_ns();
+  }
+  return options;
+}
+
+void ListUnavailable(const v1::ProfileRequest& request, v1::CaptureStarted& started) {
+  const auto lacks = [&started](bool asked, std::string_view name, std::string_view what) {
+    if (!asked) return;
+    v1::Unavailable& unavailable = *started.add_unavailable();
+    unavailable.set_name(name);
+    unavailable.set_reason(absl::StrCat("agent ", trace::kVersion, " has no ", what));
+  };
+  const v1::TraceOpts& opts = request.opts();
+  lacks(opts.use_extended_profiler(), "use_extended_profiler", "source of process counters");
+  lacks(opts.use_gpu_profiler(), "use_gpu_profiler", "source of GPU events");
+  lacks(opts.use_sample_profiler(), "use_sample_profiler", "source of stack samples");
+
+  const v1::ProfilerConfig& config = request.config();
+  lacks(config.report_input_shapes(), "report_input_shapes", "source of shapes");
+  lacks(config.profile_memory(), "profile_memory", "source of allocations");
+  lacks(config.with_stack(), "with_stack", "source of source locations");
+  lacks(config.with_flops(), "with_flops", "source of FLOP counts");
+  lacks(config.with_modules(), "with_modules", "source of module paths");
+  lacks(!config.state().empty() && config.state() != "CPU" && config.state() != "KINETO",
+        absl::StrCat("state ", config.state()), "such state");
+  for (const auto& [key, value] : config.experimental()) {
+    lacks(true, absl::StrCat("experimental ", key), "such option");
+  }
+}
+
+}  // namespace profctl::server

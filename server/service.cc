@@ -1,0 +1,117 @@
+#include "server/service.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include <new>
+#include <utility>
+
+#include "profctl/v1/profiler.grpc.pb.h"
+#include "rpc/token.h"
+#include "server/capture_slot.h"
+#include "server/description.h"
+#include "server/profile_stream.h"
+
+namespace profctl::server {
+namespace {
+
+class ProfilerService final : public v1::Profiler::Service {
+ public:
+  ProfilerService(agent::Recorder& recorder, std::string token, const Siblings* siblings)
+      : recorder_(recorder), token_(std::move(token)), siblings_(siblings) {}
+
+  grpc::Status Profile(grpc::ServerContext* context, const v1::ProfileRequest* request,
+                       grpc::ServerWriter<v1::ProfileResponse>* writer) override {
+    return Serve(*context, [&] {
+      return StreamProfile(
+          recorder_, *request,
+          {.write =
+               [writer](const v1::ProfileResponse& response) { return writer->Write(response); },
+           .cancelled = [context] { return context->IsCancelled(); },
+           .cancel = [context] { context->TryCancel(); }});
+    });
+  }
+
+  grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* /*request*/,
+                      v1::StatusResponse* response) override {
+    return Serve(*context, [&] {
+      DescribeWorker(*response->mutable_worker());
+      DescribeProgress(recorder_.clock(), *response->mutable_progress());
+      response->set_busy(!CaptureSlot::Get().WaitUntilFree(0));
+      if (siblings_ == nullptr) return absl::OkStatus();
+      for (const Sibling& sibling : siblings_->List()) {
+        v1::Sibling& listed = *response->add_siblings();
+        listed.set_port(sibling.port);
+        listed.set_same_job(sibling.same_job);
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Clock(
+      grpc::ServerContext* context,
+      grpc::ServerReaderWriter<v1::ClockResponse, v1::ClockRequest>* stream) override {
+    return Serve(*context, [&] {
+      v1::ClockRequest request;
+      v1::ClockResponse response;
+      while (stream->Read(&request)) {
+        response.set_time_ns(recorder_.clock().NowNs());
+        if (!stream->Write(response)) break;
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,
+                    v1::StopResponse* response) override {
+    return Serve(*context, [&] {
+      response->set_stopped(
+          CaptureSlot::Get().Stop(request->capture_id(), agent::Consumer::Ending::kStopped));
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  // The token is checked here too, because on a job's own server nothing else would check it.
+  grpc::Status Serve(const grpc::ServerContext& context,
+                     absl::FunctionRef<absl::Status()> handle) const {
+    if (!token_.empty()) {
+      const auto entry = context.client_metadata().find(rpc::kAuthorizationKey);
+      if (entry == context.client_metadata().end() ||
+          !rpc::Authorizes({entry->second.data(), entry->second.size()}, token_)) {
+        return {grpc::StatusCode::UNAUTHENTICATED, kTokenRefusal};
+      }
+    }
+    try {
+      const absl::Status status = handle();
+      return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+    } catch (const std::bad_alloc&) {
+      return {grpc::StatusCode::RESOURCE_EXHAUSTED, "out of memory"};
+    }
+  }
+
+  agent::Recorder& recorder_;
+  const std::string token_;
+  const Siblings* const siblings_;
+};
+
+}  // namespace
+
+absl::StatusOr<agent::Recorder*> StartAgent(const Settings& settings) {
+  absl::StatusOr<agent::Recorder*> recorder =
+      agent::Recorder::Start({.memory_bytes = settings.memory_bytes});
+  if (recorder.ok()) agent::UpdateIdentity(settings.given, settings.launcher);
+  return recorder;
+}
+
+std::shared_ptr<grpc::Service> MakeService(agent::Recorder& recorder, std::string token,
+                                           const Siblings* siblings) {
+  return std::make_shared<ProfilerService>(recorder, std::move(token), siblings);
+}
+
+void EndCaptureForShutdown() {
+  constexpr int64_t kDeliveryNs = 700'000'000;
+  CaptureSlot& slot = CaptureSlot::Get();
+  if (slot.Stop(0, agent::Consumer::Ending::kShutdown)) slot.WaitUntilFree(kDeliveryNs);
+}
+
+}  // namespace profctl::server

@@ -1,0 +1,38 @@
+// The Profiler service over the process's recorder, ready to register on a gRPC server.
+
+#ifndef PROFCTL_SERVER_SERVICE_H_
+#define PROFCTL_SERVER_SERVICE_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "agent/recorder.h"
+#include "server/settings.h"
+#include "server/siblings.h"
+
+namespace grpc {
+class Service;
+}  // namespace grpc
+
+namespace profctl::server {
+
+// Starts the process's recorder if need be, and records who the worker is.
+absl::StatusOr<agent::Recorder*> StartAgent(const Settings& settings);
+
+// `siblings` is null where the server does not announce itself, and otherwise outlives the service.
+// With a token, every call must carry it.
+std::shared_ptr<grpc::Service> MakeService(agent::Recorder& recorder, std::string token,
+                                           const Siblings* siblings);
+
+// Ends a running capture, and waits briefly for its client to take the rest. Call this before
+// shutting the gRPC server down, which would otherwise wait for the capture's deadline.
+void EndCaptureForShutdown();
+
+// The message for a call whose token is missing or wrong.
+inline constexpr char kTokenRefusal[] =
+    "this worker requires a token: send the metadata `authorization: Bearer TOKEN`";
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_SERVICE_H_

@@ -1,0 +1,98 @@
+#include "server/settings.h"
+
+#include <cstdlib>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "agent/event_record.h"
+#include "rpc/token.h"
+
+namespace profctl::server {
+namespace {
+
+constexpr uint32_t kDefaultBufferMb = 64;
+constexpr uint32_t kMaxBufferMb = 65536;
+
+struct Launcher {
+  const char* rank;
+  const char* world_size;
+};
+
+// Innermost first: torchrun or mpirun may run inside a Slurm job, whose numbers are then not ranks.
+constexpr Launcher kLaunchers[] = {
+    {"RANK", "WORLD_SIZE"},     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},   {"SLURM_PROCID", "SLURM_NTASKS"},
+    {"PMIX_RANK", "PMIX_SIZE"},
+};
+
+// Outermost first: a torchrun that makes up its own run id makes a different one on each host.
+constexpr const char* kJobVariables[] = {"PROFCTL_JOB", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID",
+                                         "PMIX_NAMESPACE", "PMI_JOBID"};
+
+std::string_view Variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the caller's thread.
+  return value != nullptr ? absl::StripAsciiWhitespace(value) : "";
+}
+
+int32_t NumberOrUnknown(const char* name) {
+  int32_t number = 0;
+  return absl::SimpleAtoi(Variable(name), &number) && number >= 0 ? number : -1;
+}
+
+agent::Identity LauncherIdentity() {
+  agent::Identity identity;
+  for (const Launcher& launcher : kLaunchers) {
+    identity.rank = NumberOrUnknown(launcher.rank);
+    if (identity.rank < 0) continue;
+    identity.world_size = NumberOrUnknown(launcher.world_size);
+    break;
+  }
+  for (const char* name : kJobVariables) {
+    const std::string_view job = Variable(name);
+    if (job.empty() || job == "none") continue;  // torchrun's default.
+    identity.job = job;
+    break;
+  }
+  return identity;
+}
+
+absl::StatusOr<size_t> MemoryBytes(uint32_t given_mb) {
+  std::string text =
+      given_mb != 0 ? absl::StrCat(given_mb) : std::string(Variable("PROFCTL_BUFFER_MB"));
+  uint32_t mb = kDefaultBufferMb;
+  if (!text.empty() && (!absl::SimpleAtoi(text, &mb) || mb == 0 || mb > kMaxBufferMb)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(given_mb != 0 ? "buffer_mb" : "PROFCTL_BUFFER_MB", " is '", text,
+                     "', and must be a whole number from 1 to ", kMaxBufferMb));
+  }
+  return size_t{mb} << 20;
+}
+
+}  // namespace
+
+absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
+  constexpr profctl_options kNone{.size = sizeof kNone, .rank = -1, .world_size = -1};
+  if (options == nullptr) options = &kNone;
+  if (options->size < sizeof kNone) {
+    return absl::InvalidArgumentError("profctl_options.size must be sizeof(profctl_options)");
+  }
+  absl::StatusOr<std::string> token = rpc::LoadToken(agent::View(options->token));
+  if (!token.ok()) return token.status();
+  const absl::StatusOr<size_t> memory_bytes = MemoryBytes(options->buffer_mb);
+  if (!memory_bytes.ok()) return memory_bytes.status();
+  std::string_view listen = agent::View(options->listen);
+  if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
+  return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
+                  .token = *std::move(token),
+                  .insecure = options->insecure != 0 || Variable("PROFCTL_INSECURE") == "1",
+                  .memory_bytes = *memory_bytes,
+                  .given = {.job = std::string(agent::View(options->job)),
+                            .role = std::string(agent::View(options->role)),
+                            .rank = options->rank,
+                            .world_size = options->world_size},
+                  .launcher = LauncherIdentity()};
+}
+
+}  // namespace profctl::server

@@ -1,0 +1,30 @@
+// What a server is told by its caller and by the environment. The environment is read here only,
+// once, on the caller's thread.
+
+#ifndef PROFCTL_SERVER_SETTINGS_H_
+#define PROFCTL_SERVER_SETTINGS_H_
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "agent/identity.h"
+#include "profctl/c_api.h"
+
+namespace profctl::server {
+
+struct Settings {
+  std::string listen;
+  std::string token;  // Empty where none is required.
+  bool insecure = false;
+  size_t memory_bytes = 0;
+  agent::Identity given;     // By the caller.
+  agent::Identity launcher;  // By the environment.
+};
+
+// `options` may be null.
+absl::StatusOr<Settings> ReadSettings(const profctl_options* options);
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_SETTINGS_H_

@@ -1,0 +1,66 @@
+// Adds up spans by name, over all workers. Memory grows with the number of names, and not of
+// spans. Not thread-safe.
+
+#ifndef PROFCTL_TRACE_OP_STATS_H_
+#define PROFCTL_TRACE_OP_STATS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "trace/durations.h"
+#include "trace/event.h"
+
+namespace profctl::trace {
+
+// A cut span counts, and adds the time that is known. Its true length is not known, so it is left
+// out of the minimum and the percentiles, unless all of the name's spans are cut.
+struct OpRow {
+  std::string name;
+  uint64_t count = 0;
+  uint64_t cut = 0;
+  int64_t total_ns = 0;
+  int64_t self_ns = 0;
+  int64_t min_ns = 0;
+  int64_t max_ns = 0;
+  int64_t p50_ns = 0;
+  int64_t p99_ns = 0;
+  // The worker with the most self time in it, and that time.
+  size_t top_worker = 0;
+  int64_t top_self_ns = 0;
+};
+
+class OpStats {
+ public:
+  void Add(const EventBatch& batch);
+
+  // By self time, the largest first.
+  std::vector<OpRow> Rows() const;
+
+ private:
+  struct Op {
+    std::string name;
+    Durations whole;
+    Durations cut;
+  };
+  // One name of the current batch.
+  struct Slot {
+    Op* op = nullptr;
+    int64_t self_ns = 0;
+  };
+
+  Op* Find(std::string_view name);
+
+  std::deque<Op> ops_;
+  absl::flat_hash_map<std::string_view, Op*> by_name_;
+  absl::flat_hash_map<std::pair<const Op*, size_t>, int64_t> self_ns_;  // By op and worker.
+  std::vector<Slot> slots_;
+};
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_OP_STATS_H_
