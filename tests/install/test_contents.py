@@ -1,0 +1,113 @@
+"""What the tree holds, and what it asks of the machine, as the system's readelf sees it."""
+
+import ctypes
+import re
+import sys
+
+import pytest
+
+from install.tree import CHECKOUT, run, system_tool
+
+GLIBC = {
+    "ld-linux-x86-64.so.2",
+    "libc.so.6",
+    "libdl.so.2",
+    "libm.so.6",
+    "libpthread.so.0",
+    "libresolv.so.2",
+    "librt.so.1",
+}
+
+
+def readelf(option, *files):
+    return run(system_tool("readelf"), "--wide", option, *files)
+
+
+def symbols(*files):
+    """(binding, section, name) for each dynamic symbol. A name may end in @VERSION."""
+    row = r"^ *\d+: \w+ +\w+ \w+ +(GLOBAL|WEAK|UNIQUE) +\w+ +(\w+) (\S+)"
+    return re.findall(row, readelf("--dyn-syms", *files), re.MULTILINE)
+
+
+def has(library, name):
+    try:
+        return bool(library[name])
+    except AttributeError:
+        return False
+
+
+def test_needs_only_glibc_and_libgcc(tree):
+    needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", *tree.binaries())))
+    bundled = {path.name for path in (tree.prefix / "lib/profctl").iterdir()}
+    assert needed >= bundled
+    assert needed - bundled - GLIBC == {"libgcc_s.so.1"}
+
+
+# GCC 8 is the compiler of the distributions that have glibc 2.28. Its libgcc_s ends at GCC_7.0.0.
+@pytest.mark.parametrize(("family", "limit"), [("GLIBC", (2, 28)), ("GCC", (7, 0, 0))])
+def test_highest_symbol_version(tree, family, limit):
+    versions = re.findall(rf"Name: {family}_(\S+)", readelf("--version-info", *tree.binaries()))
+    assert max(tuple(map(int, version.split("."))) for version in versions) <= limit
+
+
+def test_search_paths_stay_inside_the_tree(tree):
+    for file in tree.binaries():
+        (path,) = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", readelf("--dynamic", file))
+        assert path in ["$ORIGIN", "$ORIGIN/profctl", "$ORIGIN/../lib/profctl"], file
+
+
+def test_no_file_names_the_build_machine(tree):
+    files = [path for path in tree.prefix.rglob("*") if path.is_file()]
+    assert tree.library in files
+    for folder in [sys.prefix, f"{CHECKOUT}/"]:
+        assert [path for path in files if folder.encode() in path.read_bytes()] == []
+
+
+def test_library_exports_the_c_interface(tree):
+    header = (tree.prefix / "include/profctl/c_api.h").read_text()
+    declared = set(re.findall(r"^PROFCTL_EXPORT [^(;]*?(\w+)[(;]", header, re.MULTILINE))
+    defined = {name for _, section, name in symbols(tree.library) if section != "UND"}
+    assert "profctl_recorded_kinds" in declared
+    assert {name.partition("@")[0] for name in defined if name.startswith("profctl_")} == declared
+
+
+def test_no_symbol_can_meet_one_of_the_hosts(tree):
+    rows = [row for row in symbols(*tree.binaries()) if row[1] != "ABS"]
+    plain = {row for row in rows if not row[2].startswith(("pctl_", "profctl_"))}
+    assert {name for _, section, name in plain if section != "UND"} == set()
+
+    # References are to glibc and libgcc_s, or are the hooks in every program's start-up code.
+    unversioned = {name for _, _, name in plain if not re.search("@(GLIBC|GCC)_", name)}
+    glibc = [ctypes.CDLL(name) for name in ["libc.so.6", "libm.so.6", "libpthread.so.0"]]
+    assert {name for name in unversioned if not any(has(part, name) for part in glibc)} <= {
+        "__gmon_start__",
+        "_ITM_deregisterTMCloneTable",
+        "_ITM_registerTMCloneTable",
+    }
+    # The bundle allocates with an operator new and delete of its own.
+    assert {name.partition("@")[0] for _, _, name in rows} >= {"pctl__Znwm", "pctl__ZdlPv"}
+
+
+def test_has_every_public_header(tree):
+    def headers(folder):
+        return {path.relative_to(folder): path.read_text() for path in folder.rglob("*.h")}
+
+    assert headers(tree.prefix / "include") == headers(CHECKOUT / "agent/include") != {}
+
+
+@pytest.mark.parametrize(
+    ("package", "phrase"),
+    [
+        ("cli11", "Redistribution and use"),
+        ("libabseil", "Apache License"),
+        ("libgrpc", "Apache License"),
+        ("libprotobuf", "Redistribution and use"),
+        ("libstdcxx", "GCC RUNTIME LIBRARY EXCEPTION"),
+        ("libstdcxx", "GNU GENERAL PUBLIC LICENSE"),
+        ("openssl", "Apache License"),
+        ("zstd", "Redistribution and use"),
+    ],
+)
+def test_has_licence_texts(tree, package, phrase):
+    texts = (tree.prefix / "share/licenses/profctl").glob(f"{package}-*/*")
+    assert any(phrase in path.read_text() for path in texts)
