@@ -31,6 +31,13 @@ void Consumer::Stop(Ending ending) {
   if (!stop_request_) stop_request_ = ending;
 }
 
+void Consumer::Abandon() {
+  Stop();
+  const MutexLock lock(mutex_);
+  abandoned_ = true;
+  for (; !queue_.empty(); queue_.pop_front()) dropped_.slow_reader += queue_.front()->header.events;
+}
+
 std::optional<Consumer::End> Consumer::end() const {
   const MutexLock lock(mutex_);
   return end_;
@@ -60,7 +67,7 @@ void Consumer::Close(const End& end) {
 
 void Consumer::Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_bytes) {
   const MutexLock lock(mutex_);
-  if (queued_bytes_ >= budget_bytes) {
+  if (abandoned_ || queued_bytes_ >= budget_bytes) {
     dropped_.slow_reader += chunk->header.events;
     return;
   }

@@ -51,6 +51,9 @@ class Consumer {
   // Asks for the window to end now. What was recorded is still delivered.
   void Stop(Ending ending = Ending::kStopped) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Stops, and drops everything that is queued or still to come. For a reader that has gone.
+  void Abandon() ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Set once the window has closed: before any chunk with a later event is queued.
   std::optional<End> end() const ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -74,6 +77,7 @@ class Consumer {
   std::optional<int64_t> start_ns_ ABSL_GUARDED_BY(mutex_);
   std::optional<Ending> stop_request_ ABSL_GUARDED_BY(mutex_);
   std::optional<End> end_ ABSL_GUARDED_BY(mutex_);
+  bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
   bool finished_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<std::shared_ptr<const trace::Chunk>> queue_ ABSL_GUARDED_BY(mutex_);
   size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

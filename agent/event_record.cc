@@ -118,9 +118,8 @@ profctl_span profctl_span_begin_dynamic(uint32_t kind, profctl_text name, const 
 }
 
 void profctl_counter(profctl_text name, double value) noexcept {
-  const profctl_arg arg{{profctl::trace::kValueArg.data(), profctl::trace::kValueArg.size()},
-                        PROFCTL_ARG_DOUBLE,
-                        {.double_value = value}};
+  const profctl_arg arg{
+      agent::ToText(profctl::trace::kValueArg), PROFCTL_ARG_DOUBLE, {.double_value = value}};
   agent::RecordEvent({Kind::kCounter, agent::View(name)}, {&arg, 1});
 }
 

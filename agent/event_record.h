@@ -23,6 +23,8 @@ inline std::string_view View(profctl_text text) {
   return text.data != nullptr ? std::string_view(text.data, text.size) : std::string_view();
 }
 
+inline profctl_text ToText(std::string_view text) { return {text.data(), text.size()}; }
+
 inline trace::Kind SpanKind(uint32_t api_kind) {
   return api_kind == PROFCTL_KIND_PHASE ? trace::Kind::kPhase : trace::Kind::kSpan;
 }

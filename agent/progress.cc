@@ -134,8 +134,6 @@ Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) 
   return nullptr;
 }
 
-profctl_text ToText(std::string_view text) { return {text.data(), text.size()}; }
-
 profctl_arg IntArg(std::string_view key, int64_t value) {
   return {ToText(key), PROFCTL_ARG_INT, {.int_value = value}};
 }

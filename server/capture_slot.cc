@@ -22,15 +22,15 @@ CaptureSlot::Lease::Lease(CaptureSlot& slot, uint64_t id, std::shared_ptr<agent:
     : slot_(slot), id_(id), consumer_(std::move(consumer)), cancel_(std::move(cancel)) {}
 
 CaptureSlot::Lease::~Lease() {
-  consumer_->Stop();
+  consumer_->Abandon();
   const agent::MutexLock lock(slot_.mutex_);
-  slot_.holder_ = nullptr;
+  if (slot_.holder_ == this) slot_.holder_ = nullptr;
   slot_.freed_.SignalAll();
 }
 
 void CaptureSlot::Lease::NoteProgress() const {
   const agent::MutexLock lock(slot_.mutex_);
-  slot_.progress_ns_ = trace::MonotonicNs();
+  if (slot_.holder_ == this) slot_.progress_ns_ = trace::MonotonicNs();
 }
 
 CaptureSlot& CaptureSlot::Get() {
@@ -57,7 +57,10 @@ absl::StatusOr<std::unique_ptr<CaptureSlot::Lease>> CaptureSlot::Claim(
   const agent::MutexLock lock(mutex_);
   if (holder_ != nullptr && holder_->consumer_->end() &&
       trace::MonotonicNs() - progress_ns_ > kStalledNs) {
+    // Its thread may be stuck in a write until the connection fails, so it is not waited for.
     holder_->cancel_();
+    holder_->consumer_->Abandon();
+    holder_ = nullptr;
   }
   if (!WaitLocked(kHandoverNs)) {
     const int64_t left_ns = std::max<int64_t>(deadline_ns_ - recorder.clock().NowNs(), 0);

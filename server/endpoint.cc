@@ -5,11 +5,14 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/passive_listener.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/auth_metadata_processor.h>
 
+#include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/synchronization/notification.h"
 #include "agent/background_thread.h"
 #include "rpc/token.h"
 #include "server/listener.h"
@@ -26,36 +29,36 @@ constexpr int kKeepaliveMs = 10'000;
 constexpr int kKeepaliveTimeoutMs = 20'000;
 constexpr int kShutdownMs = 250;
 
-// Refuses a call without the token before it costs a thread. Only health checks are exempt, since
-// the probes of a scheduler cannot send one.
-class TokenCheck final : public grpc::AuthMetadataProcessor {
+// Plain text. With a token, a call that lacks it is refused before it costs a thread, whichever
+// service it is for. Only health checks are exempt, since a scheduler's probes cannot send one.
+// The C++ API takes such a check only along with TLS, so this gives it to gRPC's core.
+class Credentials final : public grpc::ServerCredentials {
  public:
-  explicit TokenCheck(std::string token) : token_(std::move(token)) {}
-
-  bool IsBlocking() const override { return false; }
-
-  grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* /*context*/,
-                       OutputMetadata* /*consumed*/, OutputMetadata* /*response*/) override {
-    const auto value = [&metadata](const char* key) {
-      const auto entry = metadata.find(key);
-      return entry != metadata.end() ? std::string_view(entry->second.data(), entry->second.size())
-                                     : std::string_view();
-    };
-    if (value(":path").starts_with("/grpc.health.v1.Health/") ||
-        rpc::Authorizes(value(rpc::kAuthorizationKey), token_)) {
-      return {};
-    }
-    return {grpc::StatusCode::UNAUTHENTICATED, kTokenRefusal};
+  explicit Credentials(const std::string& token)
+      : ServerCredentials(grpc_insecure_server_credentials_create()) {
+    if (token.empty()) return;
+    grpc_server_credentials_set_auth_metadata_processor(
+        c_creds(), {Check, [](void* state) { delete static_cast<std::string*>(state); },
+                    new std::string(token)});
   }
 
  private:
-  const std::string token_;
-};
+  static std::string_view View(const grpc_slice& slice) {
+    return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+  }
 
-// grpc::InsecureServerCredentials aborts when given a processor, though the core supports one.
-class PlaintextCredentials final : public grpc::ServerCredentials {
- public:
-  PlaintextCredentials() : ServerCredentials(grpc_insecure_server_credentials_create()) {}
+  static void Check(void* token, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
+                    size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+    const auto admits = [token](const grpc_metadata& entry) {
+      if (View(entry.key) == ":path")
+        return View(entry.value).starts_with("/grpc.health.v1.Health/");
+      return View(entry.key) == rpc::kAuthorizationKey &&
+             rpc::Authorizes(View(entry.value), *static_cast<std::string*>(token));
+    };
+    const bool admitted = std::any_of(metadata, metadata + count, admits);
+    done(call, nullptr, 0, nullptr, 0, admitted ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED,
+         admitted ? nullptr : kTokenRefusal);
+  }
 };
 
 class GrpcEndpoint final : public Endpoint {
@@ -72,9 +75,7 @@ class GrpcEndpoint final : public Endpoint {
     listener_.reset();
     if (server_ == nullptr) return;
     EndCaptureForShutdown();
-    server_->Shutdown(gpr_time_from_millis(kShutdownMs, GPR_TIMESPAN));
-    connections_.reset();
-    server_.reset();
+    ShutDown();
   }
 
   uint16_t port() const override { return port_; }
@@ -89,22 +90,39 @@ class GrpcEndpoint final : public Endpoint {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    const auto credentials = std::make_shared<PlaintextCredentials>();
-    if (!token.empty()) credentials->SetAuthMetadataProcessor(std::make_shared<TokenCheck>(token));
-    builder.experimental().AddPassiveListener(credentials, connections_);
+    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(token), passive_);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("the gRPC server did not start");
     server_->GetHealthCheckService()->SetServingStatus("profctl.v1.Profiler", true);
     return listener_->Accept([this](Socket connection) {
-      if (connections_->AcceptConnectedFd(connection.fd()).ok()) connection.Release();
+      if (!passive_->AcceptConnectedFd(connection.fd()).ok()) return;
+      std::erase_if(connections_, std::not_fn(&SocketRef::IsOpen));
+      connections_.push_back(connection.Release());
     });
   }
 
  private:
+  // gRPC waits for a write in progress whatever the deadline, and one to a client that has stopped
+  // reading never ends. So a second thread breaks off the connections that are left by then.
+  void ShutDown() {
+    absl::Notification done;
+    const auto break_off = [this] { std::ranges::for_each(connections_, &SocketRef::BreakOff); };
+    absl::StatusOr<std::thread> watchdog = agent::StartBackgroundThread("profctl-close", [&] {
+      if (!done.WaitForNotificationWithTimeout(absl::Milliseconds(kShutdownMs))) break_off();
+    });
+    if (!watchdog.ok()) break_off();
+    server_->Shutdown(gpr_time_from_millis(kShutdownMs, GPR_TIMESPAN));
+    passive_.reset();
+    server_.reset();
+    done.Notify();
+    if (watchdog.ok()) watchdog->join();
+  }
+
   const uint16_t port_;
   const Siblings siblings_;
   const std::shared_ptr<grpc::Service> service_;
-  std::unique_ptr<grpc::experimental::PassiveListener> connections_;
+  std::unique_ptr<grpc::experimental::PassiveListener> passive_;
+  std::vector<SocketRef> connections_;  // The listener's thread owns this until it has ended.
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<Listener> listener_;
 };

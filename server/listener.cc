@@ -20,6 +20,10 @@
 namespace profctl::server {
 namespace {
 
+// A client that takes no data for this long is dropped. gRPC's keepalive cannot notice one, since
+// its ping waits behind that data.
+constexpr int kUntakenDataMs = 30'000;
+
 // An IPv4 or IPv6 address with a port.
 struct SocketAddress {
   union {
@@ -128,8 +132,9 @@ Listener::~Listener() {
 absl::Status Listener::Accept(std::function<void(Socket)> take) {
   absl::StatusOr<std::thread> thread = agent::StartBackgroundThread(
       "profctl-accept", [this, take = std::move(take)] { AcceptAll(take); });
-  if (thread.ok()) thread_ = *std::move(thread);
-  return thread.status();
+  if (!thread.ok()) return thread.status();
+  thread_ = *std::move(thread);
+  return absl::OkStatus();
 }
 
 void Listener::AcceptAll(const std::function<void(Socket)>& take) const {
@@ -143,6 +148,7 @@ void Listener::AcceptAll(const std::function<void(Socket)>& take) const {
       error = errno;
       if (connection.ok()) {
         SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
+        SetOption(connection, IPPROTO_TCP, TCP_USER_TIMEOUT, kUntakenDataMs);
         take(std::move(connection));
         continue;
       }

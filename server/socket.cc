@@ -1,6 +1,8 @@
 #include "server/socket.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,17 +17,10 @@
 namespace profctl::server {
 namespace {
 
-// gRPC closes connections without telling us, and the job may then reuse the number. The inode
-// shows whether a descriptor is still the socket that we opened.
-struct Known {
-  int fd;
-  ino_t inode;
-};
-
 constinit agent::Mutex mutex;
 
-std::vector<Known>& KnownSockets() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-  static absl::NoDestructor<std::vector<Known>> known;
+std::vector<SocketRef>& KnownSockets() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  static absl::NoDestructor<std::vector<SocketRef>> known;
   return *known;
 }
 
@@ -40,8 +35,8 @@ void BeforeFork() ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) { mutex.Lock(); }
 void AfterForkInParent() ABSL_UNLOCK_FUNCTION(mutex) { mutex.Unlock(); }
 
 void AfterForkInChild() ABSL_UNLOCK_FUNCTION(mutex) {
-  for (const Known& known : KnownSockets()) {
-    if (SocketInode(known.fd) == known.inode) close(known.fd);
+  for (const SocketRef& known : KnownSockets()) {
+    if (known.IsOpen()) close(known.fd);
   }
   KnownSockets().clear();
   mutex.Unlock();
@@ -49,32 +44,43 @@ void AfterForkInChild() ABSL_UNLOCK_FUNCTION(mutex) {
 
 }  // namespace
 
+bool SocketRef::IsOpen() const { return SocketInode(fd) == inode; }
+
+void SocketRef::BreakOff() const {
+  if (!IsOpen()) return;
+  // Through a copy, which cannot become another socket between the check and the call.
+  const Socket copy([this] { return fcntl(fd, F_DUPFD_CLOEXEC, 0); });
+  if (SocketInode(copy.fd()) == inode) shutdown(copy.fd(), SHUT_RDWR);
+}
+
 Socket::Socket(absl::FunctionRef<int()> open) {
   [[maybe_unused]] static const int kWatching =
       pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
   const agent::MutexLock lock(mutex);
-  std::vector<Known>& sockets = KnownSockets();
+  std::vector<SocketRef>& sockets = KnownSockets();
   if (sockets.size() == sockets.capacity()) {
-    std::erase_if(sockets, [](const Known& known) { return SocketInode(known.fd) != known.inode; });
+    std::erase_if(sockets, [](const SocketRef& known) { return !known.IsOpen(); });
     sockets.reserve((2 * sockets.size()) + 1);
   }
-  fd_ = open();
-  if (ok()) sockets.push_back({fd_, SocketInode(fd_).value_or(0)});
+  ref_.fd = open();
+  if (!ok()) return;
+  ref_.inode = SocketInode(fd()).value_or(0);
+  sockets.push_back(ref_);
 }
 
-Socket::Socket(Socket&& other) noexcept : fd_(other.Release()) {}
+Socket::Socket(Socket&& other) noexcept : ref_(other.Release()) {}
 
 Socket& Socket::operator=(Socket&& other) noexcept {
-  std::swap(fd_, other.fd_);
+  std::swap(ref_, other.ref_);
   return *this;
 }
 
 Socket::~Socket() {
   const int error = errno;
-  if (ok()) close(fd_);
+  if (ok()) close(fd());
   errno = error;
 }
 
-int Socket::Release() { return std::exchange(fd_, -1); }
+SocketRef Socket::Release() { return std::exchange(ref_, {}); }
 
 }  // namespace profctl::server

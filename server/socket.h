@@ -4,9 +4,22 @@
 #ifndef PROFCTL_SERVER_SOCKET_H_
 #define PROFCTL_SERVER_SOCKET_H_
 
+#include <sys/types.h>
+
 #include "absl/functional/function_ref.h"
 
 namespace profctl::server {
+
+// Names a socket that gRPC owns. gRPC closes it without telling us, and the job may then reuse the
+// number, so the inode shows whether the descriptor is still that socket.
+struct SocketRef {
+  int fd = -1;
+  ino_t inode = 0;
+
+  bool IsOpen() const;
+  // Makes its reads and writes fail, if it is still open.
+  void BreakOff() const;
+};
 
 class Socket {
  public:
@@ -18,14 +31,14 @@ class Socket {
   Socket& operator=(Socket&& other) noexcept;
   ~Socket();
 
-  bool ok() const { return fd_ >= 0; }
-  int fd() const { return fd_; }
+  bool ok() const { return ref_.fd >= 0; }
+  int fd() const { return ref_.fd; }
 
   // Leaves closing it to the caller. Until then, children still do not keep it.
-  int Release();
+  SocketRef Release();
 
  private:
-  int fd_ = -1;
+  SocketRef ref_;
 };
 
 }  // namespace profctl::server

@@ -16,7 +16,8 @@ def main() -> None:
     if failure:
         sys.exit(failure)
     arguments = ["--bin", str(bazel_bin()), "--prefix", str(prefix), *sys.argv[1:]]
-    os.execv(sys.executable, [sys.executable, str(ROOT / "bench/run.py"), *arguments])
+    os.environ["PYTHONPATH"] += os.pathsep + str(ROOT / "tests")  # For the harness.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "bench.run", *arguments])
 
 
 if __name__ == "__main__":

@@ -17,6 +17,15 @@ namespace {
 
 constexpr uint32_t kMaxSteps = 1'000'000;
 
+// CLI11 would take an empty value, such as an unset variable in a script, for no flag at all.
+void AddText(CLI::App& command, const char* name, std::optional<std::string>& value,
+             const char* type, const char* help) {
+  command
+      .add_option_function<std::string>(
+          name, [&value](const std::string& text) { value = text; }, help)
+      ->type_name(type);
+}
+
 void AddTargetFlags(CLI::App& command, TargetFlags& flags) {
   command
       .add_option(
@@ -24,10 +33,9 @@ void AddTargetFlags(CLI::App& command, TargetFlags& flags) {
           "Addresses, with commas between. A host means every worker on it, and host:port one")
       ->required()
       ->type_name("LIST");
-  command.add_option("--job", flags.job, "Only the workers of this job")->type_name("NAME");
-  command
-      .add_option("--timeout", flags.timeout, "How long to wait for a silent worker (default 3s)")
-      ->type_name("TIME");
+  AddText(command, "--job", flags.job, "NAME", "Only the workers of this job");
+  AddText(command, "--timeout", flags.timeout, "TIME",
+          "How long to wait for a silent worker (default 3s)");
   command.add_flag("--use-proxy", flags.use_proxy,
                    "Connect through the proxy that the environment names");
 }
@@ -70,18 +78,15 @@ void AddSourceFlags(CLI::App& command, client::Sources& sources) {
 
 void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
   AddTargetFlags(command, flags.targets);
-  command
-      .add_option("-d,--duration", flags.duration,
-                  "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)")
-      ->type_name("TIME");
+  AddText(command, "-d,--duration", flags.duration, "TIME",
+          "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)");
   command
       .add_option("--num-steps", flags.num_steps,
                   "Keep the first N steps that are whole on every worker")
       ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
       ->type_name("N");
-  command
-      .add_option("-o,--output", flags.output, "Where to write (default profctl-DATE-TIME.pctl)")
-      ->type_name("FILE");
+  AddText(command, "-o,--output", flags.output, "FILE",
+          "Where to write (default profctl-DATE-TIME.pctl)");
   AddSourceFlags(command, flags.sources);
 }
 
@@ -95,10 +100,9 @@ void AddExportFlags(CLI::App& command, ExportFlags& flags) {
                   "Where to write: gzipped if it ends in .gz, standard output if it is -")
       ->required()
       ->type_name("FILE");
-  command.add_option("--ranks", flags.ranks, "Only these ranks, as 0,2-3")->type_name("LIST");
-  command.add_option("--from", flags.from, "Only from this long after the start")
-      ->type_name("TIME");
-  command.add_option("--to", flags.to, "Only until this long after the start")->type_name("TIME");
+  AddText(command, "--ranks", flags.ranks, "LIST", "Only these ranks, as 0,2-3");
+  AddText(command, "--from", flags.from, "TIME", "Only from this long after the start");
+  AddText(command, "--to", flags.to, "TIME", "Only until this long after the start");
 }
 
 ExitCode Run(int argc, char** argv) {

@@ -1,0 +1,35 @@
+"""The rows of the benchmark's table: a measured figure beside its baseline and its target."""
+
+import random
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass
+class Row:
+    what: str
+    value: float
+    unit: str
+    detail: str
+    target: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        return self.target is not None and self.value > self.target
+
+    def __str__(self) -> str:
+        verdict = ""
+        if self.target is not None:
+            verdict = f"{'MISSED' if self.missed else 'met':6} at most {self.target:g}{self.unit}"
+        return f"{self.what:52} {self.value:7.3g}{self.unit:3}  {verdict:24} {self.detail}"
+
+
+def median_row(
+    what: str, samples: Sequence[float], unit: str, detail: str, target: float | None = None
+) -> Row:
+    """The median, with a 95% bootstrap interval."""
+    draw = random.Random(0)
+    medians = sorted(statistics.median(draw.choices(samples, k=len(samples))) for _ in range(1000))
+    interval = f"95% {medians[25]:.3g} to {medians[974]:.3g}"
+    return Row(what, statistics.median(samples), unit, f"{interval}; {detail}", target)

@@ -1,0 +1,69 @@
+// A consumer of the process's recorder, from its start to its decoded events.
+
+#ifndef PROFCTL_TESTS_AGENT_RECORDING_H_
+#define PROFCTL_TESTS_AGENT_RECORDING_H_
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <optional>
+
+#include "agent/recorder.h"
+#include "tests/support/collected.h"
+#include "trace/chunk_decoder.h"
+
+namespace profctl::testing {
+
+class Recording {
+ public:
+  // Returns once it is recording.
+  explicit Recording(uint32_t categories = trace::kAllCategories) {
+    constexpr int64_t kHourNs = 3'600'000'000'000;
+    consumer_ = agent::Recorder::Start({}).value()->Subscribe({categories, {}, kHourNs}).value();
+    std::optional<int64_t> start_ns;
+    while (!start_ns) start_ns = consumer_->WaitForStart(kHourNs);
+    decoder_.emplace(trace::DecodeOptions{.categories = categories, .from_ns = *start_ns});
+  }
+
+  // Decodes one more chunk, and returns false after the last.
+  bool ReadChunk() {
+    const std::shared_ptr<const trace::Chunk> chunk = consumer_->Next();
+    if (const auto end = consumer_->end()) decoder_->set_to_ns(end->time_ns);
+    if (chunk == nullptr) return false;
+    EXPECT_LT(chunk->bytes.size(), 1U << 20);
+    sealed_ns_ = chunk->header.time_ns;
+    EXPECT_TRUE(decoder_->Decode(chunk->bytes, decoded_).ok());
+    collected_.Add(decoded_.batch);
+    return true;
+  }
+
+  // Returns once everything recorded so far has been drained and read.
+  void CatchUp() {
+    // Later chunks with no event in them mean whole passes that found nothing.
+    const int64_t now_ns = trace::MonotonicNs();
+    for (int later = 0; later < 2 && ReadChunk();) {
+      later = decoded_.batch.events.empty() && sealed_ns_ > now_ns ? later + 1 : 0;
+    }
+  }
+
+  Collected Stop() {
+    consumer_->Stop();
+    while (ReadChunk()) {
+    }
+    while (decoder_->Finish(decoded_)) collected_.Add(decoded_.batch);
+    return std::move(collected_);
+  }
+
+  trace::Dropped dropped() const { return consumer_->dropped(); }
+
+ private:
+  std::shared_ptr<agent::Consumer> consumer_;
+  std::optional<trace::ChunkDecoder> decoder_;
+  trace::DecodedChunk decoded_;
+  Collected collected_;
+  int64_t sealed_ns_ = 0;
+};
+
+}  // namespace profctl::testing
+
+#endif  // PROFCTL_TESTS_AGENT_RECORDING_H_

@@ -1,0 +1,39 @@
+"""The example job, run by the demo's own script."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+from harness import Running
+
+SCRIPT = Path(__file__).parents[2] / "examples/data_parallel/demo.sh"
+
+
+def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
+    train = lab.bin / "examples/data_parallel/train"
+    demo = Running(lab.spawn([SCRIPT, lab.command, train, "demo files"])).wait()
+    assert (demo.code, demo.err) == (0, "")
+    assert "Complete capture: 4 of 4 workers" in demo.out
+    (load_batch,) = (line for line in demo.out.splitlines() if line.startswith("load_batch"))
+    assert "rank 2" in load_batch
+    assert (lab.folder / "demo files/demo.pftrace").stat().st_size > 0
+
+    capture = lab.folder / "demo files/demo.pctl"
+    pids = lab.run("summary", "--json", capture).column("pid")
+    assert [pid for pid in pids if Path(f"/proc/{pid}").exists()] == []
+
+    # No rank can leave an all-reduce before the last has entered it, so on one true clock the
+    # four spans of each sequence number overlap.
+    rows = csv.DictReader(io.StringIO(lab.run("export", capture, "--format", "csv", "-o", "-").out))
+    rounds = {}
+    for row in rows:
+        if row["name"] == "all_reduce" and not row["cut"]:
+            start = int(row["start_ns"])
+            sequence = json.loads(row["args"])["sequence"]
+            rounds.setdefault(sequence, []).append((start, start + int(row["duration_ns"])))
+    slack = 2 * max(c["error_ns"] for c in lab.run("summary", "--json", capture).column("clock"))
+    whole = [spans for spans in rounds.values() if len(spans) == 4]
+    assert whole
+    for spans in whole:
+        assert max(start for start, _ in spans) <= min(end for _, end in spans) + slack

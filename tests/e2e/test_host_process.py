@@ -1,0 +1,121 @@
+"""The agent in someone else's process: forks, exits, signals, the environment, libraries."""
+
+import os
+import signal
+import socket
+
+import pytest
+
+from harness import Result
+
+CLEAN = Result(0, "", "")
+
+
+# A job that also uses Python's gRPC often sets this, and the agent's gRPC sees it too.
+@pytest.mark.parametrize("env", [{}, {"GRPC_ENABLE_FORK_SUPPORT": "1"}], ids=["plain", "grpc_fork"])
+def test_children_forked_in_any_phase_run_and_exit_and_keep_no_socket(lab, env):
+    worker = lab.worker(0, **env)
+    worker.do("steps 500 0")
+    assert worker.do("fork") == "0"
+    for _ in range(3):
+        capture = lab.start_capture([worker], "--duration", 0.2)
+        while capture.process.poll() is None:
+            assert worker.do("fork") == "0"
+        result = capture.wait()
+        assert result.code == 0
+        assert "in_child" not in result.counts
+    assert worker.wait() == CLEAN
+
+
+def test_a_child_that_outlives_its_parent_holds_neither_port_nor_connection(lab, new_host):
+    host = new_host()
+    parent = lab.worker(0, listen=host)
+    capture = lab.recording([parent], "--timeout", "1h")
+    parent.do("spans 1")
+    lab.wait_for_spans([1])
+    child = int(parent.do("fork_and_linger"))
+    try:
+        parent.kill()
+        assert capture.wait().column("status") == ["lost"]
+        assert lab.worker(1, listen=host).port == 7470
+    finally:
+        os.kill(child, signal.SIGKILL)
+
+
+def reach(phase, lab, worker):
+    if phase == "idle":
+        return None
+    capture = lab.start_capture([worker])
+    if phase != "connecting":
+        worker.wait_recording()
+    if phase == "stalled":
+        capture.freeze()
+        worker.do("heavy 20000")
+    if phase in ("stopping", "after"):
+        capture.signal(signal.SIGINT)
+    if phase == "after":
+        capture.wait()
+    return capture
+
+
+@pytest.mark.parametrize("phase", ["idle", "connecting", "recording", "stalled", "stopping", "after"])
+@pytest.mark.parametrize(
+    ("commands", "code"),
+    [([], 0), (["exit 7"], 7), (["exit_on_thread 9"], 9), (["leak_server", "exit_on_thread 5"], 5)],
+    ids=["return", "exit", "exit_on_thread", "unclosed"],
+)
+def test_the_jobs_exit_code_is_its_own_in_every_phase(lab, phase, commands, code):
+    worker = lab.worker(0)
+    worker.do("churn")
+    worker.do("steps 500 0")
+    capture = reach(phase, lab, worker)
+    for command in commands[:-1]:
+        worker.do(command)
+    for command in commands[-1:]:
+        worker.send(command)
+    assert worker.wait() == Result(code, "", "")
+    if phase in ("connecting", "recording", "stopping"):
+        assert capture.wait().code in (0, 1, 3)
+
+
+def test_a_client_that_connects_and_says_nothing_does_not_hold_up_the_exit(lab):
+    worker = lab.worker(0)
+    with socket.create_connection(("127.0.0.1", worker.port)) as silent:
+        assert silent.recv(1)  # The server's first frame: gRPC has the connection.
+        assert worker.wait() == CLEAN
+
+
+def test_a_server_can_be_closed_and_opened_again(lab):
+    worker = lab.worker(0)
+    worker.do("close")
+    assert lab.capture([worker]).column("status") == ["unreachable"]
+    assert worker.do(f"serve {worker.address}") == str(worker.port)
+    capture = lab.recording([worker])
+    worker.do("spans 3")
+    assert capture.interrupt().counts == {"work": 3}
+
+
+def test_no_background_thread_reads_the_environment(lab):
+    worker = lab.worker(0)
+    worker.do("steps 500 0")
+    assert lab.capture([worker], "--num-steps", 3, "--duration", 60).code == 0
+    with socket.create_connection(("127.0.0.1", worker.port)) as stranger:
+        stranger.sendall(b"GET / HTTP/1.1\r\n\r\n" * 10)
+        while stranger.recv(4096):
+            pass
+    worker.do("close")
+    assert worker.do("read_in_background") == ""
+
+
+def test_the_agents_threads_never_take_the_jobs_signals(lab):
+    worker = lab.worker(0)
+    lab.recording([worker])
+    assert worker.do("own_signal") == "received"
+
+
+def test_a_library_may_be_unloaded_during_a_capture(lab):
+    worker = lab.worker(0)
+    capture = lab.recording([worker])
+    for _ in range(20):
+        assert worker.do(f"plugin {lab.bin / 'tests/e2e/plugin.so'}") == "unloaded"
+    assert capture.interrupt().counts == {"in_plugin": 20}

@@ -1,0 +1,15 @@
+"""Starts real workers and the real command, for the end-to-end tests and the benchmarks."""
+
+from harness.capture_file import origin_ns, records, true_clock_errors_ns
+from harness.processes import Lab, Result, Running, Worker, wait_until
+
+__all__ = [
+    "Lab",
+    "Result",
+    "Running",
+    "Worker",
+    "origin_ns",
+    "records",
+    "true_clock_errors_ns",
+    "wait_until",
+]
