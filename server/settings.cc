@@ -22,9 +22,9 @@ struct Launcher {
 
 // Innermost first: torchrun or mpirun may run inside a Slurm job, whose numbers are then not ranks.
 constexpr Launcher kLaunchers[] = {
-    {"RANK", "WORLD_SIZE"},     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},   {"SLURM_PROCID", "SLURM_NTASKS"},
-    {"PMIX_RANK", "PMIX_SIZE"},
+    {"RANK", "WORLD_SIZE"},   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_NTASKS"},
+    {"PMIX_RANK", ""},
 };
 
 // Outermost first: a torchrun that makes up its own run id makes a different one on each host.

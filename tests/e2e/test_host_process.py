@@ -58,7 +58,9 @@ def reach(phase, lab, worker):
     return capture
 
 
-@pytest.mark.parametrize("phase", ["idle", "connecting", "recording", "stalled", "stopping", "after"])
+@pytest.mark.parametrize(
+    "phase", ["idle", "connecting", "recording", "stalled", "stopping", "after"]
+)
 @pytest.mark.parametrize(
     ("commands", "code"),
     [([], 0), (["exit 7"], 7), (["exit_on_thread 9"], 9), (["leak_server", "exit_on_thread 5"], 5)],

@@ -29,9 +29,9 @@
 
 #define PROFCTL_INTERNAL_VARIANT enabled
 #define PROFCTL_INTERNAL_ON(kinds) (__builtin_expect(profctl_is_recording(kinds), 0) != 0)
-#define PROFCTL_INTERNAL_SPAN(kind, begin)                        \
-  const ::profctl::internal::SpanScope PROFCTL_INTERNAL_VARIABLE( \
-      PROFCTL_INTERNAL_ON(kind) ? (begin) : 0)
+// Not const: GCC would keep the scope in memory, and test it a second time while off.
+#define PROFCTL_INTERNAL_SPAN(kind, begin) \
+  ::profctl::internal::SpanScope PROFCTL_INTERNAL_VARIABLE(PROFCTL_INTERNAL_ON(kind) ? (begin) : 0)
 #define PROFCTL_INTERNAL_STATIC_SPAN(kind, ...)                            \
   PROFCTL_INTERNAL_SPAN(kind, ::profctl::internal::Begin(                  \
                                   [] {                                     \
