@@ -51,7 +51,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader) {
   Summary summary;
   summary.workers.resize(reader.info().workers.size());
   trace::OpStats ops;
-  const absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
+  absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
     Count(batch, summary.workers[batch.worker]);
     ops.Add(batch);
     return absl::OkStatus();

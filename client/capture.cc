@@ -185,7 +185,7 @@ class Coordinator {
       footer.set_steps_kept(steps_->count());
       for (size_t i = 0; i < workers_.size(); ++i) workers_[i].KeepOnly(steps_->WindowOf(i));
     }
-    const absl::Status finished = writer_.Finish(footer);
+    absl::Status finished = writer_.Finish(footer);
     if (finished.ok()) return finished;
     return absl::DataLossError(
         absl::StrCat(finished.message(), "; what came before that is in ", writer_.working_path()));

@@ -27,9 +27,9 @@ class CommonSteps {
 
   // Before the worker's first chunk. A step that began earlier is not whole.
   void Start(size_t worker, int64_t start_ns);
-  void AddChunk(size_t worker, std::string_view chunk);
+  void AddChunk(size_t index, std::string_view chunk);
   // Stops waiting for a worker. Harmless if repeated.
-  void Remove(size_t worker);
+  void Remove(size_t index);
 
   // Once there are as many as wanted, they do not change.
   size_t count() const { return common_.size(); }

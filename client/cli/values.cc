@@ -37,7 +37,7 @@ absl::StatusOr<int64_t> ParseDurationNs(std::string_view flag, std::string_view 
 }
 
 absl::StatusOr<std::vector<std::pair<int32_t, int32_t>>> ParseRanks(std::string_view text) {
-  const absl::Status bad = absl::InvalidArgumentError(
+  absl::Status bad = absl::InvalidArgumentError(
       absl::StrCat("--ranks '", text, "' is not a list of ranks such as 0,2-3"));
   std::vector<std::pair<int32_t, int32_t>> ranges;
   for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<std::pair<int32_t, int32_t>>> ParseRanks(std::string_
 }
 
 std::string ShellWord(std::string_view path) {
-  const std::string word = absl::StrCat(path.starts_with('-') ? "./" : "", path);
+  std::string word = absl::StrCat(path.starts_with('-') ? "./" : "", path);
   const auto plain = [](char c) {
     return absl::ascii_isalnum(c) || absl::StrContains("_-./+,:@", c);
   };

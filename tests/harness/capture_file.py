@@ -1,5 +1,6 @@
 """Reads a capture file as docs/file-format.md describes it, with none of the product's code."""
 
+import itertools
 import json
 import struct
 from collections.abc import Iterator
@@ -56,7 +57,7 @@ def true_clock_errors_ns(lab: Lab, rank: int) -> list[int]:
     trace = lab.run("export", lab.output, "--format", "chrome", "--ranks", rank, "-o", "-")
     markers = [e for e in json.loads(trace.out)["traceEvents"] if e["name"] in ("before", "after")]
     errors = []
-    for marker, following in zip(markers, markers[1:], strict=False):
+    for marker, following in itertools.pairwise(markers):
         if marker["name"] == "before":
             shown = origin + round(marker["ts"] * 1000)
             earliest, latest = (int(each["args"]["true_ns"]) for each in (marker, following))

@@ -13,6 +13,7 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - zstd=1.5.7
+  - elfutils=0.194
   - zlib=1.3
   - patchelf=0.19
   - pkg-config=0.29
