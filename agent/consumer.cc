@@ -19,6 +19,15 @@ std::optional<int64_t> Consumer::WaitForStart(int64_t timeout_ns) {
 std::shared_ptr<const trace::Chunk> Consumer::Next() {
   const MutexLock lock(mutex_);
   while (queue_.empty() && !finished_) changed_.Wait(mutex_);
+  return Pop();
+}
+
+std::shared_ptr<const trace::Chunk> Consumer::TryNext() {
+  const MutexLock lock(mutex_);
+  return Pop();
+}
+
+std::shared_ptr<const trace::Chunk> Consumer::Pop() {
   if (queue_.empty()) return nullptr;
   std::shared_ptr<const trace::Chunk> chunk = std::move(queue_.front());
   queue_.pop_front();
@@ -53,8 +62,24 @@ std::optional<Consumer::Ending> Consumer::stop_request() const {
   return stop_request_;
 }
 
-void Consumer::Open(int64_t start_ns) {
+std::vector<SourceReport> Consumer::sources() const {
   const MutexLock lock(mutex_);
+  return sources_;
+}
+
+void Consumer::SetPaused(bool paused) {
+  const MutexLock lock(mutex_);
+  paused_ = paused;
+}
+
+bool Consumer::paused() const {
+  const MutexLock lock(mutex_);
+  return paused_;
+}
+
+void Consumer::Open(int64_t start_ns, std::vector<SourceReport> sources) {
+  const MutexLock lock(mutex_);
+  sources_ = std::move(sources);
   start_ns_ = start_ns;
   changed_.SignalAll();
 }

@@ -14,6 +14,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "agent/mutex.h"
 #include "trace/capture_info.h"
@@ -27,6 +28,14 @@ struct ConsumerOptions {
   // The window ends `duration_ns` after this, even if it opens late. Absent, it opens at once.
   std::optional<int64_t> start_ns;
   int64_t duration_ns = 0;
+  // Where several consumers want samples, the first one's rate holds. 0 is the default.
+  uint32_t sample_hz = 0;
+};
+
+// How a source that a consumer wanted has fared.
+struct SourceReport {
+  trace::SourceInfo info;       // With no method, it did not start, and the note says why.
+  const char* field = nullptr;  // As in SourceEntry.
 };
 
 class Consumer {
@@ -44,6 +53,16 @@ class Consumer {
 
   // Returns when recording began, or nothing if it has not after waiting about `timeout_ns`.
   std::optional<int64_t> WaitForStart(int64_t timeout_ns) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Set by the time that recording has begun.
+  std::vector<SourceReport> sources() const ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // While paused, it asks threads to record nothing, from the drain's next pass on. Its chunks
+  // still hold what sources add, and what other consumers ask for.
+  void SetPaused(bool paused) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // The next chunk if one is queued, without waiting.
+  std::shared_ptr<const trace::Chunk> TryNext() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Waits for the next chunk. Null after the last.
   std::shared_ptr<const trace::Chunk> Next() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -63,7 +82,9 @@ class Consumer {
   friend class Session;
 
   std::optional<Ending> stop_request() const ABSL_LOCKS_EXCLUDED(mutex_);
-  void Open(int64_t start_ns) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool paused() const ABSL_LOCKS_EXCLUDED(mutex_);
+  std::shared_ptr<const trace::Chunk> Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Open(int64_t start_ns, std::vector<SourceReport> sources) ABSL_LOCKS_EXCLUDED(mutex_);
   void Close(const End& end) ABSL_LOCKS_EXCLUDED(mutex_);
   // Drops the chunk, and counts its events, if the queue already holds `budget_bytes`.
   void Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_bytes)
@@ -77,6 +98,8 @@ class Consumer {
   std::optional<int64_t> start_ns_ ABSL_GUARDED_BY(mutex_);
   std::optional<Ending> stop_request_ ABSL_GUARDED_BY(mutex_);
   std::optional<End> end_ ABSL_GUARDED_BY(mutex_);
+  std::vector<SourceReport> sources_ ABSL_GUARDED_BY(mutex_);
+  bool paused_ ABSL_GUARDED_BY(mutex_) = false;
   bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
   bool finished_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<std::shared_ptr<const trace::Chunk>> queue_ ABSL_GUARDED_BY(mutex_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "agent/background_thread.h"
@@ -15,7 +16,8 @@ namespace profctl::agent {
 namespace {
 
 // The shares of the cap. The last sixteenth is for the logs and the chunk being packed.
-size_t BufferBytes(size_t cap) { return cap / 16 * 10; }
+size_t BufferBytes(size_t cap) { return cap / 16 * 8; }
+size_t SourceBytes(size_t cap) { return cap / 16 * 2; }
 size_t QueueBytes(size_t cap) { return cap / 16 * 4; }
 size_t KeptBytes(size_t cap) { return cap / 16; }
 size_t ChunkBytes(size_t cap) { return std::min<size_t>(cap / 32, 256 << 10); }
@@ -58,8 +60,15 @@ absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOpti
     thread->detach();  // It serves an object that is never destroyed.
     running_ = true;
   }
-  subscribed_.SignalAll();
+  changed_.SignalAll();
   return arrivals_.emplace_back(std::make_shared<Consumer>(options));
+}
+
+void Recorder::Flush() {
+  const MutexLock lock(mutex_);
+  const uint64_t flush = ++flushes_asked_;
+  changed_.SignalAll();
+  while (running_ && !failed_ && flushes_done_ < flush) changed_.Wait(mutex_);
 }
 
 void Recorder::Run() {
@@ -69,6 +78,7 @@ void Recorder::Run() {
     // The drain's state cannot be trusted after a failed allocation. The job goes on without it.
     const MutexLock lock(mutex_);
     failed_ = true;
+    changed_.SignalAll();
     for (const auto& consumer : arrivals_) Session::Fail(*consumer, clock().NowNs());
   }
 }
@@ -79,18 +89,28 @@ void Recorder::RunSessions() {
   for (;;) {
     {
       const MutexLock lock(mutex_);
-      while (arrivals_.empty()) subscribed_.Wait(mutex_);
+      for (; arrivals_.empty(); changed_.Wait(mutex_)) {
+        if (std::exchange(flushes_done_, flushes_asked_) != flushes_asked_) changed_.SignalAll();
+      }
     }
     arena_.WarmBuffers();
-    Session session(clock(), drain, ChunkBytes(cap), QueueBytes(cap));
+    Session session(clock(), drain, {ChunkBytes(cap), QueueBytes(cap), SourceBytes(cap)});
     int64_t wait_ns = 0;
     do {
+      uint64_t flush = 0;
       {
         const MutexLock lock(mutex_);
-        if (wait_ns > 0 && arrivals_.empty()) subscribed_.WaitFor(mutex_, wait_ns);
+        if (wait_ns > 0 && arrivals_.empty() && flushes_done_ == flushes_asked_) {
+          changed_.WaitFor(mutex_, wait_ns);
+        }
         for (; !arrivals_.empty(); arrivals_.pop_back()) session.Add(arrivals_.back());
+        if (flushes_done_ != flushes_asked_) flush = flushes_asked_;
       }
-      wait_ns = session.Advance();
+      wait_ns = session.Advance(/*seal=*/flush != 0);
+      if (flush == 0) continue;
+      const MutexLock lock(mutex_);
+      flushes_done_ = flush;
+      changed_.SignalAll();
     } while (!session.empty());
     drain.Rest();
   }

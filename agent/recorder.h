@@ -42,6 +42,10 @@ class Recorder {
   absl::StatusOr<std::shared_ptr<Consumer>> Subscribe(const ConsumerOptions& options)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Has the drain make a pass now. Returns once everything recorded before the call is in the
+  // consumers' queues, and their stops and pauses have taken effect.
+  void Flush() ABSL_LOCKS_EXCLUDED(mutex_);
+
  private:
   explicit Recorder(const RecorderOptions& options);
 
@@ -51,7 +55,9 @@ class Recorder {
   const RecorderOptions options_;
   Arena arena_;
   Mutex mutex_;
-  CondVar subscribed_;
+  CondVar changed_;
+  uint64_t flushes_asked_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t flushes_done_ ABSL_GUARDED_BY(mutex_) = 0;
   bool running_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::shared_ptr<Consumer>> arrivals_ ABSL_GUARDED_BY(mutex_);

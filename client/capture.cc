@@ -61,6 +61,7 @@ v1::ProfileRequest MakeRequest(const CaptureOptions& options) {
   v1::ProfilerConfig& config = *request.mutable_config();
   config.set_report_input_shapes(sources.shapes);
   config.set_profile_memory(sources.memory);
+  config.set_sample_hz(sources.sample_hz);
   config.set_with_stack(sources.stack);
   config.set_with_flops(sources.flops);
   config.set_with_modules(sources.modules);
@@ -82,6 +83,7 @@ class Coordinator {
     header.set_wall_ns(trace::WallNs());
     *header.mutable_opts() = request_.opts();
     *header.mutable_config() = request_.config();
+    header.set_all_available(request_.all_available());
     header.set_num_steps(options.num_steps);
     writer.WriteHeader(header);
     if (options.num_steps > 0) steps_.emplace(contacts.size(), options.num_steps);

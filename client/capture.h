@@ -34,7 +34,8 @@ struct Sources {
   bool stack = false;
   bool flops = false;
   bool modules = false;
-  bool all = false;  // Also whatever else each worker has.
+  uint32_t sample_hz = 0;  // 0 is the worker's default.
+  bool all = false;        // Also whatever else each worker has.
 };
 
 struct CaptureOptions {

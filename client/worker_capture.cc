@@ -136,6 +136,7 @@ void WorkerCapture::Take(const v1::ProfileResponse& response) {
     *update.mutable_worker() = started.worker();
     *update.mutable_progress() = started.progress();
     *update.mutable_unavailable() = started.unavailable();
+    *update.mutable_sources() = started.sources();
     Write(update);
     capture_id_ = started.capture_id();
     if (stopping_) connection_->Stop(started.capture_id());

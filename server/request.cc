@@ -28,8 +28,9 @@ absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& req
     return absl::InvalidArgumentError(absl::StrCat(
         "encoding ", static_cast<int>(request.encoding()), " is unknown to this agent"));
   }
-  agent::ConsumerOptions options{.categories = trace::CategoriesOf(request.opts()),
-                                 .duration_ns = static_cast<int64_t>(seconds * 1e9)};
+  agent::ConsumerOptions options{
+      .categories = trace::CategoriesOf(request.opts(), request.config(), request.all_available()),
+      .duration_ns = static_cast<int64_t>(seconds * 1e9)};
   if (request.has_start_ns()) {
     if (!trace::IsValidTime(request.start_ns()) || request.start_ns() > now_ns + kMaxLeadNs) {
       return absl::InvalidArgumentError(

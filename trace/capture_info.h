@@ -49,6 +49,12 @@ struct Unavailable {
   std::string reason;
 };
 
+struct SourceInfo {
+  std::string name;
+  std::string method;
+  std::string note;  // Where the method is second best.
+};
+
 // Corrected time is worker time minus offset_ns, which is given for the middle of the window.
 struct ClockAlignment {
   int64_t offset_ns = 0;
@@ -77,6 +83,7 @@ struct WorkerInfo {
   ClockAlignment clock;
   Dropped dropped;
   std::vector<Unavailable> unavailable;
+  std::vector<SourceInfo> sources;
   uint64_t malformed_chunks = 0;  // Found while reading events.
 
   // "rank 2 (host1, pid 41)", or as much of that as is known.
@@ -91,6 +98,7 @@ struct WorkerInfo {
 struct CaptureInfo {
   int64_t start_wall_ns = 0;  // The timeline's zero since the Unix epoch.
   int64_t duration_ns = 0;
+  uint32_t categories = 0;   // What was asked for.
   uint32_t steps_asked = 0;  // 0 for a timed capture.
   uint32_t steps_kept = 0;
   bool interrupted = false;

@@ -118,7 +118,7 @@ class CaptureReader::Scan {
                                &info_.start_wall_ns)) {
       info_.start_wall_ns = 0;
     }
-    reader_.categories_ = CategoriesOf(header_.opts());
+    info_.categories = CategoriesOf(header_.opts(), header_.config(), header_.all_available());
     info_.steps_asked = header_.num_steps();
     if (footer_) {
       info_.steps_kept = footer_->steps_kept();
@@ -157,7 +157,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
     if (!worker.recorded || from_ns > to_ns || !selection.Includes(i)) continue;
     worker.malformed_chunks = 0;
-    decoders[i].emplace(DecodeOptions{categories_, clocks_[i], origin_ns_, from_ns, to_ns});
+    decoders[i].emplace(DecodeOptions{info_.categories, clocks_[i], origin_ns_, from_ns, to_ns});
   }
 
   DecodedChunk decoded;

@@ -52,7 +52,6 @@ class CaptureReader {
   RecordReader records_;
   uint64_t end_offset_ = 0;  // Of the records that Open found good.
   CaptureInfo info_;
-  uint32_t categories_ = 0;
   int64_t origin_ns_ = 0;  // The timeline's zero on the coordinator's clock.
   std::vector<ClockModel> clocks_;
 };

@@ -19,12 +19,23 @@ Milestone ToMilestone(const v1::Milestone& milestone, int64_t now_ns) {
 
 }  // namespace
 
-uint32_t CategoriesOf(const v1::TraceOpts& opts) {
+uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& config,
+                      bool all_available) {
   const bool defaults = !opts.use_step_profiler() && !opts.use_kernel_profiler() &&
                         !opts.use_extended_profiler() && !opts.use_gpu_profiler() &&
                         !opts.use_sample_profiler();
-  return kInstantCategory | (defaults || opts.use_step_profiler() ? kStepCategory : 0) |
-         (defaults || opts.use_kernel_profiler() ? kKernelCategory : 0);
+  const auto when = [](bool asked, uint32_t category) { return asked ? category : 0; };
+  const auto with = [&](bool asked, uint32_t category) {
+    return when(asked || all_available, category);
+  };
+  return kInstantCategory | when(defaults || opts.use_step_profiler(), kStepCategory) |
+         when(defaults || opts.use_kernel_profiler(), kKernelCategory) |
+         with(opts.use_extended_profiler(), kExtendedCategory) |
+         with(opts.use_sample_profiler(), kSampleCategory) |
+         with(config.profile_memory(), kMemoryCategory) |
+         with(config.report_input_shapes(), kShapesCategory) |
+         with(config.with_stack(), kStackCategory) | with(config.with_flops(), kFlopsCategory) |
+         with(config.with_modules(), kModulesCategory);
 }
 
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
@@ -56,6 +67,9 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
                   record.dropped().slow_reader()};
   for (const v1::Unavailable& source : record.unavailable()) {
     info.unavailable.push_back({source.name(), source.reason()});
+  }
+  for (const v1::Source& source : record.sources()) {
+    info.sources.push_back({source.name(), source.method(), source.note()});
   }
   return info;
 }

@@ -8,6 +8,7 @@
 #include "trace/capture_info.h"
 
 namespace profctl::v1 {
+class ProfilerConfig;
 class Progress;
 class TraceOpts;
 class Worker;
@@ -19,8 +20,12 @@ namespace profctl::trace {
 // The longest capture, in seconds.
 inline constexpr double kMaxDurationSeconds = 24 * 3600;
 
-// The mask of categories that `opts` asks for.
-uint32_t CategoriesOf(const v1::TraceOpts& opts);
+inline constexpr uint32_t kDefaultSampleHz = 99;
+inline constexpr uint32_t kMaxSampleHz = 1000;
+
+// The mask of categories that a request asks for.
+uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& config,
+                      bool all_available);
 
 // Fills in who the worker is and how far it has come.
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);

@@ -11,6 +11,7 @@ CaptureBuilder::CaptureBuilder(const std::string& path)
     : writer_(trace::CaptureWriter::Create(path).value()) {
   v1::FileHeader header;
   header.set_wall_ns(kWallNs);
+  header.set_all_available(true);
   writer_.WriteHeader(header);
 }
 

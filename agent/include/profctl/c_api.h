@@ -84,6 +84,12 @@ enum {
   PROFCTL_KIND_PHASE = 1,   /* Also steps and collectives. */
   PROFCTL_KIND_SPAN = 2,    /* Also spans that end on another thread. */
   PROFCTL_KIND_INSTANT = 4, /* Counters and markers. */
+  PROFCTL_KIND_VERBOSE = 8,
+  PROFCTL_KIND_MEMORY = 16,
+  PROFCTL_KIND_SHAPES = 32,
+  PROFCTL_KIND_STACK = 64,
+  PROFCTL_KIND_FLOPS = 128,
+  PROFCTL_KIND_MODULES = 256,
 };
 
 /* The kinds being recorded. Read it only through profctl_is_recording. */
@@ -122,7 +128,7 @@ typedef struct profctl_site {
 /* An open span, or 0 if it is not being recorded. */
 typedef uint64_t profctl_span;
 
-/* `kind` is PROFCTL_KIND_SPAN or PROFCTL_KIND_PHASE. The first form is the faster. */
+/* `kind` is PROFCTL_KIND_SPAN, _PHASE or _VERBOSE. The first form is the faster. */
 PROFCTL_EXPORT profctl_span profctl_span_begin(profctl_site* site, uint32_t kind,
                                                profctl_text name) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT profctl_span profctl_span_begin_dynamic(uint32_t kind, profctl_text name,
@@ -159,6 +165,41 @@ PROFCTL_EXPORT void profctl_milestone_end(profctl_milestone milestone) PROFCTL_N
 PROFCTL_EXPORT void profctl_counter(profctl_text name, double value) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT void profctl_marker(profctl_text name, const profctl_arg* args,
                                    size_t count) PROFCTL_NOEXCEPT;
+
+/* Per-op detail, for any span that is open on this thread. <profctl/op.h> explains each. */
+
+enum { PROFCTL_MAX_DIMENSIONS = 16 };
+
+typedef struct profctl_block {
+  profctl_text allocator;
+  const void* address;
+  size_t bytes;
+} profctl_block;
+
+/* PROFCTL_KIND_SHAPES. `block` may be null. */
+PROFCTL_EXPORT void profctl_op_input(profctl_span op, profctl_text type, const int64_t* dimensions,
+                                     size_t count) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_output(profctl_span op, profctl_text type, const int64_t* dimensions,
+                                      size_t count, const profctl_block* block) PROFCTL_NOEXCEPT;
+/* PROFCTL_KIND_FLOPS */
+PROFCTL_EXPORT void profctl_op_flops(profctl_span op, uint64_t count) PROFCTL_NOEXCEPT;
+/* PROFCTL_KIND_MODULES */
+PROFCTL_EXPORT void profctl_op_module(profctl_span op, profctl_text path) PROFCTL_NOEXCEPT;
+/* PROFCTL_KIND_STACK */
+PROFCTL_EXPORT void profctl_op_source(profctl_span op, profctl_text location) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_stack(profctl_span op, profctl_text stack) PROFCTL_NOEXCEPT;
+/* PROFCTL_KIND_MEMORY. `bytes` is negative for a free. */
+PROFCTL_EXPORT void profctl_op_reference(profctl_span op,
+                                         const profctl_block* block) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_memory(profctl_span op, size_t temporary_bytes,
+                                      size_t persistent_bytes) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_allocation(profctl_text allocator, const void* address,
+                                       int64_t bytes) PROFCTL_NOEXCEPT;
+/* PROFCTL_KIND_SPAN. `time` is from profctl_now. */
+PROFCTL_EXPORT int64_t profctl_now(void) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_scheduled(profctl_span op, int64_t time) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_compute_begin(profctl_span op) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT void profctl_op_compute_end(profctl_span op) PROFCTL_NOEXCEPT;
 
 #ifdef __cplusplus
 }

@@ -23,6 +23,7 @@
 
 #include "profctl/c_api.h"
 #include "profctl/internal/calls.h"
+#include "profctl/op.h"
 
 // A span lasts until the end of the enclosing scope. After the name may come arguments, as pairs
 // of a key and a value: an integer, a floating-point number, a bool or text. Names and arguments
@@ -39,6 +40,9 @@
 // PROFCTL_PHASE("literal name", key, value, ...) is a span that is recorded along with steps, so
 // that a capture with --no-kernel still has it.
 #define PROFCTL_PHASE(...) PROFCTL_INTERNAL_STATIC_SPAN(PROFCTL_KIND_PHASE, "" __VA_ARGS__)
+
+// PROFCTL_SPAN_VERBOSE("literal name", key, value, ...) is recorded only with --extended.
+#define PROFCTL_SPAN_VERBOSE(...) PROFCTL_INTERNAL_STATIC_SPAN(PROFCTL_KIND_VERBOSE, "" __VA_ARGS__)
 
 // PROFCTL_ASYNC_SPAN(name, key, value, ...) gives a profctl::AsyncSpan.
 #define PROFCTL_ASYNC_SPAN(...) \

@@ -1,0 +1,81 @@
+// A source watches the process from outside its threads, and adds instants to their tracks. It
+// lives while some consumer wants its category: it is made shortly before recording starts, and
+// destroyed after the last pass. Only the drain's thread uses it.
+
+#ifndef PROFCTL_AGENT_SOURCES_SOURCE_H_
+#define PROFCTL_AGENT_SOURCES_SOURCE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "trace/event.h"
+
+namespace profctl::agent {
+
+// Times are on trace::MonotonicNs. Names and arguments are copied.
+class SourceSink {
+ public:
+  virtual ~SourceSink() = default;
+
+  // Puts an instant among a thread's own events, inside whatever span was open then. The thread
+  // need not record anything itself. A name is at most kMaxNameBytes.
+  virtual void AddToThread(uint32_t tid, int64_t time_ns, const trace::Name& name,
+                           trace::Args args) = 0;
+
+  // Puts an instant on the track of the process as a whole.
+  virtual void AddToProcess(int64_t time_ns, const trace::Name& name, trace::Args args) = 0;
+
+  // Says whether, from now on, all of the thread's time off the CPU is being added.
+  virtual void SetScheduled(uint32_t tid, bool scheduled) = 0;
+
+  // Counts events that were lost. That makes the capture partial.
+  virtual void CountDropped(uint64_t events) = 0;
+
+  static constexpr size_t kMaxNameBytes = 32 << 10;
+};
+
+struct SourcePass {
+  // The live threads that have recorded something themselves.
+  std::span<const uint32_t> recording_tids;
+  // A consumer's window has closed, so whatever is still in progress should be added as it stands.
+  bool closing = false;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Adds everything that happened before this call. Called about every 10 ms.
+  virtual void Collect(const SourcePass& pass, SourceSink& sink) = 0;
+
+  // How it observes, in a word that scripts can test, such as "perf_events".
+  virtual std::string method() const = 0;
+
+  // For the user, where that method is second best: why, and what it lacks.
+  virtual std::string note() const { return ""; }
+};
+
+struct SourceOptions {
+  uint32_t sample_hz = 0;
+  size_t memory_bytes = 0;  // For this source's buffers.
+};
+
+struct SourceEntry {
+  const char* name;
+  uint32_t category;
+  // The request's field that asks for it by name, which is reported as unavailable if it cannot
+  // start. Null for one that comes along with a default.
+  const char* field;
+  absl::StatusOr<std::unique_ptr<Source>> (*start)(const SourceOptions& options);
+};
+
+// Every source. A new one is a file in this folder and a line in table.cc.
+std::span<const SourceEntry> SourceTable();
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_SOURCES_SOURCE_H_
