@@ -24,6 +24,8 @@ struct ResultFlags {
   bool json = false;
   bool allow_partial = false;
   size_t top = 15;
+  std::string group_by = "op";
+  std::string sort = "self";
 };
 
 struct CaptureFlags {

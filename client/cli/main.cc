@@ -10,6 +10,7 @@
 #include "absl/log/globals.h"
 #include "client/cli/commands.h"
 #include "trace/export/export.h"
+#include "trace/messages.h"
 #include "trace/version.h"
 
 namespace profctl::cli {
@@ -53,27 +54,44 @@ void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
   command.add_option("--top", flags.top, "How many ops to list (default 15)")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
+  command.add_option("--group-by", flags.group_by, "What makes a row of ops (default op)")
+      ->check(CLI::IsMember({"op", "shape", "module", "rank"}))
+      ->type_name("");
+  command.add_option("--sort", flags.sort, "What orders the rows (default self)")
+      ->check(CLI::IsMember({"total", "self", "mean", "min", "max", "count"}))
+      ->type_name("");
   AddResultFlags(command, flags);
 }
 
 void AddSourceFlags(CLI::App& command, client::Sources& sources) {
-  const auto add = [&command](const char* name, bool& value, const char* help) {
-    command.add_flag(name, value, help)->group("What to record");
+  constexpr char kGroup[] = "What to record";
+  const auto add = [&](const char* name, bool& value, const char* help) {
+    command.add_flag(name, value, help)->group(kGroup);
   };
   add("--step,!--no-step", sources.step, "Steps, their phases and collectives (on by default)");
-  add("--kernel,!--no-kernel", sources.kernel, "Spans (on by default)");
+  add("--kernel,!--no-kernel", sources.kernel,
+      "Spans, and their threads' time off the CPU (on by default)");
+  add("--extended", sources.extended, "Verbose spans and process counters");
+  add("--sample", sources.sample, "Sampled stacks");
+  command
+      .add_option_function<uint32_t>(
+          "--sample-hz",
+          [&sources](uint32_t hz) {
+            sources.sample = true;
+            sources.sample_hz = hz;
+          },
+          "Sampled stacks, at this rate (default 99, at most 1000)")
+      ->check(CLI::Range(uint32_t{1}, trace::kMaxSampleHz).description(""))
+      ->type_name("N")
+      ->group(kGroup);
+  add("--shapes", sources.shapes, "The shapes and types of ops' inputs and outputs");
+  add("--memory", sources.memory, "Allocations");
+  add("--stack", sources.stack, "Ops' source locations");
+  add("--flops", sources.flops, "Ops' floating-point operations");
+  add("--modules", sources.modules, "Ops' module paths");
   add("--all", sources.all, "Whatever each worker has");
-  const auto ask = [&command](const char* name, bool& value, const char* help) {
-    command.add_flag(name, value, help)->group("What to ask for; a worker that lacks one says so");
-  };
-  ask("--extended", sources.extended, "Verbose spans and process counters");
-  ask("--gpu", sources.gpu, "GPU kernels and copies");
-  ask("--sample", sources.sample, "Sampled stacks");
-  ask("--shapes", sources.shapes, "The shapes of ops' inputs");
-  ask("--memory", sources.memory, "Allocations");
-  ask("--stack", sources.stack, "Ops' source locations");
-  ask("--flops", sources.flops, "Ops' floating-point operations");
-  ask("--modules", sources.modules, "Ops' module paths");
+  command.add_flag("--gpu", sources.gpu, "GPU kernels and copies")
+      ->group("What to ask for; a worker that lacks it says so");
 }
 
 void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
