@@ -35,7 +35,8 @@ struct ConsumerOptions {
 // How a source that a consumer wanted has fared.
 struct SourceReport {
   trace::SourceInfo info;       // With no method, it did not start, and the note says why.
-  const char* field = nullptr;  // As in SourceEntry.
+  const char* field = nullptr;  // These two as in SourceEntry.
+  uint32_t category = 0;
 };
 
 class Consumer {

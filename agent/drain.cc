@@ -2,7 +2,25 @@
 
 namespace profctl::agent {
 
-void Drain::Collect(Packer& packer) {
+std::span<const uint32_t> Drain::RecordingTids() {
+  tids_.clear();
+  for (uint32_t index = 0; index < arena_.logs.touched(); ++index) {
+    const ThreadLog& log = arena_.logs[index];
+    if (log.state.load(std::memory_order_acquire) == ThreadLog::State::kLive)
+      tids_.push_back(log.tid);
+  }
+  return tids_;
+}
+
+std::unique_ptr<LogReader> Drain::StartReading(const ThreadLog& log, Packer& packer) {
+  // A track that has had a log belonged to an earlier thread with the same tid.
+  const SourceEvents::Thread* known = added_.Find(log.tid);
+  const bool has_track = known != nullptr && known->track_id != 0 && !known->has_had_log;
+  return std::make_unique<LogReader>(arena_, log, has_track ? known->track_id : added_.NewTrackId(),
+                                     lanes_, budget_, packer);
+}
+
+void Drain::Collect(Packer& packer, int64_t until_ns) {
   packer.scale().Update();
   lanes_.Collect(packer);
   readers_.resize(arena_.logs.touched());
@@ -12,13 +30,10 @@ void Drain::Collect(Packer& packer) {
     const ThreadLog::State state = log.state.load(std::memory_order_acquire);
     if (state == ThreadLog::State::kFree) continue;
     std::unique_ptr<LogReader>& reader = readers_[index];
-    if (reader == nullptr) {
-      // Lanes have the even track ids.
-      const uint64_t track_id = (2 * thread_count_++) + 1;
-      reader = std::make_unique<LogReader>(arena_, log, track_id, lanes_, budget_, packer);
-    }
-    reader->Collect(packer, dropped_);
-    if (state == ThreadLog::State::kExited) {
+    if (reader == nullptr) reader = StartReading(log, packer);
+    reader->CountDrops(dropped_);
+    const bool caught_up = reader->Collect(packer, added_.Find(log.tid), until_ns);
+    if (state == ThreadLog::State::kExited && caught_up) {
       reader->Close(packer);
       reader.reset();
       // Relaxed: returning the log publishes it.
@@ -26,6 +41,7 @@ void Drain::Collect(Packer& packer) {
       arena_.logs.Return(index);
     }
   }
+  added_.PackRest(packer, until_ns);
 }
 
 void Drain::RepeatOpenSpans(Packer& packer) {
@@ -37,13 +53,15 @@ void Drain::RepeatOpenSpans(Packer& packer) {
 
 void Drain::Rest() {
   lanes_.Reset();
+  added_.Clear();
   arena_.ReleaseBuffers();
 }
 
 trace::Dropped Drain::dropped() const {
   trace::Dropped dropped = dropped_;
   // Relaxed: only a count.
-  dropped.buffers_full += arena_.dropped_without_log.load(std::memory_order_relaxed);
+  dropped.buffers_full +=
+      arena_.dropped_without_log.load(std::memory_order_relaxed) + added_.dropped();
   return dropped;
 }
 

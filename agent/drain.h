@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "agent/arena.h"
@@ -14,6 +15,7 @@
 #include "agent/kept_event.h"
 #include "agent/log_reader.h"
 #include "agent/packer.h"
+#include "agent/source_events.h"
 #include "trace/capture_info.h"
 
 namespace profctl::agent {
@@ -23,8 +25,15 @@ class Drain {
   Drain(Arena& arena, size_t kept_bytes)
       : arena_(arena), budget_{kept_bytes}, lanes_(arena, budget_) {}
 
-  // One pass over all threads, part-filled buffers included.
-  void Collect(Packer& packer);
+  // Where sources put their events.
+  SourceEvents& added() { return added_; }
+
+  // Of the live threads that have a log. Valid until the next call.
+  std::span<const uint32_t> RecordingTids();
+
+  // One pass over all threads, part-filled buffers included. It stops at `until_ns`, up to which
+  // sources have added everything, so that each of their events lands in the right span.
+  void Collect(Packer& packer, int64_t until_ns);
 
   // Packs a segment for each track with an open span, also where nothing has happened.
   void RepeatOpenSpans(Packer& packer);
@@ -36,11 +45,14 @@ class Drain {
   trace::Dropped dropped() const;
 
  private:
+  std::unique_ptr<LogReader> StartReading(const ThreadLog& log, Packer& packer);
+
   Arena& arena_;
   KeptBudget budget_;
   AsyncLanes lanes_;
   std::vector<std::unique_ptr<LogReader>> readers_;  // By the log's index.
-  uint64_t thread_count_ = 0;
+  SourceEvents added_;
+  std::vector<uint32_t> tids_;
   trace::Dropped dropped_;
 };
 

@@ -26,7 +26,15 @@ inline std::string_view View(profctl_text text) {
 inline profctl_text ToText(std::string_view text) { return {text.data(), text.size()}; }
 
 inline trace::Kind SpanKind(uint32_t api_kind) {
+  if (api_kind == PROFCTL_KIND_VERBOSE) return trace::Kind::kVerboseSpan;
   return api_kind == PROFCTL_KIND_PHASE ? trace::Kind::kPhase : trace::Kind::kSpan;
+}
+
+inline profctl_arg UintArg(std::string_view key, uint64_t value) {
+  return {ToText(key), PROFCTL_ARG_UINT, {.uint_value = value}};
+}
+inline profctl_arg TextArg(std::string_view key, profctl_text value) {
+  return {ToText(key), PROFCTL_ARG_TEXT, {.text_value = value}};
 }
 
 // Copies `text` to `out`, or as much as fits in `room` with a note of its size, and returns the

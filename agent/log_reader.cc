@@ -43,8 +43,9 @@ void LogReader::PopKept() {
   kept_.pop_back();
 }
 
-// Nearly every record goes through this loop. It stops at the first of another kind.
-void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end) {
+// Nearly every record goes through this loop. It stops at the first of another kind, or too late.
+void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end,
+                               int64_t until_ns) {
   trace::ChunkEncoder& encoder = packer.encoder();
   const WordClock clock = word_clock;
   const Word* next = next_;
@@ -52,7 +53,9 @@ void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, cons
   for (; next != end; ++next) {
     const uint32_t code = CodeOf(*next);
     if (code == kNextBufferCode || code == kEventCode) break;
-    last_ns = std::max(last_ns, clock(*next));
+    const int64_t ns = clock(*next);
+    if (ns > until_ns) break;
+    last_ns = std::max(last_ns, ns);
     if (code != kEndCode) {
       open_.push_back({last_ns, code});
       encoder.Begin(packer.SiteIndex(code), last_ns);
@@ -82,8 +85,7 @@ void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
   }
   if (!in_segment_) StartSegment(packer);
   if (trace::IsInstant(name.kind)) {
-    packer.encoder().Instant(packer.encoder().Intern(name), last_ns_);
-    packer.encoder().AddArgs(args);
+    packer.Instant(name, args, last_ns_);
     return;
   }
   packer.Begin(name, args, last_ns_);
@@ -91,31 +93,56 @@ void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
   kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
 }
 
-void LogReader::Collect(Packer& packer, trace::Dropped& dropped) {
+void LogReader::CountDrops(trace::Dropped& dropped) {
   // Relaxed: they are only counts, and the next pass sees what this one misses.
   const trace::Dropped now{log_.dropped_buffers_full.load(std::memory_order_relaxed),
                            log_.dropped_too_deep.load(std::memory_order_relaxed)};
   dropped.buffers_full += now.buffers_full - dropped_.buffers_full;
   dropped.too_deep += now.too_deep - dropped_.too_deep;
   dropped_ = now;
+}
 
-  const Word* end = log_.cursor.load(std::memory_order_acquire);
-  if (next_ == end) return;
-  const WordClock clock(packer.scale());
-  in_segment_ = false;
+void LogReader::PackUntil(Packer& packer, const WordClock& clock, const Word* end,
+                          int64_t until_ns) {
   while (next_ != end) {
-    if (CodeOf(*next_) == kEventCode) {
-      PackEvent(packer, clock);
-    } else if (CodeOf(*next_) == kNextBufferCode) {
+    if (CodeOf(*next_) == kNextBufferCode) {
       const auto buffer = static_cast<uint32_t>(*next_ >> kCodeBits);
       arena_.buffers.Return(std::exchange(buffer_, buffer));
       next_ = arena_.buffers[buffer].words;
       if (packer.SealIfFull()) in_segment_ = false;
+    } else if (clock(*next_) > until_ns) {
+      return;
+    } else if (CodeOf(*next_) == kEventCode) {
+      PackEvent(packer, clock);
     } else {
       if (!in_segment_) StartSegment(packer);
-      PackPlainSpans(packer, clock, end);
+      PackPlainSpans(packer, clock, end, until_ns);
     }
   }
+}
+
+bool LogReader::Collect(Packer& packer, SourceEvents::Thread* added, int64_t until_ns) {
+  const Word* end = log_.cursor.load(std::memory_order_acquire);
+  track_.scheduled = added != nullptr && added->scheduled;
+  if (next_ == end && (added == nullptr || added->instants.empty())) return true;
+  const WordClock clock(packer.scale());
+  in_segment_ = false;
+  if (added != nullptr) {
+    const std::span<const SourceEvents::Instant> due = added->Due(until_ns);
+    for (const SourceEvents::Instant& instant : due) {
+      PackUntil(packer, clock, end, instant.time_ns);
+      if (packer.SealIfFull() || !in_segment_) StartSegment(packer);
+      last_ns_ = std::max(last_ns_, instant.time_ns);
+      packer.Instant({instant.kind, instant.name}, trace::Args(instant.args), last_ns_);
+    }
+    added->Remove(due.size());
+    added->track_id = track_.id;
+    added->name = track_.name;
+    added->has_had_log = true;
+    added->packed_ns = last_ns_;
+  }
+  PackUntil(packer, clock, end, until_ns);
+  return next_ == end;
 }
 
 void LogReader::Close(Packer& packer) {

@@ -11,6 +11,7 @@
 #include "agent/async_lanes.h"
 #include "agent/kept_event.h"
 #include "agent/packer.h"
+#include "agent/source_events.h"
 #include "trace/capture_info.h"
 
 namespace profctl::agent {
@@ -21,8 +22,12 @@ class LogReader {
   LogReader(Arena& arena, const ThreadLog& log, uint64_t track_id, AsyncLanes& lanes,
             KeptBudget& budget, Packer& packer);
 
-  // Packs what the thread has published, and adds its new drops to `dropped`.
-  void Collect(Packer& packer, trace::Dropped& dropped);
+  // Packs what the thread has published up to `until_ns`, merged with what sources have added to
+  // it, which may be null. Returns whether that was all that it had published.
+  bool Collect(Packer& packer, SourceEvents::Thread* added, int64_t until_ns);
+
+  // Adds the thread's new drops to `dropped`.
+  void CountDrops(trace::Dropped& dropped);
 
   // After the thread has exited and been collected: cuts its open spans and returns its buffer.
   void Close(Packer& packer);
@@ -36,7 +41,8 @@ class LogReader {
   };
 
   void StartSegment(Packer& packer);
-  void PackPlainSpans(Packer& packer, const WordClock& clock, const Word* end);
+  void PackUntil(Packer& packer, const WordClock& clock, const Word* end, int64_t until_ns);
+  void PackPlainSpans(Packer& packer, const WordClock& clock, const Word* end, int64_t until_ns);
   void PackEvent(Packer& packer, const WordClock& clock);
   void PopKept();
 
@@ -44,7 +50,7 @@ class LogReader {
   const ThreadLog& log_;
   AsyncLanes& lanes_;
   KeptBudget& budget_;
-  const trace::Track track_;
+  trace::Track track_;
   uint32_t buffer_;
   const Word* next_;
   int64_t last_ns_;

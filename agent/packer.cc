@@ -23,6 +23,15 @@ void Packer::Begin(const trace::Name& name, trace::Args args, int64_t time_ns) {
   encoder_.AddArgs(args);
 }
 
+void Packer::Instant(const trace::Name& name, trace::Args args, int64_t time_ns) {
+  if (name.kind == trace::Kind::kDetail || name.kind == trace::Kind::kOffCpu) {
+    encoder_.Annotation(encoder_.Intern(name), time_ns);
+  } else {
+    encoder_.Instant(encoder_.Intern(name), time_ns);
+  }
+  encoder_.AddArgs(args);
+}
+
 bool Packer::SealIfFull() {
   if (encoder_.size() < chunk_bytes_) return false;
   Seal();

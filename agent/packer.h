@@ -4,7 +4,6 @@
 #ifndef PROFCTL_AGENT_PACKER_H_
 #define PROFCTL_AGENT_PACKER_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,23 +21,26 @@ class WordClock {
  public:
   // For records that were published before now.
   explicit WordClock(const TickScale& scale)
-      : anchor_(MakeWord(0, scale.anchor_ticks())),
+      : ahead_(static_cast<int64_t>(ReadTicks() - scale.anchor_ticks()) + kSkewTicks),
+        latest_(MakeWord(UINT16_MAX, scale.anchor_ticks() + ahead_)),
         anchor_ns_(scale.anchor_ns()),
-        ns_per_tick_(scale.ns_per_tick()),
-        latest_(static_cast<int64_t>(ReadTicks() - scale.anchor_ticks())) {}
+        ns_per_tick_(scale.ns_per_tick()) {}
 
+  // 48 bits of ticks reach back a day. A record left over from a capture before that gets some time
+  // within that day, which keeps it out of any window still to open.
   int64_t operator()(Word word) const {
-    // 48 bits span half a day either way. A record left over from a capture before that gets some
-    // time that is not in the future, which keeps it out of any window still to open.
-    const int64_t ticks = std::min(static_cast<int64_t>(word - anchor_) >> kCodeBits, latest_);
+    const int64_t ticks = ahead_ - static_cast<int64_t>((latest_ - word) >> kCodeBits);
     return anchor_ns_ + static_cast<int64_t>(static_cast<double>(ticks) * ns_per_tick_);
   }
 
  private:
-  Word anchor_;
+  // Far more than another core's counter can be ahead of this one's.
+  static constexpr int64_t kSkewTicks = 10'000'000;
+
+  int64_t ahead_;
+  Word latest_;
   int64_t anchor_ns_;
   double ns_per_tick_;
-  int64_t latest_;
 };
 
 class Packer {
@@ -61,6 +63,7 @@ class Packer {
 
   // Begins a span that carries its name.
   void Begin(const trace::Name& name, trace::Args args, int64_t time_ns);
+  void Instant(const trace::Name& name, trace::Args args, int64_t time_ns);
 
   // Call this at least once for each buffer's worth of records. If it returns true, the next
   // event needs a new segment.

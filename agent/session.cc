@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "agent/op_detail.h"
 #include "profctl/c_api.h"
 
 namespace profctl::agent {
@@ -19,11 +20,13 @@ constexpr int64_t kEdgeNs = 1'000;
 
 }  // namespace
 
-Session::Session(const Clock& clock, Drain& drain, size_t chunk_bytes, size_t queue_bytes)
+Session::Session(const Clock& clock, Drain& drain, const Budget& budget)
     : clock_(clock),
       drain_(drain),
-      queue_bytes_(queue_bytes),
-      packer_(clock, chunk_bytes, [this](trace::Chunk chunk) { Deliver(std::move(chunk)); }) {}
+      queue_bytes_(budget.queue_bytes),
+      sources_(budget.source_bytes),
+      packer_(clock, budget.chunk_bytes,
+              [this](trace::Chunk chunk) { Deliver(std::move(chunk)); }) {}
 
 Session::~Session() {
   for (const Member& member : std::exchange(members_, {})) Fail(*member.consumer, clock_.NowNs());
@@ -36,6 +39,7 @@ void Session::Fail(Consumer& consumer, int64_t now_ns) {
 }
 
 void Session::Add(std::shared_ptr<Consumer> consumer) {
+  sources_.Start(consumer->options());
   const int64_t start_ns = consumer->options().start_ns.value_or(clock_.NowNs());
   members_.push_back({.consumer = std::move(consumer), .start_ns = start_ns});
 }
@@ -43,8 +47,11 @@ void Session::Add(std::shared_ptr<Consumer> consumer) {
 void Session::PublishCategories() const {
   uint32_t categories = 0;
   for (const Member& member : members_) {
-    if (member.stage == Stage::kOpen) categories |= member.consumer->options().categories;
+    if (member.stage != Stage::kOpen || member.consumer->paused()) continue;
+    categories |= member.consumer->options().categories;
   }
+  // Every thread reads this line of memory all the time, so it is written only to change it.
+  if (__atomic_load_n(&profctl_recorded_kinds, __ATOMIC_RELAXED) == categories) return;
   // Sequentially consistent, so that it is visible before a window's end is timed.
   __atomic_store_n(&profctl_recorded_kinds, categories, __ATOMIC_SEQ_CST);
 }
@@ -59,9 +66,15 @@ void Session::OpenDueWindows() {
     const int64_t now_ns = clock_.NowNs();
     member.end_ns = options.start_ns.value_or(now_ns) + options.duration_ns;
     member.dropped_before = drain_.dropped();
+    if (std::ranges::none_of(members_, [](const Member& other) {
+          return other.stage == Stage::kOpen &&
+                 (other.consumer->options().categories & trace::kMemoryCategory) != 0;
+        })) {
+      ResetAllocators();
+    }
     member.stage = Stage::kOpen;
     PublishCategories();
-    member.consumer->Open(now_ns - kEdgeNs);
+    member.consumer->Open(now_ns - kEdgeNs, sources_.Report(options.categories));
     drain_.RepeatOpenSpans(packer_);
   }
 }
@@ -91,6 +104,10 @@ void Session::FinishClosedWindows() {
     if (member.stage == Stage::kFinishing) member.consumer->Finish();
     return member.stage == Stage::kFinishing;
   });
+  uint32_t wanted = 0;
+  for (const Member& member : members_) wanted |= member.consumer->options().categories;
+  sources_.KeepOnly(wanted);
+  if ((wanted & trace::kKernelCategory) == 0) drain_.added().ForgetScheduling();
 }
 
 void Session::Deliver(trace::Chunk chunk) {
@@ -114,8 +131,21 @@ void Session::ReportDrops() {
   }
 }
 
-int64_t Session::Advance() {
+void Session::Collect(bool closing) {
+  // Of two tries, the smaller offset is the one that an interrupt did not spoil.
+  const auto offset_ns = [this] {
+    const int64_t before_ns = trace::MonotonicNs();
+    return clock_.NowNs() - before_ns;
+  };
+  drain_.added().set_offset_ns(std::min(offset_ns(), offset_ns()));
+  const int64_t until_ns = clock_.NowNs() + kEdgeNs;
+  sources_.Collect({drain_.RecordingTids(), closing}, drain_.added());
+  drain_.Collect(packer_, closing ? std::max(until_ns, clock_.NowNs()) : until_ns);
+}
+
+int64_t Session::Advance(bool seal) {
   const int64_t next_pass_ns = clock_.NowNs() + kPassNs;
+  PublishCategories();  // A consumer may have paused.
   CloseDueWindows();
   bool finishing = false;
   for (Member& member : members_) {
@@ -123,11 +153,11 @@ int64_t Session::Advance() {
     member.stage = Stage::kFinishing;
     finishing = true;
   }
-  drain_.Collect(packer_);
+  Collect(finishing);
   ReportDrops();
   if (finishing) FinishClosedWindows();
   OpenDueWindows();
-  if (clock_.NowNs() - packer_.sealed_ns() >= kChunkNs) packer_.Seal();
+  if (seal || clock_.NowNs() - packer_.sealed_ns() >= kChunkNs) packer_.Seal();
 
   int64_t next_ns = next_pass_ns;
   for (const Member& member : members_) {

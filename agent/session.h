@@ -14,13 +14,19 @@
 #include "agent/consumer.h"
 #include "agent/drain.h"
 #include "agent/packer.h"
+#include "agent/running_sources.h"
 
 namespace profctl::agent {
 
 class Session {
  public:
-  // The consumers share `queue_bytes`.
-  Session(const Clock& clock, Drain& drain, size_t chunk_bytes, size_t queue_bytes);
+  struct Budget {
+    size_t chunk_bytes;
+    size_t queue_bytes;  // For all consumers together.
+    size_t source_bytes;
+  };
+
+  Session(const Clock& clock, Drain& drain, const Budget& budget);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   // Ends any consumer that is left as failed.
@@ -32,8 +38,9 @@ class Session {
   void Add(std::shared_ptr<Consumer> consumer);
   bool empty() const { return members_.empty(); }
 
-  // Does what is due, and returns how long it is until more will be.
-  int64_t Advance();
+  // Does what is due, and returns how long it is until more will be. With `seal`, it also hands on
+  // all that it has packed.
+  int64_t Advance(bool seal);
 
  private:
   enum class Stage : uint8_t {
@@ -52,6 +59,7 @@ class Session {
   };
 
   void PublishCategories() const;
+  void Collect(bool closing);
   void OpenDueWindows();
   void CloseDueWindows();
   void FinishClosedWindows();
@@ -63,6 +71,7 @@ class Session {
   const size_t queue_bytes_;
   std::vector<Member> members_;
   bool sending_open_spans_ = false;
+  RunningSources sources_;
   Packer packer_;
 };
 

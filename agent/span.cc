@@ -46,9 +46,7 @@ void EndInnermost(ThreadLog& log) {
 
 // A coroutine can end a span out of order, or on another thread, where it is ignored.
 [[gnu::noinline]] void EndOutOfOrder(ThreadLog& log, profctl_span span) {
-  const bool of_this_log = (span | ThreadLog::kDepthMask) == (log.top | ThreadLog::kDepthMask);
-  if (!of_this_log || (span & ThreadLog::kDepthMask) == 0) return;
-  while (log.top >= span) EndInnermost(log);
+  while (IsOpenIn(log, span)) EndInnermost(log);
 }
 
 }  // namespace

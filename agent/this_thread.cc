@@ -42,8 +42,7 @@ bool StartLog(Arena& arena) {
   const std::optional<uint32_t> buffer = arena.buffers.Take();
   if (!buffer) return false;
   const std::optional<uint32_t> index = arena.logs.Take();
-  if (!index || pthread_setspecific(exit_key, &arena.logs[*index]) != 0) {
-    if (index) arena.logs.Return(*index);
+  if (!index) {
     arena.buffers.Return(*buffer);
     return false;
   }
@@ -59,6 +58,9 @@ bool StartLog(Arena& arena) {
   if (prctl(PR_GET_NAME, log.name) != 0) log.name[0] = '\0';
   log.state.store(ThreadLog::State::kLive, std::memory_order_release);
   this_thread_log = &log;
+  // Last, since it may allocate, and the allocator may record. If it fails, the log is never
+  // reused.
+  pthread_setspecific(exit_key, &log);
   return true;
 }
 

@@ -35,6 +35,12 @@ inline bool HasRoom(const Word* cursor, size_t words, size_t depth) {
   return used + words + depth + 2 <= kBufferWords;
 }
 
+// Whether `span` is the handle of one of the log's open spans.
+inline bool IsOpenIn(const ThreadLog& log, uint64_t span) {
+  return (span | ThreadLog::kDepthMask) == (log.top | ThreadLog::kDepthMask) &&
+         (span & ThreadLog::kDepthMask) != 0 && span <= log.top;
+}
+
 // Returns where this thread can write a record of `words`, in this_thread_log. If there is no such
 // place, it counts the event as dropped and returns null.
 Word* MakeRoom(size_t words, bool opens_span);

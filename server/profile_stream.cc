@@ -109,7 +109,7 @@ absl::Status StreamProfile(agent::Recorder& recorder, const v1::ProfileRequest& 
   started.set_start_ns(*start_ns);
   DescribeWorker(*started.mutable_worker());
   DescribeProgress(clock, *started.mutable_progress());
-  ListUnavailable(request, started);
+  ListSources(request, consumer, started);
   absl::Status status = responses.Send(first);
   if (!status.ok()) return status;
 

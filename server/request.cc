@@ -7,6 +7,7 @@
 #include "profctl/v1/profiler.pb.h"
 #include "trace/chunk_format.h"
 #include "trace/messages.h"
+#include "trace/text.h"
 #include "trace/version.h"
 
 namespace profctl::server {
@@ -28,9 +29,14 @@ absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& req
     return absl::InvalidArgumentError(absl::StrCat(
         "encoding ", static_cast<int>(request.encoding()), " is unknown to this agent"));
   }
+  if (request.config().sample_hz() > trace::kMaxSampleHz) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("config.sample_hz must be at most ", trace::kMaxSampleHz));
+  }
   agent::ConsumerOptions options{
       .categories = trace::CategoriesOf(request.opts(), request.config(), request.all_available()),
-      .duration_ns = static_cast<int64_t>(seconds * 1e9)};
+      .duration_ns = static_cast<int64_t>(seconds * 1e9),
+      .sample_hz = request.config().sample_hz()};
   if (request.has_start_ns()) {
     if (!trace::IsValidTime(request.start_ns()) || request.start_ns() > now_ns + kMaxLeadNs) {
       return absl::InvalidArgumentError(
@@ -41,7 +47,22 @@ absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& req
   return options;
 }
 
-void ListUnavailable(const v1::ProfileRequest& request, v1::CaptureStarted& started) {
+void ListSources(const v1::ProfileRequest& request, const agent::Consumer& consumer,
+                 v1::CaptureStarted& started) {
+  const uint32_t by_name = trace::CategoriesOf(request.opts(), request.config(), false);
+  for (const auto& [info, field, category] : consumer.sources()) {
+    if (info.method.empty() && field != nullptr && (category & by_name) != 0) {
+      v1::Unavailable& unavailable = *started.add_unavailable();
+      unavailable.set_name(field);
+      unavailable.set_reason(trace::ToValidUtf8(info.note));
+      continue;
+    }
+    v1::Source& source = *started.add_sources();
+    source.set_name(info.name);
+    source.set_method(info.method.empty() ? "none" : info.method);
+    source.set_note(trace::ToValidUtf8(info.note));
+  }
+
   const auto lacks = [&started](bool asked, std::string_view name, std::string_view what) {
     if (!asked) return;
     v1::Unavailable& unavailable = *started.add_unavailable();
@@ -49,16 +70,8 @@ void ListUnavailable(const v1::ProfileRequest& request, v1::CaptureStarted& star
     unavailable.set_reason(absl::StrCat("agent ", trace::kVersion, " has no ", what));
   };
   const v1::TraceOpts& opts = request.opts();
-  lacks(opts.use_extended_profiler(), "use_extended_profiler", "source of process counters");
   lacks(opts.use_gpu_profiler(), "use_gpu_profiler", "source of GPU events");
-  lacks(opts.use_sample_profiler(), "use_sample_profiler", "source of stack samples");
-
   const v1::ProfilerConfig& config = request.config();
-  lacks(config.report_input_shapes(), "report_input_shapes", "source of shapes");
-  lacks(config.profile_memory(), "profile_memory", "source of allocations");
-  lacks(config.with_stack(), "with_stack", "source of source locations");
-  lacks(config.with_flops(), "with_flops", "source of FLOP counts");
-  lacks(config.with_modules(), "with_modules", "source of module paths");
   lacks(!config.state().empty() && config.state() != "CPU" && config.state() != "KINETO",
         absl::StrCat("state ", config.state()), "such state");
   for (const auto& [key, value] : config.experimental()) {

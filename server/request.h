@@ -19,7 +19,9 @@ namespace profctl::server {
 absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& request,
                                                    int64_t now_ns);
 
-void ListUnavailable(const v1::ProfileRequest& request, v1::CaptureStarted& started);
+// Fills in the sources that are running for `consumer`, and what is unavailable.
+void ListSources(const v1::ProfileRequest& request, const agent::Consumer& consumer,
+                 v1::CaptureStarted& started);
 
 }  // namespace profctl::server
 

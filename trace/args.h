@@ -43,6 +43,8 @@ class Args {
     explicit Iterator(std::string_view bytes) : reader_(bytes) { ++*this; }
     const Arg& operator*() const { return arg_; }
     Iterator& operator++();
+    // The encoded arguments after this one.
+    std::string_view rest() const { return reader_.rest(); }
     bool operator==(std::default_sentinel_t /*end*/) const { return done_; }
 
    private:

@@ -12,6 +12,14 @@ namespace {
 
 using Columns = std::array<ByteReader, kColumnCount>;
 
+// A span's arguments stop growing here, and then end with kCutDetailArg.
+constexpr size_t kMaxDetailedBytes = 32 << 10;
+constexpr std::string_view kCutDetailArg = "[detail cut]";
+
+int64_t DurationOf(Args args) {
+  return std::clamp<int64_t>(args.Find<int64_t>(kDurationArg).value_or(0), 0, kMaxTimeNs);
+}
+
 bool UnpackColumns(ByteReader& chunk, ZSTD_DCtx* zstd, char* out, Columns& columns) {
   size_t room = kMaxChunkBytes;
   for (ByteReader& column : columns) {
@@ -36,12 +44,16 @@ bool UnpackColumns(ByteReader& chunk, ZSTD_DCtx* zstd, char* out, Columns& colum
 // Fills one batch: follows the spans that are open on the current track as ops go by.
 class ChunkDecoder::Pass {
  public:
-  Pass(ChunkDecoder& decoder, EventBatch& batch)
-      : decoder_(decoder), options_(decoder.options_), batch_(batch) {
-    batch.names.clear();
-    batch.tracks.clear();
-    batch.events.clear();
-    stack_[0] = {.clipped_ns = std::numeric_limits<int64_t>::min()};
+  Pass(ChunkDecoder& decoder, DecodedChunk& decoded)
+      : decoder_(decoder),
+        options_(decoder.options_),
+        batch_(decoded.batch),
+        detailed_args_(decoded.detailed_args_) {
+    batch_.names.clear();
+    batch_.tracks.clear();
+    batch_.events.clear();
+    detailed_args_.clear();
+    stack_[0] = {.clipped_ns = std::numeric_limits<int64_t>::min(), .child_parent = kNoName};
     piece_.to_ns = piece_.from_ns;
   }
 
@@ -71,12 +83,12 @@ class ChunkDecoder::Pass {
 
   // Ends every span of `track` at `end_ns`.
   void CutTrack(uint64_t id, const OpenTrack& track, int64_t end_ns) {
-    batch_.tracks.push_back({id, track.tid, track.name});
+    batch_.tracks.push_back({id, track.tid, track.name, track.scheduled});
     for (const OpenSpan& span : track.spans) {
       batch_.names.push_back({span.kind, span.name});
       Begin(batch_.names.size() - 1, span.worker_ns);
       stack_[depth_].args = Args(span.args);
-      stack_[depth_].child_ns = span.child_ns;
+      stack_[depth_].tally = span.tally;
     }
     while (depth_ > 0) End(std::max(end_ns, track.last_ns), /*cut=*/true);
   }
@@ -88,11 +100,19 @@ class ChunkDecoder::Pass {
     int64_t worker_ns;
     int64_t start_ns;
     int64_t clipped_ns;
-    int64_t child_ns;
+    Tally tally;
     Args args;
+    std::string* detailed_args;  // Behind `args`, once a detail has been added.
     uint32_t name;
+    uint32_t child_parent;
     uint16_t child_depth;
     bool hidden;
+  };
+
+  // An instant that acts on an open span, once its arguments have come.
+  struct Annotation {
+    uint32_t name;
+    int64_t ns;
   };
 
   int64_t Correct(int64_t worker_ns) {
@@ -121,44 +141,102 @@ class ChunkDecoder::Pass {
     frame = {.worker_ns = worker_ns,
              .start_ns = start_ns,
              .clipped_ns = hidden ? parent.clipped_ns : Clip(start_ns),
+             .tally = {.scheduled = batch_.tracks.back().scheduled},
              .name = static_cast<uint32_t>(name),
+             .child_parent = hidden ? parent.child_parent : static_cast<uint32_t>(name),
              .child_depth = static_cast<uint16_t>(parent.child_depth + (hidden ? 0 : 1)),
              .hidden = hidden};
     args_target_ = &frame.args;
+    annotation_.reset();
     if (reopened_ > 0) [[unlikely]] {
       Reopen(frame);
     }
     return true;
   }
 
-  // Carries over the time that the span's children took in earlier segments.
+  // Carries over what the span gathered in earlier segments.
   void Reopen(Frame& frame) {
     --reopened_;
     const auto track = decoder_.open_.find(batch_.tracks.back().id);
     if (track == decoder_.open_.end() || track->second.spans.size() < depth_) return;
     const OpenSpan& before = track->second.spans[depth_ - 1];
-    if (before.worker_ns == frame.worker_ns) frame.child_ns = before.child_ns;
+    if (before.worker_ns != frame.worker_ns) return;
+    const bool scheduled = frame.tally.scheduled && before.tally.scheduled;
+    frame.tally = before.tally;
+    frame.tally.scheduled = scheduled;
+    if (!before.detailed) return;
+    AppendArgs(frame, before.args);
+    args_target_ = nullptr;  // Those that are repeated are the first of these.
+  }
+
+  void AppendArgs(Frame& frame, std::string_view bytes) {
+    if (frame.detailed_args == nullptr) {
+      frame.detailed_args = &detailed_args_.emplace_back(frame.args.bytes());
+    }
+    frame.args = Args(frame.detailed_args->append(bytes));
+  }
+
+  void AddDetail(std::string_view moment, int64_t ns, Args args) {
+    const Args::Iterator first = args.begin();
+    const uint64_t* outward =
+        first == Args::end() ? nullptr : std::get_if<uint64_t>(&(*first).value);
+    if (outward == nullptr || *outward >= depth_) return;
+    Frame& frame = stack_[depth_ - *outward];
+    if (frame.args.bytes().size() >= kMaxDetailedBytes) return;
+    std::string added(moment.empty() ? first.rest() : "");
+    if (!moment.empty()) {
+      AppendArg(added, {moment, ns - DurationOf(args) - frame.clipped_ns});
+    }
+    if (frame.args.bytes().size() + added.size() >= kMaxDetailedBytes) {
+      AppendArg(added, {kCutDetailArg, true});
+    }
+    AppendArgs(frame, added);
+  }
+
+  // A thread cannot begin or end a span while it is off the CPU, so the whole stretch lies inside
+  // the spans that are open at its end.
+  void AddOffCpu(std::string_view state, int64_t ns, Args args) {
+    if (depth_ == 0) return;
+    Frame& frame = stack_[depth_];
+    const bool estimated = args.Find<bool>(kEstimatedArg).value_or(false);
+    // Where the span is cut, nothing says which part of a sum fell inside.
+    if (estimated && (Clip(ns) != ns || Clip(frame.start_ns) != frame.start_ns)) return;
+    frame.tally.estimated |= estimated;
+    int64_t& sum_ns = state == kPreemptedName ? frame.tally.preempted_ns : frame.tally.blocked_ns;
+    sum_ns = std::min(sum_ns + Clip(ns) - Clip(std::max(ns - DurationOf(args), frame.start_ns)),
+                      kMaxTimeNs);
   }
 
   void AddInstant(uint32_t name, int64_t ns, bool hidden) {
     args_target_ = nullptr;
-    if (hidden || ns < options_.from_ns || ns > options_.to_ns) return;
+    annotation_.reset();
+    const Kind kind = batch_.names[name].kind;
+    if (kind == Kind::kDetail || kind == Kind::kOffCpu) annotation_ = {name, ns};
+    if (kind == Kind::kDetail || hidden || ns < options_.from_ns || ns > options_.to_ns) return;
     const Frame& parent = stack_[depth_];
     batch_.events.push_back({.start_ns = ns,
                              .end_ns = ns,
                              .name = name,
                              .track = static_cast<uint32_t>(batch_.tracks.size() - 1),
                              .depth = parent.child_depth,
-                             .starts_with_parent = parent.clipped_ns == ns});
+                             .starts_with_parent = parent.clipped_ns == ns,
+                             .parent = parent.child_parent});
     args_target_ = &batch_.events.back().args;
   }
 
   void End(int64_t worker_ns, bool cut) {
     args_target_ = nullptr;
+    annotation_.reset();
     const Frame& frame = stack_[depth_];
+    const Tally& tally = frame.tally;
     Frame& parent = stack_[--depth_];
+    if ((tally.preempted_ns | tally.blocked_ns) != 0) [[unlikely]] {
+      parent.tally.preempted_ns =
+          std::min(parent.tally.preempted_ns + tally.preempted_ns, kMaxTimeNs);
+      parent.tally.blocked_ns = std::min(parent.tally.blocked_ns + tally.blocked_ns, kMaxTimeNs);
+    }
     if (frame.hidden) [[unlikely]] {
-      parent.child_ns += frame.child_ns;
+      parent.tally.child_ns += tally.child_ns;
       return;
     }
     const int64_t end_ns = Correct(worker_ns);
@@ -170,17 +248,25 @@ class ChunkDecoder::Pass {
     }
     const int64_t duration_ns = Clip(end_ns) - frame.clipped_ns;
     // The root only collects; resetting it keeps a hostile chunk from overflowing the sum.
-    parent.child_ns = depth_ > 0 ? parent.child_ns + duration_ns : 0;
-    batch_.events.push_back({.start_ns = frame.clipped_ns,
-                             .end_ns = frame.clipped_ns + duration_ns,
-                             .self_ns = std::max<int64_t>(duration_ns - frame.child_ns, 0),
-                             .args = frame.args,
-                             .name = frame.name,
-                             .track = static_cast<uint32_t>(batch_.tracks.size() - 1),
-                             .depth = parent.child_depth,
-                             .cut_start = cut_start,
-                             .cut_end = cut_end || cut,
-                             .starts_with_parent = parent.clipped_ns == frame.clipped_ns});
+    parent.tally.child_ns = depth_ > 0 ? parent.tally.child_ns + duration_ns : 0;
+    const bool has_split =
+        (tally.scheduled || tally.estimated) && (options_.categories & kKernelCategory) != 0;
+    const int64_t blocked_ns = has_split ? std::min(tally.blocked_ns, duration_ns) : 0;
+    batch_.events.push_back(
+        {.start_ns = frame.clipped_ns,
+         .end_ns = frame.clipped_ns + duration_ns,
+         .self_ns = std::max<int64_t>(duration_ns - tally.child_ns, 0),
+         .args = frame.args,
+         .name = frame.name,
+         .track = static_cast<uint32_t>(batch_.tracks.size() - 1),
+         .depth = parent.child_depth,
+         .cut_start = cut_start,
+         .cut_end = cut_end || cut,
+         .starts_with_parent = parent.clipped_ns == frame.clipped_ns,
+         .has_split = has_split,
+         .parent = parent.child_parent,
+         .preempted_ns = has_split ? std::min(tally.preempted_ns, duration_ns - blocked_ns) : 0,
+         .blocked_ns = blocked_ns});
   }
 
   bool RunDetailOp(uint64_t op, ByteReader& details) {
@@ -188,6 +274,12 @@ class ChunkDecoder::Pass {
       case kArgsOp: {
         const Args args(details.Sized());
         if (args_target_ != nullptr) *args_target_ = args;
+        if (const std::optional<Annotation> annotation = std::exchange(annotation_, {})) {
+          const Name& name = batch_.names[annotation->name];
+          (this->*(name.kind == Kind::kDetail ? &Pass::AddDetail : &Pass::AddOffCpu))(
+              name.text, annotation->ns, args);
+        }
+        args_target_ = nullptr;
         return details.ok();
       }
       case kNameOp: {
@@ -197,8 +289,8 @@ class ChunkDecoder::Pass {
       }
       case kSegmentOp: {
         EndSegment();
-        batch_.tracks.push_back(
-            {details.Varint(), static_cast<uint32_t>(details.Varint()), details.Sized()});
+        batch_.tracks.push_back({details.Varint(), static_cast<uint32_t>(details.Varint()),
+                                 details.Sized(), details.Varint() != 0});
         reopened_ = details.Varint();
         return !__builtin_add_overflow(now_ns_, UnZigZag(details.Varint()), &now_ns_) &&
                IsValidTime(now_ns_) && details.ok();
@@ -211,6 +303,7 @@ class ChunkDecoder::Pass {
   // Remembers the spans still open, in case no later segment ends them.
   void EndSegment() {
     args_target_ = nullptr;
+    annotation_.reset();
     if (batch_.tracks.empty()) return;
     const Track& track = batch_.tracks.back();
     if (depth_ == 0) {
@@ -220,6 +313,7 @@ class ChunkDecoder::Pass {
     OpenTrack& open = decoder_.open_[track.id];
     open.tid = track.tid;
     open.name = track.name;
+    open.scheduled = track.scheduled;
     open.last_ns = now_ns_;
     open.spans.resize(depth_);
     for (; depth_ > 0; --depth_) {
@@ -229,13 +323,16 @@ class ChunkDecoder::Pass {
       span.name = batch_.names[frame.name].text;
       span.args = frame.args.bytes();
       span.worker_ns = frame.worker_ns;
-      span.child_ns = frame.child_ns;
+      span.tally = frame.tally;
+      span.detailed = frame.detailed_args != nullptr;
     }
   }
 
   ChunkDecoder& decoder_;
   const DecodeOptions& options_;
   EventBatch& batch_;
+  std::deque<std::string>& detailed_args_;
+  std::optional<Annotation> annotation_;
   ClockModel::Piece piece_;
   int64_t now_ns_ = 0;
   uint64_t reopened_ = 0;
@@ -251,7 +348,7 @@ DecodedChunk::DecodedChunk()
 ChunkDecoder::ChunkDecoder(DecodeOptions options) : options_(std::move(options)) {}
 
 absl::Status ChunkDecoder::Decode(std::string_view chunk, DecodedChunk& decoded) {
-  Pass pass(*this, decoded.batch);
+  Pass pass(*this, decoded);
   ByteReader reader(chunk);
   const std::optional<ChunkHeader> header = ReadChunkHeader(reader);
   // Spans left open before a gap may have ended in it. Those that did not are repeated later.
@@ -272,7 +369,7 @@ bool ChunkDecoder::Finish(DecodedChunk& decoded) {
   if (open_.empty()) return false;
   auto track = open_.extract(open_.begin());
   finished_ = std::move(track.mapped());
-  Pass(*this, decoded.batch).CutTrack(track.key(), finished_, last_header_.time_ns);
+  Pass(*this, decoded).CutTrack(track.key(), finished_, last_header_.time_ns);
   return true;
 }
 

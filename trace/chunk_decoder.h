@@ -13,6 +13,7 @@
 #define PROFCTL_TRACE_CHUNK_DECODER_H_
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -39,6 +40,7 @@ class DecodedChunk {
   friend class ChunkDecoder;
 
   std::unique_ptr<char[]> bytes_;
+  std::deque<std::string> detailed_args_;  // Of the spans that had details added.
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
 };
 
@@ -70,16 +72,26 @@ class ChunkDecoder {
  private:
   class Pass;
 
+  // What a span has gathered from the events inside it.
+  struct Tally {
+    int64_t child_ns = 0;
+    int64_t preempted_ns = 0;
+    int64_t blocked_ns = 0;
+    bool scheduled = false;  // In every segment so far.
+    bool estimated = false;
+  };
   struct OpenSpan {
     Kind kind;
     std::string name;
     std::string args;
     int64_t worker_ns;
-    int64_t child_ns;
+    Tally tally;
+    bool detailed;
   };
   struct OpenTrack {
     uint32_t tid = 0;
     std::string name;
+    bool scheduled = false;
     int64_t last_ns = 0;
     std::vector<OpenSpan> spans;
   };

@@ -35,6 +35,7 @@ void ChunkEncoder::StartSegment(const Track& track, size_t reopened, int64_t sta
   AppendVarint(details_, track.id);
   AppendVarint(details_, track.tid);
   AppendSized(details_, track.name);
+  AppendVarint(details_, track.scheduled ? 1 : 0);
   AppendVarint(details_, reopened);
   AppendVarint(details_, ZigZag(start_ns - last_ns_));
   last_ns_ = start_ns;

@@ -50,6 +50,8 @@ class ChunkEncoder {
   void End(int64_t time_ns) { AddLastOp(kEndOp, time_ns); }
   void Cut(int64_t time_ns) { AddLastOp(kCutOp, time_ns); }
   void Instant(uint32_t name, int64_t time_ns) { AddLastOp(kFirstEventOp + name, time_ns); }
+  // An instant that only says more about a span, and so is not counted as an event.
+  void Annotation(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
 
   // Directly after Begin or Instant.
   void AddArgs(Args args);

@@ -20,7 +20,6 @@ namespace profctl::trace {
 // The longest capture, in seconds.
 inline constexpr double kMaxDurationSeconds = 24 * 3600;
 
-inline constexpr uint32_t kDefaultSampleHz = 99;
 inline constexpr uint32_t kMaxSampleHz = 1000;
 
 // The mask of categories that a request asks for.

@@ -17,7 +17,8 @@ namespace profctl::testing {
 class Recording {
  public:
   // Returns once it is recording.
-  explicit Recording(uint32_t categories = trace::kAllCategories) {
+  explicit Recording(uint32_t categories = trace::kStepCategory | trace::kKernelCategory |
+                                           trace::kInstantCategory) {
     constexpr int64_t kHourNs = 3'600'000'000'000;
     consumer_ = agent::Recorder::Start({}).value()->Subscribe({categories, {}, kHourNs}).value();
     std::optional<int64_t> start_ns;
@@ -26,27 +27,24 @@ class Recording {
   }
 
   // Decodes one more chunk, and returns false after the last.
-  bool ReadChunk() {
-    const std::shared_ptr<const trace::Chunk> chunk = consumer_->Next();
-    if (const auto end = consumer_->end()) decoder_->set_to_ns(end->time_ns);
-    if (chunk == nullptr) return false;
-    EXPECT_LT(chunk->bytes.size(), 1U << 20);
-    sealed_ns_ = chunk->header.time_ns;
-    EXPECT_TRUE(decoder_->Decode(chunk->bytes, decoded_).ok());
-    collected_.Add(decoded_.batch);
-    return true;
-  }
+  bool ReadChunk() { return Read(consumer_->Next()); }
 
   // Returns once everything recorded so far has been drained and read.
   void CatchUp() {
-    // Later chunks with no event in them mean whole passes that found nothing.
-    const int64_t now_ns = trace::MonotonicNs();
-    for (int later = 0; later < 2 && ReadChunk();) {
-      later = decoded_.batch.events.empty() && sealed_ns_ > now_ns ? later + 1 : 0;
+    agent::Recorder::Start({}).value()->Flush();
+    while (Read(consumer_->TryNext())) {
     }
   }
 
+  // Leaves out the stretches off the CPU, which come with the kernel category.
   Collected Stop() {
+    Collected collected = StopWithOffCpu();
+    std::erase_if(collected.events,
+                  [](const auto& each) { return each.kind == trace::Kind::kOffCpu; });
+    return collected;
+  }
+
+  Collected StopWithOffCpu() {
     consumer_->Stop();
     while (ReadChunk()) {
     }
@@ -54,14 +52,23 @@ class Recording {
     return std::move(collected_);
   }
 
+  agent::Consumer& consumer() const { return *consumer_; }
   trace::Dropped dropped() const { return consumer_->dropped(); }
 
  private:
+  bool Read(const std::shared_ptr<const trace::Chunk>& chunk) {
+    if (const auto end = consumer_->end()) decoder_->set_to_ns(end->time_ns);
+    if (chunk == nullptr) return false;
+    EXPECT_LT(chunk->bytes.size(), 1U << 20);
+    EXPECT_TRUE(decoder_->Decode(chunk->bytes, decoded_).ok());
+    collected_.Add(decoded_.batch);
+    return true;
+  }
+
   std::shared_ptr<agent::Consumer> consumer_;
   std::optional<trace::ChunkDecoder> decoder_;
   trace::DecodedChunk decoded_;
   Collected collected_;
-  int64_t sealed_ns_ = 0;
 };
 
 }  // namespace profctl::testing

@@ -21,6 +21,7 @@ struct CollectedEvent {
   uint64_t track;
   uint32_t tid;
   std::string track_name;
+  std::string parent;
 
   trace::Args args() const { return trace::Args(arg_bytes); }
 };
@@ -31,8 +32,10 @@ struct Collected {
       const trace::Name& name = batch.names[event.name];
       const trace::Track& track = batch.tracks[event.track];
       const std::string args(std::exchange(event.args, {}).bytes());
-      events.push_back({event, name.kind, std::string(name.text), args, batch.worker, track.id,
-                        track.tid, std::string(track.name)});
+      events.push_back(
+          {event, name.kind, std::string(name.text), args, batch.worker, track.id, track.tid,
+           std::string(track.name),
+           std::string(event.parent != trace::kNoName ? batch.names[event.parent].text : "")});
     }
   }
 

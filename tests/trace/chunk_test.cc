@@ -47,8 +47,9 @@ using Shape = std::tuple<std::string, int64_t, int64_t, int64_t, int>;
 
 std::vector<Shape> Shapes(const Collected& collected) {
   std::vector<Shape> shapes;
-  for (const auto& [event, kind, name, args, worker, track, tid, track_name] : collected.events) {
-    shapes.emplace_back(name, event.start_ns, event.end_ns, event.self_ns, event.depth);
+  for (const auto& each : collected.events) {
+    const Event& event = each.event;
+    shapes.emplace_back(each.name, event.start_ns, event.end_ns, event.self_ns, event.depth);
   }
   return shapes;
 }
