@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "trace/system_clock.h"
+#include "trace/text.h"
 
 namespace profctl::client {
 namespace {
@@ -155,9 +156,13 @@ absl::Status KeepJob(const std::string& job, std::vector<Contact>& contacts) {
     ++jobs[contact.reply.worker().job()];
     return contact.reply.worker().job() != job;
   });
-  if (jobs.empty() || jobs.contains(job) || !contacts.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("no worker belongs to the job '", job, "'; found ", ListJobs(jobs)));
+  if (jobs.empty() || jobs.contains(job)) return absl::OkStatus();
+  const std::string others = absl::StrCat("belongs to the job '", job, "'; found ", ListJobs(jobs));
+  if (contacts.empty()) return absl::InvalidArgumentError("no worker " + others);
+  // The job may be the one that is down.
+  absl::StrAppend(&contacts.front().failure->message, ". No worker that answered ",
+                  trace::ToValidUtf8(others));
+  return absl::OkStatus();
 }
 
 }  // namespace

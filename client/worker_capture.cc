@@ -14,12 +14,17 @@ namespace {
 using trace::MonotonicNs;
 using trace::WorkerStatus;
 
-// A round ends at whichever comes first.
+// A round ends at whichever limit comes first, but never with so few pings that one delayed packet
+// would decide it.
+constexpr size_t kMinRoundPings = 4;
 constexpr size_t kRoundPings = 32;
 constexpr int64_t kRoundNs = 60'000'000;
 constexpr int64_t kBetweenRoundsNs = 1'000'000'000;
 // The last round only tightens the clock's bound, so it is not worth a long wait.
 constexpr int64_t kLastRoundSilenceNs = 150'000'000;
+// A worker is late if it misses a tenth of the window, within these bounds.
+constexpr int64_t kMinLateNs = 150'000'000;
+constexpr int64_t kMaxLateNs = 1'000'000'000;
 
 }  // namespace
 
@@ -78,7 +83,8 @@ void WorkerCapture::TakePing(std::optional<trace::Ping> ping) {
   if (can_ping_ && ping) {
     if (stage_ != Stage::kStreaming) heard_ns_ = ping->received_ns;
     round_.push_back(*ping);
-    if (round_.size() < kRoundPings && ping->received_ns - round_.front().sent_ns < kRoundNs) {
+    const bool has_time = ping->received_ns - round_.front().received_ns < kRoundNs;
+    if (round_.size() < (has_time ? kRoundPings : kMinRoundPings)) {
       return connection_->Ping([this](std::optional<trace::Ping> next) { TakePing(next); });
     }
   }
@@ -111,6 +117,9 @@ void WorkerCapture::Start(v1::ProfileRequest request, int64_t start_ns) {
   // If it had to wait for a slower worker, its clock is measured again.
   if (next_round_ns_ - start_ns < kBetweenRoundsNs / 2) next_round_ns_ = 0;
   request.set_start_ns(start_ns + offset_ns_);
+  planned_start_ns_ = request.start_ns();
+  allowed_delay_ns_ = std::clamp(static_cast<int64_t>(request.opts().duration() * 1e9) / 10,
+                                 kMinLateNs, kMaxLateNs);
   connection_->Profile(
       request, [this](const v1::ProfileResponse& response) { Take(response); },
       [this](const absl::Status& status) { TakeClose(status); });
@@ -164,12 +173,18 @@ void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
     SetStatus({WorkerStatus::kLost,
                absl::StrCat("another client stopped the capture after ", after,
                             "; all that the worker recorded until then is in the file")});
+  } else if (const int64_t delay_ns = record_.start_ns() - planned_start_ns_;
+             steps_ == nullptr && delay_ns > allowed_delay_ns_) {
+    SetStatus({WorkerStatus::kTimeout,
+               absl::StrCat("the worker started ", trace::FormatDuration(delay_ns),
+                            " after the others were to, and missed that much; it may have been "
+                            "stopped or overloaded")});
   } else {
     SetStatus({WorkerStatus::kOk});
   }
   stage_ = Stage::kLastRound;
   next_round_ns_ = 0;
-  if (!can_ping_) End({});
+  if (!can_ping_) End({WorkerStatus::kOk});
 }
 
 void WorkerCapture::TakeClose(const absl::Status& status) {
@@ -188,7 +203,8 @@ void WorkerCapture::TakeClose(const absl::Status& status) {
 void WorkerCapture::CheckSilence(int64_t now_ns, bool data_due) {
   const int64_t silence_ns = now_ns - heard_ns_;
   if (stage_ == Stage::kLastRound) {
-    if (in_round() && silence_ns > kLastRoundSilenceNs + (2 * round_trip_ns_)) End({});
+    if (in_round() && silence_ns > kLastRoundSilenceNs + (2 * round_trip_ns_))
+      End({WorkerStatus::kOk});
     return;
   }
   const bool owes =

@@ -85,6 +85,8 @@ class WorkerCapture {
   int64_t offset_ns_ = 0;
   int64_t round_trip_ns_ = 0;
 
+  int64_t planned_start_ns_ = 0;  // On the worker's clock.
+  int64_t allowed_delay_ns_ = 0;
   std::optional<uint64_t> capture_id_;
   bool stopping_ = false;
   uint64_t events_ = 0;

@@ -16,6 +16,7 @@
 #include "agent/background_thread.h"
 #include "rpc/token.h"
 #include "server/listener.h"
+#include "server/preconditions.h"
 #include "server/service.h"
 #include "server/siblings.h"
 
@@ -131,6 +132,7 @@ class GrpcEndpoint final : public Endpoint {
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(const Settings& settings) {
   if (absl::Status allowed = agent::CheckNotForked(); !allowed.ok()) return allowed;
+  if (absl::Status possible = CheckGrpcCanStart(); !possible.ok()) return possible;
   absl::StatusOr<std::unique_ptr<Listener>> listener =
       Listener::Bind(settings.listen, settings.insecure || !settings.token.empty());
   if (!listener.ok()) return listener.status();

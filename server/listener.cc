@@ -125,7 +125,7 @@ Listener::Listener(Socket socket, std::string ip, uint16_t port)
     : socket_(std::move(socket)), ip_(std::move(ip)), port_(port) {}
 
 Listener::~Listener() {
-  shutdown(socket_.fd(), SHUT_RDWR);  // Wakes the thread, whose accept then fails with EINVAL.
+  socket_.ref().BreakOff();  // Wakes the thread, whose accept then fails with EINVAL.
   if (thread_.joinable()) thread_.join();
 }
 
@@ -140,7 +140,10 @@ absl::Status Listener::Accept(std::function<void(Socket)> take) {
 void Listener::AcceptAll(const std::function<void(Socket)>& take) const {
   for (;;) {
     pollfd waiting{.fd = socket_.fd(), .events = POLLIN};
-    poll(&waiting, 1, -1);
+    // Nothing would wake a wait on a descriptor that the job has closed.
+    const int ready = poll(&waiting, 1, /*timeout=*/500);
+    if (!socket_.ref().IsOpen()) return;
+    if (ready == 0) continue;
     int error = ENOMEM;
     try {
       Socket connection(
@@ -155,11 +158,7 @@ void Listener::AcceptAll(const std::function<void(Socket)>& take) const {
     } catch (const std::bad_alloc&) {
       error = ENOMEM;
     }
-    // The last two mean that the job has closed our descriptor.
-    if (error == EINVAL || error == EBADF || error == ENOTSOCK ||
-        (waiting.revents & POLLHUP) != 0) {
-      return;
-    }
+    if (error == EINVAL || (waiting.revents & POLLHUP) != 0) return;
     // Out of descriptors or memory: the connection stays pending, and polling would spin.
     if (error != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

@@ -50,7 +50,8 @@ void SocketRef::BreakOff() const {
   if (!IsOpen()) return;
   // Through a copy, which cannot become another socket between the check and the call.
   const Socket copy([this] { return fcntl(fd, F_DUPFD_CLOEXEC, 0); });
-  if (SocketInode(copy.fd()) == inode) shutdown(copy.fd(), SHUT_RDWR);
+  if (!copy.ok() || SocketInode(copy.fd()) == inode)
+    shutdown(copy.ok() ? copy.fd() : fd, SHUT_RDWR);
 }
 
 Socket::Socket(absl::FunctionRef<int()> open) {
@@ -77,7 +78,8 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 
 Socket::~Socket() {
   const int error = errno;
-  if (ok()) close(fd());
+  // A job that closed all descriptors may have opened another with this number.
+  if (ok() && ref_.IsOpen()) close(fd());
   errno = error;
 }
 

@@ -32,6 +32,7 @@ class Socket {
   ~Socket();
 
   bool ok() const { return ref_.fd >= 0; }
+  const SocketRef& ref() const { return ref_; }
   int fd() const { return ref_.fd; }
 
   // Leaves closing it to the caller. Until then, children still do not keep it.

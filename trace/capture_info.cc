@@ -1,6 +1,10 @@
 #include "trace/capture_info.h"
 
+#include <algorithm>
+#include <map>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "trace/event.h"
 #include "trace/text.h"
 
@@ -81,14 +85,46 @@ std::string WorkerInfo::Position() const {
   return position;
 }
 
+std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers) {
+  constexpr int32_t kMaxWorldSize = 1 << 20;  // A worker may claim any.
+  std::map<std::string_view, std::vector<bool>> jobs;
+  for (const WorkerInfo& worker : workers) {
+    if (worker.rank < 0 || worker.rank >= worker.world_size || worker.world_size > kMaxWorldSize)
+      continue;
+    std::vector<bool>& present = jobs[worker.job];
+    present.resize(std::max<size_t>(present.size(), worker.world_size));
+    present[worker.rank] = true;
+  }
+  std::vector<int32_t> absent;
+  for (const auto& [job, present] : jobs) {
+    for (size_t rank = 0; rank < present.size(); ++rank) {
+      if (!present[rank]) absent.push_back(static_cast<int32_t>(rank));
+    }
+  }
+  return absent;
+}
+
+std::string DescribeAbsentRanks(std::span<const WorkerInfo> workers) {
+  constexpr size_t kMaxNamed = 8;
+  const std::vector<int32_t> absent = ListAbsentRanks(workers);
+  if (absent.empty()) return "";
+  const size_t named = std::min(absent.size(), kMaxNamed);
+  return absl::StrCat(
+      "the job has ranks that did not answer at these addresses: ",
+      absl::StrJoin(std::span(absent).first(named), ", "),
+      absent.size() > named ? absl::StrCat(" and ", absent.size() - named, " more") : "",
+      ". They are on other hosts, or have died");
+}
+
 std::vector<std::string> ListLosses(const CaptureInfo& info) {
   std::vector<std::string> losses;
   if (!info.damage.empty()) losses.push_back(info.damage);
   for (const WorkerInfo& worker : info.workers) ListWorkerLosses(worker, losses);
   if (info.damage.empty() && info.steps_kept < info.steps_asked) {
-    losses.push_back(absl::StrCat("only ", info.steps_kept, " of the ", info.steps_asked,
-                                  " steps asked for were whole on every worker; check that the "
-                                  "job marks its steps, or allow more time with --duration"));
+    losses.push_back(absl::StrCat(
+        "only ", info.steps_kept, " of the ", info.steps_asked,
+        " steps asked for were whole on every worker; check that the "
+        "job marks its steps with numbers that never repeat, or allow more time with --duration"));
   }
   return losses;
 }

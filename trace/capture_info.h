@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -97,6 +98,13 @@ struct CaptureInfo {
   std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.
   std::vector<WorkerInfo> workers;
 };
+
+// For each job, the ranks that its world size promises and no worker has. That is no loss, because
+// a capture of some of a job's hosts looks the same as one of a job that has lost a rank.
+std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers);
+
+// A sentence that names them, or empty if there is none.
+std::string DescribeAbsentRanks(std::span<const WorkerInfo> workers);
 
 // One sentence for each thing that the capture lacks, with what to do about it.
 std::vector<std::string> ListLosses(const CaptureInfo& info);

@@ -1,6 +1,7 @@
 #include "trace/output_file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,18 +56,41 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path, Mode mode
   }
   if (exists && access(path.c_str(), W_OK) != 0) return CannotWrite(path, errno);
 
-  const std::string target = FollowLinks(path);
-  std::string working = target;
-  int fd = -1;
-  errno = EEXIST;
-  if (!exists && mode == Mode::kKeepPartial) fd = CreateNew(working);
-  for (int attempt = 1; fd < 0 && errno == EEXIST; ++attempt) {
-    working = absl::StrCat(target, ".partial", attempt > 1 ? absl::StrCat(attempt) : "");
-    fd = CreateNew(working);
+  OutputFile file(-1, mode, FollowLinks(path), "");
+  if (mode == Mode::kAllOrNothing) {
+    // Having no name, it vanishes even if the process is killed. Not every file system can.
+    const std::filesystem::path folder = std::filesystem::path(file.path_).parent_path() / ".";
+    if (access("/proc/self/fd", X_OK) == 0)
+      file.fd_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    file.unnamed_ = file.fd_ >= 0;
+  } else {
+    if (!exists) file.fd_ = CreateNew(file.path_);
+    if (file.fd_ >= 0) file.working_path_ = file.path_;
+    file.lock_fd_ = open(file.path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (flock(file.lock_fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("cannot write ", path, ": another capture is writing it"));
+    }
   }
-  if (fd < 0) return CannotWrite(path, errno);
-  if (exists) fchmod(fd, existing.st_mode & 0777);
-  return OutputFile(fd, mode, target, working);
+  if (file.fd_ < 0 && !file.TakePartialName([&file](const std::string& name) {
+        return (file.fd_ = CreateNew(name)) >= 0;
+      })) {
+    return CannotWrite(path, errno);
+  }
+  if (exists) fchmod(file.fd_, existing.st_mode & 0777);
+  return file;
+}
+
+bool OutputFile::TakePartialName(absl::FunctionRef<bool(const std::string&)> create) {
+  for (int attempt = 1;; ++attempt) {
+    const std::string name =
+        absl::StrCat(path_, ".partial", attempt > 1 ? absl::StrCat(attempt) : "");
+    if (create(name)) {
+      working_path_ = name;
+      return true;
+    }
+    if (errno != EEXIST) return false;
+  }
 }
 
 OutputFile::OutputFile(int fd, Mode mode, std::string path, std::string working_path)
@@ -74,6 +98,8 @@ OutputFile::OutputFile(int fd, Mode mode, std::string path, std::string working_
 
 OutputFile::OutputFile(OutputFile&& other) noexcept
     : fd_(std::exchange(other.fd_, -1)),
+      lock_fd_(std::exchange(other.lock_fd_, -1)),
+      unnamed_(other.unnamed_),
       mode_(other.mode_),
       path_(std::move(other.path_)),
       working_path_(std::move(other.working_path_)) {}
@@ -81,6 +107,7 @@ OutputFile::OutputFile(OutputFile&& other) noexcept
 OutputFile::~OutputFile() {
   if (mode_ == Mode::kAllOrNothing) Discard();
   if (fd_ >= 0) close(fd_);
+  if (lock_fd_ >= 0) close(lock_fd_);
 }
 
 absl::Status OutputFile::Write(std::string_view bytes) {
@@ -93,6 +120,11 @@ absl::Status OutputFile::Write(std::string_view bytes) {
 }
 
 absl::Status OutputFile::Commit() {
+  const auto link = [this](const std::string& name) {
+    return linkat(AT_FDCWD, absl::StrCat("/proc/self/fd/", fd_).c_str(), AT_FDCWD, name.c_str(),
+                  AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (unnamed_ && !TakePartialName(link)) return CannotWrite(path_, errno);
   if (!working_path_.empty()) {
     // A network file system may report a full disk only here.
     if (fdatasync(fd_) != 0 && errno != EINVAL) return CannotWrite(path_, errno);

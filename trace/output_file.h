@@ -13,6 +13,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -43,13 +44,18 @@ class OutputFile {
   // Removes what was written, in either mode.
   void Discard();
 
-  // Where the bytes are now. Empty for a pipe or a device.
+  // Where the bytes are now, with kKeepPartial.
   const std::string& working_path() const { return working_path_; }
 
  private:
   OutputFile(int fd, Mode mode, std::string path, std::string working_path);
 
+  // Calls `create` with names beside the path until one is new. On failure, errno says why.
+  bool TakePartialName(absl::FunctionRef<bool(const std::string&)> create);
+
   int fd_;
+  int lock_fd_ = -1;  // Keeps a second capture from writing the same path.
+  bool unnamed_ = false;
   Mode mode_;
   std::string path_;
   std::string working_path_;

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/values.h"
+#include "trace/system_clock.h"
 #include "trace/text.h"
 
 namespace profctl::cli {
@@ -20,12 +21,22 @@ constexpr char kDefaultStepsDuration[] = "60";
 
 constinit std::atomic<int> interrupts = 0;
 
+// One request often arrives twice: `timeout`, for one, signals the process and then its group.
+void CountInterrupt(int /*signal*/) {
+  constexpr int64_t kSameRequestNs = 300'000'000;
+  static constinit std::atomic<int64_t> last_ns = -kSameRequestNs;
+  const int64_t now_ns = trace::MonotonicNs();
+  int64_t before_ns = last_ns;
+  if (now_ns - before_ns >= kSameRequestNs && last_ns.compare_exchange_strong(before_ns, now_ns))
+    ++interrupts;
+}
+
 // Counts requests to stop for a scope. Under nohup, a hangup stays ignored.
 class InterruptsCounted {
  public:
   InterruptsCounted() {
     struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { ++interrupts; };
+    action.sa_handler = CountInterrupt;
     action.sa_flags = SA_RESTART;
     for (size_t i = 0; i < std::size(kSignals); ++i) {
       sigaction(kSignals[i], nullptr, &before_[i]);

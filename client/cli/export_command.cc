@@ -67,7 +67,13 @@ ExitCode RunExport(const std::string& path, const ExportFlags& flags, const Resu
   if (!selection.ok()) return Fail(selection.status(), ExitCode::kUsage);
   const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
   if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
-  return ReportLosses(trace::ListLosses(reader->info()), result.allow_partial);
+  std::vector<std::string> losses = trace::ListLosses(reader->info());
+  const auto stop_at_first = [](const trace::EventBatch& /*batch*/) {
+    return absl::CancelledError();
+  };
+  if (reader->Read({}, stop_at_first).ok())
+    losses.emplace_back("nothing was recorded in this capture");
+  return ReportLosses(losses, result.allow_partial);
 }
 
 }  // namespace profctl::cli

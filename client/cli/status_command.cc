@@ -36,6 +36,8 @@ ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result) {
   for (const trace::WorkerInfo& worker : *workers) {
     if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);
   }
+  if (const std::string absent = trace::DescribeAbsentRanks(*workers); !absent.empty())
+    Warn(absent);
   ExitCode code = ReportLosses(losses, result.allow_partial);
   if (losses.size() == workers->size()) code = ExitCode::kFailed;
   return Print(

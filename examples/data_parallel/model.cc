@@ -44,7 +44,7 @@ Model::Model()
       hidden_(kBatch * kHidden),
       hidden_errors_(kBatch * kHidden),
       errors_(kBatch * kOutputs) {
-  std::mt19937 random(kWeights);
+  std::mt19937 random(kWeights);  // NOLINT(bugprone-random-generator-seed): the same on every rank.
   std::normal_distribution<float> normal(0, 0.05F);
   std::ranges::generate(weights_, [&] { return normal(random); });
 }

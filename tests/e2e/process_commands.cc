@@ -12,6 +12,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "absl/time/time.h"
 #include "tests/e2e/worker_commands.h"
 
 namespace {
@@ -91,7 +92,7 @@ void AddProcessCommands(Commands& commands, Server& server) {
   commands["fork"] = [&server](std::istream&) { return std::to_string(ForkInsideSpans(server)); };
   commands["fork_and_linger"] = [](std::istream&) {
     const pid_t child = fork();
-    while (child == 0) pause();
+    if (child == 0) _exit(pause());
     return std::to_string(child);
   };
   commands["exit"] = [](std::istream& words) -> std::string { std::exit(Next<int>(words)); };
@@ -114,6 +115,10 @@ void AddProcessCommands(Commands& commands, Server& server) {
     std::string path;
     std::getline(words >> std::ws, path);
     return RecordFromLibraryAndUnload(path);
+  };
+  commands["read_time_zone_on_thread"] = [](std::istream&) {
+    std::thread(absl::LocalTimeZone).join();
+    return "";
   };
   commands["read_in_background"] = [](std::istream&) {
     const char* name = read_in_background;

@@ -1,6 +1,7 @@
 // The test worker's commands that record events.
 
-#include <atomic>
+#include <pthread.h>
+
 #include <latch>
 #include <memory>
 #include <random>
@@ -78,7 +79,9 @@ void RunThreads(int64_t count, int64_t spans, bool stay) {
       PROFCTL_SPAN("thread");
       EmitSpans(spans);
       emitted->arrive_and_wait();
-      while (stay) SleepUs(3'600'000'000);
+      if (!stay) return;
+      pthread_setname_np(pthread_self(), "parked");
+      SleepUs(3'600'000'000);
     });
   }
   emitted->wait();

@@ -2,10 +2,11 @@
 
 import os
 import struct
+from pathlib import Path
 
 import pytest
 
-from harness import records
+from harness import records, wait_until
 
 CHUNK = 4
 
@@ -155,3 +156,15 @@ def test_a_worker_with_bad_settings_says_why_and_its_job_goes_on(lab, settings, 
     assert cause in worker.greeting
     worker.do("one_of_each")
     assert worker.wait().code == 0
+
+
+def test_a_killed_export_leaves_nothing_behind(lab):
+    worker = lab.worker(0)
+    capture = lab.recording([worker])
+    worker.do("spans 2000000")
+    capture.interrupt()
+    export = lab.start("export", lab.output, "--format", "chrome", "-o", "out.json.gz")
+    io = Path(f"/proc/{export.pid}/io")
+    wait_until(lambda: "wchar: 0\n" not in io.read_text(), "it has begun to write")
+    export.kill()
+    assert [path.name for path in lab.folder.iterdir() if "partial" in path.name] == []

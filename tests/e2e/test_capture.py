@@ -140,6 +140,7 @@ def test_an_idle_job_is_no_success_and_says_where_it_stands(lab):
     assert "rank 0 was idle" in result.out
     assert "in step 12" in result.out
     assert "in all_reduce #812" in result.out
+    assert lab.run("export", lab.output, "--format", "csv", "-o", "-").code == 3
     allowed = lab.run("summary", "--json", "--allow-partial", lab.output)
     assert (allowed.code, allowed.json["complete"]) == (0, False)
     (collective,) = allowed.column("last_collectives")[0]

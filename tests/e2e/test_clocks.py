@@ -20,7 +20,7 @@ def test_true_error_is_within_the_stated_bound(lab):
     for rank, clock in enumerate(result.column("clock")):
         errors = true_clock_errors_ns(lab, rank)
         assert len(errors) > 100
-        assert max(errors) <= clock["error_ns"]
+        assert max(errors) <= clock["error_ns"] < 20_000_000  # ./dev bench holds it to 500 µs.
         # The drift has had less than the harness's limit of a minute to add to the offset.
         assert abs(clock["offset_ns"] - SKEWS[rank][0]) < 50_000_000
 

@@ -1,10 +1,13 @@
 """Workers, clients and disks that fail. Each costs only its own data, and has its own words."""
 
+import contextlib
 import os
 import resource
+import select
 import signal
 import socket
 import threading
+import time
 
 import pytest
 
@@ -130,6 +133,7 @@ def test_a_second_interrupt_stops_waiting_for_a_hung_worker(lab):
     hung.freeze()
     capture.signal(signal.SIGINT)
     healthy.wait_recording(False)
+    time.sleep(0.5)  # Signals that come closer together than 0.3 s count as one.
     result = capture.interrupt()
     assert (result.code, result.column("status")[1], result.counts) == (3, "lost", {"work": 5})
 
@@ -249,3 +253,72 @@ def test_memory_is_flat_at_both_ends_past_two_gigabytes(lab):
     assert result.column("status") == ["ok"]
     assert result.counts["heavy"] > 1_000_000
     assert max(peaks) < 128
+
+
+def test_one_request_to_stop_that_arrives_twice_loses_nothing(lab):
+    worker = lab.worker(0)
+    capture = lab.recording([worker])
+    worker.do("spans 9")
+    capture.freeze()
+    capture.signal(signal.SIGINT)
+    capture.signal(signal.SIGTERM)
+    capture.thaw()
+    result = capture.wait()
+    assert (result.code, result.counts) == (0, {"work": 9})
+
+
+def test_a_timed_capture_ends_without_a_worker_that_hung(lab):
+    healthy, hung = stepping(lab, 0), stepping(lab, 1)
+    capture = lab.recording([healthy, hung], "--duration", 3, "--timeout", 3)
+    hung.freeze()
+    result = capture.wait()
+    assert (result.code, result.column("status")) == (3, ["ok", "timeout"])
+
+
+class SlowLink:
+    """Relays one connection to a worker, and holds back the first request that has `marker`."""
+
+    def __init__(self, worker, marker, delay_s):
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        self.marker, self.delay_s = marker, delay_s
+        threading.Thread(target=self.relay, args=[worker.port], daemon=True).start()
+
+    def relay(self, port):
+        with self.listener, self.listener.accept()[0] as client:
+            server = socket.create_connection(("127.0.0.1", port))
+            other = {client: server, server: client}
+            for end in other:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with server, contextlib.suppress(ConnectionError):
+                while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    if end is client and self.marker in data:
+                        time.sleep(self.delay_s)
+                        self.delay_s = 0
+                    other[end].sendall(data)
+
+
+def test_one_delayed_ping_does_not_shift_a_workers_window(lab):
+    link = SlowLink(stepping(lab, 1), b"Profiler/Clock", 3)
+    result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)
+    assert link.delay_s == 0
+    # Trusting that ping would start the worker 1.5 s late.
+    assert max(result.column("start_ns")) < 750_000_000
+
+
+def test_a_worker_that_misses_its_window_is_not_called_idle(lab):
+    link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 2)
+    result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)
+    assert (result.code, result.column("status")[1]) == (3, "timeout")
+    assert "missed that much" in result.err
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_two_captures_cannot_write_one_path(lab, replacing):
+    first, second = lab.worker(0), lab.worker(1)
+    if replacing:
+        lab.output.write_text("old")
+    capture = lab.recording([first])
+    refused = lab.capture([second])
+    assert (refused.code, "another capture is writing it" in refused.err) == (1, True)
+    assert capture.interrupt().column("rank") == [0]

@@ -1,12 +1,14 @@
 """The agent in someone else's process: forks, exits, signals, the environment, libraries."""
 
+import contextlib
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
-from harness import Result
+from harness import Result, wait_until
 
 CLEAN = Result(0, "", "")
 
@@ -107,6 +109,8 @@ def test_no_background_thread_reads_the_environment(lab):
             pass
     worker.do("close")
     assert worker.do("read_in_background") == ""
+    worker.do("read_time_zone_on_thread")
+    assert worker.do("read_in_background") != ""  # So a library's reads would have been seen.
 
 
 def test_the_agents_threads_never_take_the_jobs_signals(lab):
@@ -121,3 +125,43 @@ def test_a_library_may_be_unloaded_during_a_capture(lab):
     for _ in range(20):
         assert worker.do(f"plugin {lab.bin / 'tests/e2e/plugin.so'}") == "unloaded"
     assert capture.interrupt().counts == {"in_plugin": 20}
+
+
+def test_starting_and_stopping_need_nothing_of_the_jobs_threads(lab):
+    worker = lab.worker(0)
+    capture = lab.recording([worker])
+    worker.do("threads 4 100 stay")
+    wait_until(lambda: len(parked_threads(worker)) == 4, "the threads have blocked")
+    threads = parked_threads(worker)
+    before = [switches(thread) for thread in threads]
+
+    assert capture.interrupt().counts == {"thread": 4, "work": 400}
+    assert lab.capture([worker]).counts == {"thread": 4}
+    assert [switches(thread) for thread in threads] == before
+
+
+def parked_threads(worker):
+    def parked(thread):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return "(parked) S" in (thread / "stat").read_text()
+
+    return list(filter(parked, Path(f"/proc/{worker.pid}/task").iterdir()))
+
+
+def switches(thread):
+    return [line for line in (thread / "status").read_text().splitlines() if "ctxt" in line]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"under": ["prlimit", "--nofile=8"]}, "spare descriptors"),
+        ({"under": ["prlimit", "--as=150000000", "--stack=16000000"]}, "threads"),
+        ({"GRPC_POLL_STRATEGY": "epollex"}, "GRPC_POLL_STRATEGY is 'epollex'"),
+    ],
+)
+@pytest.mark.usefixtures("plain_memory")
+def test_where_grpc_would_abort_the_job_gets_an_error(lab, settings, cause):
+    worker = lab.worker(0, **settings)
+    assert cause in worker.greeting
+    assert worker.wait() == CLEAN

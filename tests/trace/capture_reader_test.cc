@@ -24,7 +24,7 @@ class CaptureReaderTest : public ::testing::Test {
  protected:
   // Each worker has a span from 1100 to 1200 and one from 1300 to 1400, by the coordinator's clock.
   void Build(bool with_malformed_chunk = false) const {
-    CaptureBuilder builder(path_);
+    CaptureBuilder builder(path);
     builder.AddWorker(0, 1000, 2000);
     builder.AddWorker(1, kOffsetNs + 1050, kOffsetNs + 2000, kOffsetNs);
     for (const int64_t start_ns : {1100, 1300}) {
@@ -42,7 +42,7 @@ class CaptureReaderTest : public ::testing::Test {
   }
 
   std::string Bytes() const {
-    std::ifstream file(path_);
+    std::ifstream file(path);
     return {std::istreambuf_iterator<char>(file), {}};
   }
 
@@ -60,8 +60,8 @@ class CaptureReaderTest : public ::testing::Test {
 
   // Returns how many events can be read, having checked that the damage is reported.
   size_t ReadDamaged(const std::string& bytes) const {
-    std::ofstream(path_) << bytes;
-    absl::StatusOr<CaptureReader> reader = CaptureReader::Open(path_);
+    std::ofstream(path) << bytes;
+    absl::StatusOr<CaptureReader> reader = CaptureReader::Open(path);
     if (!reader.ok()) return 0;
     EXPECT_THAT(reader->info().damage, HasSubstr("at byte"));
     const Collected collected = Read(*reader);
@@ -69,12 +69,12 @@ class CaptureReaderTest : public ::testing::Test {
     return collected.events.size();
   }
 
-  const std::string path_ = ::testing::TempDir() + "/capture.pctl";
+  const std::string path = ::testing::TempDir() + "/capture.pctl";
 };
 
 TEST_F(CaptureReaderTest, PutsWorkersOnOneTimeline) {
   Build();
-  CaptureReader reader = CaptureReader::Open(path_).value();
+  CaptureReader reader = CaptureReader::Open(path).value();
   const CaptureInfo& info = reader.info();
   EXPECT_THAT(ListLosses(info), ElementsAre());
   EXPECT_EQ(info.start_wall_ns, CaptureBuilder::kWallNs + 1000);
@@ -89,7 +89,7 @@ TEST_F(CaptureReaderTest, PutsWorkersOnOneTimeline) {
 
 TEST_F(CaptureReaderTest, ReadsASlice) {
   Build();
-  CaptureReader reader = CaptureReader::Open(path_).value();
+  CaptureReader reader = CaptureReader::Open(path).value();
   const Collected slice = Read(reader, {.workers = {1}, .from_ns = 150, .to_ns = 250});
   ASSERT_EQ(slice.events.size(), 1U);
   EXPECT_EQ(slice.events[0].worker, 1U);
@@ -114,7 +114,7 @@ TEST_F(CaptureReaderTest, ReadsUpToACutOrAFlippedBitAtAnyByte) {
 
 TEST_F(CaptureReaderTest, SkipsAndCountsChunksThatAWorkerGarbled) {
   Build(/*with_malformed_chunk=*/true);
-  CaptureReader reader = CaptureReader::Open(path_).value();
+  CaptureReader reader = CaptureReader::Open(path).value();
   EXPECT_EQ(Read(reader).events.size(), 4U);
   EXPECT_THAT(ListLosses(reader.info()), ElementsAre(HasSubstr("rank 1: 2 chunks are malformed")));
 }

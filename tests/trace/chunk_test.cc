@@ -47,6 +47,7 @@ using Shape = std::tuple<std::string, int64_t, int64_t, int64_t, int>;
 
 std::vector<Shape> Shapes(const Collected& collected) {
   std::vector<Shape> shapes;
+  shapes.reserve(collected.events.size());
   for (const auto& [event, kind, name, args, worker, track, tid, track_name] : collected.events) {
     shapes.emplace_back(name, event.start_ns, event.end_ns, event.self_ns, event.depth);
   }
