@@ -47,6 +47,7 @@ using Shape = std::tuple<std::string, int64_t, int64_t, int64_t, int>;
 
 std::vector<Shape> Shapes(const Collected& collected) {
   std::vector<Shape> shapes;
+  shapes.reserve(collected.events.size());
   for (const auto& each : collected.events) {
     const Event& event = each.event;
     shapes.emplace_back(each.name, event.start_ns, event.end_ns, event.self_ns, event.depth);
