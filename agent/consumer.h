@@ -30,6 +30,8 @@ struct ConsumerOptions {
   int64_t duration_ns = 0;
   // Where several consumers want samples, the first one's rate holds. 0 is the default.
   uint32_t sample_hz = 0;
+  // Its chunks may be held long after its window, so it leaves a quarter of the queue to others.
+  bool held = false;
 };
 
 // How a source that a consumer wanted has fared.

@@ -1,6 +1,7 @@
 #include "agent/session.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <utility>
 
@@ -17,6 +18,20 @@ constexpr int64_t kChunkNs = 75'000'000;
 // Widens a window by more than the error of turning ticks into time, so that it holds every event
 // that was recorded for it.
 constexpr int64_t kEdgeNs = 1'000;
+
+// Of all chunks that anybody still has, also from sessions that are over. Relaxed: only a count.
+constinit std::atomic<size_t> live_chunk_bytes = 0;
+
+struct CountedChunk {
+  explicit CountedChunk(trace::Chunk given) : chunk(std::move(given)) {
+    live_chunk_bytes.fetch_add(chunk.bytes.size(), std::memory_order_relaxed);
+  }
+  CountedChunk(const CountedChunk&) = delete;
+  CountedChunk& operator=(const CountedChunk&) = delete;
+  ~CountedChunk() { live_chunk_bytes.fetch_sub(chunk.bytes.size(), std::memory_order_relaxed); }
+
+  const trace::Chunk chunk;
+};
 
 }  // namespace
 
@@ -111,12 +126,16 @@ void Session::FinishClosedWindows() {
 }
 
 void Session::Deliver(trace::Chunk chunk) {
-  const auto shared = std::make_shared<const trace::Chunk>(std::move(chunk));
+  const bool has_room = live_chunk_bytes.load(std::memory_order_relaxed) < queue_bytes_;
+  const auto counted = std::make_shared<const CountedChunk>(std::move(chunk));
+  const std::shared_ptr<const trace::Chunk> shared(counted, &counted->chunk);
   for (const Member& member : members_) {
     if (member.stage == Stage::kWaiting) continue;
+    size_t budget_bytes = has_room ? queue_bytes_ / members_.size() : 0;
+    if (member.consumer->options().held)
+      budget_bytes = std::min(budget_bytes, queue_bytes_ / 4 * 3);
     const bool essential = sending_open_spans_ && member.stage == Stage::kFinishing;
-    member.consumer->Offer(
-        shared, essential ? std::numeric_limits<size_t>::max() : queue_bytes_ / members_.size());
+    member.consumer->Offer(shared, essential ? std::numeric_limits<size_t>::max() : budget_bytes);
   }
   // A pass over full buffers is long, and must not hold a window open.
   CloseDueWindows();

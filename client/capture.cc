@@ -71,7 +71,7 @@ v1::ProfileRequest MakeRequest(const CaptureOptions& options) {
 class Coordinator {
  public:
   Coordinator(const CaptureOptions& options, const std::atomic<int>& interrupts, EventLoop& loop,
-              trace::CaptureWriter& writer, std::vector<Contact> contacts)
+              trace::CaptureWriter* writer, std::vector<Contact> contacts)
       : options_(options),
         request_(MakeRequest(options)),
         interrupts_(interrupts),
@@ -83,9 +83,9 @@ class Coordinator {
     header.set_wall_ns(trace::WallNs());
     *header.mutable_opts() = request_.opts();
     *header.mutable_config() = request_.config();
-    header.set_all_available(request_.all_available());
+    header.set_all_available(request_.all_available() || options.mode == Mode::kDump);
     header.set_num_steps(options.num_steps);
-    writer.WriteHeader(header);
+    if (writer != nullptr) writer->WriteHeader(header);
     if (options.num_steps > 0) steps_.emplace(contacts.size(), options.num_steps);
     for (Contact& contact : contacts) {
       workers_.emplace_back(workers_.size(), std::move(contact), options.targets, writer,
@@ -107,6 +107,9 @@ class Coordinator {
     CaptureResult result{Finish()};
     for (const WorkerCapture& worker : workers_) {
       result.workers.push_back(trace::Describe(worker.record()));
+      if (!worker.replaced()) continue;
+      result.warnings.push_back(result.workers.back().ShortLabel() +
+                                ": an earlier capture, which was never dumped, is gone");
     }
     return result;
   }
@@ -118,7 +121,8 @@ class Coordinator {
   }
 
   void Advance(int64_t now_ns) {
-    if (!writer_.status().ok()) return EndAll("the file could not be written");
+    if (writer_ != nullptr && !writer_->status().ok())
+      return EndAll("the file could not be written");
     if (interrupts_ > (start_ns_ ? 1 : 0)) {
       interrupted_ = true;
       return EndAll("the capture was interrupted before this worker had delivered everything");
@@ -142,8 +146,12 @@ class Coordinator {
     const int64_t start_ns = MonotonicNs() + kLeadNs + round_trip_ns +
                              (kLeadPerWorkerNs * static_cast<int64_t>(workers_.size()));
     start_ns_ = start_ns;
-    end_ns_ = start_ns + options_.duration_ns;
-    for (WorkerCapture& worker : workers_) worker.Start(request_, start_ns);
+    end_ns_ = start_ns + (options_.mode == Mode::kDump ? 0 : options_.duration_ns);
+    for (WorkerCapture& worker : workers_) {
+      if (options_.mode == Mode::kLive) worker.Profile(request_, start_ns);
+      if (options_.mode == Mode::kStart) worker.StartHeld(request_, start_ns);
+      if (options_.mode == Mode::kDump) worker.Dump();
+    }
   }
 
   void StartRounds(int64_t now_ns) {
@@ -166,7 +174,7 @@ class Coordinator {
     CaptureProgress progress{.elapsed_ns = std::clamp<int64_t>(elapsed_ns, 0, options_.duration_ns),
                              .workers = workers_.size(),
                              .steps = steps_ ? steps_->count() : 0,
-                             .bytes = writer_.bytes_written()};
+                             .bytes = writer_ != nullptr ? writer_->bytes_written() : 0};
     for (const WorkerCapture& worker : workers_) {
       progress.recording += worker.recorded() && !worker.done() ? 1 : 0;
       progress.events += worker.events();
@@ -175,9 +183,10 @@ class Coordinator {
   }
 
   absl::Status Finish() {
+    if (writer_ == nullptr) return absl::OkStatus();
     if (std::ranges::none_of(workers_, &WorkerCapture::recorded)) {
-      writer_.Discard();
-      if (!writer_.status().ok()) return writer_.status();
+      writer_->Discard();
+      if (!writer_->status().ok()) return writer_->status();
       return interrupted_ ? absl::CancelledError("interrupted before anything was recorded")
                           : absl::UnavailableError("no worker could be captured");
     }
@@ -187,17 +196,17 @@ class Coordinator {
       footer.set_steps_kept(steps_->count());
       for (size_t i = 0; i < workers_.size(); ++i) workers_[i].KeepOnly(steps_->WindowOf(i));
     }
-    absl::Status finished = writer_.Finish(footer);
+    absl::Status finished = writer_->Finish(footer);
     if (finished.ok()) return finished;
-    return absl::DataLossError(
-        absl::StrCat(finished.message(), "; what came before that is in ", writer_.working_path()));
+    return absl::DataLossError(absl::StrCat(finished.message(), "; what came before that is in ",
+                                            writer_->working_path()));
   }
 
   const CaptureOptions& options_;
   const v1::ProfileRequest request_;
   const std::atomic<int>& interrupts_;
   EventLoop& loop_;
-  trace::CaptureWriter& writer_;
+  trace::CaptureWriter* const writer_;  // Null for Mode::kStart.
   std::optional<CommonSteps> steps_;
   std::deque<WorkerCapture> workers_;
   std::optional<int64_t> start_ns_;
@@ -213,16 +222,21 @@ class Coordinator {
 CaptureResult Capture(const CaptureOptions& options, const std::atomic<int>& interrupts,
                       absl::FunctionRef<void(const CaptureProgress&)> report) {
   if (absl::Status checked = CheckOptions(options); !checked.ok()) return {checked};
-  absl::StatusOr<trace::CaptureWriter> writer = trace::CaptureWriter::Create(options.path);
-  if (!writer.ok()) return {writer.status()};
+  std::optional<trace::CaptureWriter> writer;
+  if (options.mode != Mode::kStart) {
+    absl::StatusOr<trace::CaptureWriter> created = trace::CaptureWriter::Create(options.path);
+    if (!created.ok()) return {created.status()};
+    writer.emplace(*std::move(created));
+  }
   EventLoop loop;
   absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, options.targets, interrupts);
   const absl::Status found = contacts.ok() ? CheckOneJob(*contacts) : contacts.status();
   if (!found.ok()) {
-    writer->Discard();
+    if (writer) writer->Discard();
     return {found};
   }
-  return Coordinator(options, interrupts, loop, *writer, *std::move(contacts)).Run(report);
+  return Coordinator(options, interrupts, loop, writer ? &*writer : nullptr, *std::move(contacts))
+      .Run(report);
 }
 
 }  // namespace profctl::client

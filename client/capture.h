@@ -38,6 +38,12 @@ struct Sources {
   bool all = false;        // Also whatever else each worker has.
 };
 
+enum class Mode : uint8_t {
+  kLive,   // Records into the file.
+  kStart,  // Returns once the workers are recording, and writes no file. They hold the events.
+  kDump,   // Fetches what they hold into the file. The sources and the duration are unused.
+};
+
 struct CaptureOptions {
   Targets targets;
   Sources sources;
@@ -45,6 +51,7 @@ struct CaptureOptions {
   // Keeps the first steps that are whole on every answering worker, within the duration.
   uint32_t num_steps = 0;
   std::string path;
+  Mode mode = Mode::kLive;
 };
 
 struct CaptureProgress {
@@ -62,6 +69,7 @@ struct CaptureResult {
   absl::Status status;
   // As far as the capture came. For the clocks and windows, read the file.
   std::vector<trace::WorkerInfo> workers;
+  std::vector<std::string> warnings;
 };
 
 // Another thread or a signal handler may raise `interrupts`: at 1 the capture ends early and keeps

@@ -79,6 +79,10 @@ Failure ExplainFailure(const absl::Status& error, const rpc::Address& address,
               absl::StrCat("the worker is overloaded (", Quote(error), "); try again later")};
     case absl::StatusCode::kUnimplemented:
       return WrongProtocol("it is a gRPC server without the service profctl.v1.Profiler");
+    case absl::StatusCode::kNotFound:
+      return {WorkerStatus::kLost,
+              "the worker has no capture: `profctl start` begins one, and a dump or a restart of "
+              "the worker ends it"};
     case absl::StatusCode::kCancelled:
       return {WorkerStatus::kLost, "the worker closed its server; check that the job is running"};
     default:

@@ -2,8 +2,22 @@
 
 #include "client/discovery.h"
 #include "trace/messages.h"
+#include "trace/system_clock.h"
 
 namespace profctl::client {
+namespace {
+
+trace::WorkerInfo Describe(const Contact& contact) {
+  trace::WorkerInfo worker{.address = contact.address.ToString()};
+  trace::Describe(contact.reply.worker(), contact.reply.progress(), worker);
+  if (contact.failure) {
+    worker.status = contact.failure->status;
+    worker.message = contact.failure->message;
+  }
+  return worker;
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets) {
   EventLoop loop;
@@ -11,15 +25,32 @@ absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets)
   if (!contacts.ok()) return contacts.status();
   std::vector<trace::WorkerInfo> workers;
   for (const Contact& contact : *contacts) {
-    trace::WorkerInfo& worker = workers.emplace_back(contact.address.ToString());
-    if (contact.failure) {
-      worker.status = contact.failure->status;
-      worker.message = contact.failure->message;
-      continue;
-    }
-    trace::Describe(contact.reply.worker(), contact.reply.progress(), worker);
-    if (contact.reply.busy()) worker.status = trace::WorkerStatus::kBusy;
+    workers.push_back(Describe(contact));
+    if (contact.reply.busy()) workers.back().status = trace::WorkerStatus::kBusy;
   }
+  return workers;
+}
+
+absl::StatusOr<std::vector<trace::WorkerInfo>> StopCaptures(const Targets& targets) {
+  constexpr int64_t kTickNs = 2'000'000;
+  EventLoop loop;
+  absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, targets, /*interrupts=*/0);
+  if (!contacts.ok()) return contacts.status();
+  if (absl::Status one_job = CheckOneJob(*contacts); !one_job.ok()) return one_job;
+  size_t pending = 0;
+  for (Contact& contact : *contacts) {
+    if (contact.failure) continue;
+    ++pending;
+    contact.connection->Stop(0, targets.timeout_ns, [&](const absl::StatusOr<bool>& stopped) {
+      --pending;
+      if (stopped.value_or(false)) return;
+      contact.failure = ExplainFailure(stopped.ok() ? absl::NotFoundError("") : stopped.status(),
+                                       contact.address, targets);
+    });
+  }
+  while (pending > 0) loop.RunUntil(trace::MonotonicNs() + kTickNs);
+  std::vector<trace::WorkerInfo> workers;
+  for (const Contact& contact : *contacts) workers.push_back(Describe(contact));
   return workers;
 }
 

@@ -1,4 +1,4 @@
-// Asks workers who they are and how far they have come, without recording anything.
+// Single calls to all workers: who they are and how far they have come, and to stop recording.
 
 #ifndef PROFCTL_CLIENT_STATUS_H_
 #define PROFCTL_CLIENT_STATUS_H_
@@ -14,6 +14,9 @@ namespace profctl::client {
 // Gives every worker of every job, unless the targets name one. A worker that is being captured
 // has the status kBusy. Fails with InvalidArgument if no worker has the job that was asked for.
 absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets);
+
+// Ends whatever capture each worker of one job is running. One that has none is kLost.
+absl::StatusOr<std::vector<trace::WorkerInfo>> StopCaptures(const Targets& targets);
 
 }  // namespace profctl::client
 

@@ -115,13 +115,14 @@ class UnaryCall final : public Call {
 
 class ProfileCall final : public Call {
  public:
-  ProfileCall(std::shared_ptr<Connection::State> state, const v1::ProfileRequest& request,
+  template <typename Method, typename Request>
+  ProfileCall(std::shared_ptr<Connection::State> state, Method start, const Request& request,
               std::function<void(const v1::ProfileResponse&)> take,
               std::function<void(absl::Status)> done)
       : Call(std::move(state)),
         take_(std::move(take)),
         done_(std::move(done)),
-        reader_(stub().AsyncProfile(context(), request, queue(), Tag())) {}
+        reader_((stub().*start)(context(), request, queue(), Tag())) {}
 
  private:
   enum class Stage : uint8_t { kStarting, kReading, kFinishing };
@@ -240,15 +241,31 @@ void Connection::Ping(std::function<void(std::optional<trace::Ping>)> done) {
 void Connection::Profile(const v1::ProfileRequest& request,
                          std::function<void(const v1::ProfileResponse&)> take,
                          std::function<void(absl::Status)> done) {
-  new ProfileCall(state_, request, std::move(take), std::move(done));
+  new ProfileCall(state_, &v1::Profiler::Stub::AsyncProfile, request, std::move(take),
+                  std::move(done));
 }
 
-void Connection::Stop(uint64_t capture_id) {
-  constexpr int64_t kTimeoutNs = 60'000'000'000;
+void Connection::Dump(std::function<void(const v1::ProfileResponse&)> take,
+                      std::function<void(absl::Status)> done) {
+  new ProfileCall(state_, &v1::Profiler::Stub::AsyncDump, v1::DumpRequest(), std::move(take),
+                  std::move(done));
+}
+
+void Connection::Start(const v1::StartRequest& request, int64_t timeout_ns,
+                       std::function<void(absl::StatusOr<v1::StartResponse>)> done) {
+  new UnaryCall<v1::StartResponse>(state_, &v1::Profiler::Stub::AsyncStart, request, timeout_ns,
+                                   std::move(done));
+}
+
+void Connection::Stop(uint64_t capture_id, int64_t timeout_ns,
+                      std::function<void(absl::StatusOr<bool>)> done) {
   v1::StopRequest request;
   request.set_capture_id(capture_id);
-  new UnaryCall<v1::StopResponse>(state_, &v1::Profiler::Stub::AsyncStop, request, kTimeoutNs,
-                                  [](const absl::StatusOr<v1::StopResponse>& /*reply*/) {});
+  new UnaryCall<v1::StopResponse>(
+      state_, &v1::Profiler::Stub::AsyncStop, request, timeout_ns,
+      [done = std::move(done)](const absl::StatusOr<v1::StopResponse>& reply) {
+        done(reply.ok() ? absl::StatusOr<bool>(reply->stopped()) : reply.status());
+      });
 }
 
 }  // namespace profctl::client

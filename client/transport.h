@@ -28,6 +28,8 @@ class CompletionQueue;
 namespace profctl::v1 {
 class ProfileRequest;
 class ProfileResponse;
+class StartRequest;
+class StartResponse;
 class StatusResponse;
 }  // namespace profctl::v1
 
@@ -74,8 +76,15 @@ class Connection {
                std::function<void(const v1::ProfileResponse&)> take,
                std::function<void(absl::Status)> done);
 
-  // Whether it worked shows in the Profile call.
-  void Stop(uint64_t capture_id);
+  void Dump(std::function<void(const v1::ProfileResponse&)> take,
+            std::function<void(absl::Status)> done);
+
+  void Start(const v1::StartRequest& request, int64_t timeout_ns,
+             std::function<void(absl::StatusOr<v1::StartResponse>)> done);
+
+  // `done` gets whether there was such a capture.
+  void Stop(uint64_t capture_id, int64_t timeout_ns,
+            std::function<void(absl::StatusOr<bool>)> done);
 
   struct State;
 

@@ -1,10 +1,13 @@
 #include "client/worker_capture.h"
 
 #include <algorithm>
+#include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "trace/chunk_format.h"
+#include "trace/messages.h"
 #include "trace/system_clock.h"
 #include "trace/text.h"
 
@@ -25,11 +28,24 @@ constexpr int64_t kLastRoundSilenceNs = 150'000'000;
 // A worker is late if it misses a tenth of the window, within these bounds.
 constexpr int64_t kMinLateNs = 150'000'000;
 constexpr int64_t kMaxLateNs = 1'000'000'000;
+constexpr int64_t kStopTimeoutNs = 60'000'000'000;
+
+// The same in two processes just if their monotonic clocks are. Empty if that cannot be told.
+const std::string& ClockId() {
+  static const std::string kId = [] {
+    std::string boot;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+    std::stringstream offsets;
+    offsets << std::ifstream("/proc/self/timens_offsets").rdbuf();
+    return boot.empty() ? boot : boot + offsets.str();
+  }();
+  return kId;
+}
 
 }  // namespace
 
 WorkerCapture::WorkerCapture(uint32_t index, Contact contact, const Targets& targets,
-                             trace::CaptureWriter& writer, CommonSteps* steps)
+                             trace::CaptureWriter* writer, CommonSteps* steps)
     : index_(index),
       address_(contact.address),
       targets_(targets),
@@ -48,7 +64,7 @@ WorkerCapture::WorkerCapture(uint32_t index, Contact contact, const Targets& tar
 
 void WorkerCapture::Write(const v1::WorkerRecord& update) {
   record_.MergeFrom(update);
-  writer_.WriteWorker(index_, update);
+  if (writer_ != nullptr) writer_->WriteWorker(index_, update);
 }
 
 void WorkerCapture::SetStatus(const Failure& failure) {
@@ -98,24 +114,30 @@ void WorkerCapture::TakePing(std::optional<trace::Ping> ping) {
     for (const trace::Ping& each : round_) {
       round_trip_ns_ = std::min(round_trip_ns_, each.received_ns - each.sent_ns);
     }
+    first_round_ = round_;
     stage_ = Stage::kReady;
   }
   EndRound();
 }
 
 void WorkerCapture::EndRound() {
-  if (!round_.empty()) writer_.WritePings(index_, round_);
+  if (!round_.empty() && writer_ != nullptr) writer_->WritePings(index_, round_);
   round_.clear();
   round_start_ns_.reset();
   next_round_ns_ = MonotonicNs() + kBetweenRoundsNs;
 }
 
-void WorkerCapture::Start(v1::ProfileRequest request, int64_t start_ns) {
-  if (stage_ != Stage::kReady) return;
+bool WorkerCapture::BeginStreaming(int64_t start_ns) {
+  if (stage_ != Stage::kReady) return false;
   stage_ = Stage::kStreaming;
   heard_ns_ = start_ns;
   // If it had to wait for a slower worker, its clock is measured again.
   if (next_round_ns_ - start_ns < kBetweenRoundsNs / 2) next_round_ns_ = 0;
+  return true;
+}
+
+void WorkerCapture::Profile(v1::ProfileRequest request, int64_t start_ns) {
+  if (!BeginStreaming(start_ns)) return;
   request.set_start_ns(start_ns + offset_ns_);
   planned_start_ns_ = request.start_ns();
   allowed_delay_ns_ = std::clamp(static_cast<int64_t>(request.opts().duration() * 1e9) / 10,
@@ -125,10 +147,37 @@ void WorkerCapture::Start(v1::ProfileRequest request, int64_t start_ns) {
       [this](const absl::Status& status) { TakeClose(status); });
 }
 
+void WorkerCapture::StartHeld(v1::ProfileRequest request, int64_t start_ns) {
+  if (!BeginStreaming(start_ns)) return;
+  v1::StartRequest start;
+  request.set_start_ns(start_ns + offset_ns_);
+  *start.mutable_profile() = std::move(request);
+  start.mutable_pings()->set_clock_id(ClockId());
+  for (const trace::Ping& ping : first_round_)
+    trace::ToMessage(ping, *start.mutable_pings()->add_pings());
+  connection_->Start(start, start_ns - MonotonicNs() + targets_.timeout_ns,
+                     [this](const absl::StatusOr<v1::StartResponse>& reply) {
+                       if (!reply.ok())
+                         return End(ExplainFailure(reply.status(), address_, targets_));
+                       replaced_ = reply->replaced();
+                       TakeStart(reply->started());
+                       End({WorkerStatus::kOk});
+                     });
+}
+
+void WorkerCapture::Dump() {
+  if (!BeginStreaming(MonotonicNs())) return;
+  connection_->Dump([this](const v1::ProfileResponse& response) { Take(response); },
+                    [this](const absl::Status& status) { TakeClose(status); });
+}
+
 void WorkerCapture::Stop() {
-  if (!std::exchange(stopping_, true) && stage_ == Stage::kStreaming && capture_id_) {
-    connection_->Stop(*capture_id_);
-  }
+  if (!std::exchange(stopping_, true) && stage_ == Stage::kStreaming) SendStop();
+}
+
+// Whether it worked shows in the stream.
+void WorkerCapture::SendStop() {
+  if (capture_id_) connection_->Stop(*capture_id_, kStopTimeoutNs, [](const auto& /*stopped*/) {});
 }
 
 void WorkerCapture::Take(const v1::ProfileResponse& response) {
@@ -139,25 +188,35 @@ void WorkerCapture::Take(const v1::ProfileResponse& response) {
     Write(update);
   }
   if (response.has_started() && !recorded() && trace::IsValidTime(response.started().start_ns())) {
-    const v1::CaptureStarted& started = response.started();
-    v1::WorkerRecord update;
-    update.set_start_ns(started.start_ns());
-    *update.mutable_worker() = started.worker();
-    *update.mutable_progress() = started.progress();
-    *update.mutable_unavailable() = started.unavailable();
-    *update.mutable_sources() = started.sources();
-    Write(update);
-    capture_id_ = started.capture_id();
-    if (stopping_) connection_->Stop(started.capture_id());
-    if (steps_ != nullptr) steps_->Start(index_, started.start_ns());
+    TakeStart(response.started());
   } else if (response.has_chunk() && recorded()) {
-    writer_.WriteChunk(index_, response.chunk());
+    writer_->WriteChunk(index_, response.chunk());
     if (const auto header = trace::ReadChunkHeader(response.chunk())) events_ += header->events;
     if (steps_ != nullptr) steps_->AddChunk(index_, response.chunk());
   } else if (response.has_ended() && recorded()) {
     TakeEnd(response.ended());
   }
   heard_ns_ = MonotonicNs();
+}
+
+void WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
+  v1::WorkerRecord update;
+  update.set_start_ns(started.start_ns());
+  *update.mutable_worker() = started.worker();
+  *update.mutable_progress() = started.progress();
+  *update.mutable_unavailable() = started.unavailable();
+  *update.mutable_sources() = started.sources();
+  Write(update);
+  capture_id_ = started.capture_id();
+  if (stopping_) SendStop();
+  if (steps_ != nullptr) steps_->Start(index_, started.start_ns());
+  if (started.has_earlier_pings() && writer_ != nullptr && !ClockId().empty() &&
+      started.earlier_pings().clock_id() == ClockId()) {
+    std::vector<trace::Ping> pings;
+    for (const v1::Ping& ping : started.earlier_pings().pings())
+      pings.push_back(trace::ToPing(ping));
+    writer_->WritePings(index_, pings);
+  }
 }
 
 void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
@@ -170,11 +229,13 @@ void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
     SetStatus({WorkerStatus::kLost,
                absl::StrCat("the worker shut down ", after,
                             " into the capture; all that it recorded until then is in the file")});
-  } else if (ended.reason() == v1::CaptureEnded::REASON_STOPPED && !stopping_) {
+  } else if (ended.reason() == v1::CaptureEnded::REASON_STOPPED && planned_start_ns_ &&
+             !stopping_) {
     SetStatus({WorkerStatus::kLost,
                absl::StrCat("another client stopped the capture after ", after,
                             "; all that the worker recorded until then is in the file")});
-  } else if (const int64_t delay_ns = record_.start_ns() - planned_start_ns_;
+  } else if (const int64_t delay_ns =
+                 record_.start_ns() - planned_start_ns_.value_or(record_.start_ns());
              steps_ == nullptr && delay_ns > allowed_delay_ns_) {
     SetStatus({WorkerStatus::kTimeout,
                absl::StrCat("the worker started ", trace::FormatDuration(delay_ns),

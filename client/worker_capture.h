@@ -18,9 +18,9 @@ namespace profctl::client {
 // Times are on trace::MonotonicNs.
 class WorkerCapture {
  public:
-  // `steps` is null for a timed capture.
+  // `writer` is null where there is no file, and `steps` for a timed capture.
   WorkerCapture(uint32_t index, Contact contact, const Targets& targets,
-                trace::CaptureWriter& writer, CommonSteps* steps);
+                trace::CaptureWriter* writer, CommonSteps* steps);
   WorkerCapture(const WorkerCapture&) = delete;
   WorkerCapture& operator=(const WorkerCapture&) = delete;
 
@@ -33,8 +33,13 @@ class WorkerCapture {
   bool ready() const { return stage_ != Stage::kMeasuring; }
   int64_t round_trip_ns() const { return round_trip_ns_; }
 
-  // Asks the worker to record from `start_ns`.
-  void Start(v1::ProfileRequest request, int64_t start_ns);
+  // One of these three follows. The first two ask the worker to record from `start_ns`.
+  void Profile(v1::ProfileRequest request, int64_t start_ns);
+  void StartHeld(v1::ProfileRequest request, int64_t start_ns);
+  void Dump();
+
+  // StartHeld took the place of a capture that had not been dumped.
+  bool replaced() const { return replaced_; }
 
   // Asks it to end early, as soon as it can be told.
   void Stop();
@@ -65,13 +70,16 @@ class WorkerCapture {
   void TakePing(std::optional<trace::Ping> ping);
   void EndRound();
   void Take(const v1::ProfileResponse& response);
+  bool BeginStreaming(int64_t start_ns);
+  void SendStop();
+  void TakeStart(const v1::CaptureStarted& started);
   void TakeEnd(const v1::CaptureEnded& ended);
   void TakeClose(const absl::Status& status);
 
   const uint32_t index_;
   const rpc::Address address_;
   const Targets& targets_;
-  trace::CaptureWriter& writer_;
+  trace::CaptureWriter* const writer_;
   CommonSteps* const steps_;
   std::unique_ptr<Connection> connection_;
   Stage stage_ = Stage::kMeasuring;
@@ -85,7 +93,9 @@ class WorkerCapture {
   int64_t offset_ns_ = 0;
   int64_t round_trip_ns_ = 0;
 
-  int64_t planned_start_ns_ = 0;  // On the worker's clock.
+  std::vector<trace::Ping> first_round_;
+  bool replaced_ = false;
+  std::optional<int64_t> planned_start_ns_;  // On the worker's clock.
   int64_t allowed_delay_ns_ = 0;
   std::optional<uint64_t> capture_id_;
   bool stopping_ = false;

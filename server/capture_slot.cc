@@ -13,6 +13,7 @@ namespace {
 
 // A dead client is noticed at the next chunk. A capture that comes right after it waits for that.
 constexpr int64_t kHandoverNs = 250'000'000;
+constexpr int64_t kLookAgainNs = 10'000'000;
 constexpr int64_t kStalledNs = 2'000'000'000;
 
 }  // namespace
@@ -40,10 +41,13 @@ CaptureSlot& CaptureSlot::Get() {
 
 bool CaptureSlot::WaitLocked(int64_t timeout_ns) {
   const int64_t until_ns = trace::MonotonicNs() + timeout_ns;
-  for (; holder_ != nullptr && timeout_ns > 0; timeout_ns = until_ns - trace::MonotonicNs()) {
-    freed_.WaitFor(mutex_, timeout_ns);
+  for (;; timeout_ns = until_ns - trace::MonotonicNs()) {
+    // A held capture needs the slot only while it records. Nothing signals when that ends.
+    if (holder_ != nullptr && holder_->consumer_->options().held && holder_->consumer_->end())
+      holder_ = nullptr;
+    if (holder_ == nullptr || timeout_ns <= 0) return holder_ == nullptr;
+    freed_.WaitFor(mutex_, std::min(timeout_ns, kLookAgainNs));
   }
-  return holder_ == nullptr;
 }
 
 bool CaptureSlot::WaitUntilFree(int64_t timeout_ns) {
@@ -55,7 +59,7 @@ absl::StatusOr<std::unique_ptr<CaptureSlot::Lease>> CaptureSlot::Claim(
     agent::Recorder& recorder, const agent::ConsumerOptions& options,
     std::function<void()> cancel) {
   const agent::MutexLock lock(mutex_);
-  if (holder_ != nullptr && holder_->consumer_->end() &&
+  if (!WaitLocked(0) && holder_->cancel_ && holder_->consumer_->end() &&
       trace::MonotonicNs() - progress_ns_ > kStalledNs) {
     // Its thread may be stuck in a write until the connection fails, so it is not waited for.
     holder_->cancel_();

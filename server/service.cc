@@ -9,10 +9,18 @@
 #include "rpc/token.h"
 #include "server/capture_slot.h"
 #include "server/description.h"
+#include "server/held_capture.h"
 #include "server/profile_stream.h"
 
 namespace profctl::server {
 namespace {
+
+ProfileCall CallOn(grpc::ServerContext* context, grpc::ServerWriter<v1::ProfileResponse>* writer) {
+  return {
+      .write = [writer](const v1::ProfileResponse& response) { return writer->Write(response); },
+      .cancelled = [context] { return context->IsCancelled(); },
+      .cancel = [context] { context->TryCancel(); }};
+}
 
 class ProfilerService final : public v1::Profiler::Service {
  public:
@@ -21,14 +29,21 @@ class ProfilerService final : public v1::Profiler::Service {
 
   grpc::Status Profile(grpc::ServerContext* context, const v1::ProfileRequest* request,
                        grpc::ServerWriter<v1::ProfileResponse>* writer) override {
+    return Serve(*context,
+                 [&] { return StreamProfile(recorder_, *request, CallOn(context, writer)); });
+  }
+
+  grpc::Status Start(grpc::ServerContext* context, const v1::StartRequest* request,
+                     v1::StartResponse* response) override {
     return Serve(*context, [&] {
-      return StreamProfile(
-          recorder_, *request,
-          {.write =
-               [writer](const v1::ProfileResponse& response) { return writer->Write(response); },
-           .cancelled = [context] { return context->IsCancelled(); },
-           .cancel = [context] { context->TryCancel(); }});
+      return StartHeldCapture(
+          recorder_, *request, [context] { return context->IsCancelled(); }, *response);
     });
+  }
+
+  grpc::Status Dump(grpc::ServerContext* context, const v1::DumpRequest* /*request*/,
+                    grpc::ServerWriter<v1::ProfileResponse>* writer) override {
+    return Serve(*context, [&] { return DumpHeldCapture(CallOn(context, writer)); });
   }
 
   grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* /*request*/,
@@ -65,7 +80,9 @@ class ProfilerService final : public v1::Profiler::Service {
                     v1::StopResponse* response) override {
     return Serve(*context, [&] {
       response->set_stopped(
-          CaptureSlot::Get().Stop(request->capture_id(), agent::Consumer::Ending::kStopped));
+          CaptureSlot::Get().Stop(request->capture_id(), agent::Consumer::Ending::kStopped) ||
+          (request->capture_id() == 0 && HoldsCapture()));
+      recorder_.Flush();
       return absl::OkStatus();
     });
   }

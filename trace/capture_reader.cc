@@ -67,7 +67,7 @@ class CaptureReader::Scan {
         v1::PingRecord round;
         if (!round.ParseFromString(record.payload)) return false;
         for (const v1::Ping& ping : round.pings()) {
-          worker.pings.push_back({ping.sent_ns(), ping.received_ns(), ping.worker_ns()});
+          worker.pings.push_back(ToPing(ping));
         }
         return true;
       }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "profctl/v1/capture_file.pb.h"
+#include "trace/messages.h"
 
 namespace profctl::trace {
 
@@ -36,12 +37,7 @@ void CaptureWriter::WriteWorker(uint32_t worker, const v1::WorkerRecord& record)
 
 void CaptureWriter::WritePings(uint32_t worker, std::span<const Ping> pings) {
   v1::PingRecord record;
-  for (const Ping& ping : pings) {
-    v1::Ping& stored = *record.add_pings();
-    stored.set_sent_ns(ping.sent_ns);
-    stored.set_received_ns(ping.received_ns);
-    stored.set_worker_ns(ping.worker_ns);
-  }
+  for (const Ping& ping : pings) ToMessage(ping, *record.add_pings());
   Write({RecordType::kPings, worker, record.SerializeAsString()});
 }
 

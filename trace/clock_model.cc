@@ -24,8 +24,10 @@ bool IsPossible(const Ping& ping) {
 }  // namespace
 
 ClockModel::ClockModel(std::span<const Ping> pings) {
+  std::vector<Ping> sorted(pings.begin(), pings.end());
+  std::ranges::sort(sorted, {}, &Ping::sent_ns);
   std::vector<Ping> round;
-  for (const Ping& ping : pings) {
+  for (const Ping& ping : sorted) {
     if (!IsPossible(ping)) continue;
     if (!round.empty() && Distance(ping.sent_ns, round.front().sent_ns) > kRoundNs) {
       Add(FitRound(round));

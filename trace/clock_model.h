@@ -44,7 +44,7 @@ class ClockModel {
   // With no pings, the worker's clock is taken as it is.
   ClockModel() = default;
 
-  // Takes pings in the order in which they were sent, and ignores impossible ones.
+  // Takes pings in any order, and ignores impossible ones.
   explicit ClockModel(std::span<const Ping> pings);
 
   bool measured() const { return !knots_.empty(); }

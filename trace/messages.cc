@@ -38,6 +38,16 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& confi
          with(config.with_modules(), kModulesCategory);
 }
 
+Ping ToPing(const v1::Ping& message) {
+  return {message.sent_ns(), message.received_ns(), message.worker_ns()};
+}
+
+void ToMessage(const Ping& ping, v1::Ping& message) {
+  message.set_sent_ns(ping.sent_ns);
+  message.set_received_ns(ping.received_ns);
+  message.set_worker_ns(ping.worker_ns);
+}
+
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
   info.host = worker.host();
   info.pid = worker.pid();

@@ -6,8 +6,10 @@
 #include <cstdint>
 
 #include "trace/capture_info.h"
+#include "trace/clock_model.h"
 
 namespace profctl::v1 {
+class Ping;
 class ProfilerConfig;
 class Progress;
 class TraceOpts;
@@ -25,6 +27,9 @@ inline constexpr uint32_t kMaxSampleHz = 1000;
 // The mask of categories that a request asks for.
 uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& config,
                       bool all_available);
+
+Ping ToPing(const v1::Ping& message);
+void ToMessage(const Ping& ping, v1::Ping& message);
 
 // Fills in who the worker is and how far it has come.
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);

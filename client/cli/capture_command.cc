@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/values.h"
+#include "client/cli/workers_report.h"
 #include "trace/system_clock.h"
 #include "trace/text.h"
 
@@ -18,6 +19,7 @@ namespace {
 
 constexpr char kDefaultDuration[] = "5";
 constexpr char kDefaultStepsDuration[] = "60";
+constexpr char kDefaultLimit[] = "10m";
 
 constinit std::atomic<int> interrupts = 0;
 
@@ -67,22 +69,13 @@ std::string UnusedPath() {
   return path;
 }
 
-absl::StatusOr<client::CaptureOptions> ReadOptions(const CaptureFlags& flags) {
-  const absl::StatusOr<int64_t> duration_ns = ParseDurationNs(
-      "--duration",
-      flags.duration.value_or(flags.num_steps > 0 ? kDefaultStepsDuration : kDefaultDuration));
-  if (!duration_ns.ok()) return duration_ns.status();
-  absl::StatusOr<client::Targets> targets = ReadTargets(flags.targets);
-  if (!targets.ok()) return targets.status();
-  return client::CaptureOptions{*std::move(targets), flags.sources, *duration_ns, flags.num_steps,
-                                flags.output ? *flags.output : UnusedPath()};
-}
-
 client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options) {
   const InterruptsCounted counted;
   const ProgressLine line;
   line.Show("Connecting");
   return client::Capture(options, interrupts, [&](const client::CaptureProgress& progress) {
+    if (options.mode == client::Mode::kDump)
+      return line.Show("Fetching: " + trace::FormatBytes(progress.bytes));
     line.Show(absl::StrCat(
         interrupts > 0 ? "Stopping: " : "Recording: ",
         options.num_steps > 0 ? absl::StrCat(progress.steps, " of ", options.num_steps, " steps")
@@ -95,8 +88,29 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
 
 }  // namespace
 
+absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
+                                                          client::Mode mode) {
+  const char* fallback = flags.num_steps > 0 ? kDefaultStepsDuration : kDefaultDuration;
+  const absl::StatusOr<int64_t> duration_ns = ParseDurationNs(
+      "--duration",
+      flags.duration.value_or(mode == client::Mode::kStart ? kDefaultLimit : fallback));
+  if (!duration_ns.ok()) return duration_ns.status();
+  absl::StatusOr<client::Targets> targets = ReadTargets(flags.targets);
+  if (!targets.ok()) return targets.status();
+  return client::CaptureOptions{*std::move(targets),
+                                flags.sources,
+                                *duration_ns,
+                                flags.num_steps,
+                                flags.output ? *flags.output : UnusedPath(),
+                                mode};
+}
+
 ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {
-  const absl::StatusOr<client::CaptureOptions> options = ReadOptions(flags);
+  return CaptureToFile(flags, client::Mode::kLive, result);
+}
+
+ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result) {
+  const absl::StatusOr<client::CaptureOptions> options = ReadCaptureOptions(flags, mode);
   if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
   client::CaptureResult captured = CaptureWithProgress(*options);
   if (absl::IsInvalidArgument(captured.status)) return Fail(captured.status, ExitCode::kUsage);

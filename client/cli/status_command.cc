@@ -1,9 +1,11 @@
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "analysis/summary_json.h"
 #include "analysis/summary_text.h"
 #include "client/cli/commands.h"
 #include "client/cli/values.h"
+#include "client/cli/workers_report.h"
 #include "client/status.h"
 #include "rpc/token.h"
 
@@ -30,18 +32,26 @@ ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result) {
   if (!targets.ok()) return Fail(targets.status(), ExitCode::kUsage);
   const absl::StatusOr<std::vector<trace::WorkerInfo>> workers = client::AskStatus(*targets);
   if (!workers.ok()) return Fail(workers.status(), ExitCode::kUsage);
+  return ReportWorkers(*workers, result);
+}
 
+ExitCode ReportWorkers(const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result) {
   // One that is being captured has answered, and has no message.
   std::vector<std::string> losses;
-  for (const trace::WorkerInfo& worker : *workers) {
+  for (const trace::WorkerInfo& worker : workers) {
     if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);
   }
-  if (const std::string absent = trace::DescribeAbsentRanks(*workers); !absent.empty())
-    Warn(absent);
+  const size_t failed = losses.size();
+  for (const trace::WorkerInfo& worker : workers) {
+    for (const auto& [name, reason] : worker.unavailable) {
+      losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));
+    }
+  }
+  if (const std::string absent = trace::DescribeAbsentRanks(workers); !absent.empty()) Warn(absent);
   ExitCode code = ReportLosses(losses, result.allow_partial);
-  if (losses.size() == workers->size()) code = ExitCode::kFailed;
+  if (failed == workers.size()) code = ExitCode::kFailed;
   return Print(
-      result.json ? analysis::StatusJson(*workers, losses.empty()) : analysis::StatusText(*workers),
+      result.json ? analysis::StatusJson(workers, losses.empty()) : analysis::StatusText(workers),
       code);
 }
 

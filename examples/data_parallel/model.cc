@@ -26,7 +26,11 @@ struct Matrix {
 };
 
 void Multiply(const Matrix& a, const Matrix& b, float* product) {
-  PROFCTL_SPAN("matmul", "m", a.rows, "k", a.columns, "n", b.columns);
+  PROFCTL_OP(op, "matmul");
+  PROFCTL_OP_INPUT(op, "float32", {a.rows, a.columns});
+  PROFCTL_OP_INPUT(op, "float32", {b.rows, b.columns});
+  PROFCTL_OP_OUTPUT(op, "float32", {a.rows, b.columns});
+  PROFCTL_OP_FLOPS(op, 2 * a.rows * a.columns * b.columns);
   std::fill_n(product, a.rows * b.columns, 0.0F);
   for (size_t i = 0; i < a.rows; ++i) {
     for (size_t k = 0; k < a.columns; ++k) {

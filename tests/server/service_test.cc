@@ -101,6 +101,10 @@ grpc::StatusCode Call(int port, const std::string& method, const std::string& to
 }
 
 void ExpectTokenOnEveryProfilerCall(int port) {
+  for (const char* name : {"Start", "Dump"}) {
+    EXPECT_EQ(Call(port, std::string("/profctl.v1.Profiler/") + name, "wrong"),
+              grpc::UNAUTHENTICATED);
+  }
   for (const char* name : {"Profile", "Status", "Clock", "Stop"}) {
     const std::string method = std::string("/profctl.v1.Profiler/") + name;
     const std::string request =

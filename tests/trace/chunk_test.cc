@@ -182,6 +182,42 @@ TEST(Chunk, ASpanOfAnotherCategoryLeavesItsChildrenToItsParent) {
               ElementsAre(Shape{"all_reduce", 20, 50, 30, 1}, Shape{"step", 0, 100, 70, 0}));
 }
 
+void OffCpu(ChunkEncoder& encoder, std::string_view state, int64_t end_ns, int64_t duration_ns) {
+  std::string args;
+  AppendArg(args, {kDurationArg, duration_ns});
+  encoder.Annotation(encoder.Intern({Kind::kOffCpu, state}), end_ns);
+  encoder.AddArgs(Args(args));
+}
+
+TEST(Chunk, TimeOffTheCpuIsChargedToEverySpanAroundItAndCutByTheWindow) {
+  ChunkEncoder encoder;
+  encoder.StartSegment({1, 41, "main", /*scheduled=*/true}, 0, 0);
+  Begin(encoder, "outer", 0);
+  OffCpu(encoder, kPreemptedName, 30, 20);
+  const Chunk first = encoder.Seal(35, 0);
+  encoder.StartSegment({1, 41, "main", /*scheduled=*/true}, 1, 0);
+  Begin(encoder, "outer", 0);
+  Begin(encoder, "sleep", 40);
+  OffCpu(encoder, kBlockedName, 140, 95);
+  encoder.End(150);
+  encoder.End(200);
+  encoder.StartSegment({3, 42, "unwatched"}, 0, 0);
+  Span(encoder, "unknown", 0, 10);
+  const std::vector<std::string> chunks = {first.bytes, encoder.Seal(200, 0).bytes};
+  const auto split = [](const testing::CollectedEvent& each) {
+    return std::tuple(each.event.has_split, each.event.preempted_ns, each.event.blocked_ns);
+  };
+
+  EXPECT_EQ(first.header.events, 0U);
+  const Collected whole = Decode(chunks);
+  EXPECT_EQ(split(whole.Named("outer")), std::tuple(true, 20, 95));
+  EXPECT_EQ(split(whole.Named("sleep")), std::tuple(true, 0, 95));
+  EXPECT_EQ(split(whole.Named("unknown")), std::tuple(false, 0, 0));
+  EXPECT_EQ(whole.Named(kBlockedName).parent, "sleep");
+  EXPECT_EQ(split(Decode(chunks, {.from_ns = 25, .to_ns = 100}).Named("outer")),
+            std::tuple(true, 5, 55));
+}
+
 TEST(Chunk, DamagedBytesAreRefusedOrGiveWellFormedEvents) {
   // Too small to be compressed, so that the damage reaches the ops themselves.
   ChunkEncoder encoder;

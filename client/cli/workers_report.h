@@ -1,0 +1,23 @@
+// What the subcommands that talk to workers have in common.
+
+#ifndef PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
+#define PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
+
+#include <vector>
+
+#include "client/cli/commands.h"
+
+namespace profctl::cli {
+
+absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
+                                                          client::Mode mode);
+
+// Writes the file, and ends with its summary.
+ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result);
+
+// Lists workers, and exits by how many of them did what was asked.
+ExitCode ReportWorkers(const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result);
+
+}  // namespace profctl::cli
+
+#endif  // PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
