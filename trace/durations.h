@@ -13,11 +13,16 @@
 
 namespace profctl::trace {
 
-// Adds two durations, stopping at the largest that there is.
-inline int64_t SaturatingAdd(int64_t a_ns, int64_t b_ns) {
+// Adds two durations or sizes, stopping at the largest or the smallest that there is.
+inline int64_t SaturatingAdd(int64_t a, int64_t b) {
   int64_t sum = 0;
-  return __builtin_add_overflow(a_ns, b_ns, &sum) ? std::numeric_limits<int64_t>::max() : sum;
+  if (!__builtin_add_overflow(a, b, &sum)) [[likely]] {
+    return sum;
+  }
+  return b > 0 ? std::numeric_limits<int64_t>::max() : std::numeric_limits<int64_t>::min();
 }
+
+inline uint64_t SaturatingAddCounts(uint64_t a, uint64_t b) { return a + std::min(b, ~a); }
 
 class Durations {
  public:
@@ -36,7 +41,8 @@ class Durations {
 
   uint64_t count() const { return count_; }
   int64_t total_ns() const { return total_ns_; }
-  // These three give 0 where there is no duration.
+  // These and the percentiles are 0 where there is no duration.
+  int64_t mean_ns() const { return count_ > 0 ? total_ns_ / static_cast<int64_t>(count_) : 0; }
   int64_t min_ns() const { return count_ > 0 ? min_ns_ : 0; }
   int64_t max_ns() const { return max_ns_; }
 

@@ -21,6 +21,10 @@ void OpStats::Add(const EventBatch& batch) {
     }
     (event.cut() ? slot.op->cut : slot.op->whole).Add(event.duration_ns());
     slot.self_ns = SaturatingAdd(slot.self_ns, event.self_ns);
+    if (event.has_split) {
+      slot.op->split.Add(TimeSplit::Of(event));
+      slot.op->has_split = true;
+    }
   }
   for (const Slot& slot : slots_) {
     if (slot.op == nullptr) continue;
@@ -43,6 +47,8 @@ std::vector<OpRow> OpStats::Rows() const {
                     .max_ns = std::max(op.whole.max_ns(), op.cut.max_ns()),
                     .p50_ns = known.PercentileNs(50),
                     .p99_ns = known.PercentileNs(99),
+                    .mean_ns = known.mean_ns(),
+                    .split = op.has_split ? std::optional(op.split) : std::nullopt,
                     .top_self_ns = -1});
   }
   for (const auto& [key, self_ns] : self_ns_) {

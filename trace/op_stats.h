@@ -4,9 +4,11 @@
 #ifndef PROFCTL_TRACE_OP_STATS_H_
 #define PROFCTL_TRACE_OP_STATS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,8 +19,29 @@
 
 namespace profctl::trace {
 
+// What threads did during some spans.
+struct TimeSplit {
+  int64_t running_ns = 0;
+  int64_t preempted_ns = 0;
+  int64_t blocked_ns = 0;
+
+  // For a span with has_split. The parts add up to its duration, even where they were estimated.
+  static TimeSplit Of(const Event& span) {
+    const int64_t preempted_ns = std::clamp<int64_t>(span.preempted_ns, 0, span.duration_ns());
+    const int64_t rest_ns = span.duration_ns() - preempted_ns;
+    const int64_t blocked_ns = std::clamp<int64_t>(span.blocked_ns, 0, rest_ns);
+    return {rest_ns - blocked_ns, preempted_ns, blocked_ns};
+  }
+
+  void Add(const TimeSplit& other) {
+    running_ns = SaturatingAdd(running_ns, other.running_ns);
+    preempted_ns = SaturatingAdd(preempted_ns, other.preempted_ns);
+    blocked_ns = SaturatingAdd(blocked_ns, other.blocked_ns);
+  }
+};
+
 // A cut span counts, and adds the time that is known. Its true length is not known, so it is left
-// out of the minimum and the percentiles, unless all of the name's spans are cut.
+// out of the mean, the minimum and the percentiles, unless all of the name's spans are cut.
 struct OpRow {
   std::string name;
   uint64_t count = 0;
@@ -29,6 +52,8 @@ struct OpRow {
   int64_t max_ns = 0;
   int64_t p50_ns = 0;
   int64_t p99_ns = 0;
+  int64_t mean_ns = 0;
+  std::optional<TimeSplit> split;  // Over the spans that have one.
   // The worker with the most self time in it, and that time.
   size_t top_worker = 0;
   int64_t top_self_ns = 0;
@@ -46,6 +71,8 @@ class OpStats {
     std::string name;
     Durations whole;
     Durations cut;
+    TimeSplit split;
+    bool has_split = false;
   };
   // One name of the current batch.
   struct Slot {

@@ -51,6 +51,25 @@ TEST(OpStats, AddsUpByNameOverWorkersAndKeepsCutSpansOutOfThePercentiles) {
   EXPECT_EQ(std::tie(a.top_worker, a.top_self_ns), std::tuple(1U, 30));
 }
 
+TEST(OpStats, SplitsOnlyTheSpansThatHaveASplitAndKeepsCutOnesOutOfTheMean) {
+  OpStats stats;
+  stats.Add(
+      {.names = {{Kind::kSpan, "a"}, {Kind::kSpan, "b"}, {Kind::kOffCpu, kBlockedName}},
+       .events = {
+           {.end_ns = 100, .self_ns = 1, .has_split = true, .preempted_ns = 10, .blocked_ns = 30},
+           {.end_ns = 300},
+           {.end_ns = 5, .cut_end = true, .has_split = true},
+           {.end_ns = 7, .name = 1},
+           {.name = 2}}});
+  const std::vector<OpRow> rows = stats.Rows();
+  ASSERT_EQ(rows.size(), 2U);
+  EXPECT_EQ(rows[0].mean_ns, 200);
+  const TimeSplit split = rows[0].split.value();
+  EXPECT_EQ(std::tie(split.running_ns, split.preempted_ns, split.blocked_ns),
+            std::tuple(65, 10, 30));
+  EXPECT_FALSE(rows[1].split);
+}
+
 }  // namespace
 
 }  // namespace profctl::trace

@@ -1,12 +1,17 @@
 #include "trace/export/device_stats.h"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "trace/chunk_format.h"
+#include "trace/detail/op_detail.h"
+#include "trace/durations.h"
 #include "trace/export/labels.h"
+#include "trace/export/node_detail.h"
 #include "trace/export/wire.h"
 #include "trace/text.h"
 
@@ -19,27 +24,25 @@ enum MapEntry : uint8_t { kKey = 1, kValue = 2 };
 enum NodeExecStats : uint8_t {
   kNodeName = 1,
   kAllStartMicros = 2,
+  kOpStartRelMicros = 3,
   kOpEndRelMicros = 4,
   kAllEndRelMicros = 5,
   kTimelineLabel = 8,
+  kScheduledMicros = 9,
   kThreadId = 10,
   kAllStartNanos = 13,
+  kOpStartRelNanos = 14,
   kOpEndRelNanos = 15,
   kAllEndRelNanos = 16,
+  kScheduledNanos = 17,
 };
 
 // A span has five texts: its name three times, its inputs and its thread's name.
 constexpr size_t kMaxTextBytes = 56 << 10;
-static_assert((5 * kMaxTextBytes) + 1024 < DeviceStatsEncoder::kMaxSpanBytes);
+static_assert((5 * kMaxTextBytes) + (2 * kMaxNodeDetailBytes) + 1024 <
+              DeviceStatsEncoder::kMaxSpanBytes);
 
-// Cuts valid UTF-8 between characters.
-std::string Shorten(std::string text) {
-  if (text.size() <= kMaxTextBytes) return text;
-  size_t size = kMaxTextBytes;
-  while ((text[size] & 0xc0) == 0x80) --size;
-  text.resize(size);
-  return text + "...";
-}
+std::string Shorten(std::string text) { return CutText(std::move(text), kMaxTextBytes); }
 
 // Timeline reads a label with the pattern `(.*) = (.*)\((.*)\)`, titles the span with the second
 // group and splits the third at ", ". So the op follows the last " = ", the inputs follow the last
@@ -79,29 +82,58 @@ NodeText DescribeNode(std::string_view name) {
   return text;
 }
 
-// The op starts when the node does, so the op_start fields are zero, which proto3 leaves out.
-void AppendNode(std::string& out, const Event& event, const NodeText& text, uint32_t thread_id,
-                int64_t zero_wall_ns) {
+// Returns the end. Without a compute part the op_start fields are zero, which proto3 leaves out.
+char* PutTimes(char* out, const Event& event, const OpDetail& detail, int64_t zero_wall_ns) {
   const int64_t start_ns = zero_wall_ns + event.start_ns;
   // Rounding the two ends, and not the duration, keeps spans inside and beside the same others.
-  const int64_t start_us = start_ns / 1000;
-  const int64_t duration_us = ((zero_wall_ns + event.end_ns) / 1000) - start_us;
+  const auto micros_after_start = [start_ns](int64_t ns) {
+    return ((start_ns + ns) / 1000) - (start_ns / 1000);
+  };
+  const int64_t duration_ns = event.duration_ns();
+  const int64_t op_start_ns =
+      std::clamp<int64_t>(detail.compute_start_ns.value_or(0), 0, duration_ns);
+  const int64_t op_end_ns =
+      std::clamp(detail.compute_end_ns.value_or(duration_ns), op_start_ns, duration_ns);
+
+  out = PutVarintField(out, kAllStartMicros, start_ns / 1000);
+  out = PutVarintField(out, kOpEndRelMicros, micros_after_start(op_end_ns));
+  out = PutVarintField(out, kAllEndRelMicros, micros_after_start(duration_ns));
+  out = PutVarintField(out, kAllStartNanos, start_ns);
+  out = PutVarintField(out, kOpEndRelNanos, op_end_ns);
+  out = PutVarintField(out, kAllEndRelNanos, duration_ns);
+  if (op_start_ns > 0) {
+    out = PutVarintField(out, kOpStartRelMicros, micros_after_start(op_start_ns));
+    out = PutVarintField(out, kOpStartRelNanos, op_start_ns);
+  }
+  if (detail.scheduled_ns) {
+    const int64_t scheduled_ns = SaturatingAdd(start_ns, *detail.scheduled_ns);
+    out = PutVarintField(out, kScheduledMicros, scheduled_ns / 1000);
+    out = PutVarintField(out, kScheduledNanos, scheduled_ns);
+  }
+  return out;
+}
+
+void AppendNode(std::string& out, const Event& event, const NodeText& text, uint32_t thread_id,
+                std::span<const AllocatorUse> memory, int64_t zero_wall_ns) {
+  OpDetail detail;
+  std::string messages;
+  if (!event.args.empty()) {
+    detail = ReadOpDetail(event.args);
+    AppendTensors(messages, detail);
+  }
+  AppendMemory(messages, memory, zero_wall_ns);
   const std::string inputs = event.cut() || !event.args.empty() ? ListInputs(event) : "";
   const size_t label_size = text.label_start.size() + inputs.size() + 1;
 
-  char bytes[8 * kMaxFieldBytes];
-  char* end = PutVarintField(bytes, kAllStartMicros, start_us);
-  end = PutVarintField(end, kOpEndRelMicros, duration_us);
-  end = PutVarintField(end, kAllEndRelMicros, duration_us);
+  char bytes[12 * kMaxFieldBytes];
+  char* end = PutTimes(bytes, event, detail, zero_wall_ns);
   end = PutVarintField(end, kThreadId, thread_id);
-  end = PutVarintField(end, kAllStartNanos, start_ns);
-  end = PutVarintField(end, kOpEndRelNanos, event.duration_ns());
-  end = PutVarintField(end, kAllEndRelNanos, event.duration_ns());
   end = PutBytesHead(end, kTimelineLabel, label_size);
   const std::string_view numbers(bytes, end);
 
-  AppendBytesHead(out, kNodeStats, text.name_field.size() + numbers.size() + label_size);
-  absl::StrAppend(&out, text.name_field, numbers, text.label_start, inputs, ")");
+  AppendBytesHead(out, kNodeStats,
+                  text.name_field.size() + numbers.size() + label_size + messages.size());
+  absl::StrAppend(&out, text.name_field, numbers, text.label_start, inputs, ")", messages);
 }
 
 }  // namespace
@@ -112,8 +144,8 @@ std::string DeviceName(const WorkerInfo& worker) {
   return name;
 }
 
-DeviceStatsEncoder::DeviceStatsEncoder(int64_t zero_wall_ns)
-    : zero_wall_ns_(std::clamp(zero_wall_ns, -2 * kMaxTimeNs, 2 * kMaxTimeNs)) {}
+DeviceStatsEncoder::DeviceStatsEncoder(int64_t zero_wall_ns, const FreeIndex* frees)
+    : zero_wall_ns_(std::clamp(zero_wall_ns, -2 * kMaxTimeNs, 2 * kMaxTimeNs)), memory_(frees) {}
 
 absl::Status DeviceStatsEncoder::Encode(
     const EventBatch& batch, size_t run_bytes,
@@ -122,11 +154,12 @@ absl::Status DeviceStatsEncoder::Encode(
   std::string run;
   for (const Event& event : batch.events) {
     const Name& name = batch.names[event.name];
+    if (name.kind == Kind::kAllocation) memory_.Add(batch, event);
     if (IsInstant(name.kind)) continue;
     NodeText& text = texts[event.name];
     if (text.name_field.empty()) text = DescribeNode(name.text);
     const uint32_t thread_id = UseThread(batch.tracks[event.track], run);
-    AppendNode(run, event, text, thread_id, zero_wall_ns_);
+    AppendNode(run, event, text, thread_id, memory_.Take(batch, event), zero_wall_ns_);
     if (run.size() <= run_bytes) continue;
     if (absl::Status taken = take(run); !taken.ok()) return taken;
     run.clear();

@@ -1,5 +1,6 @@
 // Encodes one worker's spans as the fields of a DeviceStepStats (run_metadata.proto), for both the
-// exported file and the pieces that a worker sends. The format has no place for instants.
+// exported file and the pieces that a worker sends. Of the instants, the format has a place
+// only for allocations inside spans.
 //
 //   DeviceStatsEncoder encoder(zero_wall_ns);
 //   encoder.Encode(batch, /*run_bytes=*/1 << 16, [&](std::string_view fields) { ... });
@@ -18,6 +19,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "trace/capture_info.h"
+#include "trace/detail/free_index.h"
+#include "trace/detail/span_memory.h"
 #include "trace/event.h"
 
 namespace profctl::trace {
@@ -27,11 +30,13 @@ std::string DeviceName(const WorkerInfo& worker);
 
 class DeviceStatsEncoder {
  public:
-  // One span and its thread's name take less than this. Longer text is cut, and ends in "...".
-  static constexpr size_t kMaxSpanBytes = 300 << 10;
+  // Without a FreeIndex, one span and its thread's name take less than this. Longer text is cut,
+  // and ends in "...".
+  static constexpr size_t kMaxSpanBytes = 540 << 10;
 
-  // An event's time plus `zero_wall_ns` is its time since the Unix epoch.
-  explicit DeviceStatsEncoder(int64_t zero_wall_ns);
+  // An event's time plus `zero_wall_ns` is its time since the Unix epoch. SpanMemory says what
+  // `frees` changes.
+  explicit DeviceStatsEncoder(int64_t zero_wall_ns, const FreeIndex* frees = nullptr);
 
   // Calls `take` with runs of whole node_stats and thread_names fields, and stops at its first
   // error. A run ends with the span that takes it past `run_bytes`, or with the batch.
@@ -51,6 +56,7 @@ class DeviceStatsEncoder {
   uint32_t UseThread(const Track& track, std::string& out);
 
   int64_t zero_wall_ns_;
+  SpanMemory memory_;
   uint64_t round_ = 1;
   absl::flat_hash_map<uint64_t, Thread> threads_;  // By track id.
 };

@@ -3,7 +3,7 @@
 //   absl::StatusOr<CaptureReader> reader = CaptureReader::Open("job.pctl");
 //   absl::Status exported = Export(*reader, {}, "chrome", "job.json.gz");
 //
-// Every format is streamed: memory does not grow with the number of events or of names.
+// Every format is streamed: memory does not grow with the number of spans.
 
 #ifndef PROFCTL_TRACE_EXPORT_EXPORT_H_
 #define PROFCTL_TRACE_EXPORT_EXPORT_H_

@@ -16,7 +16,7 @@ namespace profctl::trace {
 using Converter = absl::Status(CaptureReader& reader, const Selection& selection,
                                ExportStream& out);
 
-Converter WritePerfetto, WriteChrome, WriteRunMetadata, WriteCsv;
+Converter WritePerfetto, WriteChrome, WriteRunMetadata, WritePprof, WriteCsv;
 
 struct Format {
   std::string_view name;
@@ -24,10 +24,8 @@ struct Format {
 };
 
 inline constexpr Format kFormats[] = {
-    {"perfetto", WritePerfetto},
-    {"chrome", WriteChrome},
-    {"runmetadata", WriteRunMetadata},
-    {"csv", WriteCsv},
+    {"perfetto", WritePerfetto}, {"chrome", WriteChrome}, {"runmetadata", WriteRunMetadata},
+    {"pprof", WritePprof},       {"csv", WriteCsv},
 };
 
 }  // namespace profctl::trace

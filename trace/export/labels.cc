@@ -41,8 +41,13 @@ std::string_view CutLabel(const Event& event) {
 }
 
 std::string TrackLabel(const Track& track) {
+  if (track.id == kProcessTrack) return "process";
   if (track.tid == 0) return std::string(track.name.empty() ? "lane" : track.name);
   return absl::StrCat(track.name.empty() ? "thread" : track.name, " (tid ", track.tid, ")");
+}
+
+std::string InUseLabel(std::string_view allocator) {
+  return absl::StrCat(allocator, " bytes in use");
 }
 
 std::string ClockLabel(const WorkerInfo& worker) {
@@ -58,6 +63,14 @@ std::string ToNulFreeText(std::string_view bytes) {
   const auto is_plain = [](uint8_t byte) { return byte != 0 && byte < 0x80; };
   if (std::ranges::all_of(bytes, is_plain)) return std::string(bytes);
   return absl::StrReplaceAll(ToValidUtf8(bytes), {{std::string_view("\0", 1), "\\x00"}});
+}
+
+std::string CutText(std::string text, size_t max_bytes) {
+  if (text.size() <= max_bytes) return text;
+  size_t size = max_bytes;
+  while ((text[size] & 0xc0) == 0x80) --size;
+  text.resize(size);
+  return text + "...";
 }
 
 }  // namespace profctl::trace

@@ -8,8 +8,8 @@ namespace {
 // A piece ends with the span that takes it past this size. Parsed, a piece takes several times its
 // bytes, and that memory is the profiled job's.
 constexpr size_t kPieceBytes = 256 << 10;
-// The device's name and the framing take less than a span can.
-static_assert(kPieceBytes + (2 * DeviceStatsEncoder::kMaxSpanBytes) <
+constexpr size_t kMaxDeviceNameAndFramingBytes = 64 << 10;
+static_assert(kPieceBytes + DeviceStatsEncoder::kMaxSpanBytes + kMaxDeviceNameAndFramingBytes <
               RunMetadataPieces::kMaxPieceBytes);
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include "trace/export/timeline_tracks.h"
 
+#include <algorithm>
 #include <iterator>
+
+#include "trace/detail/instants.h"
 
 namespace profctl::trace {
 namespace {
@@ -49,6 +52,15 @@ void TimelineTrack::Shed(WriteRecords write) {
   std::erase_if(held_, [](const Held& held) { return held.ended; });
   // Each open span has at most one child that starts with it and has a length.
   if (held_.size() > kMaxDepth) Flush(write);
+}
+
+std::optional<int64_t> TimelineTrack::StartOffCpu(const Event& event, int64_t from_ns) {
+  if (event.args.Find<bool>(kEstimatedArg).value_or(false)) return std::nullopt;
+  const int64_t start_ns =
+      std::max({event.end_ns - ReadDurationNs(event), from_ns, off_cpu_end_ns_.value_or(from_ns)});
+  if (start_ns >= event.end_ns) return std::nullopt;
+  off_cpu_end_ns_ = event.end_ns;
+  return start_ns;
 }
 
 void TimelineTrack::Flush(WriteRecords write) {

@@ -21,6 +21,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -54,6 +55,11 @@ class TimelineTrack {
     }
   }
 
+  // Where a stretch off the CPU starts, given its event, which is its end. Stretches are cut so
+  // that none starts before `from_ns` or overlaps the last. An estimate has no place in time.
+  std::optional<int64_t> StartOffCpu(const Event& event, int64_t from_ns);
+  bool was_off_cpu() const { return off_cpu_end_ns_.has_value(); }
+
   // Writes what waits for a parent that never came, because it was lost.
   void Flush(WriteRecords write);
 
@@ -75,6 +81,7 @@ class TimelineTrack {
   uint64_t tid_;
   std::vector<Held> held_;  // Depths never decrease.
   size_t held_bytes_ = 0;
+  std::optional<int64_t> off_cpu_end_ns_;
 };
 
 class TimelineTracks {

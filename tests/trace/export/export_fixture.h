@@ -1,4 +1,5 @@
-// What the export tests share: a capture to fill, and a way to export it and get the bytes.
+// What the export and summary tests share: a capture to fill, and a way to export it and get the
+// bytes.
 
 #ifndef PROFCTL_TESTS_TRACE_EXPORT_EXPORT_FIXTURE_H_
 #define PROFCTL_TESTS_TRACE_EXPORT_EXPORT_FIXTURE_H_
@@ -19,6 +20,8 @@
 namespace profctl::trace {
 
 inline constexpr Track kMainThread{.id = 1, .tid = 41, .name = "main"};
+inline constexpr Track kScheduledThread{.id = 2, .tid = 42, .name = "loader", .scheduled = true};
+inline constexpr Track kProcess{.id = kProcessTrack};
 
 inline std::string ReadFile(const std::string& path) {
   std::ostringstream bytes;
@@ -39,6 +42,33 @@ inline void AddSpan(ChunkEncoder& chunk, std::string_view name, int64_t start_ns
   chunk.End(end_ns);
 }
 
+inline void Begin(ChunkEncoder& chunk, std::string_view name, int64_t start_ns,
+                  std::initializer_list<Arg> args = {}, Kind kind = Kind::kSpan) {
+  chunk.Begin(chunk.Intern({kind, name}), start_ns);
+  AddArgs(chunk, args);
+}
+
+inline void AddInstant(ChunkEncoder& chunk, const Name& name, int64_t time_ns,
+                       std::initializer_list<Arg> args) {
+  chunk.Instant(chunk.Intern(name), time_ns);
+  AddArgs(chunk, args);
+}
+
+inline void AddAllocation(ChunkEncoder& chunk, int64_t time_ns, uint64_t address, int64_t bytes,
+                          int64_t in_use, std::string_view allocator = "cpu") {
+  AddInstant(chunk, {Kind::kAllocation, allocator}, time_ns,
+             {{kBytesArg, bytes}, {kAddressArg, address}, {kInUseArg, in_use}});
+}
+
+inline void AddSample(ChunkEncoder& chunk, std::string_view stack, int64_t time_ns) {
+  AddInstant(chunk, {Kind::kSample, stack}, time_ns, {{kDurationArg, int64_t{10}}});
+}
+
+inline void AddOffCpu(ChunkEncoder& chunk, std::string_view state, int64_t start_ns,
+                      int64_t end_ns) {
+  AddInstant(chunk, {Kind::kOffCpu, state}, end_ns, {{kDurationArg, end_ns - start_ns}});
+}
+
 class ExportFixture : public ::testing::Test {
  protected:
   static constexpr int64_t kEndNs = 1'000'000'000;
@@ -51,8 +81,12 @@ class ExportFixture : public ::testing::Test {
 
   // Adds a chunk of the worker's main thread.
   void Record(uint32_t worker, absl::FunctionRef<void(ChunkEncoder&)> fill) {
+    Record(worker, kMainThread, fill);
+  }
+
+  void Record(uint32_t worker, const Track& track, absl::FunctionRef<void(ChunkEncoder&)> fill) {
     builder.AddChunk(worker, kEndNs, [&](ChunkEncoder& chunk) {
-      chunk.StartSegment(kMainThread, /*reopened=*/0, /*start_ns=*/0);
+      chunk.StartSegment(track, /*reopened=*/0, /*start_ns=*/0);
       fill(chunk);
     });
   }

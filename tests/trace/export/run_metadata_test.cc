@@ -1,5 +1,6 @@
 // The RunMetadata file, and the pieces that a worker sends.
 
+#include <deque>
 #include <set>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "profctl/v1/run_metadata.pb.h"
 #include "tests/trace/export/export_fixture.h"
 #include "trace/export/run_metadata_pieces.h"
+#include "trace/op_keys.h"
 
 namespace profctl::trace {
 namespace {
@@ -18,8 +20,20 @@ using ::testing::ElementsAre;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
+using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace)
 
 constexpr int64_t kWallNs = testing::CaptureBuilder::kWallNs;
+
+// The total, the peak and the live bytes.
+std::vector<int64_t> Totals(const v1::AllocatorMemoryUsed& memory) {
+  return {memory.total_bytes(), memory.peak_bytes(), memory.live_bytes()};
+}
+
+std::vector<int64_t> RecordedBytes(const v1::AllocatorMemoryUsed& memory) {
+  std::vector<int64_t> bytes;
+  for (const auto& record : memory.allocation_records()) bytes.push_back(record.alloc_bytes());
+  return bytes;
+}
 
 class RunMetadataTest : public ExportFixture {
  protected:
@@ -62,6 +76,74 @@ TEST_F(RunMetadataTest, FillsInASpanAndLeavesOutInstants) {
   EXPECT_EQ(node.all_start_micros(), (kWallNs + 1000) / 1000);
   EXPECT_EQ(node.all_end_rel_micros(), 3);
   EXPECT_EQ(node.op_end_rel_micros(), 3);
+}
+
+TEST_F(RunMetadataTest, FilesAFreeUnderTheSpanThatAllocated) {
+  AddWorker(0);
+  // This thread's batch comes first, though it frees what the other allocates.
+  Record(0, kScheduledThread, [](ChunkEncoder& chunk) {
+    Begin(chunk, "release", 8000);
+    AddAllocation(chunk, 9000, /*address=*/1, -100, /*in_use=*/0);
+    AddAllocation(chunk, 9500, /*address=*/9, -7, /*in_use=*/-7);  // From before the capture.
+    chunk.End(9900);
+  });
+  Record(0, [](ChunkEncoder& chunk) {
+    Begin(chunk, "outer", 1000);
+    AddAllocation(chunk, 2000, /*address=*/1, 100, /*in_use=*/100);
+    AddAllocation(chunk, 2000, /*address=*/2, 50, /*in_use=*/150);
+    Begin(chunk, "inner", 3000);
+    AddAllocation(chunk, 4000, /*address=*/2, -50, /*in_use=*/100);
+    AddAllocation(chunk, 4000, /*address=*/2, 30, /*in_use=*/130);
+    AddAllocation(chunk, 4000, /*address=*/2, 5, /*in_use=*/5, "gpu");
+    chunk.End(5000);
+    AddAllocation(chunk, 6000, /*address=*/2, -30, /*in_use=*/100);
+    chunk.End(7000);
+  });
+  builder.Finish();
+  const v1::DeviceStepStats device = Parsed().step_stats().dev_stats(0);
+  ASSERT_EQ(device.node_stats_size(), 3);
+  const auto& release = device.node_stats(0).memory();
+  const auto& inner = device.node_stats(1).memory();
+  const auto& outer = device.node_stats(2).memory();
+  ASSERT_EQ(std::tuple(release.size(), inner.size(), outer.size()), std::tuple(1, 2, 1));
+  EXPECT_THAT(Totals(release[0]), ElementsAre(0, 0, 0));
+  EXPECT_THAT(RecordedBytes(release[0]), ElementsAre(-7));
+  EXPECT_THAT(Totals(inner[0]), ElementsAre(30, 30, 30));
+  EXPECT_THAT(RecordedBytes(inner[0]), ElementsAre(30, -30));
+  EXPECT_EQ(inner[0].allocator_bytes_in_use(), 130);
+  EXPECT_EQ(inner[1].allocator_name(), "gpu");
+  EXPECT_THAT(RecordedBytes(inner[1]), ElementsAre(5));
+  EXPECT_THAT(Totals(outer[0]), ElementsAre(150, 150, 100));
+  EXPECT_THAT(RecordedBytes(outer[0]), ElementsAre(100, 50, -50, -100));
+  EXPECT_EQ(outer[0].allocation_records(3).alloc_micros(), (kWallNs + 9000) / 1000);
+}
+
+TEST_F(RunMetadataTest, PassesOverDetailOfAnotherFormAndKeepsTheComputePartInside) {
+  AddWorker(0);
+  Record(0, [](ChunkEncoder& chunk) {
+    AddSpan(chunk, "op", 1000, 2000,
+            {{kOutputArg, "result.txt"sv},
+             {kOutputArg, "posit[1,2,...]"sv},
+             {kOutputArg, "torch.half[]"sv},
+             {kOutputBlockArg, "cpu"sv},
+             {kReferenceArg, int64_t{1}},
+             {kScheduledArg, "soon"sv},
+             {kComputeStartArg, int64_t{-500}},
+             {kComputeEndArg, int64_t{5000}}});
+  });
+  builder.Finish();
+  const v1::NodeExecStats node = Parsed().step_stats().dev_stats(0).node_stats(0);
+  ASSERT_EQ(node.output_size(), 2);
+  EXPECT_EQ(node.output(0).tensor_description().dtype(), v1::DATA_TYPE_UNSPECIFIED);
+  EXPECT_TRUE(node.output(0).tensor_description().shape().unknown_rank());
+  const v1::TensorDescription& scalar = node.output(1).tensor_description();
+  EXPECT_EQ(scalar.dtype(), v1::DATA_TYPE_HALF);
+  EXPECT_EQ(scalar.shape().ByteSizeLong(), 0);
+  EXPECT_FALSE(scalar.has_allocation_description());
+  EXPECT_EQ(node.referenced_tensor_size(), 0);
+  EXPECT_EQ(node.scheduled_nanos(), 0);
+  EXPECT_EQ(node.op_start_rel_nanos(), 0);
+  EXPECT_EQ(node.op_end_rel_nanos(), 1000);
 }
 
 TEST_F(RunMetadataTest, MicrosecondsKeepTheNesting) {
@@ -188,6 +270,39 @@ TEST_F(PiecesTest, CutsHugeTextBetweenCharacters) {
            .events = {{.args = Args(args)}, {.args = Args(args)}}});
   ASSERT_EQ(sent.size(), 2);
   EXPECT_TRUE(sent[0].step_stats().dev_stats(0).node_stats(0).node_name().ends_with("\u20ac..."));
+}
+
+TEST_F(PiecesTest, ASpanWithAnyAmountOfDetailFitsAndKeepsItsTotals) {
+  std::deque<std::string> texts;
+  EventBatch allocations{.tracks = {kMainThread}};
+  for (int i = 0; i < 100; ++i) {
+    allocations.names.push_back(
+        {Kind::kAllocation, texts.emplace_back(std::to_string(i) + std::string(2000, 'a'))});
+  }
+  for (const int64_t bytes : {3, -1}) AppendArg(texts.emplace_back(), {kBytesArg, bytes});
+  for (uint32_t i = 0; i < 200'000; ++i) {
+    allocations.events.push_back({.start_ns = i,
+                                  .end_ns = i,
+                                  .args = Args(texts[100 + (i % 2)]),
+                                  .name = i / 2 % 100,
+                                  .depth = 1});
+  }
+  EXPECT_THAT(Add(allocations), ElementsAre());
+  std::string outputs;
+  for (int i = 0; i < 50'000; ++i) AppendArg(outputs, {kOutputArg, "int8[-1,-1,-1]"sv});
+  const std::vector<v1::RunMetadata> sent =
+      Add({.names = {{Kind::kSpan, "long"}},
+           .tracks = {kMainThread},
+           .events = {{.end_ns = 200'000, .args = Args(outputs)}}});
+
+  const v1::NodeExecStats& node = sent.at(0).step_stats().dev_stats(0).node_stats(0);
+  EXPECT_GT(node.output_size(), 1000);
+  EXPECT_THAT(Totals(node.memory(0)), ElementsAre(3000, 2001, 2000));
+  int64_t recorded = 0;
+  for (const v1::AllocatorMemoryUsed& memory : node.memory()) {
+    for (const int64_t bytes : RecordedBytes(memory)) recorded += bytes;
+  }
+  EXPECT_EQ(recorded, 200'000);
 }
 
 TEST_F(PiecesTest, SendsNothingWithoutSpans) {

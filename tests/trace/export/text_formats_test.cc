@@ -112,6 +112,49 @@ TEST_F(ChromeTest, WritesCountersAndMarkers) {
   EXPECT_EQ(Records("ph", "i").at(0)["name"], "saved");
 }
 
+TEST_F(ChromeTest, OnlySpansAreCompleteEventsAndTheirSplitIsOutsideTheirArguments) {
+  AddWorker(0);
+  Record(0, kScheduledThread, [](ChunkEncoder& chunk) {
+    Begin(chunk, "load", 1000, {{"n", int64_t{1}}});
+    AddOffCpu(chunk, kBlockedName, 2000, 5000);
+    AddOffCpu(chunk, kPreemptedName, 5000, 6000);
+    AddSample(chunk, "read\nmain", 7000);
+    AddAllocation(chunk, 8000, /*address=*/1, /*bytes=*/64, /*in_use=*/96);
+    chunk.End(11'000);
+  });
+  Record(0, kProcess, [](ChunkEncoder& chunk) {
+    AddInstant(chunk, {Kind::kProcessCounter, "cpu_ns"}, 9000, {{kValueArg, 5.0}});
+  });
+  builder.Finish();
+  const std::vector<json> spans = Records("ph", "X");
+  ASSERT_EQ(spans.size(), 1);
+  EXPECT_EQ(spans[0]["args"], json({{"n", 1}}));
+  EXPECT_EQ(json({spans[0]["tdur"], spans[0]["preempted"], spans[0]["blocked"]}), json({6, 1, 3}));
+  json edges;
+  for (const json& edge : Records("cat", "off_cpu", {.from_ns = 3000})) {
+    edges.push_back({edge["ph"], edge["name"], edge["ts"]});
+  }
+  EXPECT_EQ(edges, json::parse(R"([["b", "blocked", 3], ["e", "blocked", 5],
+                                   ["b", "preempted", 5], ["e", "preempted", 6]])"));
+  EXPECT_EQ(Records("name", "read").at(0)["args"]["stack"], "read\nmain");
+  EXPECT_EQ(Records("name", "cpu bytes in use").at(0)["args"], json({{"value", 96}}));
+  EXPECT_EQ(Records("name", "cpu_ns").at(0)["ph"], "C");
+  EXPECT_EQ(Records("name", "thread_name").size(), 1);
+}
+
+TEST_F(ChromeTest, AnEstimateSplitsItsSpanAndHasNoPlaceInTime) {
+  AddWorker(0);
+  Record(0, [](ChunkEncoder& chunk) {
+    Begin(chunk, kStepName, 1000, {}, Kind::kStep);
+    AddInstant(chunk, {Kind::kOffCpu, kBlockedName}, 9000,
+               {{kDurationArg, int64_t{2000}}, {kEstimatedArg, true}});
+    chunk.End(9000);
+  });
+  builder.Finish();
+  EXPECT_EQ(Records("ph", "X").at(0)["tdur"], 6);
+  EXPECT_THAT(Records("cat", "off_cpu"), IsEmpty());
+}
+
 TEST_F(ChromeTest, CarriesLossesThatOnlyReadingFinds) {
   AddWorker(0);
   builder.writer().WriteChunk(0, "not a chunk");
@@ -141,10 +184,33 @@ TEST_F(CsvTest, HasARowForEachEvent) {
   builder.Finish();
   EXPECT_THAT(
       Rows({.to_ns = 500}),
-      ElementsAre("rank,worker,thread,kind,name,start_ns,duration_ns,self_ns,depth,cut,args",
-                  "3,host0:7470,main (tid 41),span,forward,200,50,50,1,,",
-                  R"(3,host0:7470,main (tid 41),step,step,100,400,350,0,end,"{""step"":7}")",
-                  ",host1:7470,main (tid 41),marker,saved,5,0,0,0,,", ""));
+      ElementsAre("rank,worker,thread,kind,name,start_ns,duration_ns,self_ns,depth,cut,args,"
+                  "parent,running_ns,preempted_ns,blocked_ns",
+                  "3,host0:7470,main (tid 41),span,forward,200,50,50,1,,,step,,,",
+                  R"(3,host0:7470,main (tid 41),step,step,100,400,350,0,end,"{""step"":7}",,,,)",
+                  ",host1:7470,main (tid 41),marker,saved,5,0,0,0,,,,,,", ""));
+}
+
+TEST_F(CsvTest, HasTheSplitSamplesAndProcessCounters) {
+  AddWorker(0);
+  Record(0, kScheduledThread, [](ChunkEncoder& chunk) {
+    Begin(chunk, "=load", 100);
+    AddOffCpu(chunk, kBlockedName, 200, 500);
+    AddSample(chunk, "read\nmain", 700);
+    chunk.End(1100);
+  });
+  Record(0, kProcess, [](ChunkEncoder& chunk) {
+    AddInstant(chunk, {Kind::kProcessCounter, "cpu_ns"}, 900, {{kValueArg, 5.0}});
+  });
+  builder.Finish();
+  const std::string loader = "0,host0:7470,loader (tid 42),";
+  EXPECT_THAT(
+      Rows(),
+      ElementsAre(
+          ::testing::_, loader + R"(off_cpu,blocked,500,0,0,1,,"{""duration_ns"":300}",'=load,,,)",
+          loader + "sample,\"read\nmain\"" + R"(,700,0,0,1,,"{""duration_ns"":10}",'=load,,,)",
+          loader + "span,'=load,100,1000,1000,0,,,,700,0,300",
+          R"(0,host0:7470,process,process_counter,cpu_ns,900,0,0,0,,"{""value"":5.0}",,,,)", ""));
 }
 
 TEST_F(CsvTest, UsersTextStaysText) {
@@ -161,7 +227,7 @@ TEST_F(CsvTest, UsersTextStaysText) {
   const std::vector<std::string> rows = Rows();
   ASSERT_EQ(rows.size(), cells.size() + 2);
   for (size_t i = 0; i < cells.size(); ++i) {
-    EXPECT_EQ(rows[i + 1], "0,host0:7470,main (tid 41),span," + cells[i].second + ",1,0,0,0,,");
+    EXPECT_EQ(rows[i + 1], "0,host0:7470,main (tid 41),span," + cells[i].second + ",1,0,0,0,,,,,,");
   }
 }
 

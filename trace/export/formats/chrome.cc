@@ -1,15 +1,19 @@
 // Chrome's trace event format: a JSON object, with one event to a line.
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "trace/detail/instants.h"
 #include "trace/export/distinct_args.h"
 #include "trace/export/formats.h"
 #include "trace/export/json.h"
 #include "trace/export/labels.h"
 #include "trace/export/timeline_tracks.h"
+#include "trace/op_keys.h"
+#include "trace/op_stats.h"
 
 namespace profctl::trace {
 namespace {
@@ -28,13 +32,26 @@ void AppendMicros(std::string& out, int64_t ns) {
   absl::StrAppend(&out, ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3));
 }
 
-// What the records of one name share, up to the value of "pid".
+// A record up to the value of "pid".
+std::string RecordStart(std::string_view phase, std::string_view name, Kind kind) {
+  return absl::StrCat(kSeparator, R"({"ph":)", phase, R"(,"name":)", Quote(name), R"(,"cat":")",
+                      KindName(kind), R"(","pid":)");
+}
+
+// What the records of one name share.
 std::string RecordStart(const Name& name) {
-  std::string_view phase = R"("X")";
-  if (name.kind == Kind::kCounter) phase = R"("C")";
-  if (name.kind == Kind::kMarker) phase = R"("i","s":"t")";
-  return absl::StrCat(kSeparator, R"({"ph":)", phase, R"(,"name":)", Quote(name.text),
-                      R"(,"cat":")", KindName(name.kind), R"(","pid":)");
+  constexpr std::string_view kInstant = R"("i","s":"t")";
+  switch (name.kind) {
+    case Kind::kCounter:
+    case Kind::kProcessCounter:
+      return RecordStart(R"("C")", name.text, name.kind);
+    case Kind::kAllocation:
+      return RecordStart(R"("C")", InUseLabel(name.text), name.kind);
+    case Kind::kSample:
+      return RecordStart(kInstant, InnermostFrame(name.text), name.kind);
+    default:
+      return RecordStart(IsInstant(name.kind) ? kInstant : R"("X")", name.text, name.kind);
+  }
 }
 
 class ChromeWriter {
@@ -47,21 +64,35 @@ class ChromeWriter {
     }
   }
 
-  void Add(const EventBatch& batch) {
+  // Nothing of the batch's worker is shown before `from_ns`.
+  void Add(const EventBatch& batch, int64_t from_ns) {
     tracks_.StartBatch(batch);
     std::vector<std::string> starts(batch.names.size());
     const uint64_t pid = TimelinePid(batch.worker);
     for (const Event& event : batch.events) {
       const Name& name = batch.names[event.name];
+      std::string& start = starts[event.name];
+      if (start.empty()) start = RecordStart(name);
+      record_.clear();
+      absl::StrAppend(&record_, start, pid);
+      if (name.kind == Kind::kProcessCounter || name.kind == Kind::kAllocation) {
+        EndRecord(event, name);
+        WriteRecord(record_);
+        continue;
+      }
       TimelineTrack& track = tracks_.Find(event, [&](const Track& added, uint64_t tid) {
         WriteMetadata("thread_name", absl::StrCat(pid, R"(,"tid":)", tid), "name",
                       Quote(TrackLabel(added)));
       });
-      std::string& start = starts[event.name];
-      if (start.empty()) start = RecordStart(name);
-      record_.clear();
-      absl::StrAppend(&record_, start, pid, R"(,"tid":)", track.tid(), R"(,"ts":)");
-      EndRecord(event, name.kind);
+      if (name.kind == Kind::kOffCpu) {
+        if (const std::optional<int64_t> start_ns = track.StartOffCpu(event, from_ns)) {
+          WriteOffCpuEdge(R"("b")", name, pid, track.tid(), *start_ns);
+          WriteOffCpuEdge(R"("e")", name, pid, track.tid(), event.end_ns);
+        }
+        continue;
+      }
+      absl::StrAppend(&record_, R"(,"tid":)", track.tid());
+      EndRecord(event, name);
       track.Add(event, record_, "", [this](std::string_view records) { out_.Write(records); });
     }
   }
@@ -83,21 +114,45 @@ class ChromeWriter {
   }
 
  private:
-  // From the value of "ts" on.
-  void EndRecord(const Event& event, Kind kind) {
-    AppendMicros(record_, event.start_ns);
-    if (!IsInstant(kind)) {
-      record_ += R"(,"dur":)";
-      AppendMicros(record_, event.duration_ns());
+  // From "ts" on.
+  void EndRecord(const Event& event, const Name& name) {
+    AppendTime(R"(,"ts":)", event.start_ns);
+    if (!IsInstant(name.kind)) AppendTime(R"(,"dur":)", event.duration_ns());
+    if (event.has_split) {
+      const TimeSplit split = TimeSplit::Of(event);
+      AppendTime(R"(,"tdur":)", split.running_ns);
+      if (split.preempted_ns > 0) AppendTime(R"(,"preempted":)", split.preempted_ns);
+      if (split.blocked_ns > 0) AppendTime(R"(,"blocked":)", split.blocked_ns);
     }
-    if (event.cut() || !event.args.empty()) {
+    if (event.cut() || !event.args.empty() || name.kind == Kind::kSample) {
       args_.Clear();
       if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
-      args_.Add(event.args);
+      if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
+      if (name.kind == Kind::kAllocation) {
+        // Viewers draw every argument of a counter.
+        args_.Add({kValueArg, ReadAllocation(event).in_use});
+      } else {
+        args_.Add(event.args);
+      }
       record_ += R"(,"args":)";
       AppendJsonObject(record_, args_);
     }
     record_ += '}';
+  }
+
+  void AppendTime(std::string_view key, int64_t ns) {
+    record_ += key;
+    AppendMicros(record_, ns);
+  }
+
+  // An asynchronous event, since a stretch need not nest with the thread's spans.
+  void WriteOffCpuEdge(std::string_view phase, const Name& name, uint64_t pid, uint64_t tid,
+                       int64_t time_ns) {
+    record_ = absl::StrCat(RecordStart(phase, name.text, name.kind), pid, R"(,"tid":)", tid,
+                           R"(,"id2":{"local":"0x)", absl::Hex(tid), R"("})");
+    AppendTime(R"(,"ts":)", time_ns);
+    record_ += '}';
+    WriteRecord(record_);
   }
 
   void DescribeWorker(uint64_t pid, const WorkerInfo& worker) {
@@ -114,7 +169,7 @@ class ChromeWriter {
                              R"(,"args":{")", key, R"(":)", value, "}}"));
   }
 
-  // For a record that may be the first. An event's never is: its thread's name comes before.
+  // For a record that may be the first. An event's never is: its worker's name comes before.
   void WriteRecord(std::string_view record) {
     out_.Write(record.substr(empty_ ? 1 : 0));
     empty_ = false;
@@ -134,7 +189,7 @@ class ChromeWriter {
 absl::Status WriteChrome(CaptureReader& reader, const Selection& selection, ExportStream& out) {
   ChromeWriter writer(reader.info(), selection, out);
   absl::Status read = reader.Read(selection, [&](const EventBatch& batch) {
-    writer.Add(batch);
+    writer.Add(batch, std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
     return out.status();
   });
   if (!read.ok()) return read;

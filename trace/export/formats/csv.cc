@@ -9,12 +9,14 @@
 #include "trace/export/formats.h"
 #include "trace/export/json.h"
 #include "trace/export/labels.h"
+#include "trace/op_stats.h"
 
 namespace profctl::trace {
 namespace {
 
 constexpr std::string_view kHeader =
-    "rank,worker,thread,kind,name,start_ns,duration_ns,self_ns,depth,cut,args\r\n";
+    "rank,worker,thread,kind,name,start_ns,duration_ns,self_ns,depth,cut,args,"
+    "parent,running_ns,preempted_ns,blocked_ns\r\n";
 
 std::string TextCell(std::string_view bytes) {
   std::string text = ToNulFreeText(bytes);
@@ -43,17 +45,24 @@ void WriteRows(const WorkerInfo& worker, const EventBatch& batch, ExportStream& 
   for (const Track& track : batch.tracks) track_cells.push_back(TextCell(TrackLabel(track)));
   std::vector<std::string> name_cells;
   name_cells.reserve(batch.names.size());
-  for (const Name& name : batch.names) {
-    name_cells.push_back(absl::StrCat(",", KindName(name.kind), ",", TextCell(name.text), ","));
-  }
+  for (const Name& name : batch.names) name_cells.push_back(TextCell(name.text));
 
   DistinctArgs args;
   std::string row;
   for (const Event& event : batch.events) {
     row.clear();
-    absl::StrAppend(&row, worker_cells, track_cells[event.track], name_cells[event.name],
+    absl::StrAppend(&row, worker_cells, track_cells[event.track], ",",
+                    KindName(batch.names[event.name].kind), ",", name_cells[event.name], ",",
                     event.start_ns, ",", event.duration_ns(), ",", event.self_ns, ",", event.depth,
-                    ",", CutLabel(event), ",", ArgsCell(event.args, args), "\r\n");
+                    ",", CutLabel(event), ",", ArgsCell(event.args, args), ",");
+    if (event.parent != kNoName) row += name_cells[event.parent];
+    if (event.has_split) {
+      const TimeSplit split = TimeSplit::Of(event);
+      absl::StrAppend(&row, ",", split.running_ns, ",", split.preempted_ns, ",", split.blocked_ns);
+    } else {
+      row += ",,,";
+    }
+    row += "\r\n";
     out.Write(row);
   }
 }

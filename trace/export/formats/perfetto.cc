@@ -3,67 +3,33 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "trace/detail/instants.h"
 #include "trace/export/distinct_args.h"
 #include "trace/export/formats.h"
 #include "trace/export/labels.h"
 #include "trace/export/perfetto_packets.h"
+#include "trace/export/perfetto_schema.h"
 #include "trace/export/timeline_tracks.h"
 #include "trace/export/wire.h"
+#include "trace/op_keys.h"
+#include "trace/op_stats.h"
 
 namespace profctl::trace {
+namespace perfetto {
 namespace {
-
-// The field numbers and values of Perfetto's schema, by message.
-enum TracePacket : uint8_t {
-  kTimestamp = 8,
-  kSequenceId = 10,
-  kTrackEvent = 11,
-  kInternedData = 12,
-  kSequenceFlags = 13,
-  kTrackDescriptor = 60,
-};
-enum SequenceFlags : uint8_t { kStateCleared = 1, kNeedsState = 2 };
-enum TrackDescriptor : uint8_t {
-  kUuid = 1,
-  kTrackName = 2,
-  kProcess = 3,
-  kThread = 4,
-  kParentUuid = 5,
-  kCounter = 8,
-};
-enum ProcessDescriptor : uint8_t { kPid = 1, kProcessName = 6, kProcessLabels = 8 };
-enum ThreadDescriptor : uint8_t { kThreadPid = 1, kTid = 2, kThreadName = 5 };
-enum TrackEvent : uint8_t {
-  kCategoryIids = 3,
-  kDebugAnnotations = 4,
-  kType = 9,
-  kNameIid = 10,
-  kTrackUuid = 11,
-  kCategories = 22,
-  kName = 23,
-  kDoubleCounterValue = 44,
-};
-enum EventType : uint8_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounterValue = 4 };
-enum DebugAnnotation : uint8_t {
-  kBoolValue = 2,
-  kUintValue = 3,
-  kIntValue = 4,
-  kDoubleValue = 5,
-  kStringValue = 6,
-  kAnnotationName = 10,
-};
-enum InternedData : uint8_t { kEventCategories = 1, kEventNames = 2 };
-enum InternedEntry : uint8_t { kIid = 1, kInternedText = 2 };
 
 constexpr uint32_t kSequence = 1;
 
 // A worker's track has its pid as uuid, and a thread's or lane's its tid. The others lie above.
+constexpr uint64_t kOffCpuUuidBit = uint64_t{1} << 61;
 constexpr uint64_t kLossUuid = uint64_t{1} << 62;
 constexpr uint64_t kCounterUuidBit = uint64_t{1} << 63;
 
@@ -73,10 +39,14 @@ constexpr size_t kMaxRememberedBytes = 4 << 20;
 
 constexpr uint64_t CategoryIid(Kind kind) { return static_cast<uint64_t>(kind) + 1; }
 
+// Most spans of a capture have these, so their names are interned: each as its place here, from 1.
+constexpr std::string_view kSplitArgs[] = {kRunningArg, kPreemptedArg, kBlockedArg};
+
 // Computed from the name, so that a counter keeps its track after it has been forgotten.
-uint64_t CounterUuid(size_t worker, std::string_view name) {
+uint64_t CounterUuid(size_t worker, const Name& name) {
   constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  return (std::hash<std::string_view>()(name) + (worker * kOddMultiplier)) | kCounterUuidBit;
+  const uint64_t owner = (worker * kKindCount) + static_cast<uint64_t>(name.kind);
+  return (std::hash<std::string_view>()(name.text) + (owner * kOddMultiplier)) | kCounterUuidBit;
 }
 
 void AppendAnnotation(std::string& out, const DistinctArgs::Entry& arg) {
@@ -96,6 +66,12 @@ void AppendAnnotation(std::string& out, const DistinctArgs::Entry& arg) {
   AppendBytesField(out, kDebugAnnotations, fields);
 }
 
+void AppendInternedAnnotation(std::string& out, uint64_t name_iid, int64_t value) {
+  char bytes[2 * kMaxFieldBytes];
+  char* end = PutVarintField(PutVarintField(bytes, kAnnotationNameIid, name_iid), kIntValue, value);
+  AppendBytesField(out, kDebugAnnotations, {bytes, end});
+}
+
 void AppendInterned(std::string& out, InternedData table, uint64_t iid, std::string_view text) {
   std::string entry;
   AppendVarintField(entry, kIid, iid);
@@ -110,7 +86,7 @@ class EventPacket {
     EventType type;
     int64_t time_ns;
     uint64_t track_uuid;
-    uint64_t name_iid = 0;  // With 0, the packet uses nothing interned.
+    uint64_t name_iid = 0;  // With 0, neither the name nor the category is interned.
     Kind kind = Kind::kSpan;
     std::string_view others;  // More fields of the TrackEvent, encoded.
   };
@@ -130,7 +106,9 @@ class EventPacket {
     end += fields.others.copy(end, fields.others.size());
     start = PutHeadBefore(start, kTrackEvent, end - start);
     end = PutVarintField(end, kSequenceId, kSequence);
-    if (fields.name_iid != 0) end = PutVarintField(end, kSequenceFlags, kNeedsState);
+    if (fields.type == kBegin || fields.name_iid != 0) {
+      end = PutVarintField(end, kSequenceFlags, kNeedsState);
+    }
     end = PutVarintField(end, kTimestamp, fields.time_ns);
     return {PutHeadBefore(start, kPerfettoPacketField, end - start), end};
   }
@@ -157,7 +135,8 @@ class PerfettoWriter {
     }
   }
 
-  void Add(const EventBatch& batch) {
+  // Nothing of the batch's worker is shown before `from_ns`.
+  void Add(const EventBatch& batch, int64_t from_ns) {
     if (name_iids_.size() + counters_.size() > kMaxRemembered ||
         name_bytes_ > kMaxRememberedBytes) {
       ClearState();
@@ -165,8 +144,11 @@ class PerfettoWriter {
     tracks_.StartBatch(batch);
     batch_iids_.assign(batch.names.size(), 0);
     for (const Event& event : batch.events) {
-      if (batch.names[event.name].kind == Kind::kCounter) {
+      const Kind kind = batch.names[event.name].kind;
+      if (kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kAllocation) {
         AddCounterValue(batch, event);
+      } else if (kind == Kind::kOffCpu) {
+        AddOffCpu(batch, event, from_ns);
       } else {
         AddSlice(batch, event);
       }
@@ -192,27 +174,27 @@ class PerfettoWriter {
   }
 
  private:
-  void AddSlice(const EventBatch& batch, const Event& event) {
-    const Name& name = batch.names[event.name];
-    TimelineTrack& track = tracks_.Find(event, [&](const Track& added, uint64_t tid) {
+  TimelineTrack& FindTrack(const EventBatch& batch, const Event& event) {
+    return tracks_.Find(event, [&](const Track& added, uint64_t tid) {
       DescribeThreadOrLane(batch.worker, added, tid);
     });
+  }
+
+  void AddSlice(const EventBatch& batch, const Event& event) {
+    const Name& name = batch.names[event.name];
+    const std::string_view title =
+        name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text;
+    TimelineTrack& track = FindTrack(batch, event);
     fields_.clear();
     uint64_t name_iid = 0;
     if (event.starts_with_parent) {
       // The packet is held back, perhaps until the interned names have been forgotten.
       AppendBytesField(fields_, kCategories, KindName(name.kind));
-      AppendBytesField(fields_, kName, ToNulFreeText(name.text));
+      AppendBytesField(fields_, kName, ToNulFreeText(title));
     } else {
-      if (batch_iids_[event.name] == 0) batch_iids_[event.name] = Intern(name.text);
-      name_iid = batch_iids_[event.name];
+      name_iid = NameIid(event, title);
     }
-    if (event.cut() || !event.args.empty()) {
-      args_.Clear();
-      if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
-      args_.Add(event.args);
-      for (const DistinctArgs::Entry& arg : args_.entries()) AppendAnnotation(fields_, arg);
-    }
+    AppendAnnotations(event, name);
     const bool instant = IsInstant(name.kind);
     track.Add(event,
               begin_.Encode({instant ? kInstant : kBegin, event.start_ns, track.tid(), name_iid,
@@ -221,21 +203,68 @@ class PerfettoWriter {
               [this](std::string_view packets) { packets_.Write(packets); });
   }
 
+  void AppendAnnotations(const Event& event, const Name& name) {
+    const TimeSplit split = event.has_split ? TimeSplit::Of(event) : TimeSplit();
+    const int64_t parts[] = {split.running_ns, split.preempted_ns, split.blocked_ns};
+    const size_t part_count = event.has_split ? std::size(parts) : 0;
+    for (size_t i = 0; i < part_count; ++i) AppendInternedAnnotation(fields_, i + 1, parts[i]);
+    if (!event.cut() && event.args.empty() && name.kind != Kind::kSample) return;
+    args_.Clear();
+    // They are written already, and only take their keys here.
+    for (size_t i = 0; i < part_count; ++i) args_.Add({kSplitArgs[i], parts[i]});
+    if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
+    if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
+    args_.Add(event.args);
+    for (const DistinctArgs::Entry& arg : std::span(args_.entries()).subspan(part_count)) {
+      AppendAnnotation(fields_, arg);
+    }
+  }
+
+  // On a track under the thread's, since a stretch need not nest with the thread's spans.
+  void AddOffCpu(const EventBatch& batch, const Event& event, int64_t from_ns) {
+    TimelineTrack& thread = FindTrack(batch, event);
+    const bool described = thread.was_off_cpu();
+    const std::optional<int64_t> start_ns = thread.StartOffCpu(event, from_ns);
+    if (!start_ns) return;
+    const uint64_t uuid = thread.tid() | kOffCpuUuidBit;
+    if (!described) {
+      std::string fields;
+      AppendVarintField(fields, kParentUuid, thread.tid());
+      AppendBytesField(fields, kTrackName,
+                       ToNulFreeText(TrackLabel(batch.tracks[event.track])) + " off CPU");
+      DescribeTrack(uuid, fields);
+    }
+    const uint64_t name_iid = NameIid(event, batch.names[event.name].text);
+    packets_.Write(begin_.Encode({kBegin, *start_ns, uuid, name_iid, Kind::kOffCpu}));
+    packets_.Write(end_.Encode({kEnd, event.end_ns, uuid}));
+  }
+
   void AddCounterValue(const EventBatch& batch, const Event& event) {
-    const std::string_view name = batch.names[event.name].text;
+    const Name& name = batch.names[event.name];
+    const bool allocator = name.kind == Kind::kAllocation;
     const uint64_t uuid = CounterUuid(batch.worker, name);
     if (counters_.insert(uuid).second) {
       std::string fields;
       AppendVarintField(fields, kParentUuid, TimelinePid(batch.worker));
-      AppendBytesField(fields, kTrackName, ToNulFreeText(name));
-      AppendBytesField(fields, kCounter, "");
+      AppendBytesField(fields, kTrackName,
+                       ToNulFreeText(allocator ? InUseLabel(name.text) : name.text));
+      std::string counter;
+      if (allocator) AppendVarintField(counter, kUnit, kSizeBytes);
+      AppendBytesField(fields, kCounter, counter);
       DescribeTrack(uuid, fields);
     }
     fields_.clear();
     AppendDoubleField(fields_, kDoubleCounterValue,
-                      event.args.Find<double>(kValueArg).value_or(std::nan("")));
+                      allocator ? static_cast<double>(ReadAllocation(event).in_use)
+                                : event.args.Find<double>(kValueArg).value_or(std::nan("")));
     packets_.Write(begin_.Encode(
         {.type = kCounterValue, .time_ns = event.start_ns, .track_uuid = uuid, .others = fields_}));
+  }
+
+  uint64_t NameIid(const Event& event, std::string_view title) {
+    uint64_t& iid = batch_iids_[event.name];
+    if (iid == 0) iid = Intern(title);
+    return iid;
   }
 
   uint64_t Intern(std::string_view name) {
@@ -257,6 +286,9 @@ class PerfettoWriter {
     for (uint8_t i = 0; i < kKindCount; ++i) {
       const auto kind = static_cast<Kind>(i);
       AppendInterned(interned, kEventCategories, CategoryIid(kind), KindName(kind));
+    }
+    for (size_t i = 0; i < std::size(kSplitArgs); ++i) {
+      AppendInterned(interned, kAnnotationNames, i + 1, kSplitArgs[i]);
     }
     WritePacket(kInternedData, interned, kStateCleared | kNeedsState);
   }
@@ -319,11 +351,12 @@ class PerfettoWriter {
 };
 
 }  // namespace
+}  // namespace perfetto
 
 absl::Status WritePerfetto(CaptureReader& reader, const Selection& selection, ExportStream& out) {
-  PerfettoWriter writer(reader.info(), selection, out);
+  perfetto::PerfettoWriter writer(reader.info(), selection, out);
   absl::Status read = reader.Read(selection, [&](const EventBatch& batch) {
-    writer.Add(batch);
+    writer.Add(batch, std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
     return out.status();
   });
   if (!read.ok()) return read;

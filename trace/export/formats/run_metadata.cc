@@ -2,15 +2,18 @@
 //
 // A device's size comes before its spans, and those must be together, while a capture interleaves
 // its workers. So one pass measures, and later ones write. Each of those streams one device and
-// keeps the next few in memory, and decodes the chunks of no others.
+// keeps the next few in memory, and decodes the chunks of no others. A capture with
+// allocations takes one more pass first, which finds when each block was freed.
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "trace/detail/free_index.h"
 #include "trace/export/device_stats.h"
 #include "trace/export/formats.h"
 #include "trace/export/labels.h"
@@ -36,6 +39,7 @@ struct Device {
   size_t worker = 0;
   std::string name;
   uint64_t span_bytes = 0;
+  std::unique_ptr<FreeIndex> frees = std::make_unique<FreeIndex>();
 
   // Everything that comes before the spans.
   std::string Head() const {
@@ -60,6 +64,19 @@ std::vector<Device> ListDevices(const CaptureInfo& info, const Selection& select
   return devices;
 }
 
+absl::Status IndexFrees(CaptureReader& reader, const Selection& selection,
+                        std::span<const Device> devices) {
+  if ((reader.info().categories & kMemoryCategory) == 0) return absl::OkStatus();
+  std::vector<FreeIndex*> frees_of(reader.info().workers.size());
+  for (const Device& device : devices) frees_of[device.worker] = device.frees.get();
+  absl::Status read = reader.Read(selection, [&](const EventBatch& batch) {
+    frees_of[batch.worker]->Add(batch);
+    return absl::OkStatus();
+  });
+  for (const Device& device : devices) device.frees->Finish();
+  return read;
+}
+
 // One pass. Gives `take` the encoded spans of `devices`, with the index of the one they belong to.
 absl::Status EncodeSpans(CaptureReader& reader, const Selection& selection,
                          std::span<const Device> devices,
@@ -67,11 +84,12 @@ absl::Status EncodeSpans(CaptureReader& reader, const Selection& selection,
   if (devices.empty()) return absl::OkStatus();
   Selection slice{.from_ns = selection.from_ns, .to_ns = selection.to_ns};
   std::vector<size_t> device_of(reader.info().workers.size());
+  std::vector<DeviceStatsEncoder> encoders;
   for (const Device& device : devices) {
     device_of[device.worker] = slice.workers.size();
     slice.workers.push_back(device.worker);
+    encoders.emplace_back(reader.info().start_wall_ns, device.frees.get());
   }
-  std::vector encoders(devices.size(), DeviceStatsEncoder(reader.info().start_wall_ns));
   return reader.Read(slice, [&](const EventBatch& batch) {
     const size_t device = device_of[batch.worker];
     return encoders[device].Encode(batch, kRunBytes,
@@ -140,6 +158,7 @@ std::string EncodeNotes(const CaptureInfo& info, std::span<const Device> devices
 absl::Status WriteRunMetadata(CaptureReader& reader, const Selection& selection,
                               ExportStream& out) {
   std::vector<Device> devices = ListDevices(reader.info(), selection);
+  if (absl::Status read = IndexFrees(reader, selection, devices); !read.ok()) return read;
   absl::Status measured =
       EncodeSpans(reader, selection, devices, [&](size_t device, std::string_view fields) {
         devices[device].span_bytes += fields.size();
