@@ -1,33 +1,125 @@
 #include "analysis/summary.h"
 
 #include <algorithm>
+#include <cmath>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 namespace profctl::analysis {
 namespace {
 
+using trace::Kind;
+
+template <typename Enum>
+absl::StatusOr<Enum> ParseWord(std::string_view flag, std::span<const std::string_view> words,
+                               std::string_view word) {
+  const auto found = std::ranges::find(words, word);
+  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": '", word, "' is not one of ", absl::StrJoin(words, ", ")));
+}
+
+void CountStep(const trace::Event& step, WorkerSummary& worker) {
+  if (step.cut()) return;
+  worker.steps.Add(step.duration_ns());
+  if (!step.has_split) return;
+  if (!worker.step_split) worker.step_split.emplace();
+  worker.step_split->Add(trace::TimeSplit::Of(step));
+}
+
+void CountProcessCounter(std::string_view name, const trace::Event& event, WorkerSummary& worker) {
+  const std::optional<double> value = event.args.Find<double>(trace::kValueArg);
+  if (!value || !std::isfinite(*value)) return;
+  CounterSummary& counter = worker.process_counters[std::string(name)];
+  if (counter.count++ == 0) {
+    counter.first_ns = event.start_ns;
+    counter.first = counter.min = counter.max = *value;
+  }
+  counter.last_ns = event.start_ns;
+  counter.last = *value;
+  counter.min = std::min(counter.min, *value);
+  counter.max = std::max(counter.max, *value);
+}
+
 void Count(const trace::EventBatch& batch, WorkerSummary& worker) {
-  uint64_t instants = 0;
+  uint64_t not_spans = 0;
   for (const trace::Event& event : batch.events) {
-    const trace::Kind kind = batch.names[event.name].kind;
-    if (kind == trace::Kind::kSpan) [[likely]] {
+    const trace::Name& name = batch.names[event.name];
+    if (name.kind == Kind::kSpan) [[likely]] {
       continue;
     }
-    if (trace::IsInstant(kind)) {
-      ++instants;
-    } else if (kind == trace::Kind::kStep && !event.cut()) {
-      worker.steps.Add(event.duration_ns());
-    } else if (kind == trace::Kind::kCollective) {
+    if (trace::IsInstant(name.kind)) ++not_spans;
+    if (name.kind == Kind::kCounter || name.kind == Kind::kMarker) {
+      ++worker.instants;
+    } else if (name.kind == Kind::kSample) {
+      ++worker.samples;
+    } else if (name.kind == Kind::kProcessCounter) {
+      CountProcessCounter(name.text, event, worker);
+    } else if (name.kind == Kind::kStep) {
+      CountStep(event, worker);
+    } else if (name.kind == Kind::kCollective) {
       worker.collective_ns = trace::SaturatingAdd(worker.collective_ns, event.duration_ns());
     }
   }
-  worker.instants += instants;
-  worker.spans += batch.events.size() - instants;
+  worker.spans += batch.events.size() - not_spans;
 }
 
-bool IsEmpty(const WorkerSummary& worker) { return worker.spans + worker.instants == 0; }
+// Spares a walk over the events.
+bool MayHave(const trace::EventBatch& batch, Kind kind) {
+  return std::ranges::find(batch.names, kind, &trace::Name::kind) != batch.names.end();
+}
+
+// The second pass. `allocators` has an entry for each worker.
+absl::Status FindMemoryHolders(trace::CaptureReader& reader, std::span<AllocatorStats> allocators) {
+  trace::Selection selection;
+  for (size_t i = 0; i < allocators.size(); ++i) {
+    if (!allocators[i].empty()) selection.workers.push_back(i);
+  }
+  if (selection.workers.empty()) return absl::OkStatus();
+  return reader.Read(selection, [&](const trace::EventBatch& batch) {
+    allocators[batch.worker].AddAgain(batch);
+    return absl::OkStatus();
+  });
+}
+
+// Even an idle worker's threads leave the CPU, so that does not count.
+bool IsEmpty(const WorkerSummary& worker) {
+  return worker.spans + worker.instants + worker.samples == 0 && worker.allocators.empty() &&
+         worker.process_counters.empty();
+}
+
+// "rank 0, rank 1, rank 2 and 5 more"
+std::string ListWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
+  constexpr size_t kMaxListed = 3;
+  if (workers.size() > 1 &&
+      std::ssize(workers) == std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded)) {
+    return "every worker";
+  }
+  std::string list;
+  for (const size_t worker : workers.first(std::min(workers.size(), kMaxListed))) {
+    absl::StrAppend(&list, list.empty() ? "" : ", ", info.workers[worker].ShortLabel());
+  }
+  if (workers.size() > kMaxListed)
+    absl::StrAppend(&list, " and ", workers.size() - kMaxListed, " more");
+  return list;
+}
+
+void ExplainSources(Summary& summary) {
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<size_t>> workers_by_note;
+  for (size_t i = 0; i < summary.info.workers.size(); ++i) {
+    for (const trace::SourceInfo& source : summary.info.workers[i].sources) {
+      if (!source.note.empty()) workers_by_note[{source.name, source.note}].push_back(i);
+    }
+  }
+  for (const auto& [key, workers] : workers_by_note) {
+    const auto& [source, note] = key;
+    summary.notes.push_back(
+        absl::StrCat(source, " on ", ListWorkers(summary.info, workers), ": ", note));
+  }
+}
 
 void ExplainIdleWorkers(Summary& summary) {
   for (size_t i = 0; i < summary.workers.size(); ++i) {
@@ -41,26 +133,48 @@ void ExplainIdleWorkers(Summary& summary) {
   if (summary.info.damage.empty() && std::ranges::all_of(summary.workers, IsEmpty)) {
     summary.losses.emplace_back(
         "nothing was recorded: the job was idle, or runs no code with spans; capture for longer, "
-        "or while it works");
+        "or while it works, or add --sample for a program without spans");
   }
 }
 
 }  // namespace
 
-absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader) {
-  Summary summary;
+absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
+                                                   std::string_view sort) {
+  const absl::StatusOr<GroupBy> grouping =
+      ParseWord<GroupBy>("--group-by", kGroupByNames, group_by);
+  if (!grouping.ok()) return grouping.status();
+  const absl::StatusOr<SortBy> order = ParseWord<SortBy>("--sort", kSortByNames, sort);
+  if (!order.ok()) return order.status();
+  return SummaryOptions{*grouping, *order};
+}
+
+absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options) {
+  Summary summary{.options = options};
   summary.workers.resize(reader.info().workers.size());
-  trace::OpStats ops;
+  SpanGroups ops(GroupBy::kOp);
+  SpanGroups groups(options.group_by);
+  FunctionStats functions;
+  std::vector<AllocatorStats> allocators(summary.workers.size());
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
     Count(batch, summary.workers[batch.worker]);
     ops.Add(batch);
+    if (options.group_by != GroupBy::kOp) groups.Add(batch);
+    if (MayHave(batch, Kind::kSample)) functions.Add(batch);
+    if (MayHave(batch, Kind::kAllocation)) allocators[batch.worker].Add(batch);
     return absl::OkStatus();
   });
+  if (read.ok()) read = FindMemoryHolders(reader, allocators);
   if (!read.ok()) return read;
+  for (size_t i = 0; i < allocators.size(); ++i)
+    summary.workers[i].allocators = allocators[i].Rows();
   summary.info = reader.info();
-  summary.ops = ops.Rows();
+  summary.ops = ops.Rows(options.sort);
+  summary.groups = groups.Rows(options.sort);
+  summary.functions = functions.Rows();
   summary.losses = trace::ListLosses(summary.info);
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
+  ExplainSources(summary);
   ExplainIdleWorkers(summary);
   return summary;
 }

@@ -18,6 +18,21 @@ Json Texts(const std::vector<std::string>& texts) {
   return array;
 }
 
+template <typename Number>
+Json OrNull(const std::optional<Number>& number) {
+  return number ? Json(*number) : Json();
+}
+
+Json TextOrNull(const std::optional<std::string>& text) {
+  return text ? Json(ToValidUtf8(*text)) : Json();
+}
+
+Json SplitJson(const std::optional<trace::TimeSplit>& split) {
+  return {{"running_ns", split ? Json(split->running_ns) : Json()},
+          {"preempted_ns", split ? Json(split->preempted_ns) : Json()},
+          {"blocked_ns", split ? Json(split->blocked_ns) : Json()}};
+}
+
 Json MilestoneJson(const trace::Milestone& milestone) {
   return {{"number", milestone.number}, {"inside", milestone.inside}, {"age_ns", milestone.age_ns}};
 }
@@ -44,6 +59,52 @@ Json IdentityJson(const trace::WorkerInfo& worker) {
           {"last_collectives", std::move(collectives)}};
 }
 
+Json SourcesJson(const trace::WorkerInfo& worker) {
+  Json sources = Json::array();
+  for (const trace::SourceInfo& source : worker.sources) {
+    sources.push_back({{"name", ToValidUtf8(source.name)},
+                       {"method", ToValidUtf8(source.method)},
+                       {"note", ToValidUtf8(source.note)}});
+  }
+  return sources;
+}
+
+Json CountersJson(const WorkerSummary& worker) {
+  Json counters = Json::array();
+  for (const auto& [name, counter] : worker.process_counters) {
+    counters.push_back({{"name", ToValidUtf8(name)},
+                        {"count", counter.count},
+                        {"first_ns", counter.first_ns},
+                        {"last_ns", counter.last_ns},
+                        {"first", counter.first},
+                        {"last", counter.last},
+                        {"min", counter.min},
+
+                        {"max", counter.max}});
+  }
+  return counters;
+}
+
+Json AllocatorsJson(const WorkerSummary& worker) {
+  Json allocators = Json::array();
+  for (const AllocatorRow& allocator : worker.allocators) {
+    Json holders = Json::array();
+    for (const MemoryHolder& holder : allocator.holders) {
+      holders.push_back(
+          {{"op", TextOrNull(holder.op)}, {"bytes", holder.bytes}, {"blocks", holder.blocks}});
+    }
+    allocators.push_back({{"name", ToValidUtf8(allocator.name)},
+                          {"allocations", allocator.allocations},
+                          {"frees", allocator.frees},
+                          {"total_bytes", allocator.total_bytes},
+                          {"peak_bytes", allocator.peak_bytes},
+                          {"live_bytes", allocator.live_bytes},
+                          {"peak_ns", OrNull(allocator.peak_ns)},
+                          {"held_at_peak", std::move(holders)}});
+  }
+  return allocators;
+}
+
 Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
   Json unavailable = Json::array();
   for (const trace::Unavailable& source : info.unavailable) {
@@ -54,7 +115,7 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                {"instants", worker.instants},
                {"dropped", info.dropped.total()},
                {"steps", worker.steps.count()},
-               {"samples", 0},
+               {"samples", worker.samples},
                {"start_ns", info.start_ns},
                {"end_ns", info.end_ns},
                {"step_time",
@@ -68,14 +129,54 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                 {{"offset_ns", info.clock.offset_ns},
                  {"error_ns", info.clock.error_ns},
                  {"drift_ppm", info.clock.drift_ppm}}},
-               {"unavailable", std::move(unavailable)}});
+               {"unavailable", std::move(unavailable)},
+               {"sources", SourcesJson(info)},
+               {"process_counters", CountersJson(worker)},
+               {"allocators", AllocatorsJson(worker)}});
+  json["step_time"].update(SplitJson(worker.step_split));
   return json;
 }
 
-Json OpJson(const trace::OpRow& op) {
-  return {{"name", ToValidUtf8(op.name)}, {"count", op.count},     {"cut", op.cut},
-          {"total_ns", op.total_ns},      {"self_ns", op.self_ns}, {"min_ns", op.min_ns},
-          {"max_ns", op.max_ns},          {"p50_ns", op.p50_ns},   {"p99_ns", op.p99_ns}};
+// Adds the numbers to the fields that say which row it is.
+Json RowJson(Json json, const GroupRow& row) {
+  const trace::OpRow& times = row.times;
+  json.update({{"count", times.count},
+               {"cut", times.cut},
+               {"total_ns", times.total_ns},
+               {"self_ns", times.self_ns},
+               {"min_ns", times.min_ns},
+               {"max_ns", times.max_ns},
+               {"p50_ns", times.p50_ns},
+               {"p99_ns", times.p99_ns},
+               {"mean_ns", times.mean_ns}});
+  json.update(SplitJson(times.split));
+  json.update({{"flops", OrNull(row.flops)},
+               {"flops_per_second", OrNull(row.flops_per_second)},
+               {"allocated_bytes", row.allocated_bytes},
+               {"samples", row.samples}});
+  return json;
+}
+
+Json GroupJson(const Summary& summary, const GroupRow& row) {
+  const std::string name = ToValidUtf8(row.times.name);
+  if (summary.options.group_by == GroupBy::kShape) {
+    return RowJson({{"name", name}, {"shapes", Texts(row.shapes)}}, row);
+  }
+  if (summary.options.group_by == GroupBy::kModule) {
+    return RowJson({{"name", name}, {"module", name.empty() ? Json() : Json(name)}}, row);
+  }
+  const trace::WorkerInfo& worker = summary.info.workers[row.times.top_worker];
+  return RowJson({{"name", ToValidUtf8(worker.ShortLabel())},
+                  {"rank", worker.rank},
+                  {"address", ToValidUtf8(worker.address)}},
+                 row);
+}
+
+Json FunctionJson(const FunctionRow& function) {
+  return {{"name", ToValidUtf8(function.name)},
+          {"self_samples", function.self_samples},
+          {"total_samples", function.total_samples},
+          {"span", TextOrNull(function.span)}};
 }
 
 // ASCII only, so that no name can act on a terminal.
@@ -91,7 +192,13 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
     workers.push_back(WorkerJson(summary.info.workers[i], summary.workers[i]));
   }
   Json ops = Json::array();
-  for (const trace::OpRow& op : summary.ops) ops.push_back(OpJson(op));
+  for (const GroupRow& op : summary.ops) {
+    ops.push_back(RowJson({{"name", ToValidUtf8(op.times.name)}}, op));
+  }
+  Json groups = Json::array();
+  for (const GroupRow& group : summary.groups) groups.push_back(GroupJson(summary, group));
+  Json functions = Json::array();
+  for (const FunctionRow& function : summary.functions) functions.push_back(FunctionJson(function));
   return Dump({{"schema", kSchema},
                {"complete", summary.losses.empty()},
                {"file", path.empty() ? Json() : Json(ToValidUtf8(path))},
@@ -101,6 +208,10 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"losses", Texts(summary.losses)},
                {"workers", std::move(workers)},
                {"ops", std::move(ops)},
+               {"sort", kSortByNames[static_cast<size_t>(summary.options.sort)]},
+               {"group_by", kGroupByNames[static_cast<size_t>(summary.options.group_by)]},
+               {"groups", std::move(groups)},
+               {"functions", std::move(functions)},
                {"findings", Json::array()}});
 }
 

@@ -1,9 +1,15 @@
 #include "analysis/summary_text.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "analysis/table.h"
 #include "trace/text.h"
 
@@ -15,6 +21,39 @@ using trace::FormatDuration;
 
 constexpr Table::Align kLeft = Table::Align::kLeft;
 
+Table::Column Optional(std::string_view title, Table::Align align = Table::Align::kRight) {
+  return {.title = title, .align = align, .optional = true};
+}
+
+template <typename Row>
+std::span<const Row> First(const std::vector<Row>& rows, size_t count) {
+  return std::span(rows).first(std::min(count, rows.size()));
+}
+
+std::string More(size_t rows, size_t max_rows) {
+  if (rows <= max_rows) return "";
+  return absl::StrCat("and ", FormatCount(rows - max_rows),
+                      " more; --top shows more, and --json all\n");
+}
+
+// Any value is safe, and two of them can be added.
+int64_t ToCount(double value) { return static_cast<int64_t>(std::clamp(value, 0.0, 1e18)); }
+
+std::string CountOrBlank(uint64_t count) { return count > 0 ? FormatCount(count) : ""; }
+
+std::string SignedBytes(int64_t bytes) {
+  const auto magnitude = static_cast<uint64_t>(bytes);
+  return bytes < 0 ? "-" + trace::FormatBytes(-magnitude) : trace::FormatBytes(magnitude);
+}
+
+// Three significant digits and a prefix: "0.25", "1.5 G".
+std::string Quantity(double value) {
+  constexpr std::string_view kPrefixes[] = {"", " k", " M", " G", " T", " P", " E"};
+  size_t prefix = 0;
+  for (; std::abs(value) >= 999.5 && prefix + 1 < std::size(kPrefixes); ++prefix) value /= 1000;
+  return absl::StrFormat("%.3g%s", value, kPrefixes[prefix]);
+}
+
 std::string NumberOrDash(int64_t number, int64_t least) {
   return number >= least ? absl::StrCat(number) : "-";
 }
@@ -22,6 +61,15 @@ std::string NumberOrDash(int64_t number, int64_t least) {
 std::string Percent(int64_t part, int64_t whole) {
   if (whole <= 0) return "-";
   return absl::StrFormat("%.0f%%", 100 * static_cast<double>(part) / static_cast<double>(whole));
+}
+
+// Running, preempted and blocked. All are blank where there is no split.
+std::array<std::string, 3> SplitPercents(const std::optional<trace::TimeSplit>& split) {
+  if (!split) return {};
+  const int64_t whole = trace::SaturatingAdd(
+      split->running_ns, trace::SaturatingAdd(split->preempted_ns, split->blocked_ns));
+  return {Percent(split->running_ns, whole), Percent(split->preempted_ns, whole),
+          Percent(split->blocked_ns, whole)};
 }
 
 std::string Headline(const Summary& summary) {
@@ -67,33 +115,177 @@ std::string WorkerTable(const Summary& summary) {
   return table.ToString();
 }
 
-std::string OpTable(const Summary& summary, size_t max_ops) {
-  Table table({{"op", kLeft},
+// How each worker's steps split, and its samples. Empty if no worker has either.
+std::string CpuTable(const Summary& summary) {
+  Table table({{"worker", kLeft},
+               Optional("steps running"),
+               Optional("preempted"),
+               Optional("blocked"),
+               Optional("samples")});
+  bool any = false;
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    const WorkerSummary& worker = summary.workers[i];
+    if (!worker.step_split && worker.samples == 0) continue;
+    any = true;
+    const auto [running, preempted, blocked] = SplitPercents(worker.step_split);
+    table.AddRow({summary.info.workers[i].ShortLabel(), running, preempted, blocked,
+                  CountOrBlank(worker.samples)});
+  }
+  return any ? table.ToString() : "";
+}
+
+std::string GroupLabel(const Summary& summary, const GroupRow& row) {
+  if (summary.options.group_by == GroupBy::kRank) {
+    return summary.info.workers[row.times.top_worker].ShortLabel();
+  }
+  const bool no_module = summary.options.group_by == GroupBy::kModule && row.times.name.empty();
+  return no_module ? "(no module)" : row.times.name;
+}
+
+std::string OpTable(const Summary& summary, size_t max_rows) {
+  const auto [group_by, sort] = summary.options;
+  const std::vector<GroupRow>& rows = group_by == GroupBy::kOp ? summary.ops : summary.groups;
+  if (rows.empty()) return "";
+  const std::string_view title =
+      group_by == GroupBy::kShape ? "op" : kGroupByNames[static_cast<size_t>(group_by)];
+  Table table({{title, kLeft},
+               Optional("inputs", kLeft),
                {"count"},
                {"self"},
                {"total"},
+               Optional("mean"),
+               Optional("min"),
                {"p50"},
                {"p99"},
                {"max"},
-               {"most self time on", kLeft}});
-  const size_t shown = std::min(max_ops, summary.ops.size());
-  for (const trace::OpRow& op : std::span(summary.ops).first(shown)) {
-    table.AddRow({op.name, FormatCount(op.count), FormatDuration(op.self_ns),
-                  FormatDuration(op.total_ns), FormatDuration(op.p50_ns), FormatDuration(op.p99_ns),
-                  FormatDuration(op.max_ns),
-                  absl::StrCat(summary.info.workers[op.top_worker].ShortLabel(), " (",
-                               Percent(op.top_self_ns, op.self_ns), ")")});
+               Optional("run/pre/blk"),
+               Optional("FLOP/s"),
+               Optional("allocated"),
+               Optional("samples"),
+               Optional("most self time on", kLeft)});
+  for (const GroupRow& row : First(rows, max_rows)) {
+    const trace::OpRow& op = row.times;
+    const auto [running, preempted, blocked] = SplitPercents(op.split);
+    const std::string split = absl::StrCat(absl::StripSuffix(running, "%"), "/",
+                                           absl::StripSuffix(preempted, "%"), "/", blocked);
+    const std::string top_worker = absl::StrCat(summary.info.workers[op.top_worker].ShortLabel(),
+                                                " (", Percent(op.top_self_ns, op.self_ns), ")");
+    table.AddRow({GroupLabel(summary, row), absl::StrJoin(row.shapes, " "), FormatCount(op.count),
+                  FormatDuration(op.self_ns), FormatDuration(op.total_ns),
+                  sort == SortBy::kMean ? FormatDuration(op.mean_ns) : "",
+                  sort == SortBy::kMin ? FormatDuration(op.min_ns) : "", FormatDuration(op.p50_ns),
+                  FormatDuration(op.p99_ns), FormatDuration(op.max_ns), op.split ? split : "",
+                  row.flops_per_second ? Quantity(*row.flops_per_second) : "",
+                  row.allocated_bytes > 0 ? SignedBytes(row.allocated_bytes) : "",
+                  CountOrBlank(row.samples), group_by == GroupBy::kRank ? "" : top_worker});
   }
-  if (shown == summary.ops.size()) return table.ToString();
-  return absl::StrCat(table.ToString(), "and ", FormatCount(summary.ops.size() - shown),
-                      " more; --top shows more, and --json all\n");
+  return table.ToString() + More(rows.size(), max_rows);
+}
+
+std::string FunctionTable(const Summary& summary, size_t max_rows) {
+  if (summary.functions.empty()) return "";
+  int64_t samples = 0;
+  for (const WorkerSummary& worker : summary.workers) samples += worker.samples;
+  Table table({{.title = "function", .align = kLeft, .max_width = 56},
+               {"samples"},
+               {"self"},
+               {"total"},
+               Optional("mostly in span", kLeft)});
+  for (const FunctionRow& function : First(summary.functions, max_rows)) {
+    const std::string share = Percent(function.span_samples, function.total_samples);
+    table.AddRow({function.name, FormatCount(function.self_samples),
+                  Percent(function.self_samples, samples), Percent(function.total_samples, samples),
+                  function.span ? absl::StrCat(*function.span, " (", share, ")") : ""});
+  }
+  return table.ToString() + More(summary.functions.size(), max_rows);
+}
+
+// "forward 3.00 MB, load 512 B, 2 more"
+std::string ListHolders(const std::vector<MemoryHolder>& holders) {
+  constexpr size_t kMaxListed = 3;
+  std::vector<std::string> parts;
+  for (const MemoryHolder& holder : First(holders, kMaxListed)) {
+    parts.push_back(absl::StrCat(holder.op.value_or("(no span)"), " ", SignedBytes(holder.bytes)));
+  }
+  if (holders.size() > kMaxListed)
+    parts.push_back(absl::StrCat(holders.size() - kMaxListed, " more"));
+  return absl::StrJoin(parts, ", ");
+}
+
+// The highest peaks of all workers.
+std::string MemoryTable(const Summary& summary, size_t max_rows) {
+  std::vector<std::pair<size_t, const AllocatorRow*>> rows;
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    for (const AllocatorRow& allocator : summary.workers[i].allocators)
+      rows.emplace_back(i, &allocator);
+  }
+  if (rows.empty()) return "";
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const auto& row) { return row.second->peak_bytes; });
+  Table table({{"allocator", kLeft},
+               {"worker", kLeft},
+               {"total"},
+               {"live"},
+               {"peak"},
+               {"at"},
+               {"held at the peak by", kLeft}});
+  for (const auto& [worker, allocator] : First(rows, max_rows)) {
+    table.AddRow({allocator->name, summary.info.workers[worker].ShortLabel(),
+                  SignedBytes(allocator->total_bytes), SignedBytes(allocator->live_bytes),
+                  SignedBytes(allocator->peak_bytes),
+                  allocator->peak_ns ? FormatDuration(*allocator->peak_ns) : "-",
+                  ListHolders(allocator->holders)});
+  }
+  return table.ToString() + More(rows.size(), max_rows);
+}
+
+// The counters that the agent keeps. All but the resident memory are running totals.
+std::string CounterTable(const Summary& summary) {
+  Table table({{"process", kLeft},
+               Optional("CPU"),
+               Optional("most resident"),
+               Optional("faults"),
+               Optional("major"),
+               Optional("disk read"),
+               Optional("written"),
+               Optional("net in"),
+               Optional("net out"),
+               Optional("throttled")});
+  bool any = false;
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    const auto& counters = summary.workers[i].process_counters;
+    if (counters.empty()) continue;
+    any = true;
+    const auto find = [&](std::string_view name) {
+      const auto found = counters.find(name);
+      return found == counters.end() ? CounterSummary() : found->second;
+    };
+    const auto rise = [&](std::string_view name) {
+      return ToCount(find(name).last - find(name).first);
+    };
+    const auto bytes = [](int64_t count) { return count > 0 ? SignedBytes(count) : ""; };
+    const int64_t cpu_window_ns = find("cpu_ns").last_ns - find("cpu_ns").first_ns;
+    table.AddRow({summary.info.workers[i].ShortLabel(),
+                  cpu_window_ns > 0 ? Percent(rise("cpu_ns"), cpu_window_ns) : "",
+                  bytes(ToCount(find("resident_bytes").max)),
+                  CountOrBlank(rise("minor_faults") + rise("major_faults")),
+                  CountOrBlank(rise("major_faults")), bytes(rise("disk_read_bytes")),
+                  bytes(rise("disk_written_bytes")), bytes(rise("network_received_bytes")),
+                  bytes(rise("network_sent_bytes")),
+                  rise("throttled_ns") > 0 ? FormatDuration(rise("throttled_ns")) : ""});
+  }
+  return any ? table.ToString() : "";
 }
 
 }  // namespace
 
-std::string SummaryText(const Summary& summary, size_t max_ops) {
-  std::string text = absl::StrCat(Headline(summary), "\n", WorkerTable(summary));
-  if (!summary.ops.empty()) absl::StrAppend(&text, "\n", OpTable(summary, max_ops));
+std::string SummaryText(const Summary& summary, size_t max_rows) {
+  std::string text = Headline(summary);
+  for (const std::string& table :
+       {WorkerTable(summary), CpuTable(summary), OpTable(summary, max_rows),
+        FunctionTable(summary, max_rows), MemoryTable(summary, max_rows), CounterTable(summary)}) {
+    if (!table.empty()) absl::StrAppend(&text, "\n", table);
+  }
   if (!summary.notes.empty()) text += "\n";
   for (const std::string& note : summary.notes) {
     absl::StrAppend(&text, "Note: ", trace::ToTerminalText(note), "\n");

@@ -11,8 +11,9 @@
 
 namespace profctl::analysis {
 
-// Lists the `max_ops` costliest ops. The losses are counted here, and left to the caller to tell.
-std::string SummaryText(const Summary& summary, size_t max_ops);
+// Lists the first `max_rows` ops or groups, functions and allocators. The losses are counted here,
+// and left to the caller to tell.
+std::string SummaryText(const Summary& summary, size_t max_rows);
 
 std::string StatusText(std::span<const trace::WorkerInfo> workers);
 

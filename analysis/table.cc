@@ -9,17 +9,15 @@
 namespace profctl::analysis {
 namespace {
 
-constexpr size_t kMaxCellWidth = 80;
-
 bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 
 size_t Width(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
 
-std::string Shorten(std::string text) {
+std::string Shorten(std::string text, size_t max_width) {
   constexpr std::string_view kEllipsis = "...";
-  if (Width(text) <= kMaxCellWidth) return text;
+  if (Width(text) <= max_width) return text;
   size_t end = 0;
-  for (size_t width = 0; width < kMaxCellWidth - kEllipsis.size(); ++width) {
+  for (size_t width = 0; width < max_width - kEllipsis.size(); ++width) {
     for (++end; !StartsCharacter(text[end]);) ++end;
   }
   return text.replace(end, std::string::npos, kEllipsis);
@@ -33,9 +31,10 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
 }
 
 void Table::AddRow(const std::vector<std::string>& cells) {
-  std::vector<std::string>& row = rows_.emplace_back();
-  for (const std::string& cell : cells) row.push_back(Shorten(trace::ToTerminalText(cell)));
-  row.resize(columns_.size());
+  std::vector<std::string>& row = rows_.emplace_back(columns_.size());
+  for (size_t i = 0; i < std::min(cells.size(), row.size()); ++i) {
+    row[i] = Shorten(trace::ToTerminalText(cells[i]), columns_[i].max_width);
+  }
 }
 
 std::string Table::ToString() const {
@@ -43,10 +42,17 @@ std::string Table::ToString() const {
   for (const std::vector<std::string>& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
   }
+  std::vector<bool> shown(columns_.size());
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    shown[i] =
+        !columns_[i].optional || std::any_of(rows_.begin() + 1, rows_.end(),
+                                             [i](const auto& row) { return !row[i].empty(); });
+  }
   std::string text;
   for (const std::vector<std::string>& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
+      if (!shown[i]) continue;
       const std::string padding(widths[i] - Width(row[i]), ' ');
       line += columns_[i].align == Align::kLeft ? row[i] + padding : padding + row[i];
       line += "  ";

@@ -3,6 +3,7 @@
 #ifndef PROFCTL_ANALYSIS_TABLE_H_
 #define PROFCTL_ANALYSIS_TABLE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -17,11 +18,13 @@ class Table {
   struct Column {
     std::string_view title;
     Align align = Align::kRight;
+    bool optional = false;  // Left out if all of its cells are blank.
+    size_t max_width = 80;
   };
 
   explicit Table(std::vector<Column> columns);
 
-  // Cells that are missing at the end are blank. A very long one is shortened.
+  // Cells that are missing at the end are blank. One that is too long is shortened.
   void AddRow(const std::vector<std::string>& cells);
 
   std::string ToString() const;

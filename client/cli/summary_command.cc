@@ -17,9 +17,12 @@ ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status&
 }
 
 ExitCode RunSummary(const std::string& path, const ResultFlags& result) {
+  const absl::StatusOr<analysis::SummaryOptions> options =
+      analysis::ParseSummaryOptions(result.group_by, result.sort);
+  if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   const absl::StatusOr<analysis::Summary> summary =
-      reader.ok() ? analysis::Summarize(*reader) : reader.status();
+      reader.ok() ? analysis::Summarize(*reader, *options) : reader.status();
   if (!summary.ok()) return FailSummary({}, summary.status(), result);
   return Print(result.json ? analysis::SummaryJson(*summary, path)
                            : analysis::SummaryText(*summary, result.top),
