@@ -23,6 +23,8 @@ CMAKE = Path("lib/cmake/profctl")
 PKG_CONFIG = Path("lib/pkgconfig")
 LIBRARY = Path("lib/libprofctl.so")
 COMMAND = Path("bin/profctl")
+STUB = BUNDLE / "libprofctl_preload.so"
+TARGETS = ["//client/cli:profctl", "//server:libprofctl.so", f"//preload:{STUB.name}"]
 
 # In the order of installation: nothing arrives before what it needs.
 PARTS = [BUNDLE, LIBRARY, COMMAND, HEADERS, PKG_CONFIG / "profctl.pc", CMAKE, LICENSES]
@@ -54,6 +56,7 @@ def assemble(built: Path, tree: Path) -> None:
     binaries = {
         LIBRARY: (library, f"$ORIGIN/{BUNDLE.name}", SCRATCH.name),
         COMMAND: (command, f"$ORIGIN/../{BUNDLE}", SCRATCH.name),
+        STUB: (built / "preload" / STUB.name, "$ORIGIN", SCRATCH.name),
     } | {BUNDLE / bundle.private_name(path.name): (path, "$ORIGIN", "shared") for path in libraries}
 
     def private_copy(place: Path) -> Path:
@@ -65,8 +68,8 @@ def assemble(built: Path, tree: Path) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for place, copy in zip(binaries, pool.map(private_copy, binaries), strict=True):
             (tree / place).hardlink_to(copy)
-    bundle.check_resolves(tree / LIBRARY)
-    bundle.check_resolves(tree / COMMAND)
+    for place in [LIBRARY, COMMAND, STUB]:
+        bundle.check_resolves(tree / place)
 
     headers = ROOT / "agent" / HEADERS
     texts = {HEADERS / path.relative_to(headers): path for path in headers.rglob("*.h")}
@@ -110,7 +113,7 @@ def publish(tree: Path, prefix: Path) -> None:
 
 def install(prefix: Path) -> None:
     check_writable(prefix)
-    if bazel("build", "--show_result=0", "//client/cli:profctl", "//server:libprofctl.so"):
+    if bazel("build", "--show_result=0", *TARGETS):
         raise InstallError("the build failed")
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as tree:

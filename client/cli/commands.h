@@ -44,10 +44,21 @@ struct ExportFlags {
   std::optional<std::string> to;
 };
 
+struct RunFlags {
+  std::vector<std::string> words;
+  std::vector<std::string> patterns;
+  std::optional<std::string> output;
+  client::Sources sources;
+  bool sources_given = false;
+};
+
 ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result);
 ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result);
 ExitCode RunSummary(const std::string& path, const ResultFlags& result);
 ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result);
+
+// Returns the program's own exit code, or dies of the signal that killed it.
+int RunProgram(RunFlags flags);
 
 // Shared between them.
 

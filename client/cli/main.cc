@@ -1,14 +1,17 @@
 // The profctl command: its flags, and which subcommand they lead to.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <string>
+#include <string_view>
 
 #include "absl/log/globals.h"
 #include "client/cli/commands.h"
+#include "client/cli/remote_command.h"
 #include "trace/export/export.h"
 #include "trace/messages.h"
 #include "trace/version.h"
@@ -17,6 +20,7 @@ namespace profctl::cli {
 namespace {
 
 constexpr uint32_t kMaxSteps = 1'000'000;
+constexpr char kSourcesGroup[] = "What to record";
 
 // CLI11 would take an empty value, such as an unset variable in a script, for no flag at all.
 void AddText(CLI::App& command, const char* name, std::optional<std::string>& value,
@@ -64,9 +68,8 @@ void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
 }
 
 void AddSourceFlags(CLI::App& command, client::Sources& sources) {
-  constexpr char kGroup[] = "What to record";
   const auto add = [&](const char* name, bool& value, const char* help) {
-    command.add_flag(name, value, help)->group(kGroup);
+    command.add_flag(name, value, help)->group(kSourcesGroup);
   };
   add("--step,!--no-step", sources.step, "Steps, their phases and collectives (on by default)");
   add("--kernel,!--no-kernel", sources.kernel,
@@ -83,7 +86,7 @@ void AddSourceFlags(CLI::App& command, client::Sources& sources) {
           "Sampled stacks, at this rate (default 99, at most 1000)")
       ->check(CLI::Range(uint32_t{1}, trace::kMaxSampleHz).description(""))
       ->type_name("N")
-      ->group(kGroup);
+      ->group(kSourcesGroup);
   add("--shapes", sources.shapes, "The shapes and types of ops' inputs and outputs");
   add("--memory", sources.memory, "Allocations");
   add("--stack", sources.stack, "Ops' source locations");
@@ -92,6 +95,11 @@ void AddSourceFlags(CLI::App& command, client::Sources& sources) {
   add("--all", sources.all, "Whatever each worker has");
   command.add_flag("--gpu", sources.gpu, "GPU kernels and copies")
       ->group("What to ask for; a worker that lacks it says so");
+}
+
+void AddOutputFlag(CLI::App& command, CaptureFlags& flags) {
+  AddText(command, "-o,--output", flags.output, "FILE",
+          "Where to write (default profctl-DATE-TIME.pctl)");
 }
 
 void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
@@ -103,9 +111,36 @@ void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
                   "Keep the first N steps that are whole on every worker")
       ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
       ->type_name("N");
-  AddText(command, "-o,--output", flags.output, "FILE",
-          "Where to write (default profctl-DATE-TIME.pctl)");
+  AddOutputFlag(command, flags);
   AddSourceFlags(command, flags.sources);
+}
+
+void AddRunFlags(CLI::App& command, RunFlags& flags) {
+  command.usage("profctl run [OPTIONS] -- COMMAND...");
+  command.footer("It exits as COMMAND does, or with 126 or 127 if that cannot be run.");
+  AddText(command, "-o,--output", flags.output, "FILE",
+          "Capture the whole run into this file (by default with --sample and --extended)");
+  command
+      .add_option_function<std::string>(
+          "--match", [&flags](const std::string& pattern) { flags.patterns.push_back(pattern); },
+          "Make workers of the programs with such a name, as 'python*' (default COMMAND)")
+      ->trigger_on_parse()
+      ->type_name("PATTERN");
+  AddSourceFlags(command, flags.sources);
+  command.callback([&command, &flags] {
+    flags.sources_given = std::ranges::any_of(command.parse_order(), [](const CLI::Option* flag) {
+      return flag->get_group() == kSourcesGroup;
+    });
+  });
+}
+
+// What comes after `run ... --` is the command's, untouched. Returns how many words come before.
+int TakeCommand(int argc, char** argv, RunFlags& flags) {
+  if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+  char** const end = argv + argc;
+  char** const mark = std::find(argv, end, std::string_view("--"));
+  if (mark != end) flags.words.assign(mark + 1, end);
+  return static_cast<int>(mark - argv);
 }
 
 void AddExportFlags(CLI::App& command, ExportFlags& flags) {
@@ -123,7 +158,19 @@ void AddExportFlags(CLI::App& command, ExportFlags& flags) {
   AddText(command, "--to", flags.to, "TIME", "Only until this long after the start");
 }
 
-ExitCode Run(int argc, char** argv) {
+void PrepareProcess() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
+  // The system's resolver knows all of a cluster's name services, and gRPC's own only DNS.
+  setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
+  // Failures are told in our own words.
+  if (std::getenv("GRPC_VERBOSITY") == nullptr)
+    absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+  // NOLINTEND(concurrency-mt-unsafe)
+  // A write past the limit on file size then fails, and is reported, like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+int Run(int argc, char** argv) {
   CLI::App app("A remote profiler for distributed jobs.", "profctl");
   app.set_version_flag("--version", std::string("profctl ") + trace::kVersion);
   app.footer("Exit codes: 0 complete, 1 failed, 2 bad usage, 3 partial.");
@@ -153,33 +200,52 @@ ExitCode Run(int argc, char** argv) {
   AddExportFlags(convert, export_flags);
   AddPartialFlag(convert, result);
 
+  CLI::App& start = *app.add_subcommand("start", "Have workers record until they are stopped");
+  AddTargetFlags(start, capture_flags.targets);
+  AddText(start, "-d,--duration", capture_flags.duration, "TIME",
+          "The limit, after which they stop by themselves (default 10m)");
+  AddSourceFlags(start, capture_flags.sources);
+  AddResultFlags(start, result);
+
+  CLI::App& stop = *app.add_subcommand("stop", "Stop what start began, and keep it for dump");
+  AddTargetFlags(stop, capture_flags.targets);
+  AddResultFlags(stop, result);
+
+  CLI::App& dump =
+      *app.add_subcommand("dump", "Fetch what start began into one file, and summarise it");
+  AddTargetFlags(dump, capture_flags.targets);
+  AddOutputFlag(dump, capture_flags);
+  AddSummaryFlags(dump, result);
+
+  RunFlags run_flags;
+  CLI::App& run = *app.add_subcommand("run", "Run a program with the agent loaded into it");
+  AddRunFlags(run, run_flags);
+
   try {
-    app.parse(argc, argv);
+    app.parse(TakeCommand(argc, argv, run_flags), argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return ExitCode::kComplete;
+    return static_cast<int>(ExitCode::kComplete);
   } catch (const CLI::ParseError& error) {
-    return Fail(absl::InvalidArgumentError(std::string(error.what()) + "; see --help"),
-                ExitCode::kUsage);
+    return static_cast<int>(Fail(
+        absl::InvalidArgumentError(std::string(error.what()) + "; see --help"), ExitCode::kUsage));
   }
-  if (capture.parsed()) return RunCapture(capture_flags, result);
-  if (status.parsed()) return RunStatus(status_flags, result);
-  if (summary.parsed()) return RunSummary(path, result);
-  if (convert.parsed()) return RunExport(path, export_flags, result);
-  std::fputs(app.help().c_str(), stderr);
-  return ExitCode::kUsage;
-}
+  // Its command must inherit this process as it came.
+  if (run.parsed()) return RunProgram(run_flags);
 
-void PrepareProcess() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
-  // The system's resolver knows all of a cluster's name services, and gRPC's own only DNS.
-  setenv("GRPC_DNS_RESOLVER", "native", /*replace=*/0);
-  // Failures are told in our own words.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr)
-    absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
-  // NOLINTEND(concurrency-mt-unsafe)
-  // A write past the limit on file size then fails, and is reported, like one to a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  PrepareProcess();
+  const auto dispatch = [&] {
+    if (capture.parsed()) return RunCapture(capture_flags, result);
+    if (status.parsed()) return RunStatus(status_flags, result);
+    if (summary.parsed()) return RunSummary(path, result);
+    if (convert.parsed()) return RunExport(path, export_flags, result);
+    if (start.parsed()) return RunStart(capture_flags, result);
+    if (stop.parsed()) return RunStop(capture_flags.targets, result);
+    if (dump.parsed()) return RunDump(capture_flags, result);
+    std::fputs(app.help().c_str(), stderr);
+    return ExitCode::kUsage;
+  };
+  return static_cast<int>(dispatch());
 }
 
 }  // namespace
@@ -187,9 +253,8 @@ void PrepareProcess() {
 
 int main(int argc, char** argv) {
   namespace cli = profctl::cli;
-  cli::PrepareProcess();
   try {
-    return static_cast<int>(cli::Run(argc, argv));
+    return cli::Run(argc, argv);
   } catch (const std::exception& error) {
     return static_cast<int>(cli::Fail(absl::InternalError(error.what()), cli::ExitCode::kFailed));
   }

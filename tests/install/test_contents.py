@@ -39,8 +39,16 @@ def has(library, name):
 def test_needs_only_glibc_and_libgcc(tree):
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", *tree.binaries())))
     bundled = {path.name for path in (tree.prefix / "lib/profctl").iterdir()}
-    assert needed >= bundled
+    assert needed >= bundled - {tree.stub.name}
     assert needed - bundled - GLIBC == {"libgcc_s.so.1"}
+
+
+def test_the_stub_needs_only_libc(tree):
+    # Before glibc 2.34, dlopen is in a file of its own.
+    needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", tree.stub)))
+    assert needed - {"libdl.so.2"} == {"libc.so.6"}
+    defined = {name for _, section, name in symbols(tree.stub) if section != "UND"}
+    assert defined == {"profctl_preload_offer"}
 
 
 # GCC 8 is the compiler of the distributions that have glibc 2.28. Its libgcc_s ends at GCC_7.0.0.
@@ -64,7 +72,7 @@ def test_no_file_names_the_build_machine(tree):
 
 
 def test_library_exports_the_c_interface(tree):
-    header = (tree.prefix / "include/profctl/c_api.h").read_text()
+    header = "".join(path.read_text() for path in tree.prefix.glob("include/profctl/c_*.h"))
     declared = set(re.findall(r"^PROFCTL_EXPORT [^(;]*?(\w+)[(;]", header, re.MULTILINE))
     defined = {name for _, section, name in symbols(tree.library) if section != "UND"}
     assert "profctl_recorded_kinds" in declared

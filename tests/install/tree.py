@@ -77,6 +77,10 @@ class Tree:
     def command(self) -> Path:
         return self.prefix / "bin/profctl"
 
+    @property
+    def stub(self) -> Path:
+        return self.prefix / "lib/profctl/libprofctl_preload.so"
+
     def binaries(self) -> list[Path]:
         return [self.command, self.library, *sorted((self.prefix / "lib/profctl").iterdir())]
 

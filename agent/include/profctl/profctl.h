@@ -24,6 +24,7 @@
 #include "profctl/c_api.h"
 #include "profctl/internal/calls.h"
 #include "profctl/op.h"
+#include "profctl/profile.h"
 
 // A span lasts until the end of the enclosing scope. After the name may come arguments, as pairs
 // of a key and a value: an integer, a floating-point number, a bool or text. Names and arguments

@@ -1,0 +1,22 @@
+// Writes users' bytes and numbers as JSON that strict parsers accept.
+
+#ifndef PROFCTL_AGENT_PROFILE_JSON_H_
+#define PROFCTL_AGENT_PROFILE_JSON_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "trace/args.h"
+
+namespace profctl::profile {
+
+// Bytes that are not UTF-8 are spelled as by ToValidUtf8. Numbers that a parser would refuse or
+// round become strings.
+std::string ToJson(const trace::ArgValue& value);
+
+std::string ToJsonList(std::span<const std::string> texts);
+
+}  // namespace profctl::profile
+
+#endif  // PROFCTL_AGENT_PROFILE_JSON_H_

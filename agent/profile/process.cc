@@ -1,0 +1,35 @@
+#include "agent/profile/process.h"
+
+#include <cerrno>
+
+#include "absl/strings/str_cat.h"
+#include "agent/identity.h"
+#include "profctl/v1/capture_file.pb.h"
+#include "server/description.h"
+#include "server/settings.h"
+#include "trace/text.h"
+
+namespace profctl::profile {
+
+absl::StatusOr<agent::Recorder*> StartRecorder() {
+  const absl::StatusOr<server::Settings> settings = server::ReadSettings(nullptr);
+  if (!settings.ok()) return settings.status();
+  absl::StatusOr<agent::Recorder*> recorder =
+      agent::Recorder::Start({.memory_bytes = settings->memory_bytes});
+  if (recorder.ok()) agent::UpdateIdentity({}, settings->launcher);
+  return recorder;
+}
+
+void DescribeProcess(v1::WorkerRecord& record) {
+  record.clear_worker();
+  server::DescribeWorker(*record.mutable_worker());
+  if (!record.address().empty()) return;
+  record.set_address(absl::StrCat(trace::ToValidUtf8(program_invocation_short_name), "[",
+                                  record.worker().pid(), "]"));
+}
+
+void DescribeProgress(const agent::Clock& clock, v1::WorkerRecord& record) {
+  server::DescribeProgress(clock, *record.mutable_progress());
+}
+
+}  // namespace profctl::profile

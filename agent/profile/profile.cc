@@ -1,0 +1,165 @@
+#include "agent/profile/profile.h"
+
+#include <unistd.h>
+
+#include <exception>
+#include <filesystem>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agent/background_thread.h"
+#include "agent/profile/config.h"
+#include "agent/profile/growing_file.h"
+#include "agent/profile/recording.h"
+
+namespace profctl::profile {
+namespace {
+
+using agent::MutexLock;
+
+constexpr int64_t kRestNs = 25'000'000;
+// Between turns when it is behind: long enough for a control to take the mutex.
+constexpr int64_t kYieldNs = 200'000;
+
+// So that the file stays where it is when the program changes its directory.
+absl::StatusOr<std::string> Absolute(const std::string& path) {
+  std::error_code error;
+  std::string absolute = std::filesystem::absolute(path, error).string();
+  if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot write ", path));
+  return absolute;
+}
+
+}  // namespace
+
+Profile* Profile::Make() { return new Profile(); }
+
+Profile::Profile() : config_(DefaultConfig()) {}
+
+Profile::~Profile() = default;
+
+absl::Status Profile::Configure(const v1::ProfileConfig& config) {
+  const MutexLock lock(mutex_);
+  if (recording_ != nullptr && recording_->running()) {
+    return absl::FailedPreconditionError(
+        R"(the profile is running; call SetState("stop") or Dump before SetConfig)");
+  }
+  absl::StatusOr<std::string> path = Absolute(config.filename());
+  if (absl::Status tried = path.ok() ? GrowingFile::Try(*path) : path.status(); !tried.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("filename: ", tried.message()));
+  }
+  if (recording_ != nullptr) {
+    if (absl::Status finished = Finish(); !finished.ok()) return finished;
+  }
+  config_ = config;
+  path_ = *std::move(path);
+  configured_by_ = getpid();
+  totals_ = {};
+  losses_.clear();
+  return absl::OkStatus();
+}
+
+v1::ProfileConfig Profile::config() const {
+  const MutexLock lock(mutex_);
+  return config_;
+}
+
+absl::Status Profile::Run(agent::Recorder& recorder) {
+  const MutexLock lock(mutex_);
+  if (recording_ == nullptr) {
+    if (absl::Status opened = Open(recorder); !opened.ok()) return opened;
+  }
+  recording_->Run();
+  return recording_->status();
+}
+
+absl::Status Profile::Open(agent::Recorder& recorder) {
+  if (configured_by_ != 0 && configured_by_ != getpid()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        path_, " is the parent process's; call SetConfig with another filename after forking"));
+  }
+  const absl::StatusOr<std::string> path = Absolute(path_.empty() ? config_.filename() : path_);
+  if (!path.ok()) return path.status();
+  if (!has_thread_) {
+    absl::StatusOr<std::thread> thread =
+        agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); });
+    if (!thread.ok()) return thread.status();
+    thread->detach();  // It serves an object that is never destroyed.
+    has_thread_ = true;
+  }
+  absl::StatusOr<std::unique_ptr<Recording>> recording =
+      Recording::Create(recorder, config_, *path, config_.aggregate_stats() ? &totals_ : nullptr);
+  if (!recording.ok()) return recording.status();
+  recording_ = *std::move(recording);
+  opened_.SignalAll();
+  return absl::OkStatus();
+}
+
+absl::Status Profile::Stop() {
+  const MutexLock lock(mutex_);
+  if (recording_ == nullptr) return absl::OkStatus();
+  recording_->Stop();
+  if (config_.continuous_dump()) recording_->Dump();
+  return recording_->status();
+}
+
+absl::Status Profile::SetPaused(bool paused) {
+  const MutexLock lock(mutex_);
+  if (recording_ == nullptr) return absl::OkStatus();
+  recording_->SetPaused(paused);
+  return recording_->status();
+}
+
+absl::Status Profile::Finish() {
+  recording_->Stop();
+  recording_->Dump();
+  losses_ = recording_->ListLosses();
+  return std::exchange(recording_, nullptr)->status();
+}
+
+absl::StatusOr<std::vector<std::string>> Profile::Dump(bool finished) {
+  const MutexLock lock(mutex_);
+  if (recording_ == nullptr) {
+    return absl::FailedPreconditionError(
+        R"(there is no profile to dump, or it is finished; SetState("run") starts one)");
+  }
+  if (finished) {
+    if (absl::Status status = Finish(); !status.ok()) return status;
+    return losses_;
+  }
+  recording_->Dump();
+  if (!recording_->status().ok()) return recording_->status();
+  return recording_->ListLosses();
+}
+
+absl::StatusOr<std::string> Profile::Dumps(const TotalsLayout& layout, bool reset) {
+  const MutexLock lock(mutex_);
+  if (!config_.aggregate_stats()) {
+    return absl::FailedPreconditionError(
+        "no totals are kept; call SetConfig with aggregate_stats true before running");
+  }
+  if (recording_ != nullptr) recording_->CatchUp();
+  absl::StatusOr<std::string> text =
+      totals_.Write(layout, recording_ != nullptr ? recording_->ListLosses() : losses_);
+  if (text.ok() && reset) totals_ = {};
+  return text;
+}
+
+void Profile::KeepWriting() {
+  const MutexLock lock(mutex_);
+  // Made now, since it is for when nothing can be.
+  const absl::Status no_memory(absl::StatusCode::kResourceExhausted, "out of memory");
+  for (;;) {
+    while (recording_ == nullptr) opened_.Wait(mutex_);
+    bool behind = false;
+    try {
+      behind = recording_->Advance();
+    } catch (const std::exception&) {
+      recording_->Fail(no_memory);
+    }
+    opened_.WaitFor(mutex_, behind ? kYieldNs : kRestNs);
+  }
+}
+
+}  // namespace profctl::profile

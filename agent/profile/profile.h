@@ -1,0 +1,70 @@
+// A profile that a process keeps of itself: its config, its state, and the thread that writes its
+// file. <profctl/profile.h> explains the controls.
+//
+//   Profile& profile = *Profile::Make();
+//   profile.Configure(config);
+//   profile.Run(recorder);
+//   profile.Dump(/*finished=*/true);
+//
+// Thread-safe. A forked child must not touch one that has run.
+
+#ifndef PROFCTL_AGENT_PROFILE_PROFILE_H_
+#define PROFCTL_AGENT_PROFILE_PROFILE_H_
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "agent/mutex.h"
+#include "agent/profile/totals.h"
+#include "agent/recorder.h"
+#include "profctl/v1/profile_config.pb.h"
+
+namespace profctl::profile {
+
+class Recording;
+
+class Profile {
+ public:
+  // It is never destroyed, so that it can be used while the process exits.
+  static Profile* Make();
+
+  // Takes a config from ReadConfig. Finishes any file that is open, and clears the totals.
+  absl::Status Configure(const v1::ProfileConfig& config) ABSL_LOCKS_EXCLUDED(mutex_);
+  v1::ProfileConfig config() const ABSL_LOCKS_EXCLUDED(mutex_);
+
+  absl::Status Run(agent::Recorder& recorder) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Stop() ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status SetPaused(bool paused) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Gives a sentence for each thing that the file lacks.
+  absl::StatusOr<std::vector<std::string>> Dump(bool finished) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  absl::StatusOr<std::string> Dumps(const TotalsLayout& layout, bool reset)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  Profile();
+  ~Profile();
+
+  absl::Status Open(agent::Recorder& recorder) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  [[noreturn]] void KeepWriting() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  mutable agent::Mutex mutex_;
+  agent::CondVar opened_;
+  v1::ProfileConfig config_ ABSL_GUARDED_BY(mutex_);
+  std::string path_ ABSL_GUARDED_BY(mutex_);  // Absolute. Empty until Configure.
+  pid_t configured_by_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_thread_ ABSL_GUARDED_BY(mutex_) = false;
+  Totals totals_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Recording> recording_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::string> losses_ ABSL_GUARDED_BY(mutex_);  // Of the file finished last.
+};
+
+}  // namespace profctl::profile
+
+#endif  // PROFCTL_AGENT_PROFILE_PROFILE_H_

@@ -1,0 +1,230 @@
+#include "agent/profile/recording.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/profile/config.h"
+#include "agent/profile/process.h"
+#include "trace/messages.h"
+#include "trace/text.h"
+#include "trace/version.h"
+
+namespace profctl::profile {
+namespace {
+
+// More than the error of turning ticks into time.
+constexpr int64_t kEdgeNs = 5'000;
+// How long a turn of Advance may keep the controls waiting.
+constexpr int64_t kTurnNs = 20'000'000;
+// This much is written whether or not a dump is due.
+constexpr size_t kMaxUnwrittenBytes = 1 << 20;
+
+constexpr char kUnfinished[] =
+    "the profile was not finished: the process is still running, could not write, or ended without "
+    "running its exit handlers. What came after the last write is missing";
+
+v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOptions& options) {
+  const auto has = [&options](uint32_t category) { return (options.categories & category) != 0; };
+  v1::FileHeader header;
+  header.set_writer_version(trace::kVersion);
+  header.set_time_ns(clock.NowNs());
+  header.set_wall_ns(clock.WallNs());
+  v1::TraceOpts& opts = *header.mutable_opts();
+  opts.set_use_step_profiler(has(trace::kStepCategory));
+  opts.set_use_kernel_profiler(has(trace::kKernelCategory));
+  opts.set_use_extended_profiler(has(trace::kExtendedCategory));
+  opts.set_use_sample_profiler(has(trace::kSampleCategory));
+  v1::ProfilerConfig& config = *header.mutable_config();
+  config.set_profile_memory(has(trace::kMemoryCategory));
+  config.set_report_input_shapes(has(trace::kShapesCategory));
+  config.set_with_stack(has(trace::kStackCategory));
+  config.set_with_flops(has(trace::kFlopsCategory));
+  config.set_with_modules(has(trace::kModulesCategory));
+  config.set_sample_hz(options.sample_hz);
+  return header;
+}
+
+trace::Dropped Sum(const trace::Dropped& a, const trace::Dropped& b) {
+  return {a.buffers_full + b.buffers_full, a.too_deep + b.too_deep, a.slow_reader + b.slow_reader};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Recording>> Recording::Create(agent::Recorder& recorder,
+                                                             const v1::ProfileConfig& config,
+                                                             const std::string& path,
+                                                             Totals* totals) {
+  std::unique_ptr<Recording> made(new Recording(recorder, config, totals));
+  const v1::FileHeader header = MakeHeader(recorder.clock(), made->options_);
+  made->taken_ns_ = made->written_ns_ = header.time_ns();
+  made->worker_.set_start_ns(header.time_ns());
+  DescribeProgress(recorder.clock(), made->worker_);
+  const v1::WorkerRecord& worker = made->Describe(/*complete=*/false);
+  const std::string start = made->format_->Start(header, worker);
+  absl::StatusOr<GrowingFile> file =
+      GrowingFile::Create(path, start, made->format_->Ending(worker));
+  if (!file.ok()) return file.status();
+  made->file_ = *std::move(file);
+  return made;
+}
+
+Recording::Recording(agent::Recorder& recorder, const v1::ProfileConfig& config, Totals* totals)
+    : recorder_(recorder),
+      options_{.categories = CategoriesOf(config),
+               .duration_ns = trace::kMaxTimeNs / 2,
+               .sample_hz = config.sample_hz()},
+      period_ns_(config.continuous_dump()
+                     ? std::optional(static_cast<int64_t>(config.dump_period() * 1e9))
+                     : std::nullopt),
+      totals_(totals),
+      format_(config.filename().ends_with(".pctl") ? MakeCaptureFormat() : MakeChromeFormat()),
+      filter_(options_.categories) {}
+
+// A time that is after all that the caller has recorded, and before all that it will.
+int64_t Recording::MarkEdge() const {
+  const int64_t edge_ns = NowNs() + kEdgeNs;
+  while (NowNs() < edge_ns + kEdgeNs) {
+  }
+  return edge_ns;
+}
+
+void Recording::Run() {
+  if (running()) return SetPaused(false);
+  if (!status_.ok()) return;
+  absl::StatusOr<std::shared_ptr<agent::Consumer>> consumer = recorder_.Subscribe(options_);
+  if (!consumer.ok()) return Fail(consumer.status());
+  consumer_ = *std::move(consumer);
+  while (!consumer_->WaitForStart(kTurnNs)) {
+  }
+  NoteSources();
+  // An earlier dump may have said that the file is complete.
+  Write(/*complete=*/false);
+  paused_ = false;
+  filter_.Restart();
+  filter_.Resume(MarkEdge());
+}
+
+void Recording::NoteSources() {
+  worker_.clear_sources();
+  worker_.clear_unavailable();
+  for (const agent::SourceReport& report : consumer_->sources()) {
+    const trace::SourceInfo& info = report.info;
+    if (info.method.empty() && report.field != nullptr) {
+      v1::Unavailable& unavailable = *worker_.add_unavailable();
+      unavailable.set_name(report.field);
+      unavailable.set_reason(trace::ToValidUtf8(info.note));
+      continue;
+    }
+    v1::Source& source = *worker_.add_sources();
+    source.set_name(info.name);
+    source.set_method(info.method.empty() ? "none" : info.method);
+    source.set_note(trace::ToValidUtf8(info.note));
+  }
+}
+
+void Recording::Stop() {
+  if (!running()) return;
+  const std::shared_ptr<agent::Consumer> consumer = consumer_;
+  consumer->Stop();
+  recorder_.Flush();
+  if (const auto end = consumer->end()) filter_.Pause(end->time_ns);
+  while (const std::shared_ptr<const trace::Chunk> chunk = consumer->Next()) Take(*chunk);
+  if (!running()) return;
+  dropped_ = Sum(dropped_, consumer->dropped());
+  consumer_.reset();
+  // No later run will see these spans end.
+  while (decoder_.Finish(decoded_)) Add(filter_.Cut(decoded_.batch));
+  if (const auto end = consumer->end(); !end || end->ending == agent::Consumer::Ending::kFailed) {
+    Write(/*complete=*/false);
+    Fail(absl::InternalError("the recorder ran out of memory and has shut down"));
+  }
+}
+
+void Recording::SetPaused(bool paused) {
+  if (!running() || std::exchange(paused_, paused) == paused) return;
+  if (paused) filter_.Pause(MarkEdge());
+  consumer_->SetPaused(paused);
+  recorder_.Flush();
+  if (!paused) filter_.Resume(MarkEdge());
+}
+
+bool Recording::Advance() {
+  for (const int64_t until_ns = NowNs() + kTurnNs; running();) {
+    const std::shared_ptr<const trace::Chunk> chunk = consumer_->TryNext();
+    if (chunk == nullptr) break;
+    Take(*chunk);
+    if (NowNs() > until_ns) return true;
+  }
+  if (period_ns_ && !unwritten_.empty() && NowNs() - written_ns_ >= *period_ns_) {
+    Write(/*complete=*/false);
+  }
+  return false;
+}
+
+void Recording::CatchUp() {
+  if (!running()) return;
+  recorder_.Flush();
+  for (const int64_t until_ns = NowNs(); running() && taken_ns_ <= until_ns;) {
+    const std::shared_ptr<const trace::Chunk> chunk = consumer_->TryNext();
+    if (chunk == nullptr) break;
+    Take(*chunk);
+  }
+}
+
+void Recording::Dump() {
+  CatchUp();
+  Write(/*complete=*/true);
+}
+
+void Recording::Fail(const absl::Status& error) {
+  status_.Update(error);
+  if (!running()) return;
+  dropped_ = Sum(dropped_, consumer_->dropped());
+  std::exchange(consumer_, nullptr)->Abandon();
+}
+
+std::vector<std::string> Recording::ListLosses() {
+  std::vector<std::string> losses =
+      trace::ListLosses({.workers = {trace::Describe(Describe(/*complete=*/true))}});
+  if (!status_.ok()) losses.emplace_back(status_.message());
+  return losses;
+}
+
+void Recording::Take(const trace::Chunk& chunk) {
+  if (!status_.ok()) return;
+  const absl::StatusOr<trace::Chunk> own = filter_.Repack(chunk);
+  const absl::Status decoded = own.ok() ? decoder_.Decode(own->bytes, decoded_) : own.status();
+  if (!decoded.ok()) return Fail(decoded);
+  taken_ns_ = chunk.header.time_ns;
+  Add(*own);
+}
+
+// `decoded_` holds the chunk's events.
+void Recording::Add(const trace::Chunk& chunk) {
+  if (totals_ != nullptr) totals_->Add(decoded_.batch);
+  format_->Add(chunk.bytes, decoded_.batch, unwritten_);
+  if (unwritten_.size() >= kMaxUnwrittenBytes) Write(/*complete=*/false);
+}
+
+const v1::WorkerRecord& Recording::Describe(bool complete) {
+  DescribeProcess(worker_);
+  worker_.set_status(complete ? v1::WorkerRecord::STATUS_OK : v1::WorkerRecord::STATUS_LOST);
+  worker_.set_message(complete ? "" : kUnfinished);
+  worker_.set_end_ns(taken_ns_ + kEdgeNs);
+  const trace::Dropped dropped = running() ? Sum(dropped_, consumer_->dropped()) : dropped_;
+  worker_.mutable_dropped()->set_buffers_full(dropped.buffers_full);
+  worker_.mutable_dropped()->set_too_deep(dropped.too_deep);
+  worker_.mutable_dropped()->set_slow_reader(dropped.slow_reader);
+  return worker_;
+}
+
+void Recording::Write(bool complete) {
+  if (status_.ok()) {
+    const absl::Status written = file_->Append(unwritten_, format_->Ending(Describe(complete)));
+    if (!written.ok()) Fail(written);
+  }
+  unwritten_.clear();
+  written_ns_ = NowNs();
+}
+
+}  // namespace profctl::profile

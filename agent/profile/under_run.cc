@@ -1,0 +1,169 @@
+// Makes a worker of a process that `profctl run` started, as soon as the agent is loaded: it serves
+// until the program serves for itself, and profiles the whole run if that was asked for. Anywhere
+// else this does nothing.
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "agent/background_thread.h"
+#include "agent/mutex.h"
+#include "agent/profile/process.h"
+#include "agent/profile/profile.h"
+#include "agent/this_thread.h"
+#include "preload/handover.h"
+#include "preload/report.h"
+#include "profctl/c_api.h"
+#include "trace/system_clock.h"
+
+namespace profctl::profile {
+namespace {
+
+using agent::MutexLock;
+
+constexpr int64_t kMaxStartNs = 5'000'000'000;
+
+constinit agent::Mutex mutex;
+constinit profctl_server* own_server ABSL_GUARDED_BY(mutex) = nullptr;
+constinit bool may_serve ABSL_GUARDED_BY(mutex) = true;
+constinit thread_local bool starting_server = false;
+
+// Apart from the program's own profile, so that each has its own config and file.
+struct WholeRun {
+  std::string folder;
+  Profile* profile;
+};
+
+void StopServing() {
+  if (agent::InForkedChild()) return;
+  profctl_server* closing = nullptr;
+  {
+    const MutexLock lock(mutex);
+    may_serve = false;
+    closing = std::exchange(own_server, nullptr);
+  }
+  profctl_server_close(closing);
+}
+
+void Serve(const std::string& folder) {
+  const MutexLock lock(mutex);
+  if (!may_serve) return;
+  starting_server = true;
+  own_server = profctl_serve(nullptr);
+  starting_server = false;
+  if (const char* error = profctl_server_error(own_server)) {
+    const std::string cause(absl::StripPrefix(error, "profctl: "));
+    preload::Report(folder.c_str(), "cannot serve", cause.c_str());
+  }
+}
+
+// Runs `work`, and tells the command if it fails.
+void Try(const std::string& folder, const char* failure, absl::FunctionRef<absl::Status()> work) {
+  try {
+    const absl::Status status = work();
+    if (!status.ok())
+      preload::Report(folder.c_str(), failure, std::string(status.message()).c_str());
+  } catch (const std::exception& error) {
+    preload::Report(folder.c_str(), failure, error.what());
+  }
+}
+
+absl::Status StartProfile(const std::string& folder) {
+  v1::ProfileConfig config;
+  if (std::ifstream file(folder + preload::kConfigFile); !file || !config.ParseFromIstream(&file)) {
+    return absl::OkStatus();
+  }
+  // A pid comes again after exec.
+  config.set_filename(
+      absl::StrCat(folder, "/", trace::WallNs(), "-", getpid(), preload::kPartSuffix));
+  const absl::StatusOr<agent::Recorder*> recorder = StartRecorder();
+  if (!recorder.ok()) return recorder.status();
+
+  static const WholeRun* const kRun = new WholeRun{folder, Profile::Make()};
+  if (absl::Status set = kRun->profile->Configure(config); !set.ok()) return set;
+  if (absl::Status running = kRun->profile->Run(**recorder); !running.ok()) return running;
+  const auto finish = [] {
+    if (agent::InForkedChild()) return;
+    Try(kRun->folder, "cannot finish its profile",
+        [] { return kRun->profile->Dump(/*finished=*/true).status(); });
+  };
+  const bool registered = std::atexit(finish) == 0 && std::at_quick_exit(finish) == 0;
+  return registered ? absl::OkStatus() : absl::InternalError("cannot register an exit handler");
+}
+
+// The thread that loaded the agent runs this, or waits for it.
+void Start() noexcept {
+  try {
+    const char* variable = std::getenv(preload::kFolderVariable);  // NOLINT(concurrency-mt-unsafe)
+    if (variable == nullptr) return;
+    const std::string folder = variable;
+    std::ofstream(folder + preload::kStartedFile).close();
+    Serve(folder);
+    // So that a capture that is running gets what was recorded.
+    std::atexit(StopServing);
+    Try(folder, "cannot be profiled", [&folder] { return StartProfile(folder); });
+  } catch (const std::exception&) {
+    return;  // There is no memory to say so with.
+  }
+}
+
+// Inside dlopen the loader holds a lock that new threads may need, so starting here could wait for
+// ever. This gives up waiting instead, and the start goes on once the loader is done.
+void StartAside() {
+  struct Progress {
+    agent::Mutex mutex;
+    agent::CondVar changed;
+    bool done ABSL_GUARDED_BY(mutex) = false;
+  };
+  const auto progress = std::make_shared<Progress>();
+  absl::StatusOr<std::thread> thread = agent::StartBackgroundThread("profctl-start", [progress] {
+    Start();
+    const MutexLock lock(progress->mutex);
+    progress->done = true;
+    progress->changed.SignalAll();
+  });
+  if (!thread.ok()) return;
+  thread->detach();
+  const MutexLock lock(progress->mutex);
+  const int64_t until_ns = trace::MonotonicNs() + kMaxStartNs;
+  for (int64_t ns = kMaxStartNs; !progress->done && ns > 0; ns = until_ns - trace::MonotonicNs()) {
+    progress->changed.WaitFor(progress->mutex, ns);
+  }
+}
+
+[[gnu::constructor]] void OfferToStub() noexcept {
+  const int error = errno;
+  auto* offer = reinterpret_cast<preload::OfferAgent*>(dlsym(RTLD_DEFAULT, preload::kOfferSymbol));
+  dlerror();  // NOLINT(concurrency-mt-unsafe): clears this thread's own.
+  try {
+    if (offer != nullptr && offer(Start) == preload::Offer::kAccepted) StartAside();
+  } catch (const std::exception&) {
+    return;  // The program goes on without, and the command says that nothing was profiled.
+  }
+  errno = error;
+}
+
+}  // namespace
+
+// Every server checks that gRPC can start before it takes a port. The linker sends that call here
+// (see BUILD.bazel), so that the program's own server takes the place of this file's.
+absl::Status CheckGrpcCanStart() asm("__real__ZN7profctl6server17CheckGrpcCanStartEv");
+absl::Status MakeWayForServer() asm("__wrap__ZN7profctl6server17CheckGrpcCanStartEv");
+
+absl::Status MakeWayForServer() {
+  if (!starting_server) StopServing();
+  return CheckGrpcCanStart();
+}
+
+}  // namespace profctl::profile

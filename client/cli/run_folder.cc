@@ -1,0 +1,146 @@
+#include "client/cli/run_folder.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "preload/handover.h"
+#include "profctl/v1/capture_file.pb.h"
+#include "profctl/v1/profile_config.pb.h"
+#include "trace/record_file.h"
+#include "trace/system_clock.h"
+#include "trace/text.h"
+
+namespace profctl::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using trace::RecordType;
+
+// The most that a worker which is killed loses, beside the chunk in the making.
+constexpr double kDumpPeriodSeconds = 0.05;
+
+std::string ThisHost() {
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, sizeof host - 1);
+  return trace::ToValidUtf8(host);
+}
+
+// A launcher may have started the worker on another machine that shares the folder. Nothing has
+// measured that one's clock.
+void AlignByWallClock(const v1::FileHeader& header, uint32_t worker, trace::CaptureWriter& writer) {
+  const int64_t here_ns = header.wall_ns() - trace::WallNs() + trace::MonotonicNs();
+  const trace::Ping ping{here_ns, here_ns, header.time_ns()};
+  writer.WritePings(worker, {&ping, 1});
+  v1::WorkerRecord record;
+  v1::Unavailable& clock = *record.add_unavailable();
+  clock.set_name("clock alignment");
+  clock.set_reason(
+      "it ran on another host, and is placed by that host's wall clock with an unknown error; use "
+      "`profctl capture` across hosts");
+  writer.WriteWorker(worker, record);
+}
+
+// Returns false, having written nothing, if the file ends before it has introduced its worker.
+bool CopyProfile(const fs::path& path, uint32_t worker, trace::CaptureWriter& writer) {
+  absl::StatusOr<trace::RecordReader> reader = trace::RecordReader::Open(path.string());
+  if (!reader.ok()) return false;
+  const auto read = [&reader](RecordType type, auto& message) {
+    const std::optional<trace::Record> record = reader->Next();
+    return record && record->type == type && message.ParseFromString(record->payload);
+  };
+  v1::FileHeader header;
+  v1::WorkerRecord described;
+  if (!read(RecordType::kHeader, header) || !read(RecordType::kWorker, described)) return false;
+  if (worker == 0) {
+    v1::FileHeader merged = header;
+    merged.set_time_ns(trace::MonotonicNs());
+    merged.set_wall_ns(trace::WallNs());
+    writer.WriteHeader(merged);
+  }
+  writer.WriteWorker(worker, described);
+  if (described.worker().host() != ThisHost()) AlignByWallClock(header, worker, writer);
+  while (const std::optional<trace::Record> record = reader->Next()) {
+    if (record->type == RecordType::kChunk) {
+      writer.WriteChunk(worker, record->payload);
+    } else if (record->type == RecordType::kWorker && described.ParseFromString(record->payload)) {
+      // A worker that is still running may write on over its ending.
+      writer.WriteWorker(worker, described);
+      break;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<RunFolder> RunFolder::Create(const std::string& prefix) {
+  std::error_code error;
+  std::string path = fs::absolute(prefix + "XXXXXX", error).string();
+  if (mkdtemp(path.data()) == nullptr) {
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot make the folder ", prefix, "XXXXXX"));
+  }
+  return RunFolder(std::move(path));
+}
+
+absl::Status RunFolder::AskForProfiles(const client::Sources& sources) const {
+  v1::ProfileConfig config;
+  config.set_continuous_dump(true);
+  config.set_dump_period(kDumpPeriodSeconds);
+  config.set_profile_symbolic(sources.step);
+  config.set_profile_imperative(sources.kernel);
+  config.set_profile_api(sources.all || sources.extended);
+  config.set_profile_memory(sources.all || sources.memory);
+  config.set_sample(sources.all || sources.sample);
+  config.set_sample_hz(sources.sample_hz);
+  config.set_shapes(sources.all || sources.shapes);
+  config.set_stack(sources.all || sources.stack);
+  config.set_flops(sources.all || sources.flops);
+  config.set_modules(sources.all || sources.modules);
+  std::ofstream file(path_ + preload::kConfigFile, std::ios::binary);
+  if (config.SerializeToOstream(&file) && file.flush()) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("cannot write in ", path_));
+}
+
+std::vector<std::string> RunFolder::TakeNewErrors() {
+  std::vector<std::string> errors;
+  std::ifstream file(path_ + preload::kErrorsFile);
+  file.seekg(errors_read_);
+  for (std::string line; std::getline(file, line) && !file.eof(); errors_read_ = file.tellg()) {
+    if (errors_.insert(line).second) errors.push_back(line);
+  }
+  return errors;
+}
+
+bool RunFolder::HasHadWorker() const {
+  return access((path_ + preload::kStartedFile).c_str(), F_OK) == 0;
+}
+
+absl::Status RunFolder::Merge(trace::CaptureWriter& writer) const {
+  std::set<fs::path> profiles;  // Their names start with the time.
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
+    if (entry.path().extension() == preload::kPartSuffix) profiles.insert(entry.path());
+  }
+  uint32_t workers = 0;
+  for (const fs::path& path : profiles) workers += CopyProfile(path, workers, writer) ? 1 : 0;
+  if (workers == 0) return absl::NotFoundError("no process left a profile");
+  if (absl::Status finished = writer.Finish({}); !finished.ok()) {
+    return absl::DataLossError(finished.message());
+  }
+  return absl::OkStatus();
+}
+
+void RunFolder::Remove() const {
+  std::error_code error;
+  fs::remove_all(path_, error);
+}
+
+}  // namespace profctl::cli
