@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "agent/event_record.h"
+#include "agent/sources/step_split.h"
 #include "profctl/c_api.h"
 #include "trace/system_clock.h"
 
@@ -181,7 +182,10 @@ profctl_milestone profctl_step_begin(int64_t step) noexcept {
   agent::Channel& channel = agent::channels[0];
   const uint64_t ticket = agent::Ticket(channel, channel.Enter(step, trace::kStepName, {}, -1));
   const profctl_arg number = agent::IntArg(trace::kStepArg, step);
-  return {{agent::RecordEvent({trace::Kind::kStep, trace::kStepName}, {&number, 1}), ticket}};
+  const profctl_milestone milestone{
+      {agent::RecordEvent({trace::Kind::kStep, trace::kStepName}, {&number, 1}), ticket}};
+  agent::AfterStepBegins(milestone);
+  return milestone;
 }
 
 profctl_milestone profctl_collective_begin(profctl_text name, profctl_text group,
@@ -200,7 +204,10 @@ profctl_milestone profctl_receive_begin(profctl_text group, int32_t peer,
 
 void profctl_milestone_end(profctl_milestone milestone) noexcept {
   const auto [span, ticket] = milestone.opaque;
-  if (span != 0) profctl_span_end(span);
+  if (span != 0) {
+    agent::BeforeMilestoneEnds(milestone);
+    profctl_span_end(span);
+  }
   const auto version = static_cast<uint32_t>(ticket);
   if (version != 0 && (ticket >> 32) < std::size(agent::channels)) {
     agent::channels[ticket >> 32].Exit(version);

@@ -9,6 +9,8 @@ from tools.checkout import TOOLCHAIN
 
 # Compiled into our own files, so that no library of theirs shows in the bundle.
 _HEADER_ONLY = {"cli11", "nlohmann_json"}
+# Their packages have the LGPL or the runtime exception, but not the GPL that these add to.
+_NEED_THE_GPL = {"elfutils", "libstdcxx"}
 
 
 def license_texts(libraries: Iterable[Path]) -> dict[Path, Path]:
@@ -25,13 +27,13 @@ def license_texts(libraries: Iterable[Path]) -> dict[Path, Path]:
         if name not in _HEADER_ONLY and bundled.isdisjoint(package["files"]):
             continue
         if name == "libstdcxx":
-            # Its package has the runtime exception, but not the GPL that this is an exception to.
             folder = TOOLCHAIN / "share/licenses/libstdc++"
             found = {path.name: path for path in folder.iterdir()}
-            found["COPYING3"] = unpacked("ld_impl_linux-64") / "COPYING3"
         else:
             files = (path for path in unpacked(name).rglob("*") if path.is_file())
             found = {str(path.relative_to(unpacked(name))): path for path in files}
+        if found and name in _NEED_THE_GPL:
+            found["COPYING3"] = unpacked("ld_impl_linux-64") / "COPYING3"
         if not found or not all(path.exists() for path in found.values()):
             raise InstallError(
                 f"the licence of {name} is no longer in the package cache. "

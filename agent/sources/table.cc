@@ -1,7 +1,17 @@
+#include "agent/sources/counters.h"
+#include "agent/sources/sampler.h"
+#include "agent/sources/scheduler.h"
 #include "agent/sources/source.h"
 
 namespace profctl::agent {
 
-std::span<const SourceEntry> SourceTable() { return {}; }
+std::span<const SourceEntry> SourceTable() {
+  static constexpr SourceEntry kTable[] = {
+      {"counters", trace::kExtendedCategory, "use_extended_profiler", StartCounters},
+      {"scheduler", trace::kKernelCategory, nullptr, StartScheduler},
+      {"sample", trace::kSampleCategory, "use_sample_profiler", StartSampler},
+  };
+  return kTable;
+}
 
 }  // namespace profctl::agent

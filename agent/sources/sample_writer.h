@@ -1,0 +1,46 @@
+// Unwinds copies of stacks, names their frames, and adds them to a sink as samples. Not
+// thread-safe.
+
+#ifndef PROFCTL_AGENT_SOURCES_SAMPLE_WRITER_H_
+#define PROFCTL_AGENT_SOURCES_SAMPLE_WRITER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "agent/sources/code_map.h"
+#include "agent/sources/source.h"
+#include "agent/sources/stack_copy.h"
+#include "agent/sources/unwind_rule.h"
+
+namespace profctl::agent {
+
+struct Sample {
+  uint32_t tid = 0;
+  int64_t time_ns = 0;
+  int64_t cpu_ns = 0;  // What it stands for.
+};
+
+class SampleWriter {
+ public:
+  explicit SampleWriter(size_t cache_bytes) : code_map_(cache_bytes) {}
+
+  void BeginPass() { code_map_.BeginPass(); }
+
+  // Returns whether a longer copy would have given more frames.
+  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink);
+
+  // For CPU time that was used where no stack was taken.
+  static void AddWithoutStack(const Sample& sample, SourceSink& sink);
+
+ private:
+  UnwindRule::Step Unwind(const StackCopy& stack);
+
+  CodeMap code_map_;
+  const UnwindRule frame_pointer_rule_ = UnwindRule::FramePointer();
+  std::string frames_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_SOURCES_SAMPLE_WRITER_H_

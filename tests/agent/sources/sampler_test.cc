@@ -1,0 +1,190 @@
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <csignal>
+#include <cstring>
+#include <deque>
+
+#include "agent/sources/perf_access.h"
+#include "agent/sources/perf_sampler.h"
+#include "agent/sources/signal_copier.h"
+#include "agent/sources/timer_sampler.h"
+#include "tests/agent/sources/driven_source.h"
+#include "tests/agent/sources/parked_threads.h"
+
+namespace profctl::testing {
+namespace {
+
+constexpr agent::SamplingPlan kPlan{
+    .period_ns = 5 * kMs, .copy_bytes = 2 << 20, .cache_bytes = 256 << 10};
+
+[[gnu::noinline]] void Spin() { SpinFor(20 * kMs); }
+
+[[gnu::noinline]] void Recurse(int depth) {
+  char room[1000];
+  asm volatile("" : : "r"(room) : "memory");
+  depth > 0 ? Recurse(depth - 1) : Spin();
+  asm volatile("" : : "r"(room) : "memory");
+}
+
+[[gnu::noinline]] void InHandler(int /*signal*/) {
+  Spin();
+  asm volatile("");
+}
+
+[[gnu::noinline]] void Interrupted() {
+  raise(SIGUSR1);
+  asm volatile("");
+}
+
+// The compiler realigns the stack, and describes the frame with expressions.
+[[gnu::noinline]] void Realigned(size_t bytes) {
+  alignas(128) char aligned[128];
+  asm volatile("" : : "r"(aligned), "r"(__builtin_alloca(bytes)) : "memory");
+  Spin();
+  asm volatile("" : : "r"(aligned) : "memory");
+}
+
+class SamplerTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (const auto access = agent::TryPerfEvents(kPlan.copy_bytes / 2); perf() && !access.ok()) {
+      GTEST_SKIP() << access.status();
+    }
+    Start(kPlan);
+  }
+
+  static bool perf() { return GetParam() == "perf_events"; }
+
+  void Start(const agent::SamplingPlan& plan) {
+    sampler_.reset();
+    sampler_.emplace(perf() ? agent::StartPerfSampler(plan)
+                            : agent::StartTimerSampler(plan, "test"));
+    sampler_->Pass();
+  }
+
+  // Repeats `work` on the thread until some sample has these parts in this order.
+  ::testing::AssertionResult Finds(const std::function<void()>& work,
+                                   const std::vector<std::string>& parts, bool whole = true) {
+    KeepingSink& sink = sampler_->sink;
+    const auto matches = [&](const KeepingSink::Instant& sample) {
+      size_t at = 0;
+      for (const std::string& part : parts) {
+        if ((at = sample.name.find(part, at)) == std::string::npos) return false;
+        at += part.size();
+      }
+      return sample.name.ends_with(trace::kIncompleteFrame) != whole;
+    };
+    sink.instants.clear();
+    for (int round = 0; round < 100; ++round) {
+      thread_.Start(work);
+      if (!sampler_->PassUntil([&] { return !thread_.busy(); })) break;
+      sampler_->Pass();
+      if (std::ranges::any_of(sink.instants, matches)) return ::testing::AssertionSuccess();
+    }
+    return ::testing::AssertionFailure()
+           << "the last sample: " << (sink.instants.empty() ? "none" : sink.instants.back().name);
+  }
+
+  ParkedThread thread_;
+  const uint32_t tid_ = thread_.Settle();
+  std::optional<DrivenSource> sampler_;
+};
+
+TEST_P(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
+  std::signal(SIGUSR1, InHandler);
+  EXPECT_TRUE(Finds(Interrupted, {"::Spin()\n", "::InHandler(int)\n", "::Interrupted()\n"}));
+  EXPECT_TRUE(Finds([] { Realigned(100); }, {"::Spin()\n", "::Realigned(unsigned long)\n"}));
+  EXPECT_TRUE(Finds(
+      [] {
+        for (int i = 0; i < 500'000; ++i) trace::MonotonicNs();
+      },
+      {"clock_gettime"}));
+}
+
+TEST_P(SamplerTest, ADeepStackIsWholeAndOneTooDeepIsMarked) {
+  EXPECT_TRUE(Finds([] { Recurse(20); }, std::vector<std::string>(21, "::Recurse(int)\n")));
+  EXPECT_TRUE(Finds([] { Recurse(200); }, {"::Spin()\n", "::Recurse(int)\n"}, /*whole=*/false));
+}
+
+TEST_P(SamplerTest, FollowsLibrariesThatTakeEachOthersPlace) {
+  for (const std::string name : {"first", "second", "first", "stripped"}) {
+    void* library = dlopen(("tests/agent/sources/" + name + ".so").c_str(), RTLD_NOW);
+    ASSERT_NE(library, nullptr);
+    const auto run = reinterpret_cast<void (*)(int64_t)>(dlsym(library, "Run"));
+    const std::string caller = name == "stripped" ? "stripped.so+0x" : "Hidden(long)";
+    EXPECT_TRUE(Finds([run] { run(20'000'000); }, {"In_" + name + "\n", caller, "\nRun\n"}));
+    dlclose(library);
+  }
+}
+
+TEST_P(SamplerTest, FollowsFramePointersThroughGeneratedCode) {
+  // push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
+  constexpr unsigned char kCode[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::memcpy(page, kCode, sizeof kCode);
+  if (mprotect(page, 4096, PROT_READ | PROT_EXEC) != 0) GTEST_SKIP() << "code cannot be generated";
+  const auto call = reinterpret_cast<void (*)(void (*)())>(page);
+  EXPECT_TRUE(Finds([call] { call(Spin); }, {"::Spin()\n[anonymous]+0x5\n"}));
+  munmap(page, 4096);
+}
+
+TEST_P(SamplerTest, NamesStayRightWhenNothingCanBeCached) {
+  Start({kPlan.period_ns, kPlan.copy_bytes, /*cache_bytes=*/0});
+  EXPECT_TRUE(Finds([] { Recurse(1); }, {"::Spin()\n", "::Recurse(int)\n", "::Recurse(int)\n"}));
+}
+
+TEST_P(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
+  std::deque<ParkedThread> threads(300);
+  for (int i = 0; i < 20; ++i) sampler_->Pass();
+  for (size_t index = 0; index < threads.size(); index += 60) {
+    ParkedThread& thread = threads[index];
+    const uint32_t tid = thread.Settle();
+    EXPECT_TRUE(sampler_->PassUntil([&] {
+      if (!thread.busy()) thread.Start(Spin);
+      return sampler_->sink.TotalNs(tid, "::Spin()") > 0;
+    }));
+    EXPECT_LE(RingBytes(), kPlan.copy_bytes);
+  }
+  EXPECT_EQ(sampler_->sink.TotalNs(threads[1].Settle()), 0);
+}
+
+TEST_P(SamplerTest, SamplesWithNoRoomAreCounted) {
+  Start({kPlan.period_ns, /*copy_bytes=*/160 << 10, kPlan.cache_bytes});
+  ASSERT_TRUE(Finds(Spin, {"::Spin()\n"}));
+  sampler_->sink = {};
+  thread_.Start([] { SpinFor(200 * kMs); });
+  thread_.Settle();
+  sampler_->Pass(/*closing=*/true);
+  const int64_t kept_ns = sampler_->sink.TotalNs(tid_);
+  EXPECT_GT(kept_ns, 0);
+  EXPECT_LT(kept_ns, 100 * kMs);
+  EXPECT_GE(sampler_->sink.dropped, 10U);
+}
+
+TEST_P(SamplerTest, AThreadThatBlocksSignalsIsSampledOrItsLossIsCounted) {
+  thread_.Start([] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  });
+  thread_.Settle();
+  EXPECT_TRUE(sampler_->PassUntil([&] {
+    if (!thread_.busy()) thread_.Start(Spin);
+    return perf() ? sampler_->sink.TotalNs(tid_, "::Spin()") > 0 : sampler_->sink.dropped > 0;
+  }));
+}
+
+TEST_P(SamplerTest, GoesOnWhenTheJobTakesItsSignal) {
+  const int taken = agent::ClaimCopySignal();
+  std::signal(taken, SIG_IGN);
+  EXPECT_TRUE(Finds(Spin, {"::Spin()\n"}));
+  EXPECT_EQ(std::signal(taken, SIG_DFL), SIG_IGN);
+}
+
+INSTANTIATE_TEST_SUITE_P(, SamplerTest, ::testing::Values("perf_events", "cpu_timers"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace profctl::testing
