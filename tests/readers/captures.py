@@ -10,10 +10,15 @@ from dataclasses import dataclass, field
 
 WALL_NS = 1_790_000_000_123_456_789  # The timeline's zero: CaptureBuilder::kWallNs.
 END_NS = 1_000_000_000
-KINDS = ["span", "phase", "step", "collective", "counter", "marker"]
+SPAN_KINDS = ["span", "phase", "step", "collective", "verbose"]
+KINDS = [*SPAN_KINDS, "counter", "marker", "process_counter", "allocation", "sample", "off_cpu"]
 _OPS_PER_CHUNK = 5000
 
 type Text = str | bytes
+
+
+class Unsigned(int):
+    """An argument that is written as a uint64_t."""
 
 
 @dataclass
@@ -27,7 +32,7 @@ class Event:
 
     @property
     def instant(self) -> bool:
-        return self.kind in ("counter", "marker")
+        return self.kind not in SPAN_KINDS
 
 
 @dataclass
@@ -35,6 +40,8 @@ class Track:
     events: list[Event]
     name: Text = "main"
     tid: int = 41  # 0 for a lane.
+    scheduled: bool = False
+    process: bool = False  # It is the track of the process as a whole.
 
 
 @dataclass
@@ -45,6 +52,19 @@ class Worker:
     tracks: list[Track]
     offset: int = 0
     dropped: int = 0
+
+
+def sample(time: int, *frames: str, cpu: int = 10_000_000) -> Event:
+    return Event("\n".join(frames), time, kind="sample", args=[("duration_ns", cpu)])
+
+
+def allocation(time: int, address: int, size: int, in_use: int) -> Event:
+    args = [("bytes", size), ("address", Unsigned(address)), ("in_use", in_use)]
+    return Event("cpu", time, kind="allocation", args=args)
+
+
+def off_cpu(state: str, start: int, end: int) -> Event:
+    return Event(state, end, kind="off_cpu", args=[("duration_ns", end - start)])
 
 
 def walk(events: Iterable[Event], parent: Event | None = None) -> Iterator[tuple]:
@@ -94,7 +114,7 @@ def _value(value: Text | float) -> str:
     if isinstance(value, bool):
         return f"b {value:d}"
     if isinstance(value, int):
-        return f"{'u' if value >= 2**63 else 'i'} {value}"
+        return f"{'u' if value >= 2**63 or isinstance(value, Unsigned) else 'i'} {value}"
     if isinstance(value, float):
         return f"d {value!r}"
     return f"s {_text(value)}"
@@ -114,11 +134,12 @@ def _ops(events: list[Event], offset: int, around: tuple = ()) -> Iterator[tuple
 
 def _chunks(index: int, worker: Worker) -> Iterator[list[str]]:
     for number, track in enumerate(worker.tracks, 1):
+        head = f"{-1 if track.process else number} {track.tid} {_text(track.name)}"
         for ops in itertools.batched(_ops(track.events, worker.offset), _OPS_PER_CHUNK):
             reopened = ops[0][1]
             yield [
                 f"chunk {index} {END_NS + worker.offset}",
-                f"track {number} {track.tid} {_text(track.name)} {len(reopened)} {worker.offset}",
+                f"track {head} {track.scheduled:d} {len(reopened)} {worker.offset}",
                 *reopened,
                 *(command for command, _ in ops),
                 "seal",

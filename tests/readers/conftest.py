@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from readers import captures
+from readers.pprof import Pprof
 from readers.tensorflow_view import TensorFlowView, without_network
 from readers.trace_processor import TraceProcessor
 
@@ -76,3 +77,9 @@ def tensorflow():
     if subprocess.run([*without_network(), "true"]).returncode != 0:
         pytest.skip("TensorFlow runs only in a network namespace, and this machine allows none")
     return lambda path: TensorFlowView(prefix, path)
+
+
+@pytest.fixture(scope="session")
+def pprof():
+    """Its first use compiles pprof, which takes a minute."""
+    return Pprof(_folder("PROFCTL_TEST_PPROF"))

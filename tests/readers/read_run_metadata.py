@@ -20,7 +20,7 @@ def main() -> None:
         sys.exit("the file has fields that TensorFlow does not know")
     # First, because Timeline overwrites the message's thread ids.
     fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
-    chrome = timeline.Timeline(message.step_stats).generate_chrome_trace_format()
+    chrome = timeline.Timeline(message.step_stats).generate_chrome_trace_format(show_memory=True)
     json.dump({"message": fields, "events": json.loads(chrome)["traceEvents"]}, sys.stdout)
 
 

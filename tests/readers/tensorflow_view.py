@@ -37,6 +37,8 @@ class TensorFlowView:
         self.message: dict[str, Any] = seen["message"]
         self.devices: list[dict[str, Any]] = self.message["step_stats"].get("dev_stats", [])
         rows = {e["pid"]: e["args"]["name"] for e in seen["events"] if e["ph"] == "M"}
+        # The allocators' bytes, which Timeline works out from the outputs.
+        self.memory = [(e["ts"], e["args"]) for e in seen["events"] if e["ph"] == "C"]
         self.ops = [
             Op(
                 event["name"],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from readers.captures import WALL_NS, Event, Track, Worker, tied_spans, walk
+from readers.captures import WALL_NS, Event, Track, Unsigned, Worker, allocation, tied_spans, walk
 from readers.tensorflow_view import Op
 
 ARGS = [("step", 7), ("shape", "(3, 4) = x"), (b"\xff", 0.5)]
@@ -98,3 +98,93 @@ def test_losses_and_clock_errors_are_in_the_session(view):
     assert f"{DEVICES[1]}: clock error at most " in notes
     assert "loss: rank 1: 12 events were dropped" in notes
     assert "loss: down:7470: the connection was refused" in notes
+
+
+def test_all_seventeen_fields_of_an_op(write_capture, export, tensorflow):
+    def block(key, address, size):
+        return [(key, "cpu"), ("address", Unsigned(address)), ("bytes", size)]
+
+    def description(address, size):
+        sizes = {"requested_bytes": str(size), "allocated_bytes": str(size)}
+        return {**sizes, "allocator_name": "cpu", "ptr": str(address)}
+
+    detail = [("scheduled_ns", -4000), ("compute_start_ns", 2000), ("compute_end_ns", 7000)]
+    detail += [("output", "float32[4,-1]"), *block("output_block", 64, 96)]
+    detail += [*block("reference", 32, 8), ("temporary_bytes", 20), ("persistent_bytes", 96)]
+    inside = [
+        allocation(11_000, 64, 96, 96),
+        allocation(12_000, 16, 20, 116),
+        allocation(13_000, 16, -20, 96),
+    ]
+    types = {
+        "bfloat16": "BFLOAT16",
+        "float64": "DOUBLE",
+        "float16": "HALF",
+        "int64": "INT64",
+        "bool": "BOOL",
+        "uint8": "UINT8",
+        "complex128": "COMPLEX128",
+        "uint4": "UINT4",
+    }
+    events = [
+        Event("mm", 10_000, 20_000, inside, args=detail),
+        Event(
+            "cast",
+            30_000,
+            40_000,
+            [allocation(35_000, 64, -96, 0)],
+            args=[("output", f"{name}[]") for name in types],
+        ),
+    ]
+    view = tensorflow(export(write_capture([Worker(0, [Track(events)])]), "runmetadata"))
+
+    node, cast = view.devices[0]["node_stats"]
+    assert len(node) == 17
+    assert node.pop("timeline_label").startswith("mm = mm(scheduled_ns=-4000, ")
+    records = [(11_000, 96), (12_000, 20), (13_000, -20), (35_000, -96)]
+    assert node == {
+        "node_name": "mm",
+        "thread_id": 1,
+        "scheduled_nanos": str(WALL_NS + 6000),
+        "scheduled_micros": str(micros(6000)),
+        "all_start_nanos": str(WALL_NS + 10_000),
+        "all_start_micros": str(micros(10_000)),
+        "op_start_rel_nanos": "2000",
+        "op_start_rel_micros": "2",
+        "op_end_rel_nanos": "7000",
+        "op_end_rel_micros": "7",
+        "all_end_rel_nanos": "10000",
+        "all_end_rel_micros": "10",
+        "memory": [
+            {
+                "allocator_name": "cpu",
+                "total_bytes": "116",
+                "peak_bytes": "116",
+                "live_bytes": "96",
+                "allocator_bytes_in_use": "96",
+                "allocation_records": [
+                    {"alloc_micros": str(micros(time)), "alloc_bytes": str(size)}
+                    for time, size in records
+                ],
+            }
+        ],
+        "output": [
+            {
+                "tensor_description": {
+                    "dtype": "DT_FLOAT",
+                    "shape": {"dim": [{"size": "4"}, {"size": "-1"}]},
+                    "allocation_description": description(64, 96),
+                }
+            }
+        ],
+        "referenced_tensor": [description(32, 8)],
+        "memory_stats": {"temp_memory_size": "20", "persistent_memory_size": "96"},
+    }
+    assert "memory" not in cast
+    assert [
+        (each.get("slot", 0), each["tensor_description"]["dtype"]) for each in cast["output"]
+    ] == [(slot, f"DT_{name}") for slot, name in enumerate(types.values())]
+    assert [(time, args) for time, args in view.memory if "cpu" in args] == [
+        (micros(10_000), {"cpu": 96}),
+        (micros(20_000), {"cpu": 0}),
+    ]

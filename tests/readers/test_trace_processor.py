@@ -4,7 +4,17 @@ import math
 
 import pytest
 
-from readers.captures import END_NS, Event, Track, Worker, tied_spans, walk
+from readers.captures import (
+    END_NS,
+    Event,
+    Track,
+    Worker,
+    allocation,
+    off_cpu,
+    sample,
+    tied_spans,
+    walk,
+)
 from readers.trace_processor import Slice
 
 RANK_0 = "rank 0 (host0, pid 41)"
@@ -139,6 +149,65 @@ def test_counters_belong_to_their_worker(view, format_name):
     assert trace.slices() == []
 
 
+def test_the_split_and_the_stretches_off_the_cpu(view, format_name):
+    inner = Event("read", 1000, 6000, [off_cpu("blocked", 2000, 5000)], args=[("blocked_ns", "x")])
+    load = Event("load", 1000, 9000, [inner, off_cpu("preempted", 6000, 7000)])
+    events = [off_cpu("blocked", -500, 500), off_cpu("preempted", 500, 1000), load]
+    trace = view([Worker(0, [Track(events, scheduled=True)])])
+    slices = trace.slices()
+    assert [s[:4] for s in slices if s.category == "span"] == [
+        ("load", 1000, 8000, None),
+        ("read", 1000, 5000, "load"),
+    ]
+    stretches = [s for s in slices if s.category == "off_cpu"]
+    assert [s[:4] for s in stretches] == [
+        ("blocked", 0, 500, None),
+        ("preempted", 500, 500, None),
+        ("blocked", 2000, 3000, None),
+        ("preempted", 6000, 1000, None),
+    ]
+    assert {s.process for s in stretches} == {RANK_0}
+    if format_name == "perfetto":
+        assert trace.query(
+            """select distinct track.name from slice join track on track.id = track_id
+               where category = 'off_cpu' """
+        ) == [(f"{MAIN} off CPU",)]
+        assert trace.args("load") == {"running_ns": 4000, "preempted_ns": 1000, "blocked_ns": 3000}
+        assert trace.args("read") == {
+            "running_ns": 2000,
+            "preempted_ns": 0,
+            "blocked_ns": 3000,
+            "blocked_ns#2": "x",
+        }
+
+
+def test_samples_allocators_and_process_counters(view, format_name):
+    inside = [
+        sample(2000, "gemm", "main"),
+        allocation(3000, 1, 64, 64),
+        allocation(4000, 1, -64, 0),
+    ]
+    resident = Event("resident_bytes", 5000, kind="process_counter", args=[("value", 4096.0)])
+    op = Event("mm", 1000, 9000, inside, args=[("input", "int8[2]"), ("input", "int8[3]")])
+    trace = view([Worker(0, [Track([op]), Track([resident], "", tid=0, process=True)])])
+    assert trace.slices() == [
+        Slice("mm", 1000, 8000, None, "span", RANK_0, MAIN),
+        Slice("gemm", 2000, 0, "mm", "sample", RANK_0, MAIN),
+    ]
+    assert trace.args("mm") == {"input": "int8[2]", "input#2": "int8[3]"}
+    assert trace.args("gemm") == {"stack": "gemm\nmain", "duration_ns": 10_000_000}
+    suffix = "" if format_name == "perfetto" else " value"
+    assert trace.query(
+        """select track.name, ts, value from counter
+           join process_counter_track track on track.id = track_id order by ts"""
+    ) == [
+        (f"cpu bytes in use{suffix}", 3000, 64),
+        (f"cpu bytes in use{suffix}", 4000, 0),
+        (f"resident_bytes{suffix}", 5000, 4096),
+    ]
+    assert trace.query("select name from thread where name is not null and tid != 0") == [(MAIN,)]
+
+
 def test_hostile_names(view, format_name):
     names = {
         b'"quoted" \\ {[': '"quoted" \\ {[',
@@ -182,7 +251,7 @@ def test_losses_show_on_the_timeline(format_name, write_capture, export, trace_p
 
 
 def test_a_process_is_labelled_with_its_clock_error(write_capture, export, trace_processor):
-    trace = trace_processor(export(write_capture([Worker(0, [])]), "perfetto"))
+    trace = trace_processor(export(write_capture([Worker(0, [])]), "perfetto", partial=True))
     [(label,)] = trace.query(
         "select string_value from process join args using (arg_set_id) where key like '%label%'"
     )

@@ -7,7 +7,7 @@
 //
 //   worker RANK START END OFFSET DROPPED     unreachable TEXT
 //   chunk WORKER TIME, followed by these:
-//     track ID TID TEXT REOPENED START       begin KIND TEXT TIME ARGS       end TIME       seal
+//     track ID TID TEXT SCHEDULED REOPENED START     begin KIND TEXT TIME ARGS     end TIME seal
 
 #include <cstdint>
 #include <iostream>
@@ -75,8 +75,9 @@ void FillChunk(trace::ChunkEncoder& chunk) {
       const auto id = static_cast<uint64_t>(line.Number());
       const auto tid = static_cast<uint32_t>(line.Number());
       const std::string name = line.Text();
+      const bool scheduled = line.Number() != 0;
       const int64_t reopened = line.Number();
-      chunk.StartSegment({id, tid, name}, reopened, line.Number());
+      chunk.StartSegment({id, tid, name, scheduled}, reopened, line.Number());
     } else if (command == "begin") {
       const auto kind = static_cast<trace::Kind>(line.Number());
       const uint32_t name = chunk.Intern({kind, line.Text()});
