@@ -191,13 +191,15 @@ std::string FunctionTable(const Summary& summary, size_t max_rows) {
                {"self"},
                {"total"},
                Optional("mostly in span", kLeft)});
-  for (const FunctionRow& function : First(summary.functions, max_rows)) {
+  // Those that only call others, such as main, come last and would fill the table.
+  const size_t busy = std::ranges::count_if(summary.functions, &FunctionRow::self_samples);
+  for (const FunctionRow& function : First(summary.functions, std::min(busy, max_rows))) {
     const std::string share = Percent(function.span_samples, function.total_samples);
     table.AddRow({function.name, FormatCount(function.self_samples),
                   Percent(function.self_samples, samples), Percent(function.total_samples, samples),
                   function.span ? absl::StrCat(*function.span, " (", share, ")") : ""});
   }
-  return table.ToString() + More(summary.functions.size(), max_rows);
+  return table.ToString() + More(busy, max_rows);
 }
 
 // "forward 3.00 MB, load 512 B, 2 more"

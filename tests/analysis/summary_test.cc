@@ -232,7 +232,7 @@ TEST_F(SummaryTest, CountsFunctionsOnceInAStackAndNamesTheirSpan) {
   builder.Finish();
   EXPECT_EQ(Columns(Json()["functions"], {"name", "self_samples", "total_samples", "span"}),
             R"([['split',4,4,'sort'],['idle\u001b',1,1,null],['main',0,4,'sort']])");
-  EXPECT_THAT(Text(), HasSubstr("\nsplit 4 80% 80% sort (75%)\nidle\\x1b 1 20% 20%\n"));
+  EXPECT_THAT(Text(), ::testing::EndsWith("\nsplit 4 80% 80% sort (75%)\nidle\\x1b 1 20% 20%\n"));
 }
 
 TEST_F(SummaryTest, ThePeakAndItsHoldersEqualAPlainCountOverThreadsThatComeOutOfOrder) {

@@ -19,7 +19,7 @@ namespace {
 absl::StatusOr<bool> HasSamples(CaptureReader& reader) {
   if ((reader.info().categories & kSampleCategory) == 0) return false;
   bool found = false;
-  const absl::Status read = reader.Read({}, [&](const EventBatch& batch) {
+  absl::Status read = reader.Read({}, [&](const EventBatch& batch) {
     found = std::ranges::any_of(batch.events, [&](const Event& event) {
       return batch.names[event.name].kind == Kind::kSample;
     });
