@@ -19,6 +19,7 @@
 #include "absl/strings/strip.h"
 #include "agent/background_thread.h"
 #include "agent/mutex.h"
+#include "agent/profile/descriptors.h"
 #include "agent/profile/process.h"
 #include "agent/profile/profile.h"
 #include "agent/this_thread.h"
@@ -37,6 +38,7 @@ constexpr int64_t kMaxStartNs = 5'000'000'000;
 constinit agent::Mutex mutex;
 constinit profctl_server* own_server ABSL_GUARDED_BY(mutex) = nullptr;
 constinit bool may_serve ABSL_GUARDED_BY(mutex) = true;
+constinit Tripwire tripwire ABSL_GUARDED_BY(mutex);
 constinit thread_local bool starting_server = false;
 
 // Apart from the program's own profile, so that each has its own config and file.
@@ -45,20 +47,23 @@ struct WholeRun {
   Profile* profile;
 };
 
-void StopServing() {
-  if (agent::InForkedChild()) return;
+// Returns false if gRPC has lost its descriptors. It would abort if it were entered again.
+bool StopServing() {
   profctl_server* closing = nullptr;
   {
     const MutexLock lock(mutex);
     may_serve = false;
+    if (tripwire.Tripped()) return false;
     closing = std::exchange(own_server, nullptr);
   }
   profctl_server_close(closing);
+  return true;
 }
 
 void Serve(const std::string& folder) {
   const MutexLock lock(mutex);
   if (!may_serve) return;
+  tripwire.Set();
   starting_server = true;
   own_server = profctl_serve(nullptr);
   starting_server = false;
@@ -108,10 +113,13 @@ void Start() noexcept {
     const char* variable = std::getenv(preload::kFolderVariable);  // NOLINT(concurrency-mt-unsafe)
     if (variable == nullptr) return;
     const std::string folder = variable;
+    const StandardStreamsHeld held;
     std::ofstream(folder + preload::kStartedFile).close();
     Serve(folder);
     // So that a capture that is running gets what was recorded.
-    std::atexit(StopServing);
+    std::atexit([] {
+      if (!agent::InForkedChild()) StopServing();
+    });
     Try(folder, "cannot be profiled", [&folder] { return StartProfile(folder); });
   } catch (const std::exception&) {
     return;  // There is no memory to say so with.
@@ -162,8 +170,10 @@ absl::Status CheckGrpcCanStart() asm("__real__ZN7profctl6server17CheckGrpcCanSta
 absl::Status MakeWayForServer() asm("__wrap__ZN7profctl6server17CheckGrpcCanStartEv");
 
 absl::Status MakeWayForServer() {
-  if (!starting_server) StopServing();
-  return CheckGrpcCanStart();
+  if (starting_server || StopServing()) return CheckGrpcCanStart();
+  return absl::FailedPreconditionError(
+      "the program has closed the descriptors of the agent that `profctl run` gave it; run it "
+      "without, since it serves by itself");
 }
 
 }  // namespace profctl::profile

@@ -94,16 +94,21 @@ bool IsStatic(const fs::path& path) {
   return segment.p_type != PT_INTERP;
 }
 
-// The name of the program that `words` come to run. Empty for a shell or a launcher.
-std::string WorkerName(const std::vector<std::string>& words, const std::string& interpreter) {
+bool StartsLauncher(const std::vector<std::string>& words, const std::string& interpreter) {
   std::vector<const char*> arguments;
   arguments.reserve(words.size());
   for (size_t i = 1; i < words.size(); ++i) arguments.push_back(words[i].c_str());
   arguments.push_back(nullptr);
   const char* name = words[0].c_str();
-  const char* runner = interpreter.empty() ? name : interpreter.c_str();
-  if (preload::IsLauncher({runner, name, preload::FindScript(name, arguments.data())})) return "";
-  return preload::BaseName(runner);
+  return preload::IsLauncher(
+      {interpreter.c_str(), name, preload::FindScript(name, arguments.data())});
+}
+
+// The pattern for just this path's base name.
+std::string PatternFor(const std::string& path) {
+  return absl::StrReplaceAll(
+      preload::BaseName(path.c_str()),
+      {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\n", "?"}});
 }
 
 absl::Status AddStub(const fs::path& stub, std::map<std::string, std::string>& variables) {
@@ -136,15 +141,16 @@ absl::StatusOr<Preloading> PlanPreloading(const std::vector<std::string>& words,
   fs::path program = FindProgram(words[0]);
   if (std::error_code error; !fs::is_regular_file(program, error)) program.clear();
   const std::string command = ShellWord(words[0]);
-  const std::string name = WorkerName(words, FindInterpreter(program));
+  const std::string interpreter = FindInterpreter(program);
   if (!patterns.empty()) {
     plan.advice = "no program matched --match or used profctl";
-  } else if (name.empty()) {
+  } else if (StartsLauncher(words, interpreter)) {
+    // A shell script often stands in for a program of its own name, as pyenv's python does.
+    if (!StartsLauncher(words, "")) patterns = {PatternFor(words[0])};
     plan.advice = absl::StrCat(command, " is a shell or a launcher, and nothing that it started ",
                                "used profctl; name the workers' program with --match");
   } else {
-    patterns = {absl::StrReplaceAll(
-        name, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\n", "?"}})};
+    patterns = {PatternFor(interpreter.empty() ? words[0] : interpreter)};
     plan.advice = "the agent cannot be loaded into a program that is statically linked or setuid";
     if (IsStatic(program)) {
       plan.obstacle = absl::StrCat(command, " is statically linked, so it cannot take the agent");

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <ranges>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -48,17 +49,45 @@ void AlignByWallClock(const v1::FileHeader& header, uint32_t worker, trace::Capt
   writer.WriteWorker(worker, record);
 }
 
-// Returns false, having written nothing, if the file ends before it has introduced its worker.
-bool CopyProfile(const fs::path& path, uint32_t worker, trace::CaptureWriter& writer) {
-  absl::StatusOr<trace::RecordReader> reader = trace::RecordReader::Open(path.string());
-  if (!reader.ok()) return false;
-  const auto read = [&reader](RecordType type, auto& message) {
-    const std::optional<trace::Record> record = reader->Next();
-    return record && record->type == type && message.ParseFromString(record->payload);
-  };
+// A profile, read up to its first chunk.
+struct Part {
+  trace::RecordReader reader;
   v1::FileHeader header;
   v1::WorkerRecord described;
-  if (!read(RecordType::kHeader, header) || !read(RecordType::kWorker, described)) return false;
+};
+
+// Nothing if the file ends before it has introduced its worker.
+std::optional<Part> OpenPart(const fs::path& path) {
+  absl::StatusOr<trace::RecordReader> reader = trace::RecordReader::Open(path.string());
+  if (!reader.ok()) return std::nullopt;
+  Part part{*std::move(reader)};
+  const auto read = [&part](RecordType type, auto& message) {
+    const std::optional<trace::Record> record = part.reader.Next();
+    return record && record->type == type && message.ParseFromString(record->payload);
+  };
+  if (!read(RecordType::kHeader, part.header) || !read(RecordType::kWorker, part.described)) {
+    return std::nullopt;
+  }
+  return part;
+}
+
+// By rank, then by the time that their names start with.
+std::vector<fs::path> ListParts(const std::string& folder) {
+  std::set<std::pair<int64_t, fs::path>> parts;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (entry.path().extension() != preload::kPartSuffix) continue;
+    if (const std::optional<Part> part = OpenPart(entry.path())) {
+      const v1::Worker& worker = part->described.worker();
+      parts.emplace(worker.has_rank() ? worker.rank() : INT64_MAX, entry.path());
+    }
+  }
+  const auto paths = std::views::values(parts);
+  return {paths.begin(), paths.end()};
+}
+
+void Copy(Part& part, uint32_t worker, trace::CaptureWriter& writer) {
+  auto& [reader, header, described] = part;
   if (worker == 0) {
     v1::FileHeader merged = header;
     merged.set_time_ns(trace::MonotonicNs());
@@ -67,7 +96,7 @@ bool CopyProfile(const fs::path& path, uint32_t worker, trace::CaptureWriter& wr
   }
   writer.WriteWorker(worker, described);
   if (described.worker().host() != ThisHost()) AlignByWallClock(header, worker, writer);
-  while (const std::optional<trace::Record> record = reader->Next()) {
+  while (const std::optional<trace::Record> record = reader.Next()) {
     if (record->type == RecordType::kChunk) {
       writer.WriteChunk(worker, record->payload);
     } else if (record->type == RecordType::kWorker && described.ParseFromString(record->payload)) {
@@ -76,7 +105,6 @@ bool CopyProfile(const fs::path& path, uint32_t worker, trace::CaptureWriter& wr
       break;
     }
   }
-  return true;
 }
 
 }  // namespace
@@ -124,13 +152,10 @@ bool RunFolder::HasHadWorker() const {
 }
 
 absl::Status RunFolder::Merge(trace::CaptureWriter& writer) const {
-  std::set<fs::path> profiles;  // Their names start with the time.
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
-    if (entry.path().extension() == preload::kPartSuffix) profiles.insert(entry.path());
-  }
   uint32_t workers = 0;
-  for (const fs::path& path : profiles) workers += CopyProfile(path, workers, writer) ? 1 : 0;
+  for (const fs::path& path : ListParts(path_)) {
+    if (std::optional<Part> part = OpenPart(path)) Copy(*part, workers++, writer);
+  }
   if (workers == 0) return absl::NotFoundError("no process left a profile");
   if (absl::Status finished = writer.Finish({}); !finished.ok()) {
     return absl::DataLossError(finished.message());

@@ -159,6 +159,31 @@ def test_shells_take_no_port(runs):
     assert run.wait().code == 3
 
 
+def test_a_script_that_stands_in_for_a_program(runs):
+    run = runs.start("--", runs.script("plain", f"#!/bin/sh\nexec {runs.plain}\n"))
+    assert runs.workers() == [int(run.greeting)]
+    assert run.wait().err == ""
+
+
+def test_a_program_that_closes_every_descriptor(lab, runs):
+    program = """
+import os
+os.closerange(3, 1000)
+files = [open(f"file{i}", "w") for i in range(30)]
+for file in files:
+    file.write("its own")
+    file.close()"""
+    assert runs.whole("-o", lab.output, "--", sys.executable, "-c", program).code == 0
+    assert {path.read_text() for path in lab.folder.glob("file*")} == {"its own"}
+    assert runs.summary().column("status") == ["ok"]
+
+
+def test_a_closed_standard_stream_stays_closed(runs):
+    line = "exec test -e /proc/self/fd/0 <&-"
+    result = runs.whole("--match", "test", "--", "sh", "-c", line)
+    assert (result.code, result.err) == (1, "")
+
+
 def test_python_scripts_are_workers_and_launchers_are_not(runs):
     head = f"#!/usr/bin/env {sys.executable}\nimport os, subprocess, sys\n"
     train = runs.script("train.py", head + "print(os.getpid(), flush=True); sys.stdin.read()\n")

@@ -1,0 +1,36 @@
+#include "agent/profile/descriptors.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace profctl::profile {
+
+StandardStreamsHeld::StandardStreamsHeld() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) held_.push_back(open("/", O_PATH | O_CLOEXEC));
+  }
+}
+
+StandardStreamsHeld::~StandardStreamsHeld() {
+  for (const int fd : held_) close(fd);
+}
+
+// A pipe, because no other file has its inode.
+void Tripwire::Set() {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return;
+  close(ends[1]);
+  struct stat made{};
+  fstat(ends[0], &made);
+  fd_ = ends[0];
+  device_ = made.st_dev;
+  inode_ = made.st_ino;
+}
+
+bool Tripwire::Tripped() const {
+  struct stat found{};
+  return fd_ >= 0 && (fstat(fd_, &found) != 0 || found.st_dev != device_ || found.st_ino != inode_);
+}
+
+}  // namespace profctl::profile
