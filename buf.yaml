@@ -2,6 +2,8 @@ version: v2
 modules:
   - path: protos
 lint:
+  # Its names are gRPC's.
+  ignore: [protos/grpc]
   use:
     - STANDARD
   except:

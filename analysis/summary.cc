@@ -38,7 +38,9 @@ void ExplainIdleWorkers(Summary& summary) {
                                          position.empty() ? "" : "; at the start it was ",
                                          position));
   }
-  if (summary.info.damage.empty() && std::ranges::all_of(summary.workers, IsEmpty)) {
+  if (std::ranges::count(summary.info.workers, trace::WorkerStatus::kOk,
+                         &trace::WorkerInfo::status) > 0 &&
+      std::ranges::all_of(summary.workers, IsEmpty)) {
     summary.losses.emplace_back(
         "nothing was recorded: the job was idle, or runs no code with spans; capture for longer, "
         "or while it works");
@@ -61,6 +63,14 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader) {
   summary.ops = ops.Rows();
   summary.losses = trace::ListLosses(summary.info);
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
+  if (std::string absent = trace::DescribeAbsentRanks(summary.info.workers); !absent.empty()) {
+    summary.notes.push_back(std::move(absent));
+  }
+  if (summary.ops.size() > trace::OpStats::kMaxNames) {
+    summary.notes.push_back(
+        absl::StrCat("ops past the first ", trace::OpStats::kMaxNames,
+                     " names share one row; put ids in a span's arguments, not its name"));
+  }
   ExplainIdleWorkers(summary);
   return summary;
 }

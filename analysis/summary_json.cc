@@ -99,6 +99,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"duration_ns", summary.info.duration_ns},
                {"interrupted", summary.info.interrupted},
                {"losses", Texts(summary.losses)},
+               {"absent_ranks", trace::ListAbsentRanks(summary.info.workers)},
                {"workers", std::move(workers)},
                {"ops", std::move(ops)},
                {"findings", Json::array()}});

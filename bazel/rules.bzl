@@ -19,7 +19,7 @@ def profctl_test(name, deps, size = "medium", **kwargs):
         **kwargs
     )
 
-def _generated_library(name, proto, kind, generator, deps):
+def _generated_library(name, proto, kind, generator, deps, alwayslink = False):
     outs = [proto.removesuffix("proto") + kind + extension for extension in [".cc", ".h"]]
     native.genrule(
         name = name + "_sources",
@@ -37,12 +37,13 @@ def _generated_library(name, proto, kind, generator, deps):
         hdrs = outs[1:],
         copts = _COPTS + ["-w"],
         includes = ["."],
+        alwayslink = alwayslink,
         deps = deps,
     )
 
-def profctl_messages(name, proto, deps = []):
+def profctl_messages(name, proto, deps = [], alwayslink = False):
     """The C++ classes of the messages in `proto`."""
-    _generated_library(name, proto, "pb", "--cpp_out=$(RULEDIR)", deps + ["@profctl_deps//:protobuf"])
+    _generated_library(name, proto, "pb", "--cpp_out=$(RULEDIR)", deps + ["@profctl_deps//:protobuf"], alwayslink)
 
 def profctl_service(name, proto, deps):
     """The C++ stub and base class of the gRPC service in `proto`."""

@@ -74,6 +74,29 @@ def span_cost(lab: Lab, program: Path) -> Iterator[Row]:
     )
 
 
+def wear(lab: Lab, program: Path) -> Iterator[Row]:
+    """A worker that has been captured 1,000 times, in turns with one that has been once."""
+    fresh, worn = (lab.worker(rank, program=program) for rank in range(2))
+    for _ in range(1000):
+        lab.capture([worn], "--duration", "1ms")
+    ratios: dict[Worker, list[float]] = {fresh: [], worn: []}
+    for worker in [fresh, worn] * RUNS:
+        capture = lab.recording([worker])
+        ratios[worker] += [span / ticks for ticks, span in compare(worker, "ticks", 20_000)]
+        result = capture.interrupt()
+        require(result.counts == {"empty": 100 * 20_000}, result)
+    for worker in ratios:
+        worker.wait()
+    baseline = statistics.median(ratios[fresh])
+    yield median_row(
+        "a span after 1,000 captures, over a fresh worker's",
+        [ratio / baseline for ratio in ratios[worn]],
+        "×",
+        f"the fresh one's is {baseline:.3g}× the reads",
+        1.1,
+    )
+
+
 def write_and_sync_s(path: Path, data: bytes) -> float:
     start = time.monotonic()
     with path.open("wb") as file:
@@ -84,7 +107,7 @@ def write_and_sync_s(path: Path, data: bytes) -> float:
 
 
 def time_to_file(lab: Lab, program: Path) -> Iterator[Row]:
-    seconds, per_ms = 2, 255
+    seconds, per_ms = 2, 260
     workers = [lab.worker(rank, program=program) for rank in range(4)]
     whole, printed, plain, spans = [], [], [], []
     for _ in range(RUNS):
@@ -101,6 +124,10 @@ def time_to_file(lab: Lab, program: Path) -> Iterator[Row]:
         # The window may close inside a worker's last millisecond of spans.
         short = [a - b for a, b in zip(emitted, result.column("spans"), strict=True)]
         require(all(0 <= count <= per_ms for count in short), result)
+        if sum(emitted) < 2_000_000:
+            sys.exit(
+                f"bench: the workers emitted only {sum(emitted):,} spans; is the machine busy?"
+            )
         end_ns = result.json["start_unix_ns"] + min(seconds * 10**9, result.json["duration_ns"])
         whole.append((whole_ns - end_ns) / 1e9)
         printed.append((printed_ns - end_ns) / 1e9)
@@ -138,6 +165,7 @@ def clock_error(lab: Lab, _program: Path) -> Iterator[Row]:
 
 BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "span": span_cost,
+    "wear": wear,
     "file": time_to_file,
     "clock": clock_error,
 }

@@ -7,6 +7,7 @@ namespace profctl::trace {
 
 OpStats::Op* OpStats::Find(std::string_view name) {
   if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+  if (ops_.size() >= kMaxNames && name != kOtherNames) return Find(kOtherNames);
   Op& op = ops_.emplace_back(std::string(name));
   return by_name_[op.name] = &op;
 }

@@ -1,5 +1,5 @@
-// Adds up spans by name, over all workers. Memory grows with the number of names, and not of
-// spans. Not thread-safe.
+// Adds up spans by name, over all workers, in memory that does not grow with their number.
+// Not thread-safe.
 
 #ifndef PROFCTL_TRACE_OP_STATS_H_
 #define PROFCTL_TRACE_OP_STATS_H_
@@ -36,6 +36,10 @@ struct OpRow {
 
 class OpStats {
  public:
+  // Names past this many share one row, so that a name for every request cannot exhaust memory.
+  static constexpr size_t kMaxNames = 100'000;
+  static constexpr std::string_view kOtherNames = "[other names]";
+
   void Add(const EventBatch& batch);
 
   // By self time, the largest first.

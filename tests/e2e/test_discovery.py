@@ -117,3 +117,12 @@ def test_proxy_variables_are_ignored_unless_asked_for(lab):
 def test_launchers_give_the_rank_and_the_job(lab, env, expected):
     (shown,) = lab.run("status", "--json", "-w", lab.worker(**env).address).json["workers"]
     assert (shown["rank"], shown["world_size"], shown["job"]) == expected
+
+
+def test_a_rank_that_has_died_is_named(lab, new_host):
+    host = new_host()
+    ranks_on(lab, host, 4, WORLD_SIZE="4")[2].kill()
+    assert lab.capture([host]).json["absent_ranks"] == [2]
+    note = "did not answer at these addresses: 2."
+    assert note in lab.run("summary", lab.output).out
+    assert note in lab.run("status", "-w", host).err

@@ -51,6 +51,17 @@ TEST(OpStats, AddsUpByNameOverWorkersAndKeepsCutSpansOutOfThePercentiles) {
   EXPECT_EQ(std::tie(a.top_worker, a.top_self_ns), std::tuple(1U, 30));
 }
 
+TEST(OpStats, NamesPastTheLimitShareOneRow) {
+  OpStats stats;
+  for (size_t i = 0; i < OpStats::kMaxNames + 50; ++i) {
+    const std::string name = std::to_string(i);
+    stats.Add({.names = {{Kind::kSpan, name}}, .events = {{.end_ns = 1, .self_ns = 1}}});
+  }
+  const std::vector<OpRow> rows = stats.Rows();
+  EXPECT_EQ(rows.size(), OpStats::kMaxNames + 1);
+  EXPECT_EQ(std::tie(rows[0].name, rows[0].count), std::tuple(OpStats::kOtherNames, 50U));
+}
+
 }  // namespace
 
 }  // namespace profctl::trace
