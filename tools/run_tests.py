@@ -17,6 +17,8 @@ from tools.tally import Tally, read_build_events, read_junit
 PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
 PYTEST_LIMIT_S = 1200
+# Under gRPC: those in .bazelrc, and no leak check.
+ASAN_OPTIONS = "allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0"
 
 
 def build(*flags: str) -> Tally:
@@ -97,7 +99,7 @@ def asan_unit_tests() -> Tally:
     with_grpc = bazel_answer("cquery", "--config=asan", "--output=starlark", query).split()
     tally = bazel_test("--config=asan", "--", "//tests/...", *(f"-{test}" for test in with_grpc))
     if with_grpc:
-        tally += bazel_test("--config=asan", "--test_env=ASAN_OPTIONS=detect_leaks=0", *with_grpc)
+        tally += bazel_test("--config=asan", f"--test_env=ASAN_OPTIONS={ASAN_OPTIONS}", *with_grpc)
     return tally
 
 
@@ -106,7 +108,7 @@ def asan_process_tests() -> Tally:
         "tests/e2e",
         flags=("--config=asan",),
         PROFCTL_TEST_SANITIZER="asan",
-        ASAN_OPTIONS="detect_leaks=0",
+        ASAN_OPTIONS=ASAN_OPTIONS,
     )
 
 
