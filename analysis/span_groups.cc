@@ -113,6 +113,10 @@ SpanGroups::Groups::value_type& SpanGroups::GroupOf(const EventBatch& batch, con
   std::string key = absl::StrCat(name.size(), ":", name);
   for (const trace::Tensor& input : inputs)
     absl::StrAppend(&key, input.text.size(), ":", input.text);
+  if (groups_.size() >= trace::OpStats::kMaxNames && !groups_.contains(key)) {
+    key = name = trace::OpStats::kOtherNames;
+    inputs.clear();
+  }
   const auto [entry, added] = groups_.try_emplace(std::move(key));
   if (added) {
     entry->second.name = name;

@@ -138,14 +138,18 @@ class ChunkDecoder::Pass {
     if (depth_ == kMaxDepth) return false;
     const Frame& parent = stack_[depth_];
     Frame& frame = stack_[++depth_];
-    frame = {.worker_ns = worker_ns,
-             .start_ns = start_ns,
-             .clipped_ns = hidden ? parent.clipped_ns : Clip(start_ns),
-             .tally = {.scheduled = batch_.tracks.back().scheduled},
-             .name = static_cast<uint32_t>(name),
-             .child_parent = hidden ? parent.child_parent : static_cast<uint32_t>(name),
-             .child_depth = static_cast<uint16_t>(parent.child_depth + (hidden ? 0 : 1)),
-             .hidden = hidden};
+    // Field by field: GCC builds an assigned aggregate on the stack first, which doubles the cost.
+    frame.worker_ns = worker_ns;
+    frame.start_ns = start_ns;
+    frame.clipped_ns = hidden ? parent.clipped_ns : Clip(start_ns);
+    frame.tally = {};
+    frame.tally.scheduled = batch_.tracks.back().scheduled;
+    frame.args = {};
+    frame.detailed_args = nullptr;
+    frame.name = static_cast<uint32_t>(name);
+    frame.child_parent = hidden ? parent.child_parent : frame.name;
+    frame.child_depth = parent.child_depth + (hidden ? 0 : 1);
+    frame.hidden = hidden;
     args_target_ = &frame.args;
     annotation_.reset();
     if (reopened_ > 0) [[unlikely]] {

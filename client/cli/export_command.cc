@@ -68,8 +68,11 @@ ExitCode RunExport(const std::string& path, const ExportFlags& flags, const Resu
   const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
   if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
   std::vector<std::string> losses = trace::ListLosses(reader->info());
-  const auto stop_at_first = [](const trace::EventBatch& /*batch*/) {
-    return absl::CancelledError();
+  const auto stop_at_first = [](const trace::EventBatch& batch) {
+    const bool idle = std::ranges::all_of(batch.events, [&batch](const trace::Event& event) {
+      return batch.names[event.name].kind == trace::Kind::kOffCpu;
+    });
+    return idle ? absl::OkStatus() : absl::CancelledError();
   };
   if (reader->Read({}, stop_at_first).ok())
     losses.emplace_back("nothing was recorded in this capture");
