@@ -61,7 +61,7 @@ std::optional<int64_t> ReadThreadCpuNs(uint32_t tid) {
   return (used.tv_sec * 1'000'000'000) + used.tv_nsec;
 }
 
-JobThreads::Changes JobThreads::Update(std::span<const uint32_t> known) {
+JobThreads::Changes JobThreads::Update(std::span<const uint32_t> known, bool want_others) {
   Changes changes;
   const bool first = listings_ == 0;
   if (ListingIsDue()) List(changes);
@@ -69,7 +69,7 @@ JobThreads::Changes JobThreads::Update(std::span<const uint32_t> known) {
     Thread& thread = threads_.try_emplace(tid, Thread{listings_, !first}).first->second;
     if (!std::exchange(thread.reported, true)) changes.arrived.push_back({tid, thread.is_new});
   }
-  Examine(first ? kExaminedAtFirst : kExaminedPerUpdate, changes);
+  if (want_others) Examine(first ? kExaminedAtFirst : kExaminedPerUpdate, changes);
   return changes;
 }
 

@@ -43,8 +43,9 @@ class JobThreads {
     std::vector<uint32_t> ended;
   };
 
-  // `known` are threads of the job, which need not wait to be found.
-  Changes Update(std::span<const uint32_t> known);
+  // `known` are threads of the job, which need not wait to be found. Without `want_others` only
+  // those arrive, which saves most of the work.
+  Changes Update(std::span<const uint32_t> known, bool want_others = true);
 
  private:
   struct Thread {

@@ -33,7 +33,7 @@ class SwitchRecords final : public Source {
   void Collect(const SourcePass& pass, SourceSink& sink) override {
     const int64_t now_ns = trace::MonotonicNs();
     opens_left_ = ++passes_ == 1 ? kOpensAtFirst : kOpensPerPass;
-    TakeChanges(job_threads_.Update(pass.recording_tids), sink);
+    TakeChanges(job_threads_.Update(pass.recording_tids, HasRoom(/*recording=*/false)), sink);
     for (const uint32_t tid : pass.recording_tids) {
       const auto found = threads_.find(tid);
       if (found == threads_.end()) continue;
@@ -94,11 +94,15 @@ class SwitchRecords final : public Source {
     }
   }
 
+  // Threads that record nothing leave room for those that do, and all leave room to grow.
+  bool HasRoom(bool recording) const {
+    return used_bytes_ + PerfRing::Cost(kPageBytes) <= budget_bytes_ / 8 * (recording ? 7 : 3);
+  }
+
   // Returns whether it began to follow the thread just now.
   bool Follow(Thread& thread, int64_t now_ns, SourceSink& sink) {
     if (thread.follower.ring_bytes() != 0 || opens_left_ == 0 || now_ns < retry_ns_) return false;
-    // Threads that record nothing leave room for those that do, and all leave room to grow.
-    if (used_bytes_ + PerfRing::Cost(kPageBytes) > budget_bytes_ / 8 * (thread.recording ? 7 : 3)) {
+    if (!HasRoom(thread.recording)) {
       if (thread.recording) shortfall_ = "too many threads for PROFCTL_BUFFER_MB or ulimit -l";
       return false;
     }

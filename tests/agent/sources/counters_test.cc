@@ -46,21 +46,21 @@ TEST(Counters, FollowTheProcessAndNameWhatIsMissing) {
 class CgroupTest : public ::testing::Test {
  protected:
   void Write(const std::string& path, const std::string& text) const {
-    std::filesystem::create_directories(std::filesystem::path(root_ + path).parent_path());
-    std::ofstream(root_ + path) << text;
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text;
   }
 
   std::optional<agent::Throttling> Read() const {
-    return agent::ReadThrottling(agent::FindThrottlingFile(root_));
+    return agent::ReadThrottling(agent::FindThrottlingFile(root));
   }
 
-  const std::string root_ =
+  const std::string root =
       ::testing::TempDir() + ::testing::UnitTest::GetInstance()->current_test_info()->name();
 };
 
 TEST_F(CgroupTest, Version2TakesTheGroupThatHasTheLimit) {
   Write("/cgroup", "0::/pod/job\n");
-  Write("/mountinfo", "46 36 0:42 / " + root_ + "/v2 rw shared:4 - cgroup2 cgroup2 rw\n");
+  Write("/mountinfo", "46 36 0:42 / " + root + "/v2 rw shared:4 - cgroup2 cgroup2 rw\n");
   Write("/v2/pod/job/cpu.stat", "usage_usec 1\nnr_throttled 0\nthrottled_usec 0\n");
   Write("/v2/pod/job/cpu.max", "max 100000\n");
   Write("/v2/pod/cpu.stat", "usage_usec 1\nnr_throttled 3\nthrottled_usec 40\n");
@@ -72,8 +72,8 @@ TEST_F(CgroupTest, Version2TakesTheGroupThatHasTheLimit) {
 
 TEST_F(CgroupTest, Version1InAContainerThatSeesOnlyItsOwnGroup) {
   Write("/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/abc\n0::/\n");
-  Write("/mountinfo", "1 0 0:1 /docker/abc " + root_ + "/cpu rw - cgroup cgroup rw,cpu,cpuacct\n" +
-                          "2 0 0:2 / " + root_ + "/set rw - cgroup cgroup rw,cpuset\n");
+  Write("/mountinfo", "1 0 0:1 /docker/abc " + root + "/cpu rw - cgroup cgroup rw,cpu,cpuacct\n" +
+                          "2 0 0:2 / " + root + "/set rw - cgroup cgroup rw,cpuset\n");
   Write("/cpu/cpu.stat", "nr_periods 9\nnr_throttled 2\nthrottled_time 77\n");
   EXPECT_EQ(Read().value().periods, 2U);
   EXPECT_EQ(Read().value().ns, 77U);
@@ -81,7 +81,7 @@ TEST_F(CgroupTest, Version1InAContainerThatSeesOnlyItsOwnGroup) {
 
 TEST_F(CgroupTest, NothingWithoutTheController) {
   Write("/cgroup", "0::/\n");
-  Write("/mountinfo", "46 36 0:42 / " + root_ + "/v2 rw - cgroup2 cgroup2 rw\n");
+  Write("/mountinfo", "46 36 0:42 / " + root + "/v2 rw - cgroup2 cgroup2 rw\n");
   Write("/v2/cpu.stat", "usage_usec 1\n");
   EXPECT_FALSE(Read());
 }

@@ -21,7 +21,8 @@ constexpr agent::SamplingPlan kPlan{
 
 [[gnu::noinline]] void Spin() { SpinFor(20 * kMs); }
 
-[[gnu::noinline]] void Recurse(int depth) {
+// ASan would move the array off the stack.
+[[gnu::noinline, gnu::no_sanitize("address")]] void Recurse(int depth) {
   char room[1000];
   asm volatile("" : : "r"(room) : "memory");
   depth > 0 ? Recurse(depth - 1) : Spin();
@@ -58,38 +59,39 @@ class SamplerTest : public ::testing::TestWithParam<std::string> {
   static bool perf() { return GetParam() == "perf_events"; }
 
   void Start(const agent::SamplingPlan& plan) {
-    sampler_.reset();
-    sampler_.emplace(perf() ? agent::StartPerfSampler(plan)
-                            : agent::StartTimerSampler(plan, "test"));
-    sampler_->Pass();
+    sampler.reset();
+    sampler.emplace(perf() ? agent::StartPerfSampler(plan)
+                           : agent::StartTimerSampler(plan, "test"));
+    sampler->Pass();
   }
 
   // Repeats `work` on the thread until some sample has these parts in this order.
   ::testing::AssertionResult Finds(const std::function<void()>& work,
                                    const std::vector<std::string>& parts, bool whole = true) {
-    KeepingSink& sink = sampler_->sink;
+    KeepingSink& sink = sampler->sink;
     const auto matches = [&](const KeepingSink::Instant& sample) {
       size_t at = 0;
       for (const std::string& part : parts) {
-        if ((at = sample.name.find(part, at)) == std::string::npos) return false;
+        at = sample.name.find(part, at);
+        if (at == std::string::npos) return false;
         at += part.size();
       }
       return sample.name.ends_with(trace::kIncompleteFrame) != whole;
     };
     sink.instants.clear();
     for (int round = 0; round < 100; ++round) {
-      thread_.Start(work);
-      if (!sampler_->PassUntil([&] { return !thread_.busy(); })) break;
-      sampler_->Pass();
+      runner.Start(work);
+      if (!sampler->PassUntil([&] { return !runner.busy(); })) break;
+      sampler->Pass();
       if (std::ranges::any_of(sink.instants, matches)) return ::testing::AssertionSuccess();
     }
     return ::testing::AssertionFailure()
            << "the last sample: " << (sink.instants.empty() ? "none" : sink.instants.back().name);
   }
 
-  ParkedThread thread_;
-  const uint32_t tid_ = thread_.Settle();
-  std::optional<DrivenSource> sampler_;
+  ParkedThread runner;
+  const uint32_t runner_tid = runner.Settle();
+  std::optional<DrivenSource> sampler;
 };
 
 TEST_P(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
@@ -137,42 +139,42 @@ TEST_P(SamplerTest, NamesStayRightWhenNothingCanBeCached) {
 
 TEST_P(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
   std::deque<ParkedThread> threads(300);
-  for (int i = 0; i < 20; ++i) sampler_->Pass();
+  for (int i = 0; i < 20; ++i) sampler->Pass();
   for (size_t index = 0; index < threads.size(); index += 60) {
     ParkedThread& thread = threads[index];
     const uint32_t tid = thread.Settle();
-    EXPECT_TRUE(sampler_->PassUntil([&] {
+    EXPECT_TRUE(sampler->PassUntil([&] {
       if (!thread.busy()) thread.Start(Spin);
-      return sampler_->sink.TotalNs(tid, "::Spin()") > 0;
+      return sampler->sink.TotalNs(tid, "::Spin()") > 0;
     }));
     EXPECT_LE(RingBytes(), kPlan.copy_bytes);
   }
-  EXPECT_EQ(sampler_->sink.TotalNs(threads[1].Settle()), 0);
+  EXPECT_EQ(sampler->sink.TotalNs(threads[1].Settle()), 0);
 }
 
 TEST_P(SamplerTest, SamplesWithNoRoomAreCounted) {
   Start({kPlan.period_ns, /*copy_bytes=*/160 << 10, kPlan.cache_bytes});
   ASSERT_TRUE(Finds(Spin, {"::Spin()\n"}));
-  sampler_->sink = {};
-  thread_.Start([] { SpinFor(200 * kMs); });
-  thread_.Settle();
-  sampler_->Pass(/*closing=*/true);
-  const int64_t kept_ns = sampler_->sink.TotalNs(tid_);
+  sampler->sink = {};
+  runner.Start([] { SpinFor(200 * kMs); });
+  runner.Settle();
+  sampler->Pass(/*closing=*/true);
+  const int64_t kept_ns = sampler->sink.TotalNs(runner_tid);
   EXPECT_GT(kept_ns, 0);
   EXPECT_LT(kept_ns, 100 * kMs);
-  EXPECT_GE(sampler_->sink.dropped, 10U);
+  EXPECT_GE(sampler->sink.dropped, 10U);
 }
 
 TEST_P(SamplerTest, AThreadThatBlocksSignalsIsSampledOrItsLossIsCounted) {
-  thread_.Start([] {
+  runner.Start([] {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
   });
-  thread_.Settle();
-  EXPECT_TRUE(sampler_->PassUntil([&] {
-    if (!thread_.busy()) thread_.Start(Spin);
-    return perf() ? sampler_->sink.TotalNs(tid_, "::Spin()") > 0 : sampler_->sink.dropped > 0;
+  runner.Settle();
+  EXPECT_TRUE(sampler->PassUntil([&] {
+    if (!runner.busy()) runner.Start(Spin);
+    return perf() ? sampler->sink.TotalNs(runner_tid, "::Spin()") > 0 : sampler->sink.dropped > 0;
   }));
 }
 

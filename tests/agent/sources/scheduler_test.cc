@@ -31,12 +31,12 @@ class SchedulerTest : public ::testing::Test {
   }
 
   bool Follow(uint32_t tid) {
-    return scheduler_.PassUntil([&] { return sink_.scheduled[tid]; });
+    return scheduler.PassUntil([&] { return sink.scheduled[tid]; });
   }
 
-  const int64_t start_ns_ = trace::MonotonicNs();
-  DrivenSource scheduler_{agent::StartScheduler({.memory_bytes = kMemoryBytes})};
-  KeepingSink& sink_ = scheduler_.sink;
+  const int64_t start_ns = trace::MonotonicNs();
+  DrivenSource scheduler{agent::StartScheduler({.memory_bytes = kMemoryBytes})};
+  KeepingSink& sink = scheduler.sink;
 };
 
 TEST_F(SchedulerTest, AThreadThatWasBlockedAtTheStartIsSilentUntilItWakes) {
@@ -44,28 +44,28 @@ TEST_F(SchedulerTest, AThreadThatWasBlockedAtTheStartIsSilentUntilItWakes) {
   const uint32_t tid = thread.Settle();
   ASSERT_TRUE(Follow(tid));
   const int64_t followed_ns = trace::MonotonicNs();
-  scheduler_.Pass(/*closing=*/true);
-  EXPECT_EQ(sink_.TotalNs(tid), 0);
+  scheduler.Pass(/*closing=*/true);
+  EXPECT_EQ(sink.TotalNs(tid), 0);
 
   const int64_t woken_ns = trace::MonotonicNs();
   thread.Start([] {});
   thread.Settle();
-  scheduler_.Pass();
-  EXPECT_GE(sink_.TotalNs(tid, trace::kBlockedName), woken_ns - followed_ns);
+  scheduler.Pass();
+  EXPECT_GE(sink.TotalNs(tid, trace::kBlockedName), woken_ns - followed_ns);
 }
 
 TEST_F(SchedulerTest, AStretchInProgressIsAddedAtTheCloseAndEverySecondButNeverTwice) {
   ParkedThread thread;
   const uint32_t tid = thread.Settle();
-  scheduler_.recording_tids = {tid};
+  scheduler.recording_tids = {tid};
   ASSERT_TRUE(Follow(tid));
-  scheduler_.Pass(/*closing=*/true);
-  EXPECT_GT(sink_.TotalNs(tid, trace::kBlockedName), 0);
-  ASSERT_TRUE(scheduler_.PassUntil([&] { return sink_.TotalNs(tid) > 1000 * kMs; }));
+  scheduler.Pass(/*closing=*/true);
+  EXPECT_GT(sink.TotalNs(tid, trace::kBlockedName), 0);
+  ASSERT_TRUE(scheduler.PassUntil([&] { return sink.TotalNs(tid) > 1000 * kMs; }));
   thread.Start([] {});
   thread.Settle();
-  scheduler_.Pass(/*closing=*/true);
-  EXPECT_LE(sink_.TotalNs(tid), trace::MonotonicNs() - start_ns_);
+  scheduler.Pass(/*closing=*/true);
+  EXPECT_LE(sink.TotalNs(tid), trace::MonotonicNs() - start_ns);
 }
 
 TEST_F(SchedulerTest, AnOverflowSuspendsTheSplitAndDropsNothing) {
@@ -74,41 +74,40 @@ TEST_F(SchedulerTest, AnOverflowSuspendsTheSplitAndDropsNothing) {
   ASSERT_TRUE(Follow(tid));
   thread.Start([] { Nap(2000); });
   thread.Settle();
-  scheduler_.Pass();
-  EXPECT_FALSE(sink_.scheduled[tid]);
-  scheduler_.Pass();
-  EXPECT_TRUE(sink_.scheduled[tid]);
+  scheduler.Pass();
+  EXPECT_FALSE(sink.scheduled[tid]);
+  scheduler.Pass();
+  EXPECT_TRUE(sink.scheduled[tid]);
 
   // Its ring has grown.
-  sink_.instants.clear();
+  sink.instants.clear();
   thread.Start([] { Nap(2000); });
   thread.Settle();
-  scheduler_.Pass();
-  EXPECT_TRUE(sink_.scheduled[tid]);
-  EXPECT_GT(sink_.instants.size(), 1000U);
-  EXPECT_EQ(sink_.dropped, 0U);
+  scheduler.Pass();
+  EXPECT_TRUE(sink.scheduled[tid]);
+  EXPECT_GT(sink.instants.size(), 1000U);
+  EXPECT_EQ(sink.dropped, 0U);
 }
 
 TEST_F(SchedulerTest, ManyThreadsTakeNoDescriptorsAndThoseThatRecordComeFirst) {
   const size_t descriptors = OpenDescriptors();
   std::deque<ParkedThread> threads(400);
-  for (int i = 0; i < 20; ++i) scheduler_.Pass();
+  for (int i = 0; i < 20; ++i) scheduler.Pass();
   ParkedThread late;
-  scheduler_.recording_tids = {late.Settle()};
+  scheduler.recording_tids = {late.Settle()};
   ASSERT_TRUE(Follow(late.Settle()));
-  EXPECT_EQ(scheduler_.source().note(), "");
+  EXPECT_EQ(scheduler.source().note(), "");
 
-  for (const ParkedThread& thread : threads) scheduler_.recording_tids.push_back(thread.Settle());
-  ASSERT_TRUE(scheduler_.PassUntil([&] { return !scheduler_.source().note().empty(); }));
+  for (const ParkedThread& thread : threads) scheduler.recording_tids.push_back(thread.Settle());
+  ASSERT_TRUE(scheduler.PassUntil([&] { return !scheduler.source().note().empty(); }));
   EXPECT_LE(RingBytes(), kMemoryBytes);
   EXPECT_EQ(OpenDescriptors(), descriptors);
-  EXPECT_EQ(sink_.dropped, 0U);
+  EXPECT_EQ(sink.dropped, 0U);
 
-  scheduler_.recording_tids.clear();
+  scheduler.recording_tids.clear();
   threads.clear();
-  EXPECT_TRUE(scheduler_.PassUntil([&] {
-    return std::ranges::count_if(sink_.scheduled, [](const auto& each) { return each.second; }) <=
-           3;
+  EXPECT_TRUE(scheduler.PassUntil([&] {
+    return std::ranges::count_if(sink.scheduled, [](const auto& each) { return each.second; }) <= 3;
   }));
   EXPECT_LT(RingBytes(), kMemoryBytes / 2);
 }
@@ -116,15 +115,15 @@ TEST_F(SchedulerTest, ManyThreadsTakeNoDescriptorsAndThoseThatRecordComeFirst) {
 TEST_F(SchedulerTest, RecoversFromALackOfDescriptors) {
   ParkedThread thread;
   const uint32_t tid = thread.Settle();
-  scheduler_.recording_tids = {tid};
+  scheduler.recording_tids = {tid};
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlimit none{0, limit.rlim_max};
   setrlimit(RLIMIT_NOFILE, &none);
-  scheduler_.Pass();
-  scheduler_.Pass();
+  scheduler.Pass();
+  scheduler.Pass();
   setrlimit(RLIMIT_NOFILE, &limit);
-  EXPECT_FALSE(sink_.scheduled[tid]);
+  EXPECT_FALSE(sink.scheduled[tid]);
   EXPECT_TRUE(Follow(tid));
 }
 
