@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench.overhead import source_overhead
 from bench.rows import Row, median_row
 from harness import Lab, Result, Worker, true_clock_errors_ns, wait_until
 
@@ -140,6 +141,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "span": span_cost,
     "file": time_to_file,
     "clock": clock_error,
+    "sources": source_overhead,
 }
 
 

@@ -10,6 +10,7 @@
 #include <iostream>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -64,6 +65,35 @@ void Pace(int64_t count) {
   std::cout << emitted;
 }
 
+// Arithmetic in which each operation waits for the last, so that its speed is steady.
+[[gnu::noinline, gnu::aligned(64)]] void Compute(int64_t count) {
+  uint64_t state = 1;
+  for (int64_t i = 0; i < count; ++i) {
+    state = (state ^ (state >> 7)) * 0x9e3779b97f4a7c15;
+    asm volatile("" : "+r"(state));
+  }
+}
+
+// Prints the wall time that `threads` take for `pieces` of computing each, in a span or bare.
+void Work(int64_t threads, int64_t pieces, int64_t count, bool in_spans) {
+  const auto work = [=] {
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      if (in_spans) {
+        PROFCTL_SPAN("piece");
+        Compute(count);
+      } else {
+        Compute(count);
+      }
+    }
+  };
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<std::thread> others;
+  for (int64_t i = 1; i < threads; ++i) others.emplace_back(work);
+  work();
+  for (std::thread& other : others) other.join();
+  std::cout << std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+}
+
 }  // namespace
 
 int main() {
@@ -76,6 +106,8 @@ int main() {
       std::cout << profctl::IsRecording();
     } else if (command == "pace" && std::cin >> count) {
       Pace(count);
+    } else if (int64_t threads = 0; command == "work" || command == "work_in_spans") {
+      if (std::cin >> threads >> batches >> count) Work(threads, batches, count, command != "work");
     } else if (std::cin >> batches >> count) {
       Compare(command == "against_ticks" ? TickReads : EmptyLoop, batches, count);
     }
