@@ -32,6 +32,8 @@ struct ConsumerOptions {
   uint32_t sample_hz = 0;
   // Its chunks may be held long after its window, so it leaves a quarter of the queue to others.
   bool held = false;
+  // It goes on from an earlier consumer, so allocators' counts do too.
+  bool continues = false;
 };
 
 // How a source that a consumer wanted has fared.

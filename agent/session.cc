@@ -81,7 +81,7 @@ void Session::OpenDueWindows() {
     const int64_t now_ns = clock_.NowNs();
     member.end_ns = options.start_ns.value_or(now_ns) + options.duration_ns;
     member.dropped_before = drain_.dropped();
-    if (std::ranges::none_of(members_, [](const Member& other) {
+    if (!options.continues && std::ranges::none_of(members_, [](const Member& other) {
           return other.stage == Stage::kOpen &&
                  (other.consumer->options().categories & trace::kMemoryCategory) != 0;
         })) {

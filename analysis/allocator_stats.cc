@@ -26,8 +26,9 @@ void AllocatorStats::Add(const trace::EventBatch& batch) {
     ++(bytes < 0 ? row.frees : row.allocations);
     if (bytes > 0) row.total_bytes = SaturatingAdd(row.total_bytes, bytes);
     allocator.net_bytes = SaturatingAdd(allocator.net_bytes, bytes);
+    allocator.older_bytes = std::max(allocator.older_bytes, -std::max(in_use, -INT64_MAX));
     if (in_use > row.peak_bytes ||
-        (in_use == row.peak_bytes && allocator.peak && moment < *allocator.peak)) {
+        (in_use == row.peak_bytes && (allocator.peak ? moment < *allocator.peak : bytes > 0))) {
       row.peak_bytes = in_use;
       allocator.peak = moment;
     }
@@ -91,7 +92,8 @@ std::vector<AllocatorRow> AllocatorStats::Rows() const {
   for (const auto& [name, allocator] : allocators_) {
     AllocatorRow& row = rows.emplace_back(allocator.row);
     row.name = name;
-    row.live_bytes = allocator.LiveBytes();
+    row.peak_bytes = SaturatingAdd(row.peak_bytes, allocator.older_bytes);
+    row.live_bytes = SaturatingAdd(allocator.LiveBytes(), allocator.older_bytes);
     if (allocator.peak) row.peak_ns = allocator.peak->first;
     row.holders = allocator.Holders();
   }

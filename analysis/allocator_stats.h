@@ -31,7 +31,8 @@ struct MemoryHolder {
   uint64_t blocks = 0;
 };
 
-// The peak and live bytes are net, since recording began: freeing an older block lowers them.
+// Blocks from before the capture count towards the peak and live bytes as far as their frees show
+// that they were there.
 struct AllocatorRow {
   std::string name;
   uint64_t allocations = 0;
@@ -39,7 +40,8 @@ struct AllocatorRow {
   int64_t total_bytes = 0;
   int64_t peak_bytes = 0;
   int64_t live_bytes = 0;
-  std::optional<int64_t> peak_ns;     // When it was first reached. Absent if it is 0.
+  std::optional<int64_t>
+      peak_ns;  // When it was first reached. Absent if that was before the capture.
   std::vector<MemoryHolder> holders;  // At the peak, the largest first.
 };
 
@@ -71,6 +73,7 @@ class AllocatorStats {
   struct Allocator {
     AllocatorRow row;
     int64_t net_bytes = 0;
+    int64_t older_bytes = 0;  // How far the count fell below where it began.
     std::optional<Moment> peak;
     absl::flat_hash_map<uint64_t, Ends> tracks;   // By id.
     absl::flat_hash_map<uint64_t, Block> blocks;  // By address.

@@ -1,18 +1,25 @@
 #include "agent/profile/descriptors.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace profctl::profile {
 
-StandardStreamsHeld::StandardStreamsHeld() {
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+LowDescriptorsHeld::LowDescriptorsHeld() {
+  constexpr rlim_t kLow = 256;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const auto low = static_cast<int>(std::min(kLow, limit.rlim_cur / 2));
+  for (int fd = 0; fd < low; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) held_.push_back(open("/", O_PATH | O_CLOEXEC));
   }
 }
 
-StandardStreamsHeld::~StandardStreamsHeld() {
+LowDescriptorsHeld::~LowDescriptorsHeld() {
   for (const int fd : held_) close(fd);
 }
 

@@ -10,13 +10,14 @@
 
 namespace profctl::profile {
 
-// For a scope, keeps new descriptors from the numbers of standard streams that are closed.
-class StandardStreamsHeld {
+// For a scope, keeps new descriptors from the low numbers, which a program may take with dup2, or
+// expect to find closed.
+class LowDescriptorsHeld {
  public:
-  StandardStreamsHeld();
-  StandardStreamsHeld(const StandardStreamsHeld&) = delete;
-  StandardStreamsHeld& operator=(const StandardStreamsHeld&) = delete;
-  ~StandardStreamsHeld();
+  LowDescriptorsHeld();
+  LowDescriptorsHeld(const LowDescriptorsHeld&) = delete;
+  LowDescriptorsHeld& operator=(const LowDescriptorsHeld&) = delete;
+  ~LowDescriptorsHeld();
 
  private:
   std::vector<int> held_;

@@ -94,6 +94,7 @@ void Recording::Run() {
   absl::StatusOr<std::shared_ptr<agent::Consumer>> consumer = recorder_.Subscribe(options_);
   if (!consumer.ok()) return Fail(consumer.status());
   consumer_ = *std::move(consumer);
+  options_.continues = true;
   while (!consumer_->WaitForStart(kTurnNs)) {
   }
   NoteSources();

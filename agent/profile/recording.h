@@ -72,7 +72,7 @@ class Recording {
   void Write(bool complete);
 
   agent::Recorder& recorder_;
-  const agent::ConsumerOptions options_;
+  agent::ConsumerOptions options_;
   const std::optional<int64_t> period_ns_;
   Totals* const totals_;
   const std::unique_ptr<FileFormat> format_;

@@ -20,6 +20,7 @@
 #include "agent/background_thread.h"
 #include "agent/mutex.h"
 #include "agent/profile/descriptors.h"
+#include "agent/profile/exit_guard.h"
 #include "agent/profile/process.h"
 #include "agent/profile/profile.h"
 #include "agent/this_thread.h"
@@ -113,7 +114,7 @@ void Start() noexcept {
     const char* variable = std::getenv(preload::kFolderVariable);  // NOLINT(concurrency-mt-unsafe)
     if (variable == nullptr) return;
     const std::string folder = variable;
-    const StandardStreamsHeld held;
+    const LowDescriptorsHeld held;
     std::ofstream(folder + preload::kStartedFile).close();
     Serve(folder);
     // So that a capture that is running gets what was recorded.
@@ -121,6 +122,7 @@ void Start() noexcept {
       if (!agent::InForkedChild()) StopServing();
     });
     Try(folder, "cannot be profiled", [&folder] { return StartProfile(folder); });
+    Try(folder, "cannot watch for its exit", GuardExit);
   } catch (const std::exception&) {
     return;  // There is no memory to say so with.
   }

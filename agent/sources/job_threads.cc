@@ -52,6 +52,17 @@ std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid) {
   };
 }
 
+std::vector<uint32_t> ListThreads() {
+  std::vector<uint32_t> tids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(kTaskFolder), closedir);
+  if (folder == nullptr) return tids;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own.
+  while (const dirent* entry = readdir(folder.get())) {
+    if (const std::optional<uint64_t> tid = ParseNumber(entry->d_name)) tids.push_back(*tid);
+  }
+  return tids;
+}
+
 // The kernel's encoding. pthread_getcpuclockid gives the same, but wants a pthread_t.
 clockid_t ThreadCpuClock(uint32_t tid) { return static_cast<clockid_t>((~tid << 3) | 6); }
 
@@ -84,17 +95,14 @@ bool JobThreads::ListingIsDue() const {
 
 void JobThreads::List(Changes& changes) {
   const int64_t cpu_before_ns = trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(kTaskFolder), closedir);
-  if (folder == nullptr) return;  // The job may be out of descriptors for the moment.
+  const std::vector<uint32_t> tids = ListThreads();
+  if (tids.empty()) return;  // The job may be out of descriptors for the moment.
   ++listings_;
   std::vector<std::pair<int64_t, uint32_t>> found;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own.
-  while (const dirent* entry = readdir(folder.get())) {
-    const std::optional<uint64_t> tid = ParseNumber(entry->d_name);
-    if (!tid) continue;
-    const auto [thread, added] = threads_.try_emplace(*tid, Thread{.is_new = listings_ > 1});
+  for (const uint32_t tid : tids) {
+    const auto [thread, added] = threads_.try_emplace(tid, Thread{.is_new = listings_ > 1});
     thread->second.listing = listings_;
-    if (added) found.emplace_back(0, *tid);
+    if (added) found.emplace_back(0, tid);
   }
   absl::erase_if(threads_, [&](const auto& entry) {
     // A listing can skip a live thread when others end during it.

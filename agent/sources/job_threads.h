@@ -30,6 +30,9 @@ struct ThreadStatus {
 std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid);
 std::optional<int64_t> ReadThreadCpuNs(uint32_t tid);
 
+// Every thread of the process, the agent's too. Empty if they cannot be listed just now.
+std::vector<uint32_t> ListThreads();
+
 clockid_t ThreadCpuClock(uint32_t tid);
 
 class JobThreads {

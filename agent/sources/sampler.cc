@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "agent/sources/ended_threads.h"
 #include "agent/sources/perf_sampler.h"
 #include "agent/sources/sampling_plan.h"
 #include "agent/sources/timer_sampler.h"
@@ -19,8 +21,9 @@ absl::StatusOr<std::unique_ptr<Source>> StartSampler(const SourceOptions& option
                           .copy_bytes = options.memory_bytes / 16 * 13,
                           .cache_bytes = options.memory_bytes / 16 * 3};
   absl::StatusOr<std::unique_ptr<Source>> sampler = StartPerfSampler(plan);
-  if (sampler.ok()) return sampler;
-  return StartTimerSampler(plan, sampler.status().message());
+  if (!sampler.ok()) sampler = StartTimerSampler(plan, sampler.status().message());
+  if (!sampler.ok()) return sampler;
+  return WithEndedThreads(*std::move(sampler), plan.period_ns);
 }
 
 }  // namespace profctl::agent

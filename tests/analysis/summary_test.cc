@@ -109,6 +109,20 @@ TEST_F(SummaryTest, AWorkerThatOnlyLeftTheCpuIsIdle) {
   EXPECT_THAT(Text(), HasSubstr("rank 0 was idle"));
 }
 
+TEST_F(SummaryTest, ALoopThatIsJoinedWhileItsBlockIsLiveStillHasItsPeak) {
+  AddWorker(0);
+  Record(0, [](ChunkEncoder& chunk) {
+    AddAllocation(chunk, 1, /*address=*/1, -1000, /*in_use=*/-1000);
+    Begin(chunk, "matmul", 2);
+    AddAllocation(chunk, 3, /*address=*/1, 1000, /*in_use=*/0);
+    chunk.End(4);
+  });
+  builder.Finish();
+  const json allocators = Json()["workers"][0]["allocators"];
+  EXPECT_EQ(Columns(allocators, {"peak_bytes", "peak_ns", "live_bytes"}), "[[1000,3,1000]]");
+  EXPECT_EQ(Columns(allocators[0]["held_at_peak"], {"op", "bytes"}), "[['matmul',1000]]");
+}
+
 TEST_F(SummaryTest, SamplesAllocationsAndProcessCountersCountAsRecorded) {
   for (const int rank : {0, 1, 2}) AddWorker(rank);
   Record(0, [](ChunkEncoder& chunk) { AddSample(chunk, "main", 1); });
@@ -123,7 +137,7 @@ TEST_F(SummaryTest, SamplesAllocationsAndProcessCountersCountAsRecorded) {
   const json summary = Json();
   EXPECT_EQ(summary["complete"], true);
   EXPECT_EQ(Columns(summary["workers"][1]["allocators"], {"peak_bytes", "peak_ns", "live_bytes"}),
-            "[[0,null,-8]]");
+            "[[8,null,0]]");
   EXPECT_EQ(Columns(summary["workers"][2]["process_counters"], {"name", "count", "first", "last"}),
             "[['cpu_ns',2,20.0,170.0],['resident_bytes',2,3000000.0,1000000.0]]");
   EXPECT_THAT(Text(), AllOf(Not(HasSubstr("idle")),
@@ -250,6 +264,7 @@ TEST_F(SummaryTest, ThePeakAndItsHoldersEqualAPlainCountOverThreadsThatComeOutOf
   std::map<uint64_t, Use> at_peak;
   Use peak{};
   int64_t in_use = 0;
+  int64_t older = 0;
   int64_t total = 0;
   std::mt19937 random(::testing::UnitTest::GetInstance()->random_seed());
   for (int64_t time_ns = 1; time_ns < 5000; ++time_ns) {
@@ -258,6 +273,7 @@ TEST_F(SummaryTest, ThePeakAndItsHoldersEqualAPlainCountOverThreadsThatComeOutOf
     use.bytes = freed ? -freed.mapped().bytes : static_cast<int64_t>(1 + (random() % 1000));
     use.in_use = in_use += use.bytes;
     total += std::max<int64_t>(use.bytes, 0);
+    older = std::max(older, -in_use);
     if (!freed) live[use.address] = use;
     if (in_use > peak.in_use) std::tie(peak, at_peak) = std::tie(use, live);
     threads[random() % 3].push_back(use);
@@ -276,7 +292,8 @@ TEST_F(SummaryTest, ThePeakAndItsHoldersEqualAPlainCountOverThreadsThatComeOutOf
 
   const json allocators = Json()["workers"][0]["allocators"];
   EXPECT_EQ(Columns(allocators, {"total_bytes", "peak_bytes", "peak_ns", "live_bytes"}),
-            absl::StrCat("[[", total, ",", peak.in_use, ",", peak.time_ns, ",", in_use, "]]"));
+            absl::StrCat("[[", total, ",", older + peak.in_use, ",", peak.time_ns, ",",
+                         older + in_use, "]]"));
   std::map<std::string, int64_t> expected;
   for (const auto& [address, use] : at_peak) expected[use.op] += use.bytes;
   expected.erase("");

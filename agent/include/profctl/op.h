@@ -145,8 +145,8 @@ class Shape {
  public:
   struct Dimension {
     template <typename Integer>
-    Dimension(Integer value)
-        : size(static_cast<int64_t>(value)) {}  // NOLINT(google-explicit-constructor)
+    // NOLINTNEXTLINE(google-explicit-constructor)
+    Dimension(Integer value) : size(static_cast<int64_t>(value)) {}
     int64_t size;
   };
 

@@ -1,8 +1,11 @@
 /* A program that knows nothing of profctl. It prints its pid, then answers each line of its input:
- * "spin" uses 300 ms of CPU, and a path names a library to load. */
+ * "spin" uses 300 ms of CPU, and a path names a library to load. An argument names a way to end. */
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,7 +18,23 @@ __attribute__((noinline)) static void Spin(void) {
   }
 }
 
-int main(void) {
+static void ExitWith5(int signal_number) {
+  (void)signal_number;
+  exit(5); /* NOLINT(bugprone-signal-handler,concurrency-mt-unsafe): as many programs do. */
+}
+
+static void ExitInsideMalloc(void) {
+  signal(SIGALRM, ExitWith5);
+  ualarm(50000, 0);
+  for (;;) {
+    void* volatile block = malloc(50000);
+    free(block);
+  }
+}
+
+int main(int argc, char** argv) {
+  if (argc > 1 && strcmp(argv[1], "exit_in_handler") == 0) ExitInsideMalloc();
+  if (argc > 1 && strcmp(argv[1], "pthread_exit") == 0) pthread_exit(NULL);
   setvbuf(stdout, NULL, _IOLBF, 0);
   printf("%d\n", getpid());
   char line[4096];

@@ -289,3 +289,38 @@ def test_says_when_the_stub_is_missing(lab, runs):
     lab.command = shutil.copy(lab.command, runs.temporary)
     result = runs.whole("--", runs.plain)
     assert (result.code, "libprofctl_preload.so" in result.err) == (1, True)
+
+
+def test_exit_from_a_signal_handler_inside_malloc_keeps_its_code(lab, runs):
+    # About every other run is interrupted with the heap locked.
+    for _ in range(4):
+        assert runs.whole("-o", lab.output, "--", runs.plain, "exit_in_handler").code == 5
+
+
+def test_a_main_that_ends_with_pthread_exit_ends_the_process(lab, runs):
+    assert runs.whole("-o", lab.output, "--", runs.plain, "pthread_exit").code == 0
+    assert runs.summary().column("status") == ["ok"]
+
+
+def test_a_program_may_take_any_low_descriptor(lab, runs):
+    program = """
+import os
+own = os.open("own", os.O_WRONLY | os.O_CREAT)
+for number in range(own + 1, 200):
+    os.dup2(own, number)"""
+    assert runs.whole("--", sys.executable, "-c", program).code == 0
+    assert (lab.folder / "own").read_bytes() == b""
+
+
+def test_the_time_of_short_lived_threads_is_not_lost(lab, runs):
+    program = """
+import threading, time
+def spin():
+    while time.thread_time() < 0.004: pass
+for _ in range(250):
+    thread = threading.Thread(target=spin)
+    thread.start()
+    thread.join()
+time.sleep(1)"""
+    assert runs.whole("-o", lab.output, "--", sys.executable, "-c", program).code == 0
+    assert runs.summary().column("samples")[0] >= 70  # Of 99, for that second of CPU.

@@ -1,0 +1,76 @@
+#include "agent/profile/exit_guard.h"
+
+#include <malloc.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <thread>
+
+#include "agent/background_thread.h"
+#include "agent/sources/job_threads.h"
+#include "agent/this_thread.h"
+
+namespace profctl::profile {
+namespace {
+
+constexpr int kHeapWaitMs = 2000;
+constexpr long kLookNs = 250'000'000;
+
+// A semaphore, because a signal handler may post to one.
+constinit sem_t exiting{};
+constinit std::atomic<bool> heap_works = false;
+
+void BeforeExit(int code, void* /*unused*/) {
+  if (agent::InForkedChild()) return;
+  sem_post(&exiting);
+  for (int ms = 0; ms < kHeapWaitMs && !heap_works; ++ms) usleep(1000);
+  if (heap_works) return;
+  std::fflush(nullptr);
+  _exit(code);
+}
+
+bool OnlyAgentIsLeft() {
+  if (agent::ReadThreadStatus(getpid())) return false;
+  const auto is_agents = [](uint32_t tid) {
+    const auto status = agent::ReadThreadStatus(tid);
+    return !status ||
+           (status->has_agent_name && ((status->blocked_signals >> (SIGTERM - 1)) & 1) != 0);
+  };
+  // A listing can skip a thread while others end, and one may hand over to another in between.
+  const auto tids = agent::ListThreads();
+  return !tids.empty() && std::ranges::all_of(tids, is_agents) && tids == agent::ListThreads();
+}
+
+void Watch() {
+  for (;;) {
+    timespec until{};
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + kLookNs) / 1'000'000'000;
+    until.tv_nsec = (until.tv_nsec + kLookNs) % 1'000'000'000;
+    if (sem_timedwait(&exiting, &until) == 0) break;
+    if (!OnlyAgentIsLeft()) continue;
+    heap_works = true;
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe): what glibc does after the last thread.
+  }
+  mallinfo();  // NOLINT(concurrency-mt-unsafe): takes the lock of every arena in turn.
+  heap_works = true;
+}
+
+}  // namespace
+
+absl::Status GuardExit() {
+  sem_init(&exiting, 0, 0);
+  absl::StatusOr<std::thread> thread = agent::StartBackgroundThread("profctl-exit", Watch);
+  if (!thread.ok()) return thread.status();
+  thread->detach();
+  return on_exit(BeforeExit, nullptr) == 0 ? absl::OkStatus()
+                                           : absl::InternalError("cannot register an exit handler");
+}
+
+}  // namespace profctl::profile
