@@ -16,7 +16,9 @@ def test_run(tree, tmp_path, folder):
     maps = run(moved.command, "run", "-o", output, "--", *command, PROFCTL_LISTEN="127.0.0.1:0")
     assert str(moved.stub) in maps
     assert str(moved.library) in maps
-    (worker,) = json.loads(run(moved.command, "summary", "--json", output))["workers"]
+    # So short a run may have no events.
+    summary = run(moved.command, "summary", "--json", "--allow-partial", output)
+    (worker,) = json.loads(summary)["workers"]
     assert (worker["status"], worker["address"]) == ("ok", f"cat[{worker['pid']}]")
 
 
