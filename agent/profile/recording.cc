@@ -91,6 +91,7 @@ int64_t Recording::MarkEdge() const {
 void Recording::Run() {
   if (running()) return SetPaused(false);
   if (!status_.ok()) return;
+  const int64_t called_ns = MarkEdge();
   absl::StatusOr<std::shared_ptr<agent::Consumer>> consumer = recorder_.Subscribe(options_);
   if (!consumer.ok()) return Fail(consumer.status());
   consumer_ = *std::move(consumer);
@@ -101,7 +102,8 @@ void Recording::Run() {
   Write(/*complete=*/false);
   paused_ = false;
   filter_.Restart();
-  filter_.Resume(MarkEdge());
+  // From the call, so that the sources' first readings are kept.
+  filter_.Resume(called_ns);
 }
 
 void Recording::NoteSources() {
