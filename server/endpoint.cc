@@ -64,7 +64,7 @@ class Credentials final : public grpc::ServerCredentials {
 
 class GrpcEndpoint final : public Endpoint {
  public:
-  GrpcEndpoint(agent::Recorder& recorder, const Settings& settings,
+  GrpcEndpoint(agent::Recorder& recorder, const agent::Settings& settings,
                std::unique_ptr<Listener> listener)
       : port_(listener->port()),
         siblings_(listener->ip(), port_, agent::ReadIdentity().job),
@@ -130,8 +130,7 @@ class GrpcEndpoint final : public Endpoint {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(const Settings& settings) {
-  if (absl::Status allowed = agent::CheckNotForked(); !allowed.ok()) return allowed;
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(const agent::Settings& settings) {
   if (absl::Status possible = CheckGrpcCanStart(); !possible.ok()) return possible;
   absl::StatusOr<std::unique_ptr<Listener>> listener =
       Listener::Bind(settings.listen, settings.insecure || !settings.token.empty());

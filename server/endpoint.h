@@ -7,13 +7,14 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/settings.h"
+#include "agent/settings.h"
 
 namespace profctl::server {
 
 class Endpoint {
  public:
-  static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const Settings& settings);
+  // Not in a forked child: see agent::CheckNotForked.
+  static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const agent::Settings& settings);
 
   // Delivers what a running capture has recorded, and stops serving, within a second. Not for a
   // forked child, which must leak the endpoint.

@@ -1,14 +1,14 @@
 #include "profctl/grpc_service.h"
 
+#include "agent/settings.h"
 #include "agent/this_thread.h"
 #include "server/service.h"
-#include "server/settings.h"
 
 namespace profctl {
 
 GrpcService::GrpcService(const Options& options) {
   const profctl_options fields = internal::ToFields(options);
-  const absl::StatusOr<server::Settings> settings = server::ReadSettings(&fields);
+  const absl::StatusOr<agent::Settings> settings = agent::ReadSettings(&fields);
   const absl::StatusOr<agent::Recorder*> recorder =
       settings.ok() ? server::StartAgent(*settings) : settings.status();
   if (recorder.ok()) {

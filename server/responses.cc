@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "server/description.h"
+#include "agent/description.h"
 #include "server/request.h"
 
 namespace profctl::server {
@@ -30,8 +30,8 @@ absl::StatusOr<v1::CaptureStarted> AwaitStart(const agent::Clock& clock,
   v1::CaptureStarted started;
   started.set_capture_id(lease.id());
   started.set_start_ns(*start_ns);
-  DescribeWorker(*started.mutable_worker());
-  DescribeProgress(clock, *started.mutable_progress());
+  agent::DescribeWorker(*started.mutable_worker());
+  agent::DescribeProgress(clock, *started.mutable_progress());
   ListSources(request, lease.consumer(), started);
   return started;
 }

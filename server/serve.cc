@@ -4,10 +4,12 @@
 #include <memory>
 #include <string>
 
+#include "agent/profile/under_run.h"
+#include "agent/recorder.h"
+#include "agent/settings.h"
 #include "agent/this_thread.h"
 #include "profctl/c_api.h"
 #include "server/endpoint.h"
-#include "server/settings.h"
 
 struct profctl_server {
   absl::StatusOr<std::unique_ptr<profctl::server::Endpoint>> endpoint;
@@ -17,8 +19,10 @@ struct profctl_server {
 namespace {
 
 absl::StatusOr<std::unique_ptr<profctl::server::Endpoint>> Start(const profctl_options* options) {
-  const absl::StatusOr<profctl::server::Settings> settings = profctl::server::ReadSettings(options);
+  const absl::StatusOr<profctl::agent::Settings> settings = profctl::agent::ReadSettings(options);
   if (!settings.ok()) return settings.status();
+  if (absl::Status allowed = profctl::agent::CheckNotForked(); !allowed.ok()) return allowed;
+  if (absl::Status made = profctl::profile::MakeWayForServer(); !made.ok()) return made;
   return profctl::server::Endpoint::Start(*settings);
 }
 

@@ -5,10 +5,10 @@
 #include <new>
 #include <utility>
 
+#include "agent/description.h"
 #include "profctl/v1/profiler.grpc.pb.h"
 #include "rpc/token.h"
 #include "server/capture_slot.h"
-#include "server/description.h"
 #include "server/held_capture.h"
 #include "server/profile_stream.h"
 
@@ -49,8 +49,8 @@ class ProfilerService final : public v1::Profiler::Service {
   grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* /*request*/,
                       v1::StatusResponse* response) override {
     return Serve(*context, [&] {
-      DescribeWorker(*response->mutable_worker());
-      DescribeProgress(recorder_.clock(), *response->mutable_progress());
+      agent::DescribeWorker(*response->mutable_worker());
+      agent::DescribeProgress(recorder_.clock(), *response->mutable_progress());
       response->set_busy(!CaptureSlot::Get().WaitUntilFree(0));
       if (siblings_ == nullptr) return absl::OkStatus();
       for (const Sibling& sibling : siblings_->List()) {
@@ -113,7 +113,7 @@ class ProfilerService final : public v1::Profiler::Service {
 
 }  // namespace
 
-absl::StatusOr<agent::Recorder*> StartAgent(const Settings& settings) {
+absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings) {
   absl::StatusOr<agent::Recorder*> recorder =
       agent::Recorder::Start({.memory_bytes = settings.memory_bytes});
   if (recorder.ok()) agent::UpdateIdentity(settings.given, settings.launcher);

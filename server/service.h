@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "agent/recorder.h"
-#include "server/settings.h"
+#include "agent/settings.h"
 #include "server/siblings.h"
 
 namespace grpc {
@@ -18,7 +18,7 @@ class Service;
 namespace profctl::server {
 
 // Starts the process's recorder if need be, and records who the worker is.
-absl::StatusOr<agent::Recorder*> StartAgent(const Settings& settings);
+absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings);
 
 // `siblings` is null where the server does not announce itself, and otherwise outlives the service.
 // With a token, every call must carry it.

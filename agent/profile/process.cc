@@ -3,16 +3,16 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "agent/description.h"
 #include "agent/identity.h"
+#include "agent/settings.h"
 #include "profctl/v1/capture_file.pb.h"
-#include "server/description.h"
-#include "server/settings.h"
 #include "trace/text.h"
 
 namespace profctl::profile {
 
 absl::StatusOr<agent::Recorder*> StartRecorder() {
-  const absl::StatusOr<server::Settings> settings = server::ReadSettings(nullptr);
+  const absl::StatusOr<agent::Settings> settings = agent::ReadSettings(nullptr);
   if (!settings.ok()) return settings.status();
   absl::StatusOr<agent::Recorder*> recorder =
       agent::Recorder::Start({.memory_bytes = settings->memory_bytes});
@@ -22,14 +22,14 @@ absl::StatusOr<agent::Recorder*> StartRecorder() {
 
 void DescribeProcess(v1::WorkerRecord& record) {
   record.clear_worker();
-  server::DescribeWorker(*record.mutable_worker());
+  agent::DescribeWorker(*record.mutable_worker());
   if (!record.address().empty()) return;
   record.set_address(absl::StrCat(trace::ToValidUtf8(program_invocation_short_name), "[",
                                   record.worker().pid(), "]"));
 }
 
 void DescribeProgress(const agent::Clock& clock, v1::WorkerRecord& record) {
-  server::DescribeProgress(clock, *record.mutable_progress());
+  agent::DescribeProgress(clock, *record.mutable_progress());
 }
 
 }  // namespace profctl::profile

@@ -1,6 +1,4 @@
-// Makes a worker of a process that `profctl run` started, as soon as the agent is loaded: it serves
-// until the program serves for itself, and profiles the whole run if that was asked for. Anywhere
-// else this does nothing.
+#include "agent/profile/under_run.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -166,13 +164,8 @@ void StartAside() {
 
 }  // namespace
 
-// Every server checks that gRPC can start before it takes a port. The linker sends that call here
-// (see BUILD.bazel), so that the program's own server takes the place of this file's.
-absl::Status CheckGrpcCanStart() asm("__real__ZN7profctl6server17CheckGrpcCanStartEv");
-absl::Status MakeWayForServer() asm("__wrap__ZN7profctl6server17CheckGrpcCanStartEv");
-
 absl::Status MakeWayForServer() {
-  if (starting_server || StopServing()) return CheckGrpcCanStart();
+  if (starting_server || StopServing()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the program has closed the descriptors of the agent that `profctl run` gave it; run it "
       "without, since it serves by itself");

@@ -1,4 +1,4 @@
-#include "server/description.h"
+#include "agent/description.h"
 
 #include <sys/random.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@
 #include "trace/text.h"
 #include "trace/version.h"
 
-namespace profctl::server {
+namespace profctl::agent {
 namespace {
 
 uint64_t RandomId() {
@@ -22,7 +22,7 @@ uint64_t RandomId() {
   return static_cast<uint64_t>(trace::WallNs()) ^ (static_cast<uint64_t>(getpid()) << 40);
 }
 
-void Describe(const agent::Progress::Entry& entry, int64_t now_ns, v1::Milestone& out) {
+void Describe(const Progress::Entry& entry, int64_t now_ns, v1::Milestone& out) {
   const trace::Milestone& milestone = entry.milestone;
   out.set_number(milestone.number);
   out.set_entered_ns(now_ns - milestone.age_ns);
@@ -38,7 +38,7 @@ void DescribeWorker(v1::Worker& worker) {
   static const uint64_t kInstanceId = RandomId();
   char host[HOST_NAME_MAX + 1] = "";
   gethostname(host, sizeof host - 1);
-  const agent::Identity identity = agent::ReadIdentity();
+  const Identity identity = ReadIdentity();
 
   worker.set_host(trace::ToValidUtf8(host));
   worker.set_pid(getpid());
@@ -55,14 +55,14 @@ void DescribeWorker(v1::Worker& worker) {
   worker.set_version(trace::kVersion);
 }
 
-void DescribeProgress(const agent::Clock& clock, v1::Progress& progress) {
-  const agent::Progress read = agent::ReadProgress();
+void DescribeProgress(const Clock& clock, v1::Progress& progress) {
+  const Progress read = ReadProgress();
   const int64_t now_ns = clock.NowNs();
   progress.set_time_ns(now_ns);
   if (read.step) Describe(*read.step, now_ns, *progress.mutable_step());
-  for (const agent::Progress::Entry& entry : read.collectives) {
+  for (const Progress::Entry& entry : read.collectives) {
     Describe(entry, now_ns, *progress.add_collectives());
   }
 }
 
-}  // namespace profctl::server
+}  // namespace profctl::agent

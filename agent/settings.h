@@ -1,8 +1,8 @@
-// What a server is told by its caller and by the environment. The environment is read here only,
+// What the agent is told by its caller and by the environment. The environment is read here only,
 // once, on the caller's thread.
 
-#ifndef PROFCTL_SERVER_SETTINGS_H_
-#define PROFCTL_SERVER_SETTINGS_H_
+#ifndef PROFCTL_AGENT_SETTINGS_H_
+#define PROFCTL_AGENT_SETTINGS_H_
 
 #include <cstddef>
 #include <string>
@@ -11,20 +11,20 @@
 #include "agent/identity.h"
 #include "profctl/c_api.h"
 
-namespace profctl::server {
+namespace profctl::agent {
 
 struct Settings {
   std::string listen;
   std::string token;  // Empty where none is required.
   bool insecure = false;
   size_t memory_bytes = 0;
-  agent::Identity given;     // By the caller.
-  agent::Identity launcher;  // By the environment.
+  Identity given;     // By the caller.
+  Identity launcher;  // By the environment.
 };
 
 // `options` may be null.
 absl::StatusOr<Settings> ReadSettings(const profctl_options* options);
 
-}  // namespace profctl::server
+}  // namespace profctl::agent
 
-#endif  // PROFCTL_SERVER_SETTINGS_H_
+#endif  // PROFCTL_AGENT_SETTINGS_H_

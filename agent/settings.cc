@@ -1,4 +1,4 @@
-#include "server/settings.h"
+#include "agent/settings.h"
 
 #include <cstdlib>
 #include <string_view>
@@ -9,7 +9,7 @@
 #include "agent/event_record.h"
 #include "rpc/token.h"
 
-namespace profctl::server {
+namespace profctl::agent {
 namespace {
 
 constexpr uint32_t kDefaultBufferMb = 64;
@@ -42,7 +42,7 @@ int32_t NumberOrUnknown(const char* name) {
 }
 
 agent::Identity LauncherIdentity() {
-  agent::Identity identity;
+  Identity identity;
   for (const Launcher& launcher : kLaunchers) {
     identity.rank = NumberOrUnknown(launcher.rank);
     if (identity.rank < 0) continue;
@@ -78,21 +78,21 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   if (options->size < sizeof kNone) {
     return absl::InvalidArgumentError("profctl_options.size must be sizeof(profctl_options)");
   }
-  absl::StatusOr<std::string> token = rpc::LoadToken(agent::View(options->token));
+  absl::StatusOr<std::string> token = rpc::LoadToken(View(options->token));
   if (!token.ok()) return token.status();
   const absl::StatusOr<size_t> memory_bytes = MemoryBytes(options->buffer_mb);
   if (!memory_bytes.ok()) return memory_bytes.status();
-  std::string_view listen = agent::View(options->listen);
+  std::string_view listen = View(options->listen);
   if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
   return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
                   .token = *std::move(token),
                   .insecure = options->insecure != 0 || Variable("PROFCTL_INSECURE") == "1",
                   .memory_bytes = *memory_bytes,
-                  .given = {.job = std::string(agent::View(options->job)),
-                            .role = std::string(agent::View(options->role)),
+                  .given = {.job = std::string(View(options->job)),
+                            .role = std::string(View(options->role)),
                             .rank = options->rank,
                             .world_size = options->world_size},
                   .launcher = LauncherIdentity()};
 }
 
-}  // namespace profctl::server
+}  // namespace profctl::agent

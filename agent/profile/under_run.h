@@ -1,0 +1,17 @@
+// Makes a worker of a process that `profctl run` started, as soon as the agent is loaded: it serves
+// until the program serves for itself, and profiles the whole run if that was asked for. Anywhere
+// else this does nothing.
+
+#ifndef PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
+#define PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
+
+#include "absl/status/status.h"
+
+namespace profctl::profile {
+
+// Closes that server, if there is one, so that the program's own can take its place.
+absl::Status MakeWayForServer();
+
+}  // namespace profctl::profile
+
+#endif  // PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
