@@ -28,6 +28,10 @@ enum class Offer {
 using OfferAgent = Offer(void (*start)());
 inline constexpr char kOfferSymbol[] = "profctl_preload_offer";
 
+// The stub stands in for exit(), and first calls the function that it was given through this.
+using WatchExit = void(void (*before_exit)(int code));
+inline constexpr char kWatchExitSymbol[] = "profctl_preload_watch_exit";
+
 }  // namespace profctl::preload
 
 #endif  // PROFCTL_PRELOAD_HANDOVER_H_

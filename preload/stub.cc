@@ -18,6 +18,8 @@ namespace profctl::preload {
 namespace {
 
 constinit std::atomic<bool> has_agent = false;
+constinit std::atomic<void (*)(int)> before_exit = nullptr;
+constinit std::atomic<void (*)(int)> next_exit = nullptr;
 // These two are used before main only.
 constinit bool loading = false;
 constinit void (*deferred_start)() = nullptr;
@@ -36,6 +38,11 @@ bool ThisProgramMatches(const char* const* arguments) {
                  Variable(kMatchVariable));
 }
 
+// Looked up before main, since a signal handler may call exit.
+void FindNextExit() {
+  if (next_exit == nullptr) next_exit = reinterpret_cast<void (*)(int)>(dlsym(RTLD_NEXT, "exit"));
+}
+
 void LoadAgent() {
   // One that is linked into the program offers itself, perhaps after this.
   if (dlsym(RTLD_DEFAULT, "profctl_recorded_kinds") != nullptr) return;
@@ -50,6 +57,7 @@ void LoadAgent() {
 // glibc gives these functions the arguments of main.
 [[gnu::constructor]] void BeforeMain(int argc, char** argv) {
   const int error = errno;
+  FindNextExit();
   if (argc > 0 && ThisProgramMatches(argv + 1)) LoadAgent();
   errno = error;
 }
@@ -61,6 +69,19 @@ extern "C" [[gnu::visibility("default")]] Offer profctl_preload_offer(void (*sta
   if (!loading) return Offer::kAccepted;
   deferred_start = start;
   return Offer::kDeferred;
+}
+
+extern "C" [[gnu::visibility("default")]] void profctl_preload_watch_exit(void (*watcher)(int)) {
+  before_exit = watcher;
+}
+
+// An exit handler would come too late, and could not learn the code.
+[[noreturn, gnu::visibility("default")]] void Exit(int code) asm("exit");
+void Exit(int code) {
+  if (const auto watcher = before_exit.load()) watcher(code);
+  FindNextExit();
+  next_exit.load()(code);
+  _exit(code);
 }
 
 }  // namespace profctl::preload

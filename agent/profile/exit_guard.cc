@@ -1,5 +1,6 @@
 #include "agent/profile/exit_guard.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <semaphore.h>
 #include <unistd.h>
@@ -14,7 +15,7 @@
 
 #include "agent/background_thread.h"
 #include "agent/sources/job_threads.h"
-#include "agent/this_thread.h"
+#include "preload/handover.h"
 
 namespace profctl::profile {
 namespace {
@@ -24,10 +25,12 @@ constexpr long kLookNs = 250'000'000;
 
 // A semaphore, because a signal handler may post to one.
 constinit sem_t exiting{};
+constinit pid_t guarded_pid = 0;
 constinit std::atomic<bool> heap_works = false;
 
-void BeforeExit(int code, void* /*unused*/) {
-  if (agent::InForkedChild()) return;
+void BeforeExit(int code) {
+  // A child of vfork has this memory, but not the thread.
+  if (getpid() != guarded_pid) return;
   sem_post(&exiting);
   for (int ms = 0; ms < kHeapWaitMs && !heap_works; ++ms) usleep(1000);
   if (heap_works) return;
@@ -65,12 +68,15 @@ void Watch() {
 }  // namespace
 
 absl::Status GuardExit() {
+  guarded_pid = getpid();
   sem_init(&exiting, 0, 0);
   absl::StatusOr<std::thread> thread = agent::StartBackgroundThread("profctl-exit", Watch);
   if (!thread.ok()) return thread.status();
   thread->detach();
-  return on_exit(BeforeExit, nullptr) == 0 ? absl::OkStatus()
-                                           : absl::InternalError("cannot register an exit handler");
+  if (void* watch = dlsym(RTLD_DEFAULT, preload::kWatchExitSymbol)) {
+    reinterpret_cast<preload::WatchExit*>(watch)(BeforeExit);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace profctl::profile

@@ -1,7 +1,7 @@
 // Keeps two ways of ending that work in a program without threads working once it has the agent's.
 //
-// - exit() in a signal handler that interrupted malloc. With threads, malloc holds a lock, and the
-//   agent's exit handlers would wait for it for ever. They are skipped instead.
+// - exit() in a signal handler that interrupted malloc. With threads, malloc holds a lock, and exit
+//   handlers would wait for it for ever. They are skipped instead.
 // - pthread_exit in main. The process ends with its last thread, which would never be the job's.
 
 #ifndef PROFCTL_AGENT_PROFILE_EXIT_GUARD_H_
@@ -11,7 +11,7 @@
 
 namespace profctl::profile {
 
-// Call it once, after registering the agent's own exit handlers, so that it comes before them.
+// Once in a process.
 absl::Status GuardExit();
 
 }  // namespace profctl::profile

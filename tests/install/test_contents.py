@@ -48,7 +48,7 @@ def test_the_stub_needs_only_libc(tree):
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", tree.stub)))
     assert needed - {"libdl.so.2"} == {"libc.so.6"}
     defined = {name for _, section, name in symbols(tree.stub) if section != "UND"}
-    assert defined == {"profctl_preload_offer"}
+    assert defined == {"profctl_preload_offer", "profctl_preload_watch_exit", "exit"}
 
 
 # GCC 8 is the compiler of the distributions that have glibc 2.28. Its libgcc_s ends at GCC_7.0.0.
