@@ -28,3 +28,9 @@ def new_host():
 def plain_memory():
     if os.environ.get("PROFCTL_TEST_SANITIZER"):
         pytest.skip("a sanitizer's own memory hides the program's")
+
+
+@pytest.fixture
+def fork_safe_malloc():
+    if os.environ.get("PROFCTL_TEST_SANITIZER"):
+        pytest.skip("a forked child can inherit a lock of the sanitizer's malloc, and hang on it")

@@ -15,6 +15,7 @@ CLEAN = Result(0, "", "")
 
 # A job that also uses Python's gRPC often sets this, and the agent's gRPC sees it too.
 @pytest.mark.parametrize("env", [{}, {"GRPC_ENABLE_FORK_SUPPORT": "1"}], ids=["plain", "grpc_fork"])
+@pytest.mark.usefixtures("fork_safe_malloc")
 def test_children_forked_in_any_phase_run_and_exit_and_keep_no_socket(lab, env):
     worker = lab.worker(0, **env)
     worker.do("steps 500 0")

@@ -69,10 +69,10 @@ def test_grpcurl_needs_only_reflection_and_a_duration(lab, grpcurl):
     messages = json.loads("[" + stream.out.replace("\n}\n{", "},{") + "]")
     assert (stream.code, "started" in messages[0], "ended" in messages[-1]) == (0, True, True)
     names = {
-        node["nodeName"]
+        node["node_name"]
         for message in messages[1:-1]
-        for device in message["runMetadata"]["stepStats"]["devStats"]
-        for node in device["nodeStats"]
+        for device in message["run_metadata"]["step_stats"]["dev_stats"]
+        for node in device["node_stats"]
     }
     assert names == {"step", "work"}
 

@@ -236,6 +236,7 @@ def test_controls_out_of_order(lab, program):
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.usefixtures("fork_safe_malloc")
 def test_forked_children_leave_the_file_alone(lab, program, name):
     program.must(f"config filename={name} dump_period=0.001")
     assert program.do("fork") == "0"
