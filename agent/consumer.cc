@@ -107,6 +107,11 @@ void Consumer::SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep) {
   dropped_.too_deep = too_deep;
 }
 
+void Consumer::SetSources(std::vector<SourceReport> sources) {
+  const MutexLock lock(mutex_);
+  sources_ = std::move(sources);
+}
+
 void Consumer::Finish() {
   const MutexLock lock(mutex_);
   finished_ = true;

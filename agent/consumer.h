@@ -59,7 +59,7 @@ class Consumer {
   // Returns when recording began, or nothing if it has not after waiting about `timeout_ns`.
   std::optional<int64_t> WaitForStart(int64_t timeout_ns) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Set by the time that recording has begun.
+  // Set by the time that recording has begun, and again before the last chunk is taken.
   std::vector<SourceReport> sources() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // While paused, it asks threads to record nothing, from the drain's next pass on. Its chunks
@@ -95,6 +95,7 @@ class Consumer {
   void Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_bytes)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep) ABSL_LOCKS_EXCLUDED(mutex_);
+  void SetSources(std::vector<SourceReport> sources) ABSL_LOCKS_EXCLUDED(mutex_);
   void Finish() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const ConsumerOptions options_;

@@ -115,9 +115,11 @@ void Session::FinishClosedWindows() {
   drain_.RepeatOpenSpans(packer_);
   packer_.Seal();
   sending_open_spans_ = false;
-  std::erase_if(members_, [](const Member& member) {
-    if (member.stage == Stage::kFinishing) member.consumer->Finish();
-    return member.stage == Stage::kFinishing;
+  std::erase_if(members_, [this](const Member& member) {
+    if (member.stage != Stage::kFinishing) return false;
+    member.consumer->SetSources(sources_.Report(member.consumer->options().categories));
+    member.consumer->Finish();
+    return true;
   });
   uint32_t wanted = 0;
   for (const Member& member : members_) wanted |= member.consumer->options().categories;

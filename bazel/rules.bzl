@@ -9,6 +9,18 @@ def profctl_library(name, **kwargs):
 def profctl_binary(name, **kwargs):
     native.cc_binary(name = name, copts = _COPTS + _WARNINGS, **kwargs)
 
+def profctl_python_module(name, srcs, deps = []):
+    """NAME.abi3.so: an extension for CPython 3.10 and later, over libprofctl.so."""
+    native.cc_binary(
+        name = name + ".abi3.so",
+        srcs = srcs + ["//server:libprofctl.so"],
+        copts = _COPTS + _WARNINGS + ["-fno-exceptions"],
+        local_defines = ["Py_LIMITED_API=0x030A0000"],
+        linkopts = ["-Wl,--as-needed"],
+        linkshared = True,
+        deps = deps + ["//agent:headers", "//agent/bridge:interface"],
+    )
+
 def profctl_test(name, deps, size = "medium", **kwargs):
     native.cc_test(
         name = name,

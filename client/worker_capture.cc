@@ -223,6 +223,8 @@ void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   if (!trace::IsValidTime(ended.end_ns())) return;
   v1::WorkerRecord update;
   update.set_end_ns(ended.end_ns());
+  *update.mutable_sources() = ended.sources();
+  *update.mutable_worker()->mutable_groups() = ended.groups();
   Write(update);
   const std::string after = trace::FormatDuration(ended.end_ns() - record_.start_ns());
   if (ended.reason() == v1::CaptureEnded::REASON_SHUTDOWN) {

@@ -4,6 +4,7 @@
 
 #include "agent/description.h"
 #include "server/request.h"
+#include "trace/text.h"
 
 namespace profctl::server {
 namespace {
@@ -66,8 +67,19 @@ absl::Status Responses::SendEnd() {
     return absl::InternalError("the recorder ran out of memory and has shut down");
   }
   v1::ProfileResponse response;
-  response.mutable_ended()->set_end_ns(end->time_ns);
-  response.mutable_ended()->set_reason(ToReason(end->ending));
+  v1::CaptureEnded& ended = *response.mutable_ended();
+  ended.set_end_ns(end->time_ns);
+  ended.set_reason(ToReason(end->ending));
+  for (const agent::SourceReport& report : lease_.consumer().sources()) {
+    if (report.info.method.empty()) continue;
+    v1::Source& source = *ended.add_sources();
+    source.set_name(report.info.name);
+    source.set_method(report.info.method);
+    source.set_note(trace::ToValidUtf8(report.info.note));
+  }
+  v1::Worker worker;
+  agent::DescribeWorker(worker);
+  *ended.mutable_groups() = worker.groups();
   return Send(response);
 }
 

@@ -4,6 +4,7 @@
 #define PROFCTL_TRACE_CAPTURE_INFO_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -75,6 +76,8 @@ struct WorkerInfo {
   std::string role;
   int32_t rank = -1;  // -1 where unknown.
   int32_t world_size = -1;
+  // The groups whose members were defined. Any other group is all workers.
+  std::map<std::string, std::vector<int32_t>> groups;
   std::optional<Milestone> step;
   std::vector<Milestone> collectives;
 

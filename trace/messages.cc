@@ -55,6 +55,9 @@ void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo
   info.role = worker.role();
   info.rank = worker.has_rank() ? worker.rank() : -1;
   info.world_size = worker.has_world_size() ? worker.world_size() : -1;
+  for (const v1::Group& group : worker.groups()) {
+    info.groups[group.name()].assign(group.ranks().begin(), group.ranks().end());
+  }
   if (progress.has_step()) info.step = ToMilestone(progress.step(), progress.time_ns());
   info.collectives.clear();
   for (const v1::Milestone& collective : progress.collectives()) {
@@ -79,6 +82,8 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
     info.unavailable.push_back({source.name(), source.reason()});
   }
   for (const v1::Source& source : record.sources()) {
+    // A source may say more at the end than it did at the start.
+    std::erase_if(info.sources, [&](const SourceInfo& said) { return said.name == source.name(); });
     info.sources.push_back({source.name(), source.method(), source.note()});
   }
   return info;

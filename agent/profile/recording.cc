@@ -134,6 +134,7 @@ void Recording::Stop() {
   while (const std::shared_ptr<const trace::Chunk> chunk = consumer->Next()) Take(*chunk);
   if (!running()) return;
   dropped_ = Sum(dropped_, consumer->dropped());
+  NoteSources();
   consumer_.reset();
   // No later run will see these spans end.
   while (decoder_.Finish(decoded_)) Add(filter_.Cut(decoded_.batch));
