@@ -3,6 +3,7 @@
 Each file, and each library it needs from the toolchain, is copied with all its dynamic symbols and
 library names renamed, except for profctl's C interface and the names of glibc and libgcc_s. So the
 result loads beside any other gRPC, protobuf, Abseil or libstdc++, and binds to none of them.
+A Python extension also keeps the names of Python's C interface.
 """
 
 import functools
@@ -18,6 +19,10 @@ from tools.checkout import CACHE, TOOLCHAIN, output_of
 
 PUBLIC_PREFIX = "profctl_"
 PRIVATE_PREFIX = "pctl_"
+PUBLIC_LIBRARY = "libprofctl.so"
+EXTENSION_SUFFIX = ".abi3.so"
+
+_PYTHON_PREFIXES = ("Py", "_Py")
 
 _PATCHELF = TOOLCHAIN / "bin/patchelf"
 _NM = TOOLCHAIN / "bin/x86_64-conda-linux-gnu-nm"
@@ -92,12 +97,21 @@ def check_resolves(file: Path) -> None:
     )
     lines = (result.stdout + result.stderr).splitlines()
     faults = [line for line in lines if "undefined symbol" in line or "not found" in line]
+    if _is_extension(file):  # The interpreter that imports it has these.
+        python = tuple(f"undefined symbol: {prefix}" for prefix in _PYTHON_PREFIXES)
+        faults = [line for line in faults if not line.startswith(python)]
     if result.returncode or faults:
         raise InstallError("\n".join([f"{file.name} would not load:", *(faults or lines)]))
 
 
+def _is_extension(file: Path) -> bool:
+    return file.name.endswith(EXTENSION_SUFFIX)
+
+
 def _needed(file: Path) -> set[str]:
-    return set(output_of(_PATCHELF, "--print-needed", file).split()) - _HOST_LIBRARIES.keys()
+    """The libraries that `file` needs and that are renamed."""
+    needed = set(output_of(_PATCHELF, "--print-needed", file).split())
+    return needed - _HOST_LIBRARIES.keys() - {PUBLIC_LIBRARY}
 
 
 def _symbols(file: Path) -> set[str]:
@@ -117,13 +131,14 @@ def _privatize(file: Path, rpath: str) -> None:
 
     # References are renamed even where nothing in the bundle defines them. Those are weak, and
     # would otherwise bind to the host's own copy of the library.
-    private = (s for s in _symbols(file) - _host_symbols() if not s.startswith(PUBLIC_PREFIX))
+    public = (PUBLIC_PREFIX, *(_PYTHON_PREFIXES if _is_extension(file) else ()))
+    private = (s for s in _symbols(file) - _host_symbols() if not s.startswith(public))
     renames = file.with_name("renames")
     renames.write_text("".join(f"{name} {PRIVATE_PREFIX}{name}\n" for name in sorted(private)))
     output_of(_PATCHELF, "--rename-dynamic-symbols", renames, file)
 
     edits = ["--force-rpath", "--set-rpath", rpath]
-    if ".so" in file.suffixes:
+    if ".so" in file.suffixes and not _is_extension(file):
         edits += ["--set-soname", file.name]
     output_of(_PATCHELF, *edits, file)
 

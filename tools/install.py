@@ -1,6 +1,7 @@
 """Builds profctl and installs it as a relocatable tree that needs only glibc and libgcc_s."""
 
 import argparse
+import contextlib
 import filecmp
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,14 +23,34 @@ HEADERS = Path("include/profctl")
 LICENSES = Path("share/licenses/profctl")
 CMAKE = Path("lib/cmake/profctl")
 PKG_CONFIG = Path("lib/pkgconfig")
-LIBRARY = Path("lib/libprofctl.so")
+LIBRARY = Path("lib", bundle.PUBLIC_LIBRARY)
 COMMAND = Path("bin/profctl")
 STUB = BUNDLE / "libprofctl_preload.so"
-TARGETS = ["//client/cli:profctl", "//server:libprofctl.so", f"//preload:{STUB.name}"]
+PACKAGE = BUNDLE / "python/profctl"
+# In a wheel the package holds the tree, in this folder.
+TREE_IN_WHEEL = Path("_tree")
+
+# What Bazel builds, and where each file goes.
+EXTENSIONS = {
+    PACKAGE / "_native.abi3.so": Path("python/native/_native.abi3.so"),
+    PACKAGE / "_frames.abi3.so": Path("python/frames/_frames.abi3.so"),
+}
+EXTENSIONS = {k: v for k, v in EXTENSIONS.items() if (ROOT / v.parent / "BUILD.bazel").exists()}
+BUILT = {
+    LIBRARY: Path("server", LIBRARY.name),
+    COMMAND: Path("client/cli", COMMAND.name),
+    STUB: Path("preload", STUB.name),
+} | EXTENSIONS
+
+# The PyTorch callback is compiled on the user's machine, from the package alone.
+CALLBACK_HEADERS = {
+    PACKAGE / "_pytorch/callback/profctl/c_api.h": ROOT / "agent/include/profctl/c_api.h",
+    PACKAGE / "_pytorch/callback/agent/bridge/bridge.h": ROOT / "agent/bridge/bridge.h",
+}
 
 # In the order of installation: nothing arrives before what it needs.
-PARTS = [BUNDLE, LIBRARY, COMMAND, HEADERS, PKG_CONFIG / "profctl.pc", CMAKE, LICENSES]
-FOLDERS = [BUNDLE, LIBRARY.parent, COMMAND.parent, HEADERS, PKG_CONFIG, CMAKE, LICENSES]
+PARTS = [BUNDLE, LIBRARY, COMMAND, PACKAGE, HEADERS, PKG_CONFIG / "profctl.pc", CMAKE, LICENSES]
+FOLDERS = [BUNDLE, LIBRARY.parent, COMMAND.parent, PACKAGE, HEADERS, PKG_CONFIG, CMAKE, LICENSES]
 
 
 def check_writable(prefix: Path) -> None:
@@ -49,14 +71,32 @@ def version() -> str:
     return str(found)
 
 
+def search_path(place: Path) -> str:
+    """Where the file that Bazel built for `place` looks for libraries."""
+    if place in EXTENSIONS:
+        needed = [LIBRARY.parent, BUNDLE]
+        folders = [TREE_IN_WHEEL / folder for folder in needed]
+    else:
+        needed, folders = [BUNDLE], []
+    folders += [folder.relative_to(place.parent, walk_up=True) for folder in needed]
+    return ":".join(str("$ORIGIN" / folder) for folder in folders)
+
+
+def package_sources() -> dict[Path, Path]:
+    folder = ROOT / "python/profctl"
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {
+        PACKAGE / path.relative_to(folder): path
+        for path in files
+        if path.parent.name != "__pycache__"
+    }
+
+
 def assemble(built: Path, tree: Path) -> None:
     """Lays out the whole tree in an empty folder, from Bazel's outputs in `built`."""
-    library, command = built / "server/libprofctl.so", built / "client/cli/profctl"
-    libraries = bundle.toolchain_libraries([library, command])
+    libraries = bundle.toolchain_libraries(built / file for file in BUILT.values())
     binaries = {
-        LIBRARY: (library, f"$ORIGIN/{BUNDLE.name}", SCRATCH.name),
-        COMMAND: (command, f"$ORIGIN/../{BUNDLE}", SCRATCH.name),
-        STUB: (built / "preload" / STUB.name, "$ORIGIN", SCRATCH.name),
+        place: (built / file, search_path(place), SCRATCH.name) for place, file in BUILT.items()
     } | {BUNDLE / bundle.private_name(path.name): (path, "$ORIGIN", "shared") for path in libraries}
 
     def private_copy(place: Path) -> Path:
@@ -68,12 +108,13 @@ def assemble(built: Path, tree: Path) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for place, copy in zip(binaries, pool.map(private_copy, binaries), strict=True):
             (tree / place).hardlink_to(copy)
-    for place in [LIBRARY, COMMAND, STUB]:
+    for place in BUILT:
         bundle.check_resolves(tree / place)
 
     headers = ROOT / "agent" / HEADERS
     texts = {HEADERS / path.relative_to(headers): path for path in headers.rglob("*.h")}
     texts |= {LICENSES / name: path for name, path in license_texts(libraries).items()}
+    texts |= package_sources() | CALLBACK_HEADERS
     for place, source in texts.items():
         (tree / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, tree / place)
@@ -85,7 +126,8 @@ def assemble(built: Path, tree: Path) -> None:
 
 def files_of(tree: Path, part: Path) -> set[Path]:
     paths = [tree / part, *(tree / part).rglob("*")]
-    return {path.relative_to(tree) for path in paths if path.is_file()}
+    files = {path.relative_to(tree) for path in paths if path.is_file()}
+    return files - files_of(tree, PACKAGE) if part == BUNDLE else files
 
 
 def replace_file(source: Path, target: Path) -> None:
@@ -108,17 +150,30 @@ def publish(tree: Path, prefix: Path) -> None:
             replace_file(tree / file, prefix / file)
     for part in PARTS:
         for file in files_of(prefix, part) - files_of(tree, part):
-            (prefix / file).unlink()
+            if file.parent.name != "__pycache__":
+                (prefix / file).unlink()
+    # Bytecode, and folders that Python would import as empty packages. These may be another
+    # user's, or be filling up as we go, and then they stay.
+    for folder in sorted((prefix / PACKAGE).glob("**/")):
+        if not (tree / folder.relative_to(prefix)).exists():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def install(prefix: Path) -> None:
-    check_writable(prefix)
-    if bazel("build", "--show_result=0", *TARGETS):
+@contextlib.contextmanager
+def built_tree() -> Iterator[Path]:
+    """Builds everything, and gives the whole tree in a temporary folder."""
+    if bazel("build", "--show_result=0", *(f"//{f.parent}:{f.name}" for f in BUILT.values())):
         raise InstallError("the build failed")
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as tree:
         assemble(bazel_bin(), Path(tree))
-        publish(Path(tree), prefix)
+        yield Path(tree)
+
+
+def install(prefix: Path) -> None:
+    check_writable(prefix)
+    with built_tree() as tree:
+        publish(tree, prefix)
 
 
 def main() -> None:
