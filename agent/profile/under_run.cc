@@ -1,14 +1,19 @@
 #include "agent/profile/under_run.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <fstream>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -16,6 +21,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "agent/background_thread.h"
+#include "agent/bridge/bridge.h"
 #include "agent/mutex.h"
 #include "agent/profile/descriptors.h"
 #include "agent/profile/exit_guard.h"
@@ -39,6 +45,16 @@ constinit profctl_server* own_server ABSL_GUARDED_BY(mutex) = nullptr;
 constinit bool may_serve ABSL_GUARDED_BY(mutex) = true;
 constinit Tripwire tripwire ABSL_GUARDED_BY(mutex);
 constinit thread_local bool starting_server = false;
+// The process that became a worker. A forked child inherits its parent's.
+constinit std::atomic<pid_t> worker_pid = 0;
+// The process has another copy of the agent, which answers to the command.
+constinit std::atomic<bool> refused = false;
+
+// Null outside the command.
+const char* RunFolder() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the job's thread calls this, or waits for it.
+  return refused ? nullptr : std::getenv(preload::kFolderVariable);
+}
 
 // Apart from the program's own profile, so that each has its own config and file.
 struct WholeRun {
@@ -109,8 +125,9 @@ absl::Status StartProfile(const std::string& folder) {
 // The thread that loaded the agent runs this, or waits for it.
 void Start() noexcept {
   try {
-    const char* variable = std::getenv(preload::kFolderVariable);  // NOLINT(concurrency-mt-unsafe)
-    if (variable == nullptr) return;
+    const char* variable = RunFolder();
+    if (variable == nullptr || agent::InForkedChild()) return;
+    if (pid_t none = 0; !worker_pid.compare_exchange_strong(none, getpid())) return;
     const std::string folder = variable;
     const LowDescriptorsHeld held;
     std::ofstream(folder + preload::kStartedFile).close();
@@ -150,12 +167,25 @@ void StartAside() {
   }
 }
 
+// Launchers and data loaders import the package too, so it says itself when a process is a worker.
+bool LoadedByPackage() {
+  const auto is_extension = [](dl_phdr_info* object, size_t, void*) -> int {
+    const std::string_view path = object->dlpi_name;
+    return path.ends_with("profctl/_native.abi3.so") || path.ends_with("profctl/_frames.abi3.so");
+  };
+  return dl_iterate_phdr(is_extension, nullptr) != 0;
+}
+
 [[gnu::constructor]] void OfferToStub() noexcept {
   const int error = errno;
   auto* offer = reinterpret_cast<preload::OfferAgent*>(dlsym(RTLD_DEFAULT, preload::kOfferSymbol));
   dlerror();  // NOLINT(concurrency-mt-unsafe): clears this thread's own.
   try {
-    if (offer != nullptr && offer(Start) == preload::Offer::kAccepted) StartAside();
+    if (offer != nullptr) {
+      const preload::Offer answer = offer(Start);
+      refused = answer == preload::Offer::kRefused;
+      if (answer == preload::Offer::kAccepted && !LoadedByPackage()) StartAside();
+    }
   } catch (const std::exception&) {
     return;  // The program goes on without, and the command says that nothing was profiled.
   }
@@ -172,3 +202,17 @@ absl::Status MakeWayForServer() {
 }
 
 }  // namespace profctl::profile
+
+uint32_t profctl_internal_run_flags() noexcept {
+  namespace profile = profctl::profile;
+  const char* folder = profile::RunFolder();
+  if (folder == nullptr) return 0;
+  uint32_t flags = PROFCTL_RUN_PRESENT;
+  if (profile::worker_pid == getpid()) flags |= PROFCTL_RUN_STARTED;
+  char config[PATH_MAX];
+  std::snprintf(config, sizeof config, "%s%s", folder, profctl::preload::kConfigFile);
+  if (access(config, F_OK) == 0) flags |= PROFCTL_RUN_WHOLE;
+  return flags;
+}
+
+void profctl_internal_run_start() noexcept { profctl::profile::Start(); }

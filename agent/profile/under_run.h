@@ -1,6 +1,7 @@
 // Makes a worker of a process that `profctl run` started, as soon as the agent is loaded: it serves
-// until the program serves for itself, and profiles the whole run if that was asked for. Anywhere
-// else this does nothing.
+// until the program serves for itself, and profiles the whole run if that was asked for. Where the
+// Python package loaded the agent, that waits for profctl_internal_run_start. Outside the command
+// this does nothing.
 
 #ifndef PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
 #define PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
