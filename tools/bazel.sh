@@ -3,6 +3,8 @@
 #
 # Runs the toolchain's Bazel with the toolchain's compiler and libraries: in the workspace that
 # holds the current directory, which may be another project's, or else in this checkout.
+#
+# With PROFCTL_OUTPUT_BASE, Bazel works in that folder, and leaves no server and no links behind.
 set -euo pipefail
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -20,7 +22,12 @@ if [[ ! -e $options ]]; then
   mv "$options.$$" "$options"
 fi
 
+startup=(--bazelrc="$options")
+if [[ -n ${PROFCTL_OUTPUT_BASE:-} ]]; then
+  startup+=(--batch --output_base="$PROFCTL_OUTPUT_BASE" --bazelrc="$tools/no_links.bazelrc")
+fi
+
 export CONDA_PREFIX=$prefix JAVA_HOME=$prefix/lib/jvm PATH=$prefix/bin:$PATH
 export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CPLUS_INCLUDE_PATH=$prefix/include
 # Under any other root, conda-forge's Bazel does not find the libraries of its helper programs.
-exec "$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" --bazelrc="$options" "$@"
+exec "$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" "${startup[@]}" "$@"

@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from tools.checkout import CACHE, TOOLCHAIN, output_of
+from tools.checkout import TOOLCHAIN, output_of
 
 PUBLIC_PREFIX = "profctl_"
 PRIVATE_PREFIX = "pctl_"
@@ -69,14 +69,13 @@ def toolchain_libraries(files: Iterable[Path]) -> list[Path]:
     return sorted(found)
 
 
-def private_copy(source: Path, name: str, rpath: str, slot: str) -> Path:
+def private_copy(source: Path, name: str, rpath: str, folder: Path) -> Path:
     """A stripped and renamed copy of `source`, to be installed as `name`.
 
-    The copy is kept in the cache, under `slot`, until a different file is asked for in that slot.
+    The copy is kept in `folder` until a different file is asked for there by that name.
     """
     digest = hashlib.sha256(Path(__file__).read_bytes() + f"{name} {rpath}".encode())
     digest.update(source.read_bytes())
-    folder = CACHE / "bundle" / TOOLCHAIN.name / slot
     copy = folder / f"{name}.{digest.hexdigest()[:16]}"
     if not copy.exists():
         folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tools import bundle
 from tools.bundle import InstallError
-from tools.checkout import ROOT, SCRATCH, bazel, bazel_bin
+from tools.checkout import CACHE, ROOT, SCRATCH, TOOLCHAIN, bazel, bazel_bin
 from tools.licenses import license_texts
 
 BUNDLE = Path("lib/profctl")
@@ -92,16 +92,17 @@ def package_sources() -> dict[Path, Path]:
     }
 
 
-def assemble(built: Path, tree: Path) -> None:
+def assemble(built: Path, tree: Path, scratch: Path) -> None:
     """Lays out the whole tree in an empty folder, from Bazel's outputs in `built`."""
     libraries = bundle.toolchain_libraries(built / file for file in BUILT.values())
-    binaries = {
-        place: (built / file, search_path(place), SCRATCH.name) for place, file in BUILT.items()
-    } | {BUNDLE / bundle.private_name(path.name): (path, "$ORIGIN", "shared") for path in libraries}
+    own, shared = scratch / "bundle" / TOOLCHAIN.name, CACHE / "bundle" / TOOLCHAIN.name / "shared"
+    binaries = {place: (built / file, search_path(place), own) for place, file in BUILT.items()}
+    for path in libraries:
+        binaries[BUNDLE / bundle.private_name(path.name)] = (path, "$ORIGIN", shared)
 
     def private_copy(place: Path) -> Path:
-        source, rpath, slot = binaries[place]
-        return bundle.private_copy(source, place.name, rpath, slot)
+        source, rpath, folder = binaries[place]
+        return bundle.private_copy(source, place.name, rpath, folder)
 
     for folder in FOLDERS:
         (tree / folder).mkdir(parents=True, exist_ok=True)
@@ -160,13 +161,13 @@ def publish(tree: Path, prefix: Path) -> None:
 
 
 @contextlib.contextmanager
-def built_tree() -> Iterator[Path]:
+def built_tree(scratch: Path = SCRATCH) -> Iterator[Path]:
     """Builds everything, and gives the whole tree in a temporary folder."""
     if bazel("build", "--show_result=0", *(f"//{f.parent}:{f.name}" for f in BUILT.values())):
         raise InstallError("the build failed")
-    SCRATCH.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as tree:
-        assemble(bazel_bin(), Path(tree))
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as tree:
+        assemble(bazel_bin(), Path(tree), scratch)
         yield Path(tree)
 
 

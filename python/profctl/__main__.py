@@ -1,0 +1,6 @@
+"""`python -m profctl` is the `profctl` command."""
+
+from profctl._command import main
+
+if __name__ == "__main__":
+    main()
