@@ -141,6 +141,8 @@ CodeMap::Code CodeMap::Describe(Mapping& mapping, uint64_t address) {
     offset = *own;  // As addr2line takes it.
     name = mapping.file->FunctionAt(offset);
     code.rule = mapping.file->RuleAt(offset);
+    // So that a function without a symbol has one name too.
+    if (name.empty() && code.rule) offset = mapping.file->FunctionStartAt(offset).value_or(offset);
   }
   if (name.empty()) {
     const std::string_view path = absl::StripSuffix(mapping.path, kDeleted);

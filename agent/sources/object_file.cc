@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <ranges>
 
 namespace profctl::agent {
 namespace {
@@ -75,11 +76,15 @@ bool ObjectFile::Overwritten() const {
           now.st_mtim.tv_nsec != opened_.st_mtim.tv_nsec);
 }
 
-std::optional<uint64_t> ObjectFile::AddressAt(uint64_t offset) const {
+std::span<const Elf64_Phdr> ObjectFile::Segments() const {
   size_t count = 0;
   const Elf64_Phdr* segments = elf64_getphdr(elf_);
-  if (segments == nullptr || elf_getphdrnum(elf_, &count) != 0) return std::nullopt;
-  for (const Elf64_Phdr& segment : std::span(segments, count)) {
+  if (segments == nullptr || elf_getphdrnum(elf_, &count) != 0) return {};
+  return {segments, count};
+}
+
+std::optional<uint64_t> ObjectFile::AddressAt(uint64_t offset) const {
+  for (const Elf64_Phdr& segment : Segments()) {
     if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz) {
       return segment.p_vaddr + offset - segment.p_offset;
     }
@@ -127,6 +132,36 @@ std::string ObjectFile::FunctionAt(uint64_t address) {
     if (best.empty() || std::pair(name.size(), name) < std::pair(best.size(), best)) best = name;
   }
   return Demangle(best);
+}
+
+// elfutils gives only the range of one rule, so this searches .eh_frame_hdr itself: a version and
+// three encodings, a pointer, a count, and then sorted pairs of a start and its entry.
+std::optional<uint64_t> ObjectFile::FunctionStartAt(uint64_t address) const {
+  constexpr std::string_view kUsualEncodings = "\x01\x1b\x03\x3b";  // All are 32 bits wide.
+  constexpr size_t kHeadBytes = 12;
+  constexpr size_t kPairBytes = 8;
+  const std::span<const Elf64_Phdr> segments = Segments();
+  const auto segment = std::ranges::find(segments, PT_GNU_EH_FRAME, &Elf64_Phdr::p_type);
+  size_t size = 0;
+  const char* image = elf_rawfile(elf_, &size);
+  if (segment == segments.end() || image == nullptr || segment->p_offset > size) {
+    return std::nullopt;
+  }
+  const auto table = std::string_view(image, size).substr(segment->p_offset, segment->p_filesz);
+  if (table.size() < kHeadBytes || !table.starts_with(kUsualEncodings)) return std::nullopt;
+  const auto number_at = [&](size_t offset) {
+    int32_t number = 0;
+    std::memcpy(&number, table.data() + offset, sizeof number);
+    return number;
+  };
+  const auto start_of = [&](uint32_t index) -> uint64_t {
+    return segment->p_vaddr + number_at(kHeadBytes + (index * kPairBytes));
+  };
+  const uint32_t count = std::min<size_t>(number_at(8), (table.size() - kHeadBytes) / kPairBytes);
+  const auto indexes = std::views::iota(0U, count);
+  const auto next = std::ranges::upper_bound(indexes, address, {}, start_of);
+  if (next == indexes.begin()) return std::nullopt;
+  return start_of(*(next - 1));
 }
 
 std::optional<UnwindRule> ObjectFile::RuleAt(uint64_t address) {

@@ -4,6 +4,7 @@
 #ifndef PROFCTL_AGENT_SOURCES_OBJECT_FILE_H_
 #define PROFCTL_AGENT_SOURCES_OBJECT_FILE_H_
 
+#include <elf.h>
 #include <sys/stat.h>
 
 #include <cstdint>
@@ -39,6 +40,10 @@ class ObjectFile {
   // Demangled, and empty if there is no symbol.
   std::string FunctionAt(uint64_t address);
 
+  // Where the last entry of call frame information that starts at or before the address starts,
+  // which is where its function does. It needs no symbols.
+  std::optional<uint64_t> FunctionStartAt(uint64_t address) const;
+
   std::optional<UnwindRule> RuleAt(uint64_t address);
 
   // Frees what elfutils has kept from finding rules.
@@ -48,6 +53,7 @@ class ObjectFile {
   ObjectFile() = default;
 
   bool IsUsable() const;
+  std::span<const Elf64_Phdr> Segments() const;
   void IndexFunctions();
 
   std::string path_;

@@ -16,9 +16,16 @@ void Write(const Sample& sample, std::string_view frames, SourceSink& sink) {
 
 }  // namespace
 
-bool SampleWriter::Add(const Sample& sample, const StackCopy& stack, SourceSink& sink) {
-  const Step last = Unwind(stack);
-  if (last == Step::kOutermost) {
+bool SampleWriter::Add(const Sample& sample, const StackCopy& stack, SourceSink& sink,
+                       const FrameList& python) {
+  constexpr size_t kRoom = SourceSink::kMaxNameBytes - trace::kIncompleteFrame.size();
+  const Step last = Unwind(stack, kRoom - python.text.size());
+  bool whole = last == Step::kOutermost;
+  if (!python.text.empty()) {
+    whole = MergePythonFrames({frames_, whole}, python, merged_).whole;
+    frames_.swap(merged_);
+  }
+  if (whole) {
     frames_.pop_back();
   } else {
     frames_ += trace::kIncompleteFrame;
@@ -32,14 +39,13 @@ void SampleWriter::AddWithoutStack(const Sample& sample, SourceSink& sink) {
 }
 
 // Leaves a separator after every frame.
-Step SampleWriter::Unwind(const StackCopy& stack) {
-  constexpr size_t kRoom = SourceSink::kMaxNameBytes - trace::kIncompleteFrame.size();
+Step SampleWriter::Unwind(const StackCopy& stack, size_t room) {
   frames_.clear();
   Registers registers = stack.registers;
   for (bool returns_here = false;;) {
     // A call may be the last instruction of its function.
     const CodeMap::Code* code = code_map_.Find(registers[kProgramCounter] - (returns_here ? 1 : 0));
-    if (code == nullptr || frames_.size() + code->name.size() >= kRoom) return Step::kFailed;
+    if (code == nullptr || frames_.size() + code->name.size() >= room) return Step::kFailed;
     frames_.append(code->name).push_back(trace::kFrameSeparator);
 
     const UnwindRule& rule = code->rule ? *code->rule : frame_pointer_rule_;

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "agent/sources/code_map.h"
+#include "agent/sources/python_merge.h"
 #include "agent/sources/source.h"
 #include "agent/sources/stack_copy.h"
 #include "agent/sources/unwind_rule.h"
@@ -28,17 +29,18 @@ class SampleWriter {
   void BeginPass() { code_map_.BeginPass(); }
 
   // Returns whether a longer copy would have given more frames.
-  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink);
+  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink, const FrameList& python = {});
 
   // For CPU time that was used where no stack was taken.
   static void AddWithoutStack(const Sample& sample, SourceSink& sink);
 
  private:
-  UnwindRule::Step Unwind(const StackCopy& stack);
+  UnwindRule::Step Unwind(const StackCopy& stack, size_t room);
 
   CodeMap code_map_;
   const UnwindRule frame_pointer_rule_ = UnwindRule::FramePointer();
   std::string frames_;
+  std::string merged_;
 };
 
 }  // namespace profctl::agent

@@ -1,4 +1,5 @@
-// The source of sampled stacks: by perf events where they are allowed, and otherwise by timers.
+// The source of sampled stacks: by perf events where they are allowed, and by timers where they are
+// not or where there are Python frames to read.
 
 #ifndef PROFCTL_AGENT_SOURCES_SAMPLER_H_
 #define PROFCTL_AGENT_SOURCES_SAMPLER_H_

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -14,47 +13,25 @@
 #include <utility>
 
 #include "agent/mapped_array.h"
+#include "agent/sources/frame_reader.h"
+#include "agent/sources/memory_copy.h"
 #include "agent/sources/seccomp_trial.h"
 #include "trace/system_clock.h"
 
 namespace profctl::agent {
 namespace {
 
-constexpr size_t kPage = 4096;
-constexpr size_t kSlotBytes = 32 << 10;
+constexpr size_t kStackBytes = 32 << 10;
+constexpr size_t kPythonBytes = 8 << 10;
 
 struct Slot {
   enum class State : uint8_t { kFree, kWriting, kReady };
 
   std::atomic<State> state;
   SignalCopier::Copy copy;
-  char bytes[kSlotBytes - 256];
+  char bytes[kStackBytes - 256];
+  char python[kPythonBytes];
 };
-
-// The kernel does the reading, and stops at the first page that is not there.
-size_t CopyByKernel(pid_t pid, uint64_t from, size_t size, char* to) {
-  const iovec local{to, size};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a register's value.
-  const iovec remote{reinterpret_cast<void*>(from), size};
-  return std::max<int64_t>(syscall(SYS_process_vm_readv, pid, &local, 1L, &remote, 1L, 0L), 0);
-}
-
-// The kernel reads the new mask before it finds fault with the first argument.
-bool IsReadable(uint64_t page) {
-  return syscall(SYS_rt_sigprocmask, -1L, page, nullptr, sizeof(uint64_t)) != 0 && errno == EINVAL;
-}
-
-size_t CopyByHand(uint64_t from, size_t size, char* to) {
-  size_t readable = 0;
-  while (readable < size && IsReadable((from + readable) & ~(kPage - 1))) {
-    readable += kPage - ((from + readable) % kPage);
-  }
-  size = std::min(size, readable);
-  // Not memcpy, in which a sanitizer would object to the gaps between variables.
-  size_t count = size;
-  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
-  return size;
-}
 
 }  // namespace
 
@@ -66,9 +43,9 @@ struct SignalCopier::Slots {
   size_t Extent(uint64_t from) const {
     constexpr uint64_t kUsualStackBytes = 8 << 20;
     const uint64_t depth = std::min(pthread_self() - from, main_stack_top - from);
-    if (kernel_copies || depth < kUsualStackBytes) return std::min(depth, sizeof(Slot::bytes));
+    if (copier.by_kernel || depth < kUsualStackBytes) return std::min(depth, sizeof(Slot::bytes));
     // A stack of the job's own making. What lies beyond it could be unmapped at any moment.
-    return kPage - (from % kPage);
+    return kCopyPageBytes - (from % kCopyPageBytes);
   }
 
   void Fill(const siginfo_t& info, const mcontext_t& context) {
@@ -91,9 +68,11 @@ struct SignalCopier::Slots {
         copy.stack.registers[i] = context.gregs[kByDwarfNumber[i]];
       }
       const uint64_t from = copy.stack.registers[kStackPointer];
-      copy.stack.bytes = {slot.bytes, kernel_copies
-                                          ? CopyByKernel(pid, from, Extent(from), slot.bytes)
-                                          : CopyByHand(from, Extent(from), slot.bytes)};
+      copy.stack.bytes = {slot.bytes, copier.Copy(from, Extent(from), slot.bytes)};
+      const FrameReader reader = CurrentFrameReader();
+      const FramesWritten written =
+          reader != nullptr ? reader(copier, slot.python, kPythonBytes) : FramesWritten{};
+      copy.python = {{slot.python, written.bytes}, written.whole};
       slot.state.store(Slot::State::kReady, std::memory_order_release);
       return;
     }
@@ -102,9 +81,8 @@ struct SignalCopier::Slots {
 
   const size_t count;
   const MappedArray<Slot> slots;
-  const pid_t pid = getpid();
   const uint64_t main_stack_top = getauxval(AT_RANDOM);
-  bool kernel_copies = false;
+  MemoryCopier copier{.pid = getpid()};
   std::atomic<uint64_t> lost = 0;
 };
 
@@ -146,11 +124,14 @@ int ClaimCopySignal() {
 }
 
 std::unique_ptr<SignalCopier> SignalCopier::Start(size_t bytes) {
+  // A forked child lacks the threads that were in the handler.
+  [[maybe_unused]] static const int kOnce =
+      pthread_atfork(nullptr, nullptr, [] { running_handlers = 0; });
   auto slots = std::make_unique<Slots>(bytes / sizeof(Slot));
   if (!slots->slots.ok()) return nullptr;
   char copied = 0;
-  slots->kernel_copies = SurvivesSystemCall(SYS_process_vm_readv) &&
-                         CopyByKernel(slots->pid, slots->main_stack_top, 1, &copied) == 1;
+  slots->copier.by_kernel = SurvivesSystemCall(SYS_process_vm_readv) &&
+                         CopyByKernel(slots->copier.pid, slots->main_stack_top, 1, &copied) == 1;
   return std::unique_ptr<SignalCopier>(new SignalCopier(std::move(slots)));
 }
 

@@ -1,6 +1,6 @@
-// A signal handler that copies the interrupted thread's registers and stack into a free slot, and
-// does nothing else: it takes no lock, allocates nothing and unwinds nothing. It stays installed
-// for good, so a signal that comes late is harmless.
+// A signal handler that copies the interrupted thread's registers, stack and Python frames into a
+// free slot, and does nothing else: it takes no lock, allocates nothing and unwinds no native code.
+// It stays installed for good, so a signal that comes late is harmless.
 //
 // At most one copier exists at a time, and one thread uses it.
 
@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "agent/sources/python_merge.h"
 #include "agent/sources/stack_copy.h"
 
 namespace profctl::agent {
@@ -27,6 +28,7 @@ class SignalCopier {
     int64_t time_ns;
     int64_t periods;  // More than 1 where the kernel merged signals.
     StackCopy stack;
+    FrameList python;
   };
 
   // Null if the memory cannot be had.

@@ -72,7 +72,7 @@ class TimerSampler final : public Source {
     }
     writer_.BeginPass();
     sink.CountDropped(copier_->Take([&](const SignalCopier::Copy& copy) {
-      writer_.Add({copy.tid, copy.time_ns, copy.periods * period_ns_}, copy.stack, sink);
+      writer_.Add({copy.tid, copy.time_ns, copy.periods * period_ns_}, copy.stack, sink, copy.python);
       if (const auto found = threads_.find(copy.tid); found != threads_.end()) {
         found->second.unsampled.Restart();
       }
@@ -89,8 +89,7 @@ class TimerSampler final : public Source {
   std::string method() const override { return "cpu_timers"; }
 
   std::string note() const override {
-    return absl::StrCat("perf events are not available (", why_,
-                        "), so CPU-time timers send signal ", signal_,
+    return absl::StrCat(why_, ", so CPU-time timers send signal ", signal_,
                         " instead: they fire no faster than the kernel's tick, and miss threads "
                         "that block the signal");
   }
@@ -153,12 +152,11 @@ class TimerSampler final : public Source {
 absl::StatusOr<std::unique_ptr<Source>> StartTimerSampler(const SamplingPlan& plan,
                                                           std::string_view why) {
   std::unique_ptr<SignalCopier> copier = SignalCopier::Start(plan.copy_bytes);
-  const char* obstacle = copier == nullptr ? "PROFCTL_BUFFER_MB leaves no room for timers' samples"
-                         : ClaimCopySignal() == 0 ? "no real-time signal is free for timers"
-                                                  : nullptr;
-  if (obstacle != nullptr) {
-    return absl::UnavailableError(
-        absl::StrCat("perf events are not available (", why, "), and ", obstacle));
+  if (copier == nullptr) {
+    return absl::UnavailableError("PROFCTL_BUFFER_MB leaves no room for timers' samples");
+  }
+  if (ClaimCopySignal() == 0) {
+    return absl::UnavailableError("no real-time signal is free for timers");
   }
   return std::make_unique<TimerSampler>(plan, std::move(copier), why);
 }

@@ -1,4 +1,4 @@
-// Samples where perf events are forbidden: each thread has a timer on its own CPU time, which sends
+// Samples without perf events: each thread has a timer on its own CPU time, which sends
 // it a real-time signal. Such a timer never fires for a thread that sleeps, and since Linux 5.10 it
 // fires only on the way back to user space, so it interrupts no system call.
 
@@ -13,7 +13,7 @@
 
 namespace profctl::agent {
 
-// `why` is what stands in the way of perf events, for the note.
+// `why` says why perf events are not used, and opens the note.
 absl::StatusOr<std::unique_ptr<Source>> StartTimerSampler(const SamplingPlan& plan,
                                                           std::string_view why);
 

@@ -1,19 +1,30 @@
 """Python frames for `--sample` and `--stack`, which the `_frames` extension reads."""
 
 import contextlib
+import os
+
+
+def _report_obstacle(why: str) -> None:
+    """Gives the sample source its note, where there is no extension to do that."""
+    with contextlib.suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        library = ctypes.CDLL("libprofctl.so", mode=os.RTLD_NOLOAD)
+        library.profctl_internal_set_frame_obstacle(why.encode(errors="replace"))
 
 
 def enable() -> None:
     """From now on samples have Python frames, or the sample source's note says why not."""
-    # Without the extension there is nothing that could tell the agent.
-    with contextlib.suppress(ImportError):
+    try:
         from profctl import _frames
-
+    except ImportError as error:
+        _report_obstacle(f"the extension that reads them cannot be loaded ({error})")
+    else:
         _frames.enable()
 
 
 def disable() -> None:
-    """Once this returns nothing reads the interpreter, so it may be finalised."""
+    """Once this returns nothing reads the interpreter, so it may be finalised. It is for good."""
     with contextlib.suppress(ImportError):
         from profctl import _frames
 

@@ -1,0 +1,92 @@
+#include "python/frames/line_table.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+
+namespace profctl::frames {
+namespace {
+
+// 3.10: pairs of a length in bytes of code and a change of line.
+int32_t FromPairs(std::string_view table, int64_t instruction) {
+  constexpr int8_t kNoLine = -128;
+  int64_t left = instruction * int64_t{kInstructionBytes};
+  int32_t line = 0;
+  for (size_t at = 0; left >= 0 && at + 1 < table.size(); at += 2) {
+    const auto change = static_cast<int8_t>(table[at + 1]);
+    if (change != kNoLine) line += change;
+    left -= static_cast<uint8_t>(table[at]);
+    if (left < 0 && change != kNoLine) return line;
+  }
+  return 0;
+}
+
+// Six bits to a byte, the lowest first, and the lowest of all is the sign.
+int32_t SignedNumberAt(std::string_view table, size_t at) {
+  uint32_t number = 0;
+  for (int shift = 0; at < table.size() && shift < 32; shift += 6, ++at) {
+    number |= static_cast<uint32_t>(table[at] & 0x3f) << shift;
+    if ((table[at] & 0x40) == 0) break;
+  }
+  const auto size = static_cast<int32_t>(number >> 1);
+  return (number & 1) != 0 ? -size : size;
+}
+
+// Since 3.11: only the first byte of an entry has the top bit. It holds a form and a length.
+int32_t FromLocations(std::string_view table, int64_t instruction) {
+  constexpr int kSameLine = 10;  // The next two go on by one line and by two.
+  constexpr int kNoColumns = 13;
+  constexpr int kLong = 14;
+  constexpr int kNoLine = 15;
+  int64_t line = 0;
+  for (size_t at = 0; at < table.size(); ++at) {
+    const auto first = static_cast<uint8_t>(table[at]);
+    if (first < 0x80) continue;
+    const int form = (first >> 3) & 15;
+    if (form == kNoColumns || form == kLong) line += SignedNumberAt(table, at + 1);
+    if (form > kSameLine && form < kNoColumns) line += form - kSameLine;
+    instruction -= (first & 7) + 1;
+    if (instruction < 0) return form == kNoLine ? 0 : static_cast<int32_t>(line);
+  }
+  return 0;
+}
+
+uint64_t Mix(uint64_t a, uint64_t b) {
+  const auto product = static_cast<__uint128_t>(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd6e8feb86659fd93);
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+uint64_t Hash(std::string_view table, int64_t instruction) {
+  uint64_t hash = Mix(table.size(), instruction);
+  uint64_t words[2] = {};
+  for (; table.size() >= sizeof words; table.remove_prefix(sizeof words)) {
+    std::memcpy(words, table.data(), sizeof words);
+    hash = Mix(hash ^ words[0], words[1]);
+  }
+  std::memcpy(words, table.data(), table.size());
+  return Mix(Mix(hash ^ words[0], words[1]), 0);
+}
+
+// Answers are found by the table's contents, which are hashed far faster than decoded, and not by
+// its address, which another table may take. Each has 44 bits of the hash above the offset.
+constexpr size_t kAnswers = 4096;
+constexpr uint64_t kOffsetMask = (1 << 20) - 1;
+constinit std::atomic<uint64_t> answers[kAnswers] = {};
+
+}  // namespace
+
+int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruction) {
+  const uint64_t hash = Hash(table, instruction);
+  std::atomic<uint64_t>& answer = answers[hash % kAnswers];
+  // Relaxed: an answer is one word, and stands for nothing else in memory.
+  const uint64_t known = answer.load(std::memory_order_relaxed);
+  if ((known ^ hash) <= kOffsetMask) return static_cast<int32_t>(known & kOffsetMask);
+  const int32_t offset = layout.inline_instructions ? FromLocations(table, instruction)
+                                                    : FromPairs(table, instruction);
+  if (static_cast<uint64_t>(offset) <= kOffsetMask) {
+    answer.store((hash & ~kOffsetMask) | offset, std::memory_order_relaxed);
+  }
+  return offset;
+}
+
+}  // namespace profctl::frames

@@ -1,0 +1,18 @@
+// Finds an instruction's line in a code object's line table. Thread-safe, and takes no lock.
+
+#ifndef PROFCTL_PYTHON_FRAMES_LINE_TABLE_H_
+#define PROFCTL_PYTHON_FRAMES_LINE_TABLE_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "python/frames/layout.h"
+
+namespace profctl::frames {
+
+// How far the line is from the code's first. 0 for an instruction that has no line.
+int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruction);
+
+}  // namespace profctl::frames
+
+#endif  // PROFCTL_PYTHON_FRAMES_LINE_TABLE_H_

@@ -1,0 +1,107 @@
+// The extension profctl._frames. python/profctl/_stacks.py says what its functions do.
+
+#include <pthread.h>
+#include <python3.12/Python.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <optional>
+
+#include "agent/sources/frame_reader.h"
+#include "python/frames/calibration.h"
+#include "python/frames/own_state.h"
+#include "python/frames/stack_text.h"
+
+namespace profctl::frames {
+namespace {
+
+enum class State : uint8_t { kUntried, kReading, kRefused, kEnded };
+
+// Changed only with the GIL. Sequentially consistent: a reader that finds kReading has been counted
+// by the time that Disable looks.
+constinit std::atomic<State> state = State::kUntried;
+constinit std::atomic<int> readers = 0;
+// Written once, before kReading.
+constinit Layout layout;
+constinit OwnState own_state;
+
+// While one that is allowed exists, Disable does not return.
+class Reading {
+ public:
+  Reading() { ++readers; }
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading() { --readers; }
+
+  bool allowed() const { return state == State::kReading; }
+};
+
+agent::FramesWritten ReadSample(const agent::MemoryCopier& copier, char* out, size_t room) {
+  const Reading reading;
+  const uint64_t thread_state = reading.allowed() ? own_state.Get(copier) : 0;
+  if (thread_state == 0) return {};
+  return WriteFunctions(layout, copier, thread_state, out, room);
+}
+
+size_t WriteStack(char* out, size_t room) {
+  // So that threads which never stop calling cannot keep Disable waiting.
+  if (state != State::kReading) return 0;
+  const Reading reading;
+  const PyThreadState* thread_state = reading.allowed() ? PyGILState_GetThisThreadState() : nullptr;
+  if (thread_state == nullptr) return 0;
+  return WriteOwnLines(layout, reinterpret_cast<uint64_t>(thread_state), out, room);
+}
+
+void EnableOnce() {
+  if (state != State::kUntried) return;
+  Layout found;
+  const char* failure = Calibrate(found);
+  const std::optional<OwnState> way = OwnState::Find();
+  if (state != State::kUntried) return;  // Other threads may have run meanwhile.
+  if (failure != nullptr) {
+    state = State::kRefused;
+    profctl_internal_set_frame_obstacle(failure);
+    return;
+  }
+  layout = found;
+  own_state = way.value_or(OwnState());
+  state = State::kReading;
+  if (way) {
+    profctl_internal_set_frame_reader(ReadSample);
+  } else {
+    profctl_internal_set_frame_obstacle(
+        "this interpreter was loaded with dlopen, so a signal handler cannot find its threads");
+  }
+}
+
+PyObject* Enable(PyObject* /*module*/, PyObject* /*unused*/) {
+  EnableOnce();
+  return Py_BuildValue("");
+}
+
+PyObject* Disable(PyObject* /*module*/, PyObject* /*unused*/) {
+  state = State::kEnded;
+  while (readers != 0) usleep(50);
+  return Py_BuildValue("");
+}
+
+PyObject* StackWriter(PyObject* /*module*/, PyObject* /*unused*/) {
+  EnableOnce();
+  return PyLong_FromSize_t(state == State::kReading ? reinterpret_cast<size_t>(&WriteStack) : 0);
+}
+
+PyMethodDef functions[] = {{"enable", Enable, METH_NOARGS, nullptr},
+                           {"disable", Disable, METH_NOARGS, nullptr},
+                           {"stack_writer", StackWriter, METH_NOARGS, nullptr},
+                           {}};
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "profctl._frames", nullptr, -1, functions};
+
+}  // namespace
+}  // namespace profctl::frames
+
+// NOLINTNEXTLINE(readability-identifier-naming,bugprone-reserved-identifier): Python's choice.
+PyMODINIT_FUNC PyInit__frames() {
+  // A forked child lacks the threads that were reading.
+  pthread_atfork(nullptr, nullptr, [] { profctl::frames::readers = 0; });
+  return PyModule_Create(&profctl::frames::definition);
+}
