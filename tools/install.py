@@ -35,7 +35,6 @@ EXTENSIONS = {
     PACKAGE / "_native.abi3.so": Path("python/native/_native.abi3.so"),
     PACKAGE / "_frames.abi3.so": Path("python/frames/_frames.abi3.so"),
 }
-EXTENSIONS = {k: v for k, v in EXTENSIONS.items() if (ROOT / v.parent / "BUILD.bazel").exists()}
 BUILT = {
     LIBRARY: Path("server", LIBRARY.name),
     COMMAND: Path("client/cli", COMMAND.name),

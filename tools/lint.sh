@@ -59,7 +59,29 @@ clang_tidy() {
     --aspects_parameters=clang_tidy="$lint/bin/clang-tidy" "${targets[@]}"
 }
 
+# The PyTorch callback is compiled on the user's machine, so no Bazel target has it. It is one
+# translation unit, whichever of its files are given.
+clang_tidy_callback() {
+  local folder=python/profctl/_pytorch/callback target=x86_64-conda-linux-gnu
+  local toolchain pytorch digest
+  toolchain=$(tools/environment.sh toolchain) && pytorch=$(tools/environment.sh pytorch) || return
+  local command=(
+    "$lint/bin/clang-tidy" --quiet --config-file=.clang-tidy "$folder/callback.cc" --
+    --target="$target" --gcc-toolchain="$toolchain" --sysroot="$toolchain/$target/sysroot"
+    -std=c++20 -DNDEBUG -Wall -Wextra -Wno-missing-field-initializers -Wthread-safety
+    -Iagent/include -I. -I"$folder" -isystem "$pytorch/include"
+  )
+  # PyTorch's headers are slow to parse, so a pass is remembered until an input changes.
+  digest=$({
+    echo "${command[*]}"
+    cat .clang-tidy "$folder"/*.{cc,h} agent/include/profctl/c_api.h agent/bridge/bridge.h
+  } | sha256sum)
+  local passed=$PROFCTL_CACHE/clang-tidy/${digest:0:32}
+  [[ -e $passed ]] || { "${command[@]}" && mkdir -p "${passed%/*}" && touch "$passed"; }
+}
+
 cpp='\.(c|cc|h)$'
+python='\.pyi?$'
 starlark='(\.bzl|\.bazel|WORKSPACE)$'
 # The build uses Bazel's own C++ rules, because rules_cc would have to be downloaded.
 starlark_warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-info,-native-cc-common
@@ -68,19 +90,22 @@ if $fix; then
   check "$cpp" clang-format -i
   check "$starlark" buildifier
   check '\.proto$' buf_fix
-  check '\.py$' ruff check --quiet --fix-only --select=I
-  check '\.py$' ruff format --quiet
+  check "$python" ruff check --quiet --fix-only --select=I
+  check "$python" ruff format --quiet
 else
   check "$cpp" clang-format --dry-run --Werror
   check "$starlark" buildifier -mode=check -lint=warn -warnings="$starlark_warnings"
   check '\.proto$' buf_format
   check '\.proto$' buf_lint
   check '(\.sh|^dev|^\.ci/run)$' shellcheck
-  check '\.py$' ruff format --quiet --diff
-  check '\.py$' ruff check --quiet
+  check "$python" ruff format --quiet --diff
+  check "$python" ruff check --quiet
   check '^(bench|tools)/.*\.py$' mypy --no-error-summary
+  check '^(examples|python/profctl)/.*\.pyi?$' \
+    mypy --no-error-summary --python-version=3.10 --explicit-package-bases
   check '\.md$' doc_paths
   check '(^|/)BUILD\.bazel$' clang_tidy
+  check '^python/profctl/_pytorch/callback/' clang_tidy_callback
 fi
 
 if ((${#failed[@]})); then

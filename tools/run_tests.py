@@ -17,6 +17,7 @@ from tools.tally import Tally, read_build_events, read_junit
 PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
 PYTEST_LIMIT_S = 1200
+PROCESS_TESTS = ["tests/e2e", "tests/install", "tests/python", "tests/tools"]
 # Under gRPC: those in .bazelrc, and no leak check.
 ASAN_OPTIONS = "allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0"
 
@@ -87,7 +88,7 @@ def process_tests(everything: bool) -> Tally:
     if tally:
         print("Not repeated: the last ./dev test passed these, and no source has changed since.")
         return tally
-    tally = pytest("-m", "not slow", "tests/e2e", "tests/install", "tests/tools")
+    tally = pytest("-m", "not slow", *PROCESS_TESTS)
     if digest and not everything and not tally.failures:
         REPORT.replace(kept)
     return tally
@@ -122,6 +123,21 @@ def reader_tests() -> Tally:
     )
 
 
+def pythons() -> str:
+    """The oldest and the newest interpreter that the package is tested on."""
+    return ":".join(f"{environment(name)}/bin/python" for name in ["python310", "python-newest"])
+
+
+def pytorch_tests() -> Tally:
+    return pytest(
+        "tests/pytorch",
+        PROFCTL_TEST_PYTORCH=environment("pytorch"),
+        PROFCTL_TEST_PYTHONS=pythons(),
+        PROFCTL_TEST_TENSORFLOW=environment("tensorflow"),
+        PROFCTL_TEST_JAX=environment("jax"),
+    )
+
+
 def layers(everything: bool) -> dict[str, Callable[[], Tally]]:
     plain = {
         "build": build,
@@ -130,7 +146,8 @@ def layers(everything: bool) -> dict[str, Callable[[], Tally]]:
         "process tests": lambda: process_tests(everything),
     }
     more = {
-        "slow tests": lambda: pytest("-m", "slow", "tests/e2e", "tests/install", "tests/tools"),
+        "slow tests": lambda: pytest("-m", "slow", *PROCESS_TESTS, PROFCTL_TEST_PYTHONS=pythons()),
+        "PyTorch": pytorch_tests,
         "outside readers": reader_tests,
         "ASan build": lambda: build("--config=asan"),
         "ASan unit tests": asan_unit_tests,
@@ -162,7 +179,7 @@ def run(steps: dict[str, Callable[[], Tally]]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
     parser.add_argument(
-        "--all", action="store_true", help="add sanitizers, outside readers and slow tests"
+        "--all", action="store_true", help="add sanitizers, PyTorch, outside readers and slow tests"
     )
     everything = parser.parse_args().all
     SCRATCH.mkdir(parents=True, exist_ok=True)

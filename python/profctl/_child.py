@@ -6,9 +6,8 @@ import tempfile
 from collections.abc import Callable, Mapping
 from typing import IO, TypeVar
 
-from profctl._error import Error
-
 from profctl._command import cannot_run, command_path
+from profctl._error import Error
 
 _T = TypeVar("_T")
 _COMPLETE, _FAILED, _USAGE, _PARTIAL = range(4)

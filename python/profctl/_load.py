@@ -101,10 +101,10 @@ def summarise(words: list[str], path: Path | None, allow_partial: bool) -> Captu
 
     from profctl import _child
 
-    folder = None if path else absolute(".")
+    place = path or absolute(".")
     document, _ = _child.run([*words, "--json"], lambda output: output.read())
     summary = json.loads(document)
-    result = Capture(path or folder / summary["file"], summary)
+    result = Capture(path or place / summary["file"], summary)
     if not result.complete and not allow_partial:
         _warn_partial(result.path, summary["losses"], own_frames=2)
     return result

@@ -12,8 +12,9 @@ from install.tree import Tree, from_dev  # noqa: E402
 def tree(tmp_path_factory) -> Tree:
     """The installed tree, in a place where it was not installed."""
     folder = tmp_path_factory.mktemp("outside")
+    bytecode = shutil.ignore_patterns("__pycache__")  # Other tests have imported the package.
     return Tree(
-        prefix=shutil.copytree(from_dev("PROFCTL_TEST_PREFIX"), folder / "moved"),
+        prefix=shutil.copytree(from_dev("PROFCTL_TEST_PREFIX"), folder / "moved", ignore=bytecode),
         sources=shutil.copytree(Path(__file__).parent / "programs", folder / "sources"),
     )
 

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +39,7 @@ def has(library, name):
 
 def test_needs_only_glibc_and_libgcc(tree):
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", *tree.binaries())))
-    bundled = {path.name for path in (tree.prefix / "lib/profctl").iterdir()}
+    bundled = {path.name for path in [tree.library, *tree.bundle()]}
     assert needed >= bundled - {tree.stub.name}
     assert needed - bundled - GLIBC == {"libgcc_s.so.1"}
 
@@ -61,7 +62,10 @@ def test_highest_symbol_version(tree, family, limit):
 def test_search_paths_stay_inside_the_tree(tree):
     for file in tree.binaries():
         (path,) = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", readelf("--dynamic", file))
-        assert path in ["$ORIGIN", "$ORIGIN/profctl", "$ORIGIN/../lib/profctl"], file
+        for folder in path.split(":"):
+            assert folder.startswith("$ORIGIN"), file
+            resolved = Path(folder.replace("$ORIGIN", str(file.parent))).resolve()
+            assert resolved.is_relative_to(tree.prefix / "lib"), file
 
 
 def test_no_file_names_the_build_machine(tree):
@@ -76,12 +80,23 @@ def test_library_exports_the_c_interface(tree):
     declared = set(re.findall(r"^PROFCTL_EXPORT [^(;]*?(\w+)[(;]", header, re.MULTILINE))
     defined = {name for _, section, name in symbols(tree.library) if section != "UND"}
     assert "profctl_recorded_kinds" in declared
-    assert {name.partition("@")[0] for name in defined if name.startswith("profctl_")} == declared
+    exported = {name.partition("@")[0] for name in defined if name.startswith("profctl_")}
+    # The rest are for the Python package alone.
+    assert {name for name in exported if not name.startswith("profctl_internal_")} == declared
+    assert "profctl_internal_" not in header
+
+
+def test_an_extension_exports_only_its_entry_point(tree):
+    for file in tree.extensions():
+        defined = {name for _, section, name in symbols(file) if section not in ("UND", "ABS")}
+        public = {name for name in defined if not name.startswith("pctl_")}
+        assert public == {"PyInit_" + file.name.removesuffix(".abi3.so")}
 
 
 def test_no_symbol_can_meet_one_of_the_hosts(tree):
     rows = [row for row in symbols(*tree.binaries()) if row[1] != "ABS"]
-    plain = {row for row in rows if not row[2].startswith(("pctl_", "profctl_"))}
+    pythons = {row for row in symbols(*tree.extensions()) if row[2].startswith(("Py", "_Py"))}
+    plain = {row for row in rows if not row[2].startswith(("pctl_", "profctl_"))} - pythons
     assert {name for _, section, name in plain if section != "UND"} == set()
 
     # References are to glibc and libgcc_s, or are the hooks in every program's start-up code.
@@ -101,6 +116,21 @@ def test_has_every_public_header(tree):
         return {path.relative_to(folder): path.read_text() for path in folder.rglob("*.h")}
 
     assert headers(tree.prefix / "include") == headers(CHECKOUT / "agent/include") != {}
+
+
+def test_has_the_whole_python_package(tree):
+    def files(folder):
+        paths = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+        return {str(path.relative_to(folder)): path for path in paths if path.is_file()}
+
+    expected = files(CHECKOUT / "python/profctl") | {
+        "_pytorch/callback/profctl/c_api.h": CHECKOUT / "agent/include/profctl/c_api.h",
+        "_pytorch/callback/agent/bridge/bridge.h": CHECKOUT / "agent/bridge/bridge.h",
+    }
+    found = files(tree.package)
+    assert found.keys() == expected.keys() | {file.name for file in tree.extensions()}
+    assert found.keys() >= {"__init__.py", "py.typed", "_boot/sitecustomize.py"}
+    assert [n for n, path in expected.items() if found[n].read_bytes() != path.read_bytes()] == []
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,9 @@
 import os
 import shutil
 import subprocess
+import sys
 
-from install.tree import CHECKOUT, Tree, serving, span_names
+from install.tree import CHECKOUT, Tree, run, serving, span_names
 
 
 def install(prefix, cwd):
@@ -21,6 +22,11 @@ def test_over_an_older_tree_that_is_in_use(tree, tmp_path):
     neighbour = old.prefix / "lib/libother.so"
     leftover.touch()
     neighbour.touch()
+    dropped_package = old.package / "_dropped"
+    (dropped_package / "__pycache__").mkdir(parents=True)
+    (dropped_package / "__init__.py").touch()
+    run(sys.executable, "-c", "import profctl._dropped", PYTHONPATH=old.package.parent)
+    assert list(old.package.glob("__pycache__/*.pyc"))
 
     program = old.build("gcc", "c_worker.c", tmp_path / "worker")
     with serving(program) as worker, old.library.open("rb") as mapped:
@@ -31,6 +37,8 @@ def test_over_an_older_tree_that_is_in_use(tree, tmp_path):
 
     assert not any(file.read_bytes().endswith(b"older") for file in old.binaries())
     assert not leftover.exists()
+    assert not dropped_package.exists()
+    assert not list(old.package.rglob("__pycache__"))
     assert neighbour.exists()
 
 

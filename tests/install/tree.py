@@ -81,8 +81,18 @@ class Tree:
     def stub(self) -> Path:
         return self.prefix / "lib/profctl/libprofctl_preload.so"
 
+    @property
+    def package(self) -> Path:
+        return self.prefix / "lib/profctl/python/profctl"
+
+    def bundle(self) -> list[Path]:
+        return sorted((self.prefix / "lib/profctl").glob("*.so*"))
+
+    def extensions(self) -> list[Path]:
+        return [self.package / "_native.abi3.so", self.package / "_frames.abi3.so"]
+
     def binaries(self) -> list[Path]:
-        return [self.command, self.library, *sorted((self.prefix / "lib/profctl").iterdir())]
+        return [self.command, self.library, *self.bundle(), *self.extensions()]
 
     def pkg_config(self, *args: str) -> list[str]:
         path = self.prefix / "lib/pkgconfig"
