@@ -9,23 +9,30 @@
 
 namespace profctl::analysis {
 
+void FunctionStats::Weight::Add(const Weight& other) {
+  ns += std::min(other.ns, INT64_MAX - ns);  // A damaged file can claim any duration.
+  samples += other.samples;
+}
+
 void FunctionStats::Add(const trace::EventBatch& batch) {
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint64_t> counts;  // By stack and span.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Weight> weights;  // By stack and span.
   for (const trace::Event& event : batch.events) {
-    if (batch.names[event.name].kind == trace::Kind::kSample) ++counts[{event.name, event.parent}];
+    if (batch.names[event.name].kind != trace::Kind::kSample) continue;
+    weights[{event.name, event.parent}].Add({trace::ReadDurationNs(event), 1});
   }
-  for (const auto& [key, count] : counts) {
+  for (const auto& [key, weight] : weights) {
     const auto [stack, span] = key;
     std::vector<std::string_view> frames = trace::SplitStack(batch.names[stack].text);
     if (frames.size() > 1 && frames.back() == trace::kIncompleteFrame) frames.pop_back();
-    functions_[frames.front()].self_samples += count;
+    functions_[frames.front()].self.Add(weight);
     // A recursive function counts once.
     std::ranges::sort(frames);
     frames.erase(std::ranges::unique(frames).begin(), frames.end());
     for (const std::string_view frame : frames) {
       Function& function = functions_[frame];
-      function.total_samples += count;
-      if (span != trace::kNoName) function.by_span[batch.names[span].text] += count;
+      function.total.Add(weight);
+      (span != trace::kNoName ? function.by_span[batch.names[span].text] : function.outside_spans)
+          .Add(weight);
     }
   }
 }
@@ -33,23 +40,25 @@ void FunctionStats::Add(const trace::EventBatch& batch) {
 std::vector<FunctionRow> FunctionStats::Rows() const {
   std::vector<FunctionRow> rows;
   for (const auto& [name, function] : functions_) {
-    FunctionRow& row = rows.emplace_back(name, function.self_samples, function.total_samples);
-    uint64_t outside = function.total_samples;
-    for (const auto& [span, count] : function.by_span) {
-      outside -= count;
-      if (count > row.span_samples || (count == row.span_samples && span < *row.span)) {
+    FunctionRow& row = rows.emplace_back(name, function.self.samples, function.total.samples,
+                                         function.self.ns, function.total.ns);
+    Weight most;
+    for (const auto& [span, weight] : function.by_span) {
+      if (weight > most || (weight == most && span < *row.span)) {
         row.span = span;
-        row.span_samples = count;
+        most = weight;
       }
     }
-    if (outside > row.span_samples) {
+    if (function.outside_spans > most) {
       row.span.reset();
-      row.span_samples = outside;
+      most = function.outside_spans;
     }
+    row.span_samples = most.samples;
+    row.span_ns = most.ns;
   }
   std::ranges::sort(rows, [](const FunctionRow& a, const FunctionRow& b) {
-    return std::tie(b.self_samples, b.total_samples, a.name) <
-           std::tie(a.self_samples, a.total_samples, b.name);
+    return std::tie(b.self_ns, b.self_samples, b.total_ns, b.total_samples, a.name) <
+           std::tie(a.self_ns, a.self_samples, a.total_ns, a.total_samples, b.name);
   });
   return rows;
 }
