@@ -5,24 +5,25 @@
 #include <string>
 
 namespace profctl::agent {
-namespace {
 
-void StartLaneSegment(Packer& packer, uint32_t lane, size_t reopened, int64_t start_ns) {
+void AsyncLanes::StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns) {
+  constexpr const char* kPoolNames[] = {"async ", "steps ", "collectives "};
+  const std::string name = kPoolNames[lane.pool] + std::to_string(lane.index + 1);
   // Threads have the odd track ids.
-  const std::string name = "async " + std::to_string(lane + 1);
+  const uint64_t id = 2 * ((uint64_t{lane.pool} << 24) + lane.index + 1);
   packer.SealIfFull();
-  packer.encoder().StartSegment({2 * (uint64_t{lane} + 1), 0, name}, reopened, start_ns);
+  packer.encoder().StartSegment({id, 0, name}, reopened, start_ns);
 }
 
-}  // namespace
-
-uint32_t AsyncLanes::TakeLane(int64_t start_ns) {
-  const auto later = free_lanes_.upper_bound(start_ns);
-  if (later == free_lanes_.begin()) return lane_count_++;
-  return free_lanes_.extract(std::prev(later)).mapped();
+AsyncLanes::Lane AsyncLanes::TakeLane(trace::Kind kind, int64_t start_ns) {
+  const uint32_t which = kind == trace::Kind::kStep ? 1 : kind == trace::Kind::kCollective ? 2 : 0;
+  Pool& pool = pools_[which];
+  const auto later = pool.free.upper_bound(start_ns);
+  if (later == pool.free.begin()) return {which, pool.count++};
+  return {which, pool.free.extract(std::prev(later)).mapped()};
 }
 
-std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, uint32_t lane,
+std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, Lane lane,
                                            int64_t start_ns) {
   // Relaxed: the word is the whole message, and returning the slot publishes the new count.
   const Word word = arena_.async_slots[slot].load(std::memory_order_relaxed);
@@ -30,14 +31,16 @@ std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, uint32
   arena_.async_slots[slot].store(CodeOf(word + 1), std::memory_order_relaxed);
   arena_.async_slots.Return(slot);
   const int64_t end_ns = std::max(start_ns, WordClock(packer.scale())(word));
-  free_lanes_.emplace(end_ns, lane);
+  pools_[lane.pool].free.emplace(end_ns, lane.index);
   return end_ns;
 }
 
 void AsyncLanes::Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
                        int64_t start_ns) {
-  const uint32_t lane = TakeLane(start_ns);
-  StartLaneSegment(packer, lane, 0, start_ns);
+  // The step before may have ended since this pass looked, and its lane is the one to go on in.
+  if (name.kind == trace::Kind::kStep) Collect(packer);
+  const Lane lane = TakeLane(name.kind, start_ns);
+  StartSegment(packer, lane, 0, start_ns);
   packer.Begin(name, args, start_ns);
   if (const std::optional<int64_t> end_ns = TakeEnd(packer, slot, lane, start_ns)) {
     packer.encoder().End(*end_ns);
@@ -47,7 +50,7 @@ void AsyncLanes::Begin(Packer& packer, uint32_t slot, const trace::Name& name, t
 }
 
 void AsyncLanes::Repeat(Packer& packer, const OpenSpan& span) {
-  StartLaneSegment(packer, span.lane, 1, span.start_ns);
+  StartSegment(packer, span.lane, 1, span.start_ns);
   packer.Begin(span.event.name(), span.event.args(), span.start_ns);
 }
 
@@ -68,8 +71,7 @@ void AsyncLanes::RepeatOpenSpans(Packer& packer) const {
 void AsyncLanes::Reset() {
   if (!open_.empty()) return;
   open_.shrink_to_fit();
-  free_lanes_.clear();
-  lane_count_ = 0;
+  pools_ = {};
 }
 
 }  // namespace profctl::agent

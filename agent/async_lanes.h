@@ -4,6 +4,7 @@
 #ifndef PROFCTL_AGENT_ASYNC_LANES_H_
 #define PROFCTL_AGENT_ASYNC_LANES_H_
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -32,23 +33,32 @@ class AsyncLanes {
   void Reset();
 
  private:
+  // Steps, collectives and other spans each have lanes of their own.
+  struct Pool {
+    std::multimap<int64_t, uint32_t> free;  // By the end of their last span.
+    uint32_t count = 0;
+  };
+  struct Lane {
+    uint32_t pool;
+    uint32_t index;
+  };
   struct OpenSpan {
     uint32_t slot;
-    uint32_t lane;
+    Lane lane;
     int64_t start_ns;
     KeptEvent event;
   };
 
   static void Repeat(Packer& packer, const OpenSpan& span);
-  uint32_t TakeLane(int64_t start_ns);
+  static void StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns);
+  Lane TakeLane(trace::Kind kind, int64_t start_ns);
   // If the span has ended, frees its slot and its lane and returns when.
-  std::optional<int64_t> TakeEnd(Packer& packer, uint32_t slot, uint32_t lane, int64_t start_ns);
+  std::optional<int64_t> TakeEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns);
 
   Arena& arena_;
   KeptBudget& budget_;
   std::vector<OpenSpan> open_;
-  std::multimap<int64_t, uint32_t> free_lanes_;  // By the end of their last span.
-  uint32_t lane_count_ = 0;
+  std::array<Pool, 3> pools_;
 };
 
 }  // namespace profctl::agent

@@ -107,6 +107,27 @@ profctl_span RecordEvent(const trace::Name& name, std::span<const profctl_arg> a
   return 0;
 }
 
+// The handle is a Word: the slot's index plus one, and its count of uses as the code. The slot is
+// the room reserved for the end, whichever thread writes it.
+profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args) {
+  Arena* arena = InstalledArena();
+  if (arena == nullptr || profctl_is_recording(trace::CategoryOf(name.kind)) == 0) return 0;
+  const std::optional<uint32_t> slot = arena->async_slots.Take();
+  if (!slot) {
+    CountDroppedEvent();
+    return 0;
+  }
+  // Relaxed: taking the slot acquired it.
+  const uint32_t use = CodeOf(arena->async_slots[*slot].load(std::memory_order_relaxed));
+  Word* end = Payload(name, args).Write(/*opens_span=*/false, *slot + 1);
+  if (end == nullptr) {
+    arena->async_slots.Return(*slot);
+    return 0;
+  }
+  Publish(end);
+  return MakeWord(use, *slot + 1);
+}
+
 }  // namespace profctl::agent
 
 namespace agent = profctl::agent;
@@ -127,27 +148,9 @@ void profctl_marker(profctl_text name, const profctl_arg* args, size_t count) no
   agent::RecordEvent({Kind::kMarker, agent::View(name)}, {args, count});
 }
 
-// The handle is a Word: the slot's index plus one, and its count of uses as the code. The slot is
-// the room reserved for the end, whichever thread writes it.
 profctl_async_span profctl_async_begin(profctl_text name, const profctl_arg* args,
                                        size_t count) noexcept {
-  agent::Arena* arena = agent::InstalledArena();
-  if (arena == nullptr || profctl_is_recording(PROFCTL_KIND_SPAN) == 0) return 0;
-  const std::optional<uint32_t> slot = arena->async_slots.Take();
-  if (!slot) {
-    agent::CountDroppedEvent();
-    return 0;
-  }
-  // Relaxed: taking the slot acquired it.
-  const uint32_t use = agent::CodeOf(arena->async_slots[*slot].load(std::memory_order_relaxed));
-  agent::Word* end = agent::Payload({Kind::kSpan, agent::View(name)}, {args, count})
-                         .Write(/*opens_span=*/false, *slot + 1);
-  if (end == nullptr) {
-    arena->async_slots.Return(*slot);
-    return 0;
-  }
-  agent::Publish(end);
-  return agent::MakeWord(use, *slot + 1);
+  return agent::RecordOnLane({Kind::kSpan, agent::View(name)}, {args, count});
 }
 
 void profctl_async_end(profctl_async_span span) noexcept {

@@ -30,6 +30,9 @@ inline trace::Kind SpanKind(uint32_t api_kind) {
   return api_kind == PROFCTL_KIND_PHASE ? trace::Kind::kPhase : trace::Kind::kSpan;
 }
 
+inline profctl_arg IntArg(std::string_view key, int64_t value) {
+  return {ToText(key), PROFCTL_ARG_INT, {.int_value = value}};
+}
 inline profctl_arg UintArg(std::string_view key, uint64_t value) {
   return {ToText(key), PROFCTL_ARG_UINT, {.uint_value = value}};
 }
@@ -45,6 +48,9 @@ char* CopyOrCut(std::string_view text, size_t room, char* out);
 // Begins a span or makes an instant, if its category is being recorded. Returns a span's handle,
 // and otherwise 0.
 profctl_span RecordEvent(const trace::Name& name, std::span<const profctl_arg> args);
+
+// The same for a span that may end on any thread.
+profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args);
 
 }  // namespace profctl::agent
 

@@ -30,10 +30,6 @@ void AddDetail(profctl_span op, uint32_t kind, std::string_view moment, const Ar
   RecordEvent({trace::Kind::kDetail, moment}, all);
 }
 
-profctl_arg IntArg(std::string_view key, int64_t value) {
-  return {ToText(key), PROFCTL_ARG_INT, {.int_value = value}};
-}
-
 profctl_arg AddressArg(const void* address) {
   return UintArg(trace::kAddressArg, reinterpret_cast<uintptr_t>(address));
 }

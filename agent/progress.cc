@@ -121,8 +121,6 @@ class Channel {
 // The first is the steps', and the rest are a hash table. Zero pages until they are used.
 constinit Channel channels[1 + kMaxChannels];
 
-enum class Direction : uint8_t { kAll, kSend, kReceive };
-
 // Null if the table is full.
 Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) {
   constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
@@ -135,16 +133,25 @@ Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) 
   return nullptr;
 }
 
-profctl_arg IntArg(std::string_view key, int64_t value) {
-  return {ToText(key), PROFCTL_ARG_INT, {.int_value = value}};
-}
-
-// A milestone holds its span's handle, then its channel's index and version.
+// A channel's index and version.
 uint64_t Ticket(const Channel& channel, uint32_t version) {
   return (static_cast<uint64_t>(&channel - channels) << 32) | version;
 }
 
 profctl_milestone BeginCollective(std::string_view name, profctl_text group, Direction direction,
+                                  int32_t peer, int64_t sequence) {
+  const EnteredCollective entered = EnterCollective(name, group, direction, peer, sequence);
+  return {{RecordEvent({trace::Kind::kCollective, name}, {entered.args, entered.count}),
+           entered.ticket}};
+}
+
+}  // namespace
+
+uint64_t EnterStep(int64_t step) {
+  return Ticket(channels[0], channels[0].Enter(step, trace::kStepName, {}, -1));
+}
+
+EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence) {
   uint64_t ticket = 0;
   if (Channel* channel = FindChannel(View(group), direction, peer)) {
@@ -152,13 +159,17 @@ profctl_milestone BeginCollective(std::string_view name, profctl_text group, Dir
     ticket = Ticket(*channel, channel->Enter(sequence, name, View(group), peer));
   }
   // The numbers come first, so that a long name cannot crowd them out.
-  profctl_arg args[3] = {IntArg(trace::kSequenceArg, sequence), IntArg(trace::kPeerArg, peer)};
-  const size_t count = direction == Direction::kAll ? 2 : 3;
-  args[count - 1] = {ToText(trace::kGroupArg), PROFCTL_ARG_TEXT, {.text_value = group}};
-  return {{RecordEvent({trace::Kind::kCollective, name}, {args, count}), ticket}};
+  EnteredCollective entered{ticket,
+                            {IntArg(trace::kSequenceArg, sequence), IntArg(trace::kPeerArg, peer)},
+                            direction == Direction::kAll ? 2U : 3U};
+  entered.args[entered.count - 1] = TextArg(trace::kGroupArg, group);
+  return entered;
 }
 
-}  // namespace
+void ExitMilestone(uint64_t ticket) {
+  const auto version = static_cast<uint32_t>(ticket);
+  if (version != 0 && (ticket >> 32) < std::size(channels)) channels[ticket >> 32].Exit(version);
+}
 
 Progress ReadProgress() {
   Progress progress{channels[0].Read()};
@@ -179,8 +190,7 @@ namespace agent = profctl::agent;
 namespace trace = profctl::trace;
 
 profctl_milestone profctl_step_begin(int64_t step) noexcept {
-  agent::Channel& channel = agent::channels[0];
-  const uint64_t ticket = agent::Ticket(channel, channel.Enter(step, trace::kStepName, {}, -1));
+  const uint64_t ticket = agent::EnterStep(step);
   const profctl_arg number = agent::IntArg(trace::kStepArg, step);
   const profctl_milestone milestone{
       {agent::RecordEvent({trace::Kind::kStep, trace::kStepName}, {&number, 1}), ticket}};
@@ -208,8 +218,5 @@ void profctl_milestone_end(profctl_milestone milestone) noexcept {
     agent::BeforeMilestoneEnds(milestone);
     profctl_span_end(span);
   }
-  const auto version = static_cast<uint32_t>(ticket);
-  if (version != 0 && (ticket >> 32) < std::size(agent::channels)) {
-    agent::channels[ticket >> 32].Exit(version);
-  }
+  agent::ExitMilestone(ticket);
 }

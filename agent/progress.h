@@ -5,9 +5,13 @@
 #ifndef PROFCTL_AGENT_PROGRESS_H_
 #define PROFCTL_AGENT_PROGRESS_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
+#include "profctl/c_api.h"
 #include "trace/capture_info.h"
 
 namespace profctl::agent {
@@ -23,6 +27,20 @@ struct Progress {
 };
 
 Progress ReadProgress();
+
+enum class Direction : uint8_t { kAll, kSend, kReceive };
+
+struct EnteredCollective {
+  uint64_t ticket;
+  profctl_arg args[3];  // For its span.
+  size_t count;
+};
+
+// These record no span. Each gives a ticket to exit with.
+uint64_t EnterStep(int64_t step);
+EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
+                                  int32_t peer, int64_t sequence);
+void ExitMilestone(uint64_t ticket);
 
 }  // namespace profctl::agent
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/bridge/framework.h"
+
 namespace profctl::agent {
 
 void RunningSources::Start(const ConsumerOptions& options) {
@@ -16,12 +18,14 @@ void RunningSources::Start(const ConsumerOptions& options) {
       running_.push_back({&entry, entry.start(given)});
     }
   }
+  AskFrameworkFor(categories_ |= options.categories);
 }
 
 void RunningSources::KeepOnly(uint32_t categories) {
   std::erase_if(running_, [categories](const Running& each) {
     return (each.entry->category & categories) == 0;
   });
+  AskFrameworkFor(categories_ &= categories);
 }
 
 void RunningSources::Collect(const SourcePass& pass, SourceSink& sink) {
@@ -39,6 +43,7 @@ std::vector<SourceReport> RunningSources::Report(uint32_t categories) const {
                        entry->field,
                        entry->category});
   }
+  ReportFramework(categories, reports);
   return reports;
 }
 

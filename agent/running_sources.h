@@ -37,6 +37,7 @@ class RunningSources {
 
   const size_t memory_bytes_;
   std::vector<Running> running_;
+  uint32_t categories_ = 0;
 };
 
 }  // namespace profctl::agent

@@ -74,6 +74,8 @@ void BeginStepSplit(profctl_milestone step, uint32_t round) {
   if (const std::optional<Times> times = ReadTimes()) open_step = {step, round, *times};
 }
 
+bool HasOpenStep(uint32_t round) { return open_step.round == round; }
+
 void EndStepSplit(profctl_milestone step, uint32_t round) {
   if (open_step.round != round || !std::ranges::equal(open_step.step.opaque, step.opaque)) return;
   open_step.round = 0;

@@ -22,8 +22,15 @@ extern constinit std::atomic<uint32_t> step_split_round;
 
 void BeginStepSplit(profctl_milestone step, uint32_t round);
 void EndStepSplit(profctl_milestone step, uint32_t round);
+bool HasOpenStep(uint32_t round);
 
 }  // namespace internal
+
+// Whether this thread is inside a step that is being measured.
+inline bool IsSplittingStep() {
+  const uint32_t round = internal::step_split_round.load(std::memory_order_relaxed);
+  return round != 0 && internal::HasOpenStep(round);
+}
 
 inline void AfterStepBegins(profctl_milestone step) {
   const uint32_t round = internal::step_split_round.load(std::memory_order_relaxed);

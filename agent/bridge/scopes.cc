@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cstdint>
+
+#include "agent/bridge/bridge.h"
+#include "agent/event_record.h"
+#include "agent/progress.h"
+#include "agent/sources/step_split.h"
+#include "agent/this_thread.h"
+
+namespace profctl::agent {
+namespace {
+
+// A span's handle says only how deep it is. This says which scope began last at each depth.
+struct Serials {
+  uint32_t last = 0;
+  uint32_t at_depth[trace::kMaxDepth + 1] = {};
+};
+constinit thread_local Serials serials;
+
+profctl_internal_scope OnThread(profctl_span span, uint64_t ticket = 0) {
+  if (span == 0) return {.ticket = ticket};
+  Serials& mine = serials;
+  mine.last += 2;  // Odd, and so never 0.
+  const uint32_t serial = mine.at_depth[span & ThreadLog::kDepthMask] = mine.last | 1;
+  return {.span = span, .serial = serial, .ticket = ticket};
+}
+
+profctl_internal_scope Place(profctl_internal_place place, const trace::Name& name,
+                             std::span<const profctl_arg> args, uint64_t ticket = 0) {
+  if (place == PROFCTL_ON_THREAD) return OnThread(RecordEvent(name, args), ticket);
+  return {.span = RecordOnLane(name, args), .ticket = ticket};
+}
+
+profctl_milestone AsMilestone(const profctl_internal_scope& scope) {
+  return {{scope.span, scope.serial}};
+}
+
+void Split(profctl_internal_scope& scope) {
+  if (scope.serial == 0) return;
+  scope.splits = 1;
+  AfterStepBegins(AsMilestone(scope));
+}
+
+}  // namespace
+}  // namespace profctl::agent
+
+namespace agent = profctl::agent;
+namespace trace = profctl::trace;
+
+profctl_internal_scope profctl_internal_span_begin(profctl_internal_place place, uint32_t kind,
+                                                   profctl_text name, const profctl_arg* args,
+                                                   size_t count) noexcept {
+  profctl_internal_scope scope =
+      agent::Place(place, {agent::SpanKind(kind), agent::View(name)}, {args, count});
+  // A step on a lane has no thread to measure, so its phases stand in for it.
+  if (kind == PROFCTL_KIND_PHASE && !agent::IsSplittingStep()) agent::Split(scope);
+  return scope;
+}
+
+profctl_internal_scope profctl_internal_step_begin(profctl_internal_place place,
+                                                   int64_t step) noexcept {
+  const profctl_arg number = agent::IntArg(trace::kStepArg, step);
+  const uint64_t ticket = agent::EnterStep(step);
+  profctl_internal_scope scope =
+      agent::Place(place, {trace::Kind::kStep, trace::kStepName}, {&number, 1}, ticket);
+  agent::Split(scope);
+  return scope;
+}
+
+profctl_internal_scope profctl_internal_collective_begin(
+    profctl_internal_place place, const profctl_internal_collective* collective) noexcept {
+  constexpr size_t kMaxExtra = 8;
+  const std::string_view name = agent::View(collective->name);
+  const agent::EnteredCollective entered = agent::EnterCollective(
+      name, collective->group, static_cast<agent::Direction>(collective->direction),
+      collective->peer, collective->sequence);
+  profctl_arg args[std::size(entered.args) + kMaxExtra];
+  profctl_arg* end = std::copy_n(entered.args, entered.count, args);
+  end = std::copy_n(collective->args, std::min(collective->count, kMaxExtra), end);
+  return agent::Place(place, {trace::Kind::kCollective, name}, {args, end}, entered.ticket);
+}
+
+void profctl_internal_end(const profctl_internal_scope* scope) noexcept {
+  if (scope->serial == 0) {
+    if (scope->span != 0) profctl_async_end(scope->span);
+  } else if (agent::serials.at_depth[scope->span & agent::ThreadLog::kDepthMask] == scope->serial) {
+    if (scope->splits != 0) agent::BeforeMilestoneEnds(agent::AsMilestone(*scope));
+    profctl_span_end(scope->span);
+  }
+  if (scope->ticket != 0) agent::ExitMilestone(scope->ticket);
+}
+
+void profctl_internal_count_dropped() noexcept { agent::CountDroppedEvent(); }

@@ -1,0 +1,182 @@
+#include "python/native/phases.h"
+
+#include <cstring>
+#include <utility>
+
+#include "agent/bridge/bridge.h"
+
+namespace profctl::python {
+namespace {
+
+constinit thread_local bool in_phase = false;
+
+profctl_internal_scope Begin(profctl_text name) {
+  return profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE, name, nullptr, 0);
+}
+
+PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyObject* keywords) {
+  if (in_phase) return PyObject_Call(function, args, keywords);
+  in_phase = true;
+  const profctl_internal_scope phase = Begin(name);
+  PyObject* result = PyObject_Call(function, args, keywords);
+  profctl_internal_end(&phase);
+  in_phase = false;
+  return result;
+}
+
+// Phased
+
+struct Phased {
+  PyObject base;
+  PyObject* name;  // bytes
+  PyObject* function;
+};
+
+constinit PyObject* method_type = nullptr;
+
+PyObject* NewPhased(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
+  PyObject* name = nullptr;
+  PyObject* function = nullptr;
+  if (PyArg_ParseTuple(args, "SO", &name, &function) == 0) return nullptr;
+  Phased* phased = PyObject_New(Phased, type);
+  if (phased == nullptr) return nullptr;
+  phased->name = NewRef(name);
+  phased->function = NewRef(function);
+  return &phased->base;
+}
+
+void FreePhased(PyObject* self) {
+  const Ref name(reinterpret_cast<Phased*>(self)->name);
+  const Ref function(reinterpret_cast<Phased*>(self)->function);
+  FreeObject(self);
+}
+
+PyObject* CallPhased(PyObject* self, PyObject* args, PyObject* keywords) {
+  const Phased& phased = *reinterpret_cast<Phased*>(self);
+  return CallInPhase(profctl_text_of(PyBytes_AsString(phased.name)), phased.function, args,
+                     keywords);
+}
+
+PyObject* BindPhased(PyObject* self, PyObject* object, PyObject* /*type*/) {
+  if (object == nullptr || object == Py_None) return NewRef(self);
+  return PyObject_CallFunctionObjArgs(method_type, self, object, nullptr);
+}
+
+// ModuleCall
+
+using SetPath = const char* (*)(const char*);
+
+constinit bool watching = false;
+constinit PyObject* find_paths = nullptr;
+constinit SetPath set_path = nullptr;
+constinit PyObject* call_impl_name = nullptr;
+// PyTorch reads the attribute once to test it and once to call it. For this module it has done the
+// first, so the second must not give None. Only for comparing.
+constinit const PyObject* promised = nullptr;
+// Of the outermost module that this thread is in.
+constinit thread_local PyObject* paths = nullptr;
+
+PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
+  const SetPath set = set_path;
+  const Ref own(paths == nullptr ? PyObject_CallFunctionObjArgs(find_paths, module, nullptr)
+                                 : nullptr);
+  if (own) paths = own.get();
+  const Ref id(paths != nullptr ? PyLong_FromVoidPtr(module) : nullptr);
+  if (!id) return nullptr;
+  // A module that is not registered inside the outermost counts as the one that called it.
+  PyObject* path = PyDict_GetItem(paths, id.get());
+  const char* outer = path != nullptr ? set(PyBytes_AsString(path)) : nullptr;
+  PyObject* result = CallInPhase(profctl_text_of("forward"), call, args, keywords);
+  if (path != nullptr) set(outer);
+  if (own) paths = nullptr;
+  return result;
+}
+
+PyObject* CallModule(PyObject* module, PyObject* args, PyObject* keywords) {
+  promised = nullptr;
+  const Ref call(PyObject_GetAttr(module, call_impl_name));
+  if (!call) return nullptr;
+  if (find_paths != nullptr) return CallWithPath(module, call.get(), args, keywords);
+  return CallInPhase(profctl_text_of("forward"), call.get(), args, keywords);
+}
+
+PyObject* BindModuleCall(PyObject* /*self*/, PyObject* module, PyObject* /*type*/) {
+  static PyMethodDef method{"call_module", AsMethod(CallModule), METH_VARARGS | METH_KEYWORDS};
+  const bool wanted = watching && (find_paths != nullptr || !in_phase);
+  if (module == nullptr || (!wanted && module != promised)) return NewRef(Py_None);
+  promised = module;
+  return PyCFunction_NewEx(&method, module, nullptr);
+}
+
+bool AddType(PyObject* module, PyType_Spec spec) {
+  const Ref type(PyType_FromSpec(&spec));
+  return type && PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type.get())) == 0;
+}
+
+}  // namespace
+
+bool AddPhaseTypes(PyObject* module) {
+  const Ref types(PyImport_ImportModule("types"));
+  method_type = types ? PyObject_GetAttrString(types.get(), "MethodType") : nullptr;
+  call_impl_name = method_type != nullptr ? PyUnicode_InternFromString("_call_impl") : nullptr;
+  PyType_Slot phased[] = {Slot(Py_tp_new, NewPhased),
+                          Slot(Py_tp_dealloc, FreePhased),
+                          Slot(Py_tp_call, CallPhased),
+                          Slot(Py_tp_descr_get, BindPhased),
+                          {}};
+  PyType_Slot module_call[] = {Slot(Py_tp_descr_get, BindModuleCall), {}};
+  return call_impl_name != nullptr &&
+         AddType(module, {"profctl._native.Phased", sizeof(Phased), 0, 0, phased}) &&
+         AddType(module, {"profctl._native.ModuleCall", sizeof(PyObject), 0, 0, module_call});
+}
+
+PyObject* WatchModules(PyObject* /*module*/, PyObject* args) {
+  int on = 0;
+  PyObject* find = nullptr;
+  unsigned long long address = 0;
+  if (PyArg_ParseTuple(args, "pOK", &on, &find, &address) == 0) return nullptr;
+  watching = on != 0;
+  set_path = reinterpret_cast<SetPath>(address);  // NOLINT(performance-no-int-to-ptr): from ctypes.
+  Assign(find_paths, set_path != nullptr ? find : Py_None);
+  return PyBool_FromLong(promised == nullptr ? 1 : 0);
+}
+
+PyObject* BeginPhase(PyObject* /*module*/, PyObject* name) {
+  if (profctl_is_recording(PROFCTL_KIND_PHASE) == 0) return NewRef(Py_None);
+  Ref kept;
+  const std::optional<profctl_text> text = TextOf(name, kept);
+  if (!text) return nullptr;
+  const profctl_internal_scope phase = Begin(*text);
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&phase), sizeof phase);
+}
+
+PyObject* EndPhase(PyObject* /*module*/, PyObject* token) {
+  profctl_internal_scope phase{};
+  if (PyBytes_Check(token) && PyBytes_Size(token) == sizeof phase) {
+    std::memcpy(&phase, PyBytes_AsString(token), sizeof phase);
+    profctl_internal_end(&phase);
+  }
+  return NewRef(Py_None);
+}
+
+PyObject* OnCollection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  // Collections do not overlap, and each ends on the thread that began it.
+  static constinit profctl_internal_scope collection{};
+  const profctl_internal_scope ended = std::exchange(collection, {});
+  profctl_internal_end(&ended);
+  if (profctl_is_recording(PROFCTL_KIND_PHASE | PROFCTL_KIND_SPAN) != 0 && count == 2 &&
+      PyUnicode_Check(args[0]) && PyUnicode_CompareWithASCIIString(args[0], "start") == 0) {
+    PyObject* generation = PyDict_GetItemString(args[1], "generation");
+    const profctl_arg arg{profctl_text_of("generation"),
+                          PROFCTL_ARG_INT,
+                          {.int_value = generation != nullptr ? PyLong_AsLong(generation) : -1}};
+    // A pause explains a slow step, so it is there also where spans are not.
+    const uint32_t kind =
+        profctl_is_recording(PROFCTL_KIND_PHASE) != 0 ? PROFCTL_KIND_PHASE : PROFCTL_KIND_SPAN;
+    collection =
+        profctl_internal_span_begin(PROFCTL_ON_THREAD, kind, profctl_text_of("gc"), &arg, 1);
+  }
+  return NewRef(Py_None);
+}
+
+}  // namespace profctl::python

@@ -1,0 +1,232 @@
+#include "python/native/scope.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "agent/bridge/bridge.h"
+#include "python/native/caller.h"
+#include "python/native/steps.h"
+
+namespace profctl::python {
+namespace {
+
+enum class Form : uint8_t { kSpan, kStep, kCollective };
+
+// One block that is inside a scope.
+struct Entry {
+  profctl_internal_scope open;
+  const void* frame;  // Null for a block that cannot be suspended.
+  pthread_t thread;
+};
+
+// Any number of threads and tasks may be inside one at once, as when it is a decorator.
+struct Scope {
+  PyObject base;
+  Form form;
+  uint32_t count;
+  uint32_t capacity;
+  PyObject* name;
+  PyObject* more;  // A span's arguments or null, or a collective's group.
+  int64_t number;
+  Entry* entries;
+  Entry first;
+};
+
+constinit PyTypeObject* scope_type = nullptr;
+constinit PyObject* decorator = nullptr;
+constinit PyObject* on_milestone = nullptr;
+// The memory of the scope that was freed last. A loop needs no other.
+constinit Scope* spare = nullptr;
+
+Scope& ScopeOf(PyObject* object) { return *reinterpret_cast<Scope*>(object); }
+
+// Takes the reference to `more`.
+PyObject* MakeScope(Form form, PyObject* name, PyObject* more, int64_t number) {
+  Scope* scope = spare != nullptr ? spare : static_cast<Scope*>(PyObject_Malloc(sizeof(Scope)));
+  spare = nullptr;
+  if (scope == nullptr) {
+    Py_XDECREF(more);
+    return PyErr_NoMemory();
+  }
+  scope->form = form;
+  scope->count = 0;
+  scope->capacity = 1;
+  scope->name = NewRef(name);
+  scope->more = more;
+  scope->number = number;
+  scope->entries = &scope->first;
+  return PyObject_Init(&scope->base, scope_type);
+}
+
+void Dealloc(PyObject* object) {
+  Scope& scope = ScopeOf(object);
+  const Ref name(scope.name);
+  const Ref more(scope.more);
+  const Ref type(reinterpret_cast<PyObject*>(scope_type));
+  while (scope.count > 0) profctl_internal_end(&scope.entries[--scope.count].open);
+  if (scope.entries != &scope.first) PyMem_Free(scope.entries);
+  if (spare == nullptr) {
+    spare = &scope;
+  } else {
+    PyObject_Free(object);
+  }
+}
+
+bool Grow(Scope& scope) {
+  auto* entries = static_cast<Entry*>(PyMem_Malloc(sizeof(Entry) * scope.capacity * 2));
+  if (entries == nullptr) return false;
+  std::copy_n(scope.entries, scope.count, entries);
+  if (scope.entries != &scope.first) PyMem_Free(scope.entries);
+  scope.entries = entries;
+  scope.capacity *= 2;
+  return true;
+}
+
+[[gnu::noinline]] std::optional<profctl_internal_scope> BeginWithMore(const Scope& scope,
+                                                                      profctl_internal_place place,
+                                                                      profctl_text name) {
+  if (scope.form == Form::kSpan) {
+    EventArgs args;
+    if (!args.Read(scope.more)) return std::nullopt;
+    return profctl_internal_span_begin(place, PROFCTL_KIND_SPAN, name, args.data(), args.size());
+  }
+  Ref kept;
+  const std::optional<profctl_text> group = TextOf(scope.more, kept);
+  if (!group) return std::nullopt;
+  const profctl_internal_collective collective{name, *group, scope.number, PROFCTL_TO_ALL, -1};
+  return profctl_internal_collective_begin(place, &collective);
+}
+
+std::optional<profctl_internal_scope> Begin(const Scope& scope, profctl_internal_place place) {
+  if (scope.form == Form::kStep) return BeginExplicitStep(place, scope.number);
+  Ref kept;
+  const std::optional<profctl_text> name = TextOf(scope.name, kept);
+  if (!name) return std::nullopt;
+  if (scope.more != nullptr) return BeginWithMore(scope, place, *name);
+  return profctl_internal_span_begin(place, PROFCTL_KIND_SPAN, *name, nullptr, 0);
+}
+
+[[gnu::noinline]] PyObject* EnterRecorded(Scope& scope) {
+  if (on_milestone != nullptr && scope.form != Form::kSpan) [[unlikely]] {
+    const Ref hook(NewRef(on_milestone));
+    const Ref settled(PyObject_CallNoArgs(hook.get()));
+    if (!settled) return nullptr;
+    if (settled.get() == Py_True) Assign(on_milestone, Py_None);
+  }
+  const void* frame = SuspendableCaller();
+  const auto open = Begin(scope, frame != nullptr ? PROFCTL_ON_LANE : PROFCTL_ON_THREAD);
+  if (!open) return nullptr;
+  if (scope.count == scope.capacity && !Grow(scope)) {
+    profctl_internal_end(&*open);
+    return PyErr_NoMemory();
+  }
+  scope.entries[scope.count++] = {*open, frame, pthread_self()};
+  return NewRef(Py_None);
+}
+
+PyObject* Enter(PyObject* self, PyObject* /*unused*/) {
+  Scope& scope = ScopeOf(self);
+  if (scope.form == Form::kSpan && profctl_is_recording(PROFCTL_KIND_SPAN) == 0) {
+    return NewRef(Py_None);
+  }
+  return EnterRecorded(scope);
+}
+
+// A block that was entered while nothing recorded has no entry, and must not end another's.
+[[gnu::noinline]] void ExitRecorded(Scope& scope) {
+  const void* frame = SuspendableCaller();
+  const pthread_t thread = pthread_self();
+  const std::span<Entry> entries(scope.entries, scope.count);
+  const auto end = [&](auto is_mine) {
+    const auto found = std::find_if(entries.rbegin(), entries.rend(), is_mine);
+    if (found == entries.rend()) return false;
+    profctl_internal_end(&found->open);
+    std::copy(found.base(), entries.end(), found.base() - 1);
+    --scope.count;
+    return true;
+  };
+  if (frame != nullptr && end([&](const Entry& entry) { return entry.frame == frame; })) return;
+  end([&](const Entry& entry) { return entry.frame == nullptr && entry.thread == thread; });
+}
+
+PyObject* Exit(PyObject* self, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
+  Scope& scope = ScopeOf(self);
+  if (scope.count == 1 && scope.entries->frame == nullptr &&
+      scope.entries->thread == pthread_self()) {
+    scope.count = 0;
+    profctl_internal_end(&scope.entries->open);
+  } else if (scope.count > 0) {
+    ExitRecorded(scope);
+  }
+  return NewRef(Py_None);
+}
+
+PyObject* Decorate(PyObject* self, PyObject* args, PyObject* keywords) {
+  PyObject* function = nullptr;
+  if (keywords != nullptr) return PyErr_Format(PyExc_TypeError, "a decorator takes one function");
+  if (PyArg_UnpackTuple(args, "decorator", 1, 1, &function) == 0) return nullptr;
+  return PyObject_CallFunctionObjArgs(decorator, self, function, nullptr);
+}
+
+}  // namespace
+
+bool AddScopeType(PyObject* module) {
+  static PyMethodDef methods[] = {
+      {"__enter__", Enter, METH_NOARGS},
+      {"__exit__", AsMethod(Exit), METH_FASTCALL},
+      {},
+  };
+  PyType_Slot slots[] = {
+      Slot(Py_tp_dealloc, Dealloc), Slot(Py_tp_call, Decorate), {Py_tp_methods, methods}, {}};
+  PyType_Spec spec{"profctl._native.Scope", sizeof(Scope), 0,
+                   Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE, slots};
+  scope_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+  return scope_type != nullptr && PyModule_AddType(module, scope_type) == 0;
+}
+
+PyObject* Span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  if (count != 1) {
+    return PyErr_Format(PyExc_TypeError, "span takes a name, and then only keyword arguments");
+  }
+  if (!PyUnicode_CheckExact(args[0])) [[unlikely]] {
+    if (PyCallable_Check(args[0]) != 0 && names == nullptr) {
+      return PyObject_CallFunctionObjArgs(decorator, Py_None, args[0], nullptr);
+    }
+    if (!CheckText(args[0], "a span's name")) return nullptr;
+  }
+  if (names == nullptr) return MakeScope(Form::kSpan, args[0], nullptr, 0);
+  PyObject* keywords = KeywordDict(names, args + 1);
+  return keywords != nullptr ? MakeScope(Form::kSpan, args[0], keywords, 0) : nullptr;
+}
+
+PyObject* Step(PyObject* /*module*/, PyObject* number) {
+  const int64_t value = PyLong_AsLongLong(number);
+  if (value == -1 && PyErr_Occurred() != nullptr) return nullptr;
+  return MakeScope(Form::kStep, Py_None, nullptr, value);
+}
+
+PyObject* Collective(PyObject* /*module*/, PyObject* args) {
+  PyObject* name = nullptr;
+  PyObject* group = nullptr;
+  long long sequence = 0;
+  if (PyArg_ParseTuple(args, "OOL", &name, &group, &sequence) == 0 ||
+      !CheckText(name, "a collective's name") || !CheckText(group, "a group")) {
+    return nullptr;
+  }
+  return MakeScope(Form::kCollective, name, NewRef(group), sequence);
+}
+
+PyObject* SetOnMilestone(PyObject* /*module*/, PyObject* on_first) {
+  Assign(on_milestone, on_first);
+  return NewRef(Py_None);
+}
+
+PyObject* SetDecorator(PyObject* /*module*/, PyObject* decorate) {
+  Assign(decorator, decorate);
+  return NewRef(Py_None);
+}
+
+}  // namespace profctl::python

@@ -1,0 +1,5 @@
+"""The package's one exception."""
+
+
+class Error(RuntimeError):
+    """Something that profctl was asked to do failed. The message says why."""

@@ -1,0 +1,103 @@
+// profctl's RecordFunction callback. PyTorch has no stable C++ interface, so build.py compiles this
+// against the job's own copy. It is C++17, and one translation unit, since PyTorch's headers take
+// most of the time. __init__.py calls the functions below, one thread at a time.
+
+#include <ATen/record_function.h>
+
+#include <cstdint>
+#include <memory>
+#include <unordered_set>
+#include <utility>
+
+#include "allocator.h"
+#include "collectives.h"
+#include "operators.h"
+#include "ranges.h"
+
+namespace profctl::pytorch {
+namespace {
+
+// Each is added once, and then enabled or disabled. A disabled one costs nothing.
+at::CallbackHandle plain = 0;
+at::CallbackHandle detailed = 0;
+at::CallbackHandle enabled = 0;
+
+at::CallbackHandle AddDisabled(at::RecordFunctionCallback callback) {
+  std::unordered_set<at::RecordScope> scopes;
+  for (int i = 0; i < static_cast<int>(at::RecordScope::NUM_SCOPES); ++i) {
+    scopes.insert(static_cast<at::RecordScope>(i));
+  }
+  scopes.erase(at::RecordScope::USER_SCOPE);
+  const at::CallbackHandle handle = at::addGlobalCallback(callback.scopes(scopes));
+  at::disableCallback(handle);
+  return handle;
+}
+
+void Enable(at::CallbackHandle wanted) {
+  if (wanted == enabled) return;
+  if (enabled != 0) at::disableCallback(enabled);
+  if (wanted != 0) at::reenableCallback(wanted);
+  enabled = wanted;
+}
+
+}  // namespace
+}  // namespace profctl::pytorch
+
+namespace pytorch = profctl::pytorch;
+
+extern "C" {
+
+// Once, before the others. `stack_writer` may be null.
+PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writer,
+                                         const char* torch_folder) {
+  using Callback = at::RecordFunctionCallback;
+  pytorch::python_stack.Set(stack_writer, torch_folder);
+  at::addGlobalCallback(Callback(pytorch::BeginRange, pytorch::EndRange)
+                            .needsInputs(true)
+                            .scopes({at::RecordScope::USER_SCOPE}));
+  pytorch::plain = pytorch::AddDisabled(Callback(pytorch::BeginOperator, pytorch::EndOperator));
+  pytorch::detailed =
+      pytorch::AddDisabled(Callback(pytorch::BeginWithDetail, pytorch::EndWithDetail)
+                               .needsInputs(true)
+                               .needsOutputs(true));
+}
+
+// Gets ready to record `kinds`, and no others. Returns those that it cannot.
+PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
+  constexpr uint32_t kDetail =
+      PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
+  const at::CallbackHandle operators = (kinds & kDetail) != 0 ? pytorch::detailed : pytorch::plain;
+  pytorch::Enable((kinds & PROFCTL_KIND_SPAN) != 0 ? operators : 0);
+  uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
+  if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
+    failed |= PROFCTL_KIND_MEMORY;
+  return failed & kinds;
+}
+
+// Sets the module that the thread's operators belong to, and returns the one before. Any thread.
+PROFCTL_EXPORT const char* profctl_torch_set_path(const char* path) {
+  return std::exchange(pytorch::open_operators.module, path);
+}
+
+// Returns 0 if PyTorch refuses.
+PROFCTL_EXPORT int profctl_torch_watch_collectives() {
+  return pytorch::Quietly(pytorch::WatchCollectives) ? 1 : 0;
+}
+
+// Around a send or a receive, on its thread. `skipped` is how much all of them have added to the
+// group's counter.
+PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_size, int direction,
+                                                  int32_t peer, int64_t sequence) {
+  auto& transfer = *(pytorch::current_transfer = std::make_unique<pytorch::Collective>());
+  transfer.group = group;
+  transfer.group_size = group_size;
+  transfer.direction = static_cast<profctl_internal_direction>(direction);
+  transfer.peer = peer;
+  transfer.next_sequence = sequence;
+}
+
+PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, int64_t skipped) {
+  pytorch::current_transfer.reset();
+  pytorch::skipped_numbers.Set(group, skipped);
+}
+}

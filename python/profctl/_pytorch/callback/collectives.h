@@ -1,0 +1,145 @@
+// Says which collective a range of c10d's is. The range itself, such as "gloo:all_reduce", has
+// neither a group nor a number, and gloo starts it on a thread of its own. So the thread that asks
+// for the collective leaves both in the thread-local state that PyTorch carries over to that one.
+
+#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_
+#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_
+
+#include <c10/util/ThreadLocalDebugInfo.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "agent/bridge/bridge.h"
+#include "shapes.h"
+
+#if PROFCTL_DISTRIBUTED
+#include <torch/library.h>
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#endif
+
+namespace profctl::pytorch {
+
+struct Collective final : c10::DebugInfoBase {
+  std::string group;
+  int64_t group_size = 0;
+  profctl_internal_direction direction = PROFCTL_TO_ALL;
+  int32_t peer = -1;
+  // A backend may do one operator as several collectives, and then counts each.
+  std::atomic<int64_t> next_sequence = 0;
+};
+
+// Later versions let a library have a slot of its own. Earlier ones have two that only tests use.
+template <typename Kind = c10::DebugInfoKind>
+Kind CollectiveSlot() {
+  if constexpr (std::is_enum_v<Kind>) {
+    return Kind::TEST_INFO_2;
+  } else {
+    static constexpr std::string_view kName = "profctl";
+    return Kind(&kName);
+  }
+}
+
+// A send or a receive starts on the thread that asks for it.
+inline thread_local std::unique_ptr<Collective> current_transfer;
+
+inline Collective* CurrentCollective() {
+  if (current_transfer != nullptr) return current_transfer.get();
+  return static_cast<Collective*>(c10::ThreadLocalDebugInfo::get(CollectiveSlot()));
+}
+
+// By how much each group's counter is ahead of its count of collectives.
+class SkippedNumbers {
+ public:
+  void Set(const std::string& group, int64_t count) {
+    const std::scoped_lock lock(mutex_);
+    counts_[group] = count;
+  }
+
+  int64_t Of(const std::string& group) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = counts_.find(group);
+    return found != counts_.end() ? found->second : 0;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, int64_t> counts_;
+};
+inline SkippedNumbers& skipped_numbers = *new SkippedNumbers;
+
+#if PROFCTL_DISTRIBUTED
+
+// Null for a backend that keeps no count.
+inline std::shared_ptr<Collective> Identify(Values inputs, size_t group_at) try {
+  const auto group = inputs[group_at].toCustomClass<c10d::ProcessGroup>();
+  c10::DeviceType device = c10::DeviceType::CPU;
+  ForEachTensor(inputs, [&device](const at::Tensor& tensor) { device = tensor.device().type(); });
+  const auto backend = group->getBackend(device);
+  auto collective = std::make_shared<Collective>();
+  collective->group = group->getGroupName();
+  collective->group_size = group->getSize();
+  // A group with a backend for each kind of device has a count for each.
+  if (backend != group->getDefaultBackend())
+    collective->group += "/" + c10::DeviceTypeName(device, true);
+  collective->next_sequence = static_cast<int64_t>(backend->getSequenceNumberForGroup()) -
+                              skipped_numbers.Of(collective->group);
+  return collective;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+// Stands just before the backend in one of c10d's operators, through which DDP's calls go too.
+class CollectiveKernel final : public c10::OperatorKernel {
+ public:
+  explicit CollectiveKernel(size_t group_at) : group_at_(group_at) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  c10::Stack* stack) const {
+    const size_t count = op.schema().arguments().size();
+    const c10::DebugInfoGuard guard(
+        CollectiveSlot(),
+        Identify(Values(stack->data() + stack->size() - count, count), group_at_));
+    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
+  }
+
+  // Every call passes this key, and c10d has nothing there.
+  static constexpr c10::DispatchKey kKey = c10::DispatchKey::BackendSelect;
+
+ private:
+  size_t group_at_;
+};
+
+// For good: taking a kernel away is not safe while another thread is in it.
+inline void WatchCollectives() {
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  static auto& library =
+      *new torch::Library(torch::Library::IMPL, "c10d", CollectiveKernel::kKey, __FILE__, __LINE__);
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const bool is_transfer = name.name == "c10d::send" || name.name.rfind("c10d::recv", 0) == 0;
+    if (name.getNamespace() != "c10d" || is_transfer) continue;
+    const auto op = dispatcher.findSchema(name);
+    if (!op || op->hasKernelForDispatchKey(CollectiveKernel::kKey)) continue;
+    if (const auto group_at = op->schema().argumentIndexWithName("process_group")) {
+      library.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunctor(
+                                                    std::make_unique<CollectiveKernel>(*group_at)));
+    }
+  }
+}
+
+#else
+
+inline void WatchCollectives() {}
+
+#endif
+
+}  // namespace profctl::pytorch
+
+#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_

@@ -1,0 +1,159 @@
+"""Switches PyTorch's hooks as captures ask, from a thread of its own, and says what is missing."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+
+from profctl import _library, _native, _stacks
+from profctl._library import Kind, text
+from profctl._pytorch import steps
+
+if TYPE_CHECKING:
+    from profctl._pytorch.build import Builder
+    from profctl._pytorch.callback import Callback
+    from profctl._pytorch.phases import Phases
+
+_ALL = Kind(sum(Kind))
+_BUILDING = "the native callback is still being built; capture again in a minute"
+_LATE = "operators and collectives begin late, because the native callback was still being built"
+
+
+class Hooks:
+    def __init__(
+        self, on_training: Callable[[], bool], on_process_group: Callable[[int, int], None]
+    ) -> None:
+        """Installs what is always on. It costs little, and starts no thread."""
+        self._lock = threading.RLock()
+        self._kinds = Kind(0)
+        self._phases: Phases | None = None
+        self._builder: Builder | None = None
+        self._building: threading.Thread | None = None
+        self._following: threading.Thread | None = None
+        self._callback: Callback | None = None
+        self._no_callback = _BUILDING
+        self._late = False
+        self._unnumbered = False
+        self._groups = None
+        steps.install(on_training)
+        if torch.distributed.is_available():
+            from profctl._pytorch.groups import Groups
+
+            self._groups = Groups(on_process_group)
+
+    def start(self, wait: bool) -> None:
+        """Follows captures from now on. With `wait`, it returns once the callback's build is over."""
+        if self._following is None:
+            from profctl._pytorch.build import Builder
+            from profctl._pytorch.phases import Phases
+
+            self._phases = Phases(self._apply)
+            self._builder = Builder()
+            if callback := self._builder.load_cached():
+                self._attach(callback)
+            else:
+                self._building = _start_thread("profctl-build", self._build)
+            self._apply()
+            self._following = _start_thread("profctl-follow", self._follow)
+        if wait and self._building is not None:
+            self._building.join()
+
+    def stop(self) -> None:
+        """For the interpreter's exit."""
+        if self._following is None or self._builder is None:
+            return
+        self._builder.cancel()
+        _library.end_following()
+        self._following.join(timeout=1)
+        self._apply(Kind(0))
+
+    def leave_to_parent(self) -> None:
+        """For a forked child, which records nothing and should not pay for it."""
+        self._lock = threading.RLock()
+        if self._kinds:
+            self._apply(Kind(0))
+
+    def _build(self) -> None:
+        assert self._builder is not None
+        try:
+            callback = self._builder.load()
+        except Exception as error:
+            self._no_callback = f"the native callback cannot be built: {error}"
+        else:
+            with self._lock:
+                self._late = bool(self._kinds)
+                self._attach(callback)
+        self._apply()
+
+    def _attach(self, callback: "Callback") -> None:
+        folder = os.fsencode(os.path.dirname(torch.__file__)) + b"/"
+        callback.attach(_stacks.stack_writer(), folder)
+        if self._groups is not None:
+            self._unnumbered = not self._groups.attach(callback)
+        self._callback = callback
+
+    def _follow(self) -> None:
+        wanted = 0
+        while (wanted := _library.follow(wanted)) >= 0:
+            self._apply(Kind(wanted & _ALL))
+
+    def _apply(self, kinds: Kind | None = None) -> None:
+        with self._lock:
+            if kinds is not None:
+                self._kinds = kinds
+                self._late &= bool(kinds)
+            try:
+                lacks = self._switch(self._kinds)
+            except Exception as error:  # Such as a PyTorch that has changed.
+                lacks = [(_ALL, f"the hooks could not be switched: {error!r}")]
+            _library.describe_framework(
+                text("pytorch"),
+                text("python_hooks" if self._callback is None else "record_function"),
+                text("; ".join(why for _, why in lacks)),
+                sum(kind for kind in Kind if any(kind & missing for missing, _ in lacks)),
+            )
+
+    def _switch(self, kinds: Kind) -> list[tuple[Kind, str]]:
+        """Returns what is missing, and why."""
+        assert self._phases is not None
+        callback = self._callback
+        set_path = callback.set_path if callback is not None and Kind.MODULES in kinds else 0
+        self._phases.switch(bool(kinds & (Kind.PHASE | Kind.MODULES)), set_path)
+        steps.on_step = self._on_step if kinds else None
+        if kinds and self._groups is not None:
+            self._groups.define()
+        if callback is None:
+            return [
+                (_ALL, f"operators, their detail and collectives are missing: {self._no_callback}")
+            ]
+
+        failed = callback.switch(kinds)
+        lacks = [
+            (_ALL * self._late, _LATE),
+            (Kind.PHASE * self._unnumbered, "collectives are missing: c10d cannot be hooked"),
+            (failed & Kind.MEMORY, "allocations are missing: the job has its own CPU allocator"),
+            (failed & Kind.STACK, "stacks are missing: this Python's frames cannot be read"),
+            (
+                kinds & Kind.MODULES * self._phases.compiles,
+                "modules are missing: torch.compile leaves none to see",
+            ),
+        ]
+        return [(Kind(missing), why) for missing, why in lacks if missing]
+
+    def _on_step(self) -> None:
+        if self._groups is not None:
+            self._groups.define()
+        if Kind.MEMORY in self._kinds and torch.cuda.is_initialized():
+            device = torch.cuda.current_device()
+            counts = torch.cuda.memory_stats_as_nested_dict(device)
+            for name in ["allocated_bytes", "reserved_bytes"]:
+                if name in counts:
+                    _native.counter(f"cuda:{device} {name}", counts[name]["all"]["current"])
+
+
+def _start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,93 @@
+"""Marks data loading, forward and backward. PyTorch is patched only while something records."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from profctl import _native
+from profctl._imports import when_imported
+
+_MODULE_CALL = "_compiled_call_impl"
+_MAX_PATHS = 100_000
+
+
+class Phases:
+    def __init__(self, on_compile: Callable[[], None]) -> None:
+        """`on_compile` is called when the job first compiles, from the thread that does."""
+        self._on_compile = on_compile
+        self._compiles = False
+        self._phased: dict[tuple[object, str], tuple[Any, _native.Phased]] = {}
+        self._classes: list[type] = []
+        # The native callback points into these.
+        self._paths: dict[str, bytes] = {}
+        when_imported("torch._dynamo", self._watch_compiler)
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the job uses torch.compile, which must not meet a patched module."""
+        if not self._compiles and (dynamo := sys.modules.get("torch._dynamo.convert_frame")):
+            self._compiles = getattr(dynamo, "FRAME_COUNTER", 0) > 0
+        return self._compiles
+
+    def switch(self, on: bool, set_path: int) -> None:
+        """With the address of the callback's `set_path`, operators learn their modules too."""
+        backward = "_engine_run_backward"
+        if not hasattr(torch.autograd, backward):
+            backward = "backward"
+        self._wrap(on, _BaseDataLoaderIter, "__next__", b"data_loading")
+        self._wrap(on, torch.autograd, backward, b"backward")
+        self._watch_compiler()
+        self._watch_modules(on, 0 if self.compiles else set_path)
+
+    def _wrap(self, on: bool, owner: object, attribute: str, name: bytes) -> None:
+        key, current = (owner, attribute), getattr(owner, attribute)
+        if on and key not in self._phased:
+            self._phased[key] = current, _native.Phased(name, current)
+            setattr(owner, attribute, self._phased[key][1])
+        # If someone has wrapped ours since, it stays.
+        elif not on and key in self._phased and current is self._phased[key][1]:
+            setattr(owner, attribute, self._phased.pop(key)[0])
+
+    def _watch_modules(self, on: bool, set_path: int) -> None:
+        wanted: list[type] = []
+        if on and self.compiles:
+            # These two are called from outside compiled code.
+            compiled = sys.modules["torch._dynamo.eval_frame"].OptimizedModule
+            wanted = [compiled, torch.nn.parallel.DistributedDataParallel]
+        elif on:
+            wanted = [torch.nn.Module]
+        removable = _native.watch_modules(on, self._find_paths, set_path)
+        for kind in [each for each in self._classes if each not in wanted and removable]:
+            self._classes.remove(kind)
+            if kind is torch.nn.Module:
+                setattr(kind, _MODULE_CALL, None)
+            else:
+                delattr(kind, _MODULE_CALL)
+        for kind in [each for each in wanted if each not in self._classes]:
+            self._classes.append(kind)
+            setattr(kind, _MODULE_CALL, _native.ModuleCall())
+
+    def _watch_compiler(self) -> None:
+        # torch._dynamo.reset() forgets the callback, so it is given again for each recording.
+        handler = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)
+        if handler is not None and self._before_compile not in handler.start_callbacks:
+            handler.register_start_callback(self._before_compile)
+
+    def _before_compile(self, *details: object) -> None:
+        if not self._compiles:
+            self._compiles = True
+            self._on_compile()
+
+    def _find_paths(self, outermost: Any) -> dict[int, bytes]:
+        found = {}
+        for path, module in torch.nn.Module.named_modules(
+            outermost, prefix=type(outermost).__name__
+        ):
+            if path not in self._paths and len(self._paths) < _MAX_PATHS:
+                self._paths[path] = path.encode(errors="backslashreplace")
+            if path in self._paths:
+                found[id(module)] = self._paths[path]
+        return found
