@@ -105,7 +105,7 @@ else
     mypy --no-error-summary --python-version=3.10 --explicit-package-bases
   check '\.md$' doc_paths
   check '(^|/)BUILD\.bazel$' clang_tidy
-  check '^python/profctl/_pytorch/callback/' clang_tidy_callback
+  check '^python/profctl/_pytorch/callback/.*\.(cc|h)$' clang_tidy_callback
 fi
 
 if ((${#failed[@]})); then

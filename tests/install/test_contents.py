@@ -94,7 +94,9 @@ def test_an_extension_exports_only_its_entry_point(tree):
 
 
 def test_no_symbol_can_meet_one_of_the_hosts(tree):
-    rows = [row for row in symbols(*tree.binaries()) if row[1] != "ABS"]
+    # The stub takes the place of `exit` on purpose, and has a test of its own.
+    files = [file for file in tree.binaries() if file != tree.stub]
+    rows = [row for row in symbols(*files) if row[1] != "ABS"]
     pythons = {row for row in symbols(*tree.extensions()) if row[2].startswith(("Py", "_Py"))}
     plain = {row for row in rows if not row[2].startswith(("pctl_", "profctl_"))} - pythons
     assert {name for _, section, name in plain if section != "UND"} == set()

@@ -224,7 +224,7 @@ def test_failures_and_bad_usage(python, installed, recorded, new_host):
         "profctl.capture, nobody, '--help'": ("ValueError", "is not a duration"),
         "profctl.capture, nobody, True": ("ValueError", "duration takes a value"),
         "profctl.capture, nobody, num_steps=0": ("ValueError", "--num-steps"),
-        "profctl.capture, [], 1": ("ValueError", "--workers"),
+        "profctl.capture, [], 1": ("ValueError", "workers is empty"),
         "profctl.capture, b'host', 1": ("ValueError", "bytes"),
         "events, ranks=9": ("ValueError", "no rank 9"),
         "events, ranks=[]": ("ValueError", "not a list of ranks"),
