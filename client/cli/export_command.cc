@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 #include "client/cli/values.h"
@@ -54,6 +55,16 @@ absl::StatusOr<trace::Selection> ReadSelection(const ExportFlags& flags,
   return selection;
 }
 
+bool HasEvent(trace::CaptureReader& reader, absl::FunctionRef<bool(trace::Kind)> wanted) {
+  const auto stop_at_first = [wanted](const trace::EventBatch& batch) {
+    const bool found = std::ranges::any_of(batch.events, [&](const trace::Event& event) {
+      return wanted(batch.names[event.name].kind);
+    });
+    return found ? absl::CancelledError() : absl::OkStatus();
+  };
+  return !reader.Read({}, stop_at_first).ok();
+}
+
 }  // namespace
 
 ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result) {
@@ -68,14 +79,15 @@ ExitCode RunExport(const std::string& path, const ExportFlags& flags, const Resu
   const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
   if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
   std::vector<std::string> losses = trace::ListLosses(reader->info());
-  const auto stop_at_first = [](const trace::EventBatch& batch) {
-    const bool idle = std::ranges::all_of(batch.events, [&batch](const trace::Event& event) {
-      return batch.names[event.name].kind == trace::Kind::kOffCpu;
-    });
-    return idle ? absl::OkStatus() : absl::CancelledError();
-  };
-  if (reader->Read({}, stop_at_first).ok())
+  if (!HasEvent(*reader, [](trace::Kind kind) { return kind != trace::Kind::kOffCpu; })) {
     losses.emplace_back("nothing was recorded in this capture");
+  }
+  if (flags.format == "pprof" &&
+      !HasEvent(*reader, [](trace::Kind kind) { return kind == trace::Kind::kSample; })) {
+    Warn(
+        "the capture has no samples, so the profile holds only the wall time of its spans; for "
+        "CPU time by function, capture with --sample");
+  }
   return ReportLosses(losses, result.allow_partial);
 }
 
