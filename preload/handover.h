@@ -1,7 +1,10 @@
-// How `profctl run`, the stub that it preloads and the agent find one another.
+// How `profctl run`, the stub that it preloads and the agent find one another. The Python side is
+// python/profctl/_boot/_profctl_boot.py.
 
 #ifndef PROFCTL_PRELOAD_HANDOVER_H_
 #define PROFCTL_PRELOAD_HANDOVER_H_
+
+#include <cstdint>
 
 namespace profctl::preload {
 
@@ -9,6 +12,16 @@ namespace profctl::preload {
 inline constexpr char kAgentVariable[] = "PROFCTL_RUN_AGENT";    // The path of libprofctl.so.
 inline constexpr char kMatchVariable[] = "PROFCTL_RUN_MATCH";    // Patterns, one to a line.
 inline constexpr char kFolderVariable[] = "PROFCTL_RUN_FOLDER";  // Holds the files below.
+// "1" if the patterns are the command's own guess.
+inline constexpr char kGuessedVariable[] = "PROFCTL_RUN_GUESSED";
+// The folder with the package's sitecustomize, or empty if there is no package.
+inline constexpr char kBootVariable[] = "PROFCTL_RUN_BOOT";
+
+// The stub sets this in a Python interpreter that matches, and sitecustomize takes it away.
+inline constexpr char kMatchedVariable[] = "PROFCTL_RUN_MATCHED";
+inline constexpr char kAlreadyWorker[] = "worker";
+inline constexpr char kWorkerUnlessTorch[] = "unless-torch";
+inline constexpr char kWorkerUnlessLoader[] = "unless-loader";
 
 // From the command, if the whole run is wanted: a v1::ProfileConfig.
 inline constexpr char kConfigFile[] = "/config";
@@ -16,8 +29,17 @@ inline constexpr char kConfigFile[] = "/config";
 inline constexpr char kErrorsFile[] = "/errors";
 // Made by each worker.
 inline constexpr char kStartedFile[] = "/started";
+// Made by each Python interpreter that has PyTorch, and waits for training to become a worker.
+inline constexpr char kWaitedFile[] = "/waited";
+// From each child that a profiled worker forks: a Fork.
+inline constexpr char kForksFile[] = "/forks";
 // Each worker's profile has a name of its own with this ending.
 inline constexpr char kPartSuffix[] = ".pctl";
+
+struct Fork {
+  int64_t pid;
+  int64_t boot_ns;  // When it began, by CLOCK_BOOTTIME.
+};
 
 // Every copy of the agent offers itself to the stub when it is loaded.
 enum class Offer {

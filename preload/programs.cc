@@ -46,22 +46,6 @@ const char* BaseName(const char* path) {
   return slash != nullptr ? slash + 1 : path;
 }
 
-const char* FindScript(const char* executable, const char* const* arguments) {
-  if (fnmatch("python*", BaseName(executable), 0) != 0) return "";
-  for (; *arguments != nullptr; ++arguments) {
-    const char* word = *arguments;
-    if (word[0] != '-') return word;
-    if (word[1] == '-') continue;
-    // In a run of options, the first that takes a value takes the rest, or else the next word.
-    const char* option = std::strpbrk(word, "cmWX");
-    if (option == nullptr) continue;
-    const char* value = option[1] != '\0' ? option + 1 : *++arguments;
-    if (value == nullptr || *option == 'c') break;
-    if (*option == 'm') return value;
-  }
-  return "";
-}
-
 bool IsLauncher(const Program& program) {
   return IsLauncherName(BaseName(program.executable)) ||
          IsLauncherName(BaseName(program.invoked)) || IsLauncherName(BaseName(program.script));

@@ -9,14 +9,10 @@ namespace profctl::preload {
 struct Program {
   const char* executable = "";  // With links followed.
   const char* invoked = "";     // As it was given to exec: perhaps a link or a script.
-  const char* script = "";      // From FindScript.
+  const char* script = "";      // What a Python interpreter runs.
 };
 
 const char* BaseName(const char* path);
-
-// The script or the module that a Python interpreter is told to run. Empty for any other program.
-// `arguments` come after the program's name, and end with null.
-const char* FindScript(const char* executable, const char* const* arguments);
 
 // Whether it is a shell, or a program whose job is to start others.
 bool IsLauncher(const Program& program);

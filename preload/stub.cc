@@ -8,10 +8,13 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "preload/handover.h"
 #include "preload/programs.h"
+#include "preload/python.h"
 #include "preload/report.h"
 
 namespace profctl::preload {
@@ -29,14 +32,48 @@ const char* Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-bool ThisProgramMatches(const char* const* arguments) {
+// NOLINTBEGIN(concurrency-mt-unsafe): before main.
+
+// Whether the program has a Python that will run the package's sitecustomize.
+bool PrepareBoot(const PythonCommand& python) {
+  const char* boot = Variable(kBootVariable);
+  if (*boot == '\0') return false;
+  auto* version = reinterpret_cast<const char* (*)()>(dlsym(RTLD_DEFAULT, "Py_GetVersion"));
+  dlerror();
+  if (version == nullptr) return false;
+  unsetenv(kMatchedVariable);
+  if (python.skips_site || !CanImportPackage(version())) return false;
+
+  // A script on the way here may have replaced PYTHONPATH, or put another sitecustomize first.
+  const char* path = Variable("PYTHONPATH");
+  const size_t size = std::strlen(boot);
+  if (std::strcspn(path, ":") == size && std::strncmp(path, boot, size) == 0) return true;
+  char* joined = nullptr;
+  if (asprintf(&joined, "%s%s%s", boot, *path != '\0' ? ":" : "", path) < 0) return false;
+  const bool set = setenv("PYTHONPATH", joined, /*replace=*/1) == 0;
+  std::free(joined);
+  return set;
+}
+
+// Where only Python can tell, this leaves the question to sitecustomize.
+bool IsWorkerFromStart(const char* const* arguments) {
   char executable[PATH_MAX] = "";
   if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) executable[0] = '\0';
   // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it.
   const char* invoked = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  return Matches({executable, invoked != nullptr ? invoked : "", FindScript(executable, arguments)},
-                 Variable(kMatchVariable));
+  const PythonCommand python = ReadPythonCommand(executable, arguments);
+  const bool boots = PrepareBoot(python);
+  const Program program{executable, invoked != nullptr ? invoked : "", python.script};
+  if (python.is_service || !Matches(program, Variable(kMatchVariable))) return false;
+  if (!boots) return true;
+
+  const char* matched = kAlreadyWorker;
+  if (python.is_spawned) matched = kWorkerUnlessLoader;
+  if (python.is_python && *Variable(kGuessedVariable) == '1') matched = kWorkerUnlessTorch;
+  return setenv(kMatchedVariable, matched, /*replace=*/1) != 0 || matched == kAlreadyWorker;
 }
+
+// NOLINTEND(concurrency-mt-unsafe)
 
 // Looked up before main, since a signal handler may call exit.
 void FindNextExit() {
@@ -58,7 +95,7 @@ void LoadAgent() {
 [[gnu::constructor]] void BeforeMain(int argc, char** argv) {
   const int error = errno;
   FindNextExit();
-  if (argc > 0 && ThisProgramMatches(argv + 1)) LoadAgent();
+  if (argc > 0 && IsWorkerFromStart(argv + 1)) LoadAgent();
   errno = error;
 }
 

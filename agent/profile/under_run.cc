@@ -1,7 +1,9 @@
 #include "agent/profile/under_run.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -9,12 +11,14 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <exception>
 #include <fstream>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -59,8 +63,11 @@ const char* RunFolder() {
 // Apart from the program's own profile, so that each has its own config and file.
 struct WholeRun {
   std::string folder;
+  std::string forks_path;
   Profile* profile;
 };
+constinit std::atomic<const WholeRun*> whole_run = nullptr;
+constinit std::atomic<bool> finished = false;
 
 // Returns false if gRPC has lost its descriptors. It would abort if it were entered again.
 bool StopServing() {
@@ -99,6 +106,27 @@ void Try(const std::string& folder, const char* failure, absl::FunctionRef<absl:
   }
 }
 
+// In a new child, which the profile will lack. The command says so if it uses much time.
+void TellOfFork() {
+  const int error = errno;
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const preload::Fork child{getpid(), (now.tv_sec * 1'000'000'000) + now.tv_nsec};
+  const char* path = whole_run.load()->forks_path.c_str();
+  if (const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); fd >= 0) {
+    std::ignore = write(fd, &child, sizeof child);
+    close(fd);
+  }
+  errno = error;
+}
+
+void FinishProfile() {
+  const WholeRun* run = whole_run;
+  if (run == nullptr || agent::InForkedChild() || finished.exchange(true)) return;
+  Try(run->folder, "cannot finish its profile",
+      [run] { return run->profile->Dump(/*finished=*/true).status(); });
+}
+
 absl::Status StartProfile(const std::string& folder) {
   v1::ProfileConfig config;
   if (std::ifstream file(folder + preload::kConfigFile); !file || !config.ParseFromIstream(&file)) {
@@ -110,15 +138,14 @@ absl::Status StartProfile(const std::string& folder) {
   const absl::StatusOr<agent::Recorder*> recorder = StartRecorder();
   if (!recorder.ok()) return recorder.status();
 
-  static const WholeRun* const kRun = new WholeRun{folder, Profile::Make()};
+  static const WholeRun* const kRun =
+      new WholeRun{folder, folder + preload::kForksFile, Profile::Make()};
   if (absl::Status set = kRun->profile->Configure(config); !set.ok()) return set;
   if (absl::Status running = kRun->profile->Run(**recorder); !running.ok()) return running;
-  const auto finish = [] {
-    if (agent::InForkedChild()) return;
-    Try(kRun->folder, "cannot finish its profile",
-        [] { return kRun->profile->Dump(/*finished=*/true).status(); });
-  };
-  const bool registered = std::atexit(finish) == 0 && std::at_quick_exit(finish) == 0;
+  whole_run = kRun;
+  const bool registered = std::atexit(FinishProfile) == 0 &&
+                          std::at_quick_exit(FinishProfile) == 0 &&
+                          pthread_atfork(nullptr, nullptr, TellOfFork) == 0;
   return registered ? absl::OkStatus() : absl::InternalError("cannot register an exit handler");
 }
 
@@ -216,3 +243,10 @@ uint32_t profctl_internal_run_flags() noexcept {
 }
 
 void profctl_internal_run_start() noexcept { profctl::profile::Start(); }
+
+void profctl_internal_run_finish() noexcept {
+  namespace profile = profctl::profile;
+  if (profile::worker_pid != getpid()) return;
+  profile::FinishProfile();
+  profile::StopServing();
+}

@@ -7,6 +7,7 @@
 #define PROFCTL_AGENT_PROFILE_UNDER_RUN_H_
 
 #include "absl/status/status.h"
+#include "profctl/c_api.h"
 
 namespace profctl::profile {
 
@@ -14,5 +15,9 @@ namespace profctl::profile {
 absl::Status MakeWayForServer();
 
 }  // namespace profctl::profile
+
+// Does what a worker does at exit. For one that is about to call _exit, as the children that
+// Python's multiprocessing forks do.
+extern "C" PROFCTL_EXPORT void profctl_internal_run_finish() noexcept;
 
 #endif  // PROFCTL_AGENT_PROFILE_UNDER_RUN_H_

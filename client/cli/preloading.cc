@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -17,6 +18,7 @@
 #include "client/cli/values.h"
 #include "preload/handover.h"
 #include "preload/programs.h"
+#include "preload/python.h"
 
 namespace profctl::cli {
 namespace {
@@ -52,6 +54,16 @@ absl::StatusOr<Libraries> FindLibraries() {
       absl::StrCat("run needs ", installed.stub.string(), " and ", installed.agent.string(),
                    "; install the whole tree, or build //preload:libprofctl_preload.so and "
                    "//server:libprofctl.so"));
+}
+
+// The folder of the package's sitecustomize. Empty in Bazel's output, which has no package.
+std::string FindBoot(const Libraries& libraries) {
+  const fs::path tree = libraries.agent.parent_path().parent_path();
+  // In a wheel the package holds the tree.
+  const fs::path package =
+      tree.filename() == "_tree" ? tree.parent_path() : tree / "lib/profctl/python/profctl";
+  std::error_code error;
+  return fs::exists(package / "_boot/sitecustomize.py", error) ? (package / "_boot").string() : "";
 }
 
 // As execvp would. Empty if there is none.
@@ -94,14 +106,16 @@ bool IsStatic(const fs::path& path) {
   return segment.p_type != PT_INTERP;
 }
 
-bool StartsLauncher(const std::vector<std::string>& words, const std::string& interpreter) {
+preload::PythonCommand ReadPython(const std::vector<std::string>& words) {
   std::vector<const char*> arguments;
   arguments.reserve(words.size());
   for (size_t i = 1; i < words.size(); ++i) arguments.push_back(words[i].c_str());
   arguments.push_back(nullptr);
-  const char* name = words[0].c_str();
-  return preload::IsLauncher(
-      {interpreter.c_str(), name, preload::FindScript(name, arguments.data())});
+  return preload::ReadPythonCommand(words[0].c_str(), arguments.data());
+}
+
+bool StartsLauncher(const std::vector<std::string>& words, const std::string& interpreter) {
+  return preload::IsLauncher({interpreter.c_str(), words[0].c_str(), ReadPython(words).script});
 }
 
 // The pattern for just this path's base name.
@@ -109,6 +123,17 @@ std::string PatternFor(const std::string& path) {
   return absl::StrReplaceAll(
       preload::BaseName(path.c_str()),
       {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\n", "?"}});
+}
+
+// The likeliest pattern for the Python program that the user means.
+std::string SuggestPattern(const std::vector<std::string>& words, const std::string& interpreter) {
+  if (!StartsLauncher(words, interpreter)) {
+    const std::string script = ReadPython(words).script;
+    return ShellWord(PatternFor(script.empty() ? words[0] : script));
+  }
+  const auto script =
+      std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(".py"); });
+  return script != words.end() ? ShellWord(PatternFor(*script)) : "SCRIPT";
 }
 
 absl::Status AddStub(const fs::path& stub, std::map<std::string, std::string>& variables) {
@@ -142,6 +167,12 @@ absl::StatusOr<Preloading> PlanPreloading(const std::vector<std::string>& words,
   if (std::error_code error; !fs::is_regular_file(program, error)) program.clear();
   const std::string command = ShellWord(words[0]);
   const std::string interpreter = FindInterpreter(program);
+  plan.variables[preload::kGuessedVariable] = patterns.empty() ? "1" : "0";
+  plan.python_advice = absl::StrCat(
+      patterns.empty() ? "" : "no program matched --match, and ",
+      "a Python that has PyTorch becomes a worker when it initialises a process group or takes an "
+      "optimizer step, which none did; to profile it from its start, give --match ",
+      SuggestPattern(words, interpreter));
   if (!patterns.empty()) {
     plan.advice = "no program matched --match or used profctl";
   } else if (StartsLauncher(words, interpreter)) {
@@ -150,7 +181,9 @@ absl::StatusOr<Preloading> PlanPreloading(const std::vector<std::string>& words,
     plan.advice = absl::StrCat(command, " is a shell or a launcher, and nothing that it started ",
                                "used profctl; name the workers' program with --match");
   } else {
-    patterns = {PatternFor(interpreter.empty() ? words[0] : interpreter)};
+    // Both, since an interpreter that is a link does not go by that name when it runs a script.
+    patterns = {PatternFor(words[0])};
+    if (!interpreter.empty()) patterns.push_back(PatternFor(interpreter));
     plan.advice = "the agent cannot be loaded into a program that is statically linked or setuid";
     if (IsStatic(program)) {
       plan.obstacle = absl::StrCat(command, " is statically linked, so it cannot take the agent");
@@ -158,6 +191,9 @@ absl::StatusOr<Preloading> PlanPreloading(const std::vector<std::string>& words,
   }
   plan.variables[preload::kMatchVariable] = absl::StrJoin(patterns, "\n");
   plan.variables[preload::kAgentVariable] = libraries->agent.string();
+  const std::string boot = FindBoot(*libraries);
+  plan.variables[preload::kBootVariable] = boot;
+  if (!boot.empty()) plan.variables["PYTHONPATH"] = Join(boot, Variable("PYTHONPATH"));
   return plan;
 }
 

@@ -17,6 +17,8 @@ struct Preloading {
   std::string obstacle;
   // The likely reason, and the next step, if no process has become a worker by the end.
   std::string advice;
+  // The same, if some Python interpreter has waited for training.
+  std::string python_advice;
 };
 
 // With no `patterns`, the command itself is to be the worker, unless it is a shell or a launcher.

@@ -1,5 +1,7 @@
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -12,11 +14,13 @@
 #include "absl/time/time.h"
 #include "client/cli/child_process.h"
 #include "client/cli/commands.h"
+#include "client/cli/forked_children.h"
 #include "client/cli/preloading.h"
 #include "client/cli/run_folder.h"
 #include "client/cli/values.h"
 #include "preload/handover.h"
 #include "trace/capture_reader.h"
+#include "trace/text.h"
 
 namespace profctl::cli {
 namespace {
@@ -26,6 +30,10 @@ constexpr int kCannotRun = 126;
 constexpr int kNoSuchCommand = 127;
 
 constexpr int64_t kLookForErrorsNs = 200'000'000;
+
+// Forked children that use less than either of these are not worth a word.
+constexpr int64_t kNotableCpuNs = 100'000'000;
+constexpr int64_t kNotablePercent = 10;
 
 int FailWith(const absl::Status& error, ExitCode code) {
   return static_cast<int>(Fail(error, code));
@@ -61,6 +69,31 @@ absl::StatusOr<RunFolder> MakeFolder(const RunFlags& flags) {
     return asked;
   }
   return folder;
+}
+
+// Once the command has ended.
+void ReportForkedChildren(const ForkedChildren::CpuTime& forked) {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  const int64_t waited_for_ns = absl::ToInt64Nanoseconds(absl::DurationFromTimeval(usage.ru_utime) +
+                                                         absl::DurationFromTimeval(usage.ru_stime));
+  const int64_t whole_ns = std::max(waited_for_ns, forked.data_loaders_ns + forked.others_ns);
+  const auto is_notable = [whole_ns](int64_t ns) {
+    return ns >= kNotableCpuNs && ns * 100 >= whole_ns * kNotablePercent;
+  };
+  const auto describe = [whole_ns](int64_t ns) {
+    return absl::StrCat(" used at least ", trace::FormatDuration(ns), " of the run's ",
+                        trace::FormatDuration(whole_ns), " of CPU time, and are not in the file");
+  };
+  if (is_notable(forked.others_ns)) {
+    Warn(absl::StrCat("children that a worker forked", describe(forked.others_ns),
+                      "; start them with exec (in Python, the spawn method), or keep their parent "
+                      "from being a worker with --match and have each child load profctl"));
+  }
+  if (is_notable(forked.data_loaders_ns)) {
+    const std::string note = describe(forked.data_loaders_ns);
+    std::fputs(absl::StrCat("profctl: note: DataLoader workers", note, "\n").c_str(), stderr);
+  }
 }
 
 // Removes the folder, unless it holds profiles that are nowhere else.
@@ -118,13 +151,19 @@ int RunProgram(RunFlags flags) {
     Fail(child.status(), ExitCode::kFailed);
     return absl::IsNotFound(child.status()) ? kNoSuchCommand : kCannotRun;
   }
+  ForkedChildren forked(folder->path());
   std::optional<int> status;
-  while (!status) {
-    status = child->Wait(kLookForErrorsNs);
+  for (int64_t wait_ns = kLookForErrorsNs; !status;) {
+    status = child->Wait(wait_ns);
+    wait_ns = std::min(kLookForErrorsNs, forked.Look());
     for (const std::string& error : folder->TakeNewErrors()) Warn(error);
   }
 
-  if (!folder->HasHadWorker()) Warn(absl::StrCat("nothing was profiled: ", plan->advice));
+  if (!folder->HasHadWorker()) {
+    Warn(absl::StrCat("nothing was profiled: ",
+                      folder->HasWaitedForTraining() ? plan->python_advice : plan->advice));
+  }
+  ReportForkedChildren(forked.cpu_time());
   if (!flags.output) {
     folder->Remove();
   } else if (absl::Status written = WriteCapture(*folder, *flags.output); !written.ok()) {

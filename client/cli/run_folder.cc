@@ -151,6 +151,10 @@ bool RunFolder::HasHadWorker() const {
   return access((path_ + preload::kStartedFile).c_str(), F_OK) == 0;
 }
 
+bool RunFolder::HasWaitedForTraining() const {
+  return access((path_ + preload::kWaitedFile).c_str(), F_OK) == 0;
+}
+
 absl::Status RunFolder::Merge(trace::CaptureWriter& writer) const {
   uint32_t workers = 0;
   for (const fs::path& path : ListParts(path_)) {

@@ -30,6 +30,7 @@ class RunFolder {
   std::vector<std::string> TakeNewErrors();
 
   bool HasHadWorker() const;
+  bool HasWaitedForTraining() const;
 
   // Writes the profiles as one capture, as far as each has come. NotFound if there is none, and
   // DataLoss if it cannot be written.

@@ -1,5 +1,6 @@
 /* A program that knows nothing of profctl. It prints its pid, then answers each line of its input:
- * "spin" uses 300 ms of CPU, and a path names a library to load. An argument names a way to end. */
+ * "spin" uses 300 ms of CPU, "fork" does that in a child, "exec" in a child that runs this program
+ * anew, and a path names a library to load. An argument names a way to end. */
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,6 +18,15 @@ __attribute__((noinline)) static void Spin(void) {
     for (volatile int i = 0; i < 100000; ++i) {
     }
   }
+}
+
+static void SpinInChild(const char* program) {
+  if (fork() == 0) {
+    if (program) execl(program, program, "spin", NULL);
+    Spin();
+    _exit(0);
+  }
+  wait(NULL);
 }
 
 static void ExitWith5(int signal_number) {
@@ -35,12 +46,18 @@ static void ExitInsideMalloc(void) {
 int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], "exit_in_handler") == 0) ExitInsideMalloc();
   if (argc > 1 && strcmp(argv[1], "pthread_exit") == 0) pthread_exit(NULL);
+  if (argc > 1 && strcmp(argv[1], "spin") == 0) {
+    Spin();
+    return 0;
+  }
   setvbuf(stdout, NULL, _IOLBF, 0);
   printf("%d\n", getpid());
   char line[4096];
   while (fgets(line, sizeof line, stdin)) {
     line[strcspn(line, "\n")] = '\0';
     if (strcmp(line, "spin") == 0) Spin();
+    if (strcmp(line, "fork") == 0) SpinInChild(NULL);
+    if (strcmp(line, "exec") == 0) SpinInChild(argv[0]);
     puts(line[0] != '/' || dlopen(line, RTLD_NOW) ? "ok" : "failed");
   }
   return 0;

@@ -99,6 +99,22 @@ def test_several_processes_make_one_file(lab, runs):
     assert sorted(summary.column("pid")) == sorted(map(int, result.out.split()))
 
 
+@pytest.mark.parametrize(("way", "profiles"), [("fork", 1), ("exec", 3)])
+def test_warns_of_busy_children_that_the_file_lacks(lab, runs, way, profiles):
+    run = runs.start("-o", lab.output, "--", runs.plain)
+    assert [run.do(way) for _ in range(2)] == ["ok", "ok"]
+    result = run.wait()
+    assert (result.code, "children that a worker forked" in result.err) == (0, way == "fork")
+    assert runs.summary().column("status") == ["ok"] * profiles
+
+
+def test_pprof_of_a_capture_without_samples_says_how_to_get_them(lab, runs):
+    for flag in ["--extended", "--sample"]:
+        assert runs.whole("-o", lab.output, flag, "--", runs.plain, "spin").code == 0
+        result = lab.run("export", lab.output, "--format", "pprof", "-o", "out.pb")
+        assert (result.code, "capture with --sample" in result.err) == (0, flag != "--sample")
+
+
 def test_a_killed_program_leaves_a_valid_file(lab, runs):
     run = runs.start("-o", lab.output, "--kernel", "--", lab.bin / "tests/e2e/control/linked")
     assert run.do("spans work 40") == "ok"
