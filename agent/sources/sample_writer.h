@@ -29,7 +29,8 @@ class SampleWriter {
   void BeginPass() { code_map_.BeginPass(); }
 
   // Returns whether a longer copy would have given more frames.
-  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink, const FrameList& python = {});
+  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink,
+           const FrameList& python = {});
 
   // For CPU time that was used where no stack was taken.
   static void AddWithoutStack(const Sample& sample, SourceSink& sink);

@@ -107,7 +107,7 @@ absl::StatusOr<std::unique_ptr<Source>> StartSampler(const SourceOptions& option
                           .copy_bytes = options.memory_bytes / 16 * 13,
                           .cache_bytes = options.memory_bytes / 16 * 3};
   auto sampler = std::make_unique<Sampler>(plan);
-  if (const absl::Status started = sampler->Start(); !started.ok()) return started;
+  if (absl::Status started = sampler->Start(); !started.ok()) return started;
   return WithEndedThreads(std::move(sampler), plan.period_ns);
 }
 

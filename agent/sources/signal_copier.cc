@@ -131,7 +131,7 @@ std::unique_ptr<SignalCopier> SignalCopier::Start(size_t bytes) {
   if (!slots->slots.ok()) return nullptr;
   char copied = 0;
   slots->copier.by_kernel = SurvivesSystemCall(SYS_process_vm_readv) &&
-                         CopyByKernel(slots->copier.pid, slots->main_stack_top, 1, &copied) == 1;
+                            CopyByKernel(slots->copier.pid, slots->main_stack_top, 1, &copied) == 1;
   return std::unique_ptr<SignalCopier>(new SignalCopier(std::move(slots)));
 }
 

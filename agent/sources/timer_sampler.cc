@@ -72,7 +72,8 @@ class TimerSampler final : public Source {
     }
     writer_.BeginPass();
     sink.CountDropped(copier_->Take([&](const SignalCopier::Copy& copy) {
-      writer_.Add({copy.tid, copy.time_ns, copy.periods * period_ns_}, copy.stack, sink, copy.python);
+      writer_.Add({copy.tid, copy.time_ns, copy.periods * period_ns_}, copy.stack, sink,
+                  copy.python);
       if (const auto found = threads_.find(copy.tid); found != threads_.end()) {
         found->second.unsampled.Restart();
       }

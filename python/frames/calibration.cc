@@ -15,7 +15,8 @@ namespace {
 
 // A code object's first traceable instruction comes after one for each of its cells, and one for
 // all its free variables. The line numbers are ones that no other field has, and the names have
-// characters of three widths. The call through `map` makes a shim frame.
+// characters of three widths. Those are put in afterwards, since compiling them would import
+// unicodedata. The call through `map` makes a shim frame.
 constexpr char kProbe[] = R"(
 import sys
 def facts(frame):
@@ -29,18 +30,15 @@ def text(frames):
     return lines.encode(), functions.encode()
 def outer():
     a = b = c = 0
-    def inné(_):
+    def inner(_):
         d = e = f = g = h = i = lambda: (a, b, d, e, f, g, h, i)
         frames = sys._getframe(), sys._getframe(1)
         return look(frames, facts, text)
-    inné.__code__ = inné.__code__.replace(co_firstlineno=7001)
-    return next(map(inné, [lambda: c]))
-def start():
-    return outer()
-outer.__code__ = outer.__code__.replace(co_firstlineno=9001)
-start()
+    inner.__code__ = inner.__code__.replace(co_firstlineno=7001, co_name="inné", co_filename="/é€")
+    return next(map(inner, [lambda: c]))
+outer.__code__ = outer.__code__.replace(co_firstlineno=9001, co_filename="/é€")
+outer()
 )";
-constexpr char kProbeFile[] = "<profctl>/é€";
 constexpr int32_t kFirstTraceable[] = {7, 3};
 
 // How far into each structure the search goes.
@@ -190,7 +188,7 @@ struct Attempt {
   const char* failure = "the Python code that examines the interpreter could not be run";
 };
 
-// The frames are asked where they are from inside the call, since that is where they are read.
+// The probe's frames stand still during this call, so that what they say stays true.
 const char* Examine(Layout& layout, PyObject* arguments, const char* not_run) {
   PyObject* frames[2] = {};
   PyObject* facts_of = nullptr;
@@ -221,10 +219,10 @@ const char* Examine(Layout& layout, PyObject* arguments, const char* not_run) {
   const uint64_t thread_state = Address(PyThreadState_Get());
   char out[1024];
   const agent::FramesWritten written = WriteFunctions(layout, {}, thread_state, out, sizeof out);
-  const bool agrees =
-      (written.whole || written.bytes > sizeof out / 4) &&
-      std::string_view(out, written.bytes).starts_with(functions) &&
-      std::string_view(out, WriteOwnLines(layout, thread_state, out, sizeof out)).starts_with(lines);
+  const bool agrees = (written.whole || written.bytes > sizeof out / 4) &&
+                      std::string_view(out, written.bytes).starts_with(functions) &&
+                      std::string_view(out, WriteOwnLines(layout, thread_state, out, sizeof out))
+                          .starts_with(lines);
   return agrees ? nullptr : "this interpreter's frames do not read as sys._getframe gives them";
 }
 
@@ -243,9 +241,7 @@ void RunProbe(Attempt& attempt) {
   const Owned globals(
       Py_BuildValue("{sOsO}", "look", look.get(), "__builtins__", PyEval_GetBuiltins()));
   if (globals.get() == nullptr) return;
-  // A file name that is given as bytes would be decoded by the locale.
-  const Owned code(PyObject_CallFunction(PyDict_GetItemString(PyEval_GetBuiltins(), "compile"),
-                                         "sss", kProbe, kProbeFile, "exec"));
+  const Owned code(Py_CompileString(kProbe, "<profctl>", Py_file_input));
   if (code.get() == nullptr) return;
   Py_DecRef(PyEval_EvalCode(code.get(), globals.get(), globals.get()));
 }

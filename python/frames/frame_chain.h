@@ -20,7 +20,7 @@
 namespace profctl::frames {
 
 struct Frame {
-  uint64_t code = 0;        // In a frame of the interpreter's own, it may be another kind of object.
+  uint64_t code = 0;  // In a frame of the interpreter's own, it may be another kind of object.
   int64_t instruction = 0;  // An index, and -1 before the first.
 };
 

@@ -59,8 +59,9 @@ uint64_t Mix(uint64_t a, uint64_t b) {
 uint64_t Hash(std::string_view table, int64_t instruction) {
   uint64_t hash = Mix(table.size(), instruction);
   uint64_t words[2] = {};
-  for (; table.size() >= sizeof words; table.remove_prefix(sizeof words)) {
-    std::memcpy(words, table.data(), sizeof words);
+  constexpr size_t kStep = sizeof words;
+  for (; table.size() >= kStep; table.remove_prefix(kStep)) {
+    std::memcpy(words, table.data(), kStep);
     hash = Mix(hash ^ words[0], words[1]);
   }
   std::memcpy(words, table.data(), table.size());

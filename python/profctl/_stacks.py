@@ -35,7 +35,7 @@ def stack_writer() -> int:
     """The address of `size_t write(char* out, size_t room)`, or 0 if frames cannot be read.
 
     It writes the calling thread's frames as lines of `/path/file.py:LINE function`, innermost
-    first and as many as fit. It needs no GIL.
+    first and as many as fit. It needs no GIL, and after `disable` it writes nothing.
     """
     try:
         from profctl import _frames

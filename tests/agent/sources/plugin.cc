@@ -19,3 +19,7 @@ extern "C" [[gnu::visibility("default")]] void Run(int64_t count) {
   Hidden(count);
   asm volatile("");
 }
+
+extern "C" [[gnu::visibility("default")]] const char* HiddenAddress() {
+  return reinterpret_cast<const char*>(&Hidden);
+}

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 #include <deque>
+#include <sstream>
 
 #include "agent/sources/perf_access.h"
 #include "agent/sources/perf_sampler.h"
@@ -119,6 +120,19 @@ TEST_P(SamplerTest, FollowsLibrariesThatTakeEachOthersPlace) {
     EXPECT_TRUE(Finds([run] { run(20'000'000); }, {"In_" + name + "\n", caller, "\nRun\n"}));
     dlclose(library);
   }
+}
+
+TEST_P(SamplerTest, AFunctionWithoutASymbolIsNamedByItsStart) {
+  void* library = dlopen("tests/agent/sources/stripped.so", RTLD_NOW);
+  ASSERT_NE(library, nullptr);
+  const auto run = reinterpret_cast<void (*)(int64_t)>(dlsym(library, "Run"));
+  const auto* hidden = reinterpret_cast<const char* (*)()>(dlsym(library, "HiddenAddress"))();
+  Dl_info file{};
+  ASSERT_NE(dladdr(hidden, &file), 0);
+  std::ostringstream name;
+  name << "\nstripped.so+0x" << std::hex << hidden - static_cast<char*>(file.dli_fbase) << "\n";
+  EXPECT_TRUE(Finds([run] { run(20'000'000); }, {name.str()}));
+  dlclose(library);
 }
 
 TEST_P(SamplerTest, FollowsFramePointersThroughGeneratedCode) {

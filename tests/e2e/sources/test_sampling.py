@@ -18,7 +18,8 @@ def stacks(job):
 
 
 def test_a_known_split_is_measured_with_whole_stacks_in_the_right_spans(job):
-    capture = job.recording("--sample")
+    # Timers give only one sample in a kernel tick, which is still 250 on most kernels.
+    capture = job.recording(*FAST)
     job.do("split")
     result = capture.interrupt()
     samples = stacks(job)
