@@ -176,6 +176,8 @@ Json FunctionJson(const FunctionRow& function) {
   return {{"name", ToValidUtf8(function.name)},
           {"self_samples", function.self_samples},
           {"total_samples", function.total_samples},
+          {"self_ns", function.self_ns},
+          {"total_ns", function.total_ns},
           {"span", TextOrNull(function.span)}};
 }
 

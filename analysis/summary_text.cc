@@ -184,8 +184,10 @@ std::string OpTable(const Summary& summary, size_t max_rows) {
 
 std::string FunctionTable(const Summary& summary, size_t max_rows) {
   if (summary.functions.empty()) return "";
-  int64_t samples = 0;
-  for (const WorkerSummary& worker : summary.workers) samples += worker.samples;
+  int64_t all_ns = 0;
+  for (const FunctionRow& function : summary.functions) {
+    all_ns = trace::SaturatingAdd(all_ns, function.self_ns);
+  }
   Table table({{.title = "function", .align = kLeft, .max_width = 56},
                {"samples"},
                {"self"},
@@ -194,9 +196,9 @@ std::string FunctionTable(const Summary& summary, size_t max_rows) {
   // Those that only call others, such as main, come last and would fill the table.
   const size_t busy = std::ranges::count_if(summary.functions, &FunctionRow::self_samples);
   for (const FunctionRow& function : First(summary.functions, std::min(busy, max_rows))) {
-    const std::string share = Percent(function.span_samples, function.total_samples);
+    const std::string share = Percent(function.span_ns, function.total_ns);
     table.AddRow({function.name, FormatCount(function.self_samples),
-                  Percent(function.self_samples, samples), Percent(function.total_samples, samples),
+                  Percent(function.self_ns, all_ns), Percent(function.total_ns, all_ns),
                   function.span ? absl::StrCat(*function.span, " (", share, ")") : ""});
   }
   return table.ToString() + More(busy, max_rows);

@@ -22,7 +22,7 @@ class Row:
         verdict = ""
         if self.target is not None:
             verdict = f"{'MISSED' if self.missed else 'met':6} at most {self.target:g}{self.unit}"
-        return f"{self.what:52} {self.value:7.3g}{self.unit:3}  {verdict:24} {self.detail}"
+        return f"{self.what:52} {self.value:7.4g}{self.unit:3}  {verdict:24} {self.detail}"
 
 
 def median_row(
@@ -31,5 +31,5 @@ def median_row(
     """The median, with a 95% bootstrap interval."""
     draw = random.Random(0)
     medians = sorted(statistics.median(draw.choices(samples, k=len(samples))) for _ in range(1000))
-    interval = f"95% {medians[25]:.3g} to {medians[974]:.3g}"
+    interval = f"95% {medians[25]:.4g} to {medians[974]:.4g}"
     return Row(what, statistics.median(samples), unit, f"{interval}; {detail}", target)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench.overhead import source_overhead
+from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row, median_row
 from harness import Lab, Result, Worker, true_clock_errors_ns, wait_until
 
@@ -164,19 +165,26 @@ def clock_error(lab: Lab, _program: Path) -> Iterator[Row]:
     yield Row("its stated bound, worst worker", max(bounds) / 1000, " µs", detail, 500)
 
 
-BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
+# These take the native worker, and those below the PyTorch environment.
+NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "span": span_cost,
     "wear": wear,
     "file": time_to_file,
     "clock": clock_error,
     "sources": source_overhead,
 }
+PYTHON: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
+    "python": python_span_cost,
+    "pytorch": pytorch_cost,
+}
+BENCHMARKS = NATIVE | PYTHON
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--prefix", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--pytorch", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
     args = parser.parse_args()
     if unknown := set(args.names) - set(BENCHMARKS):
@@ -187,7 +195,7 @@ def main() -> None:
         program = build_worker(args.prefix, Path(folder))
         try:
             for name in args.names or BENCHMARKS:
-                for row in BENCHMARKS[name](lab, program):
+                for row in BENCHMARKS[name](lab, program if name in NATIVE else args.pytorch):
                     print(row, flush=True)
                     missed |= row.missed
         finally:

@@ -256,10 +256,13 @@ class ChunkDecoder::Pass {
     const bool has_split =
         (tally.scheduled || tally.estimated) && (options_.categories & kKernelCategory) != 0;
     const int64_t blocked_ns = has_split ? std::min(tally.blocked_ns, duration_ns) : 0;
+    // What a step on a lane holds is on other tracks, so none of its time is its own.
+    const bool only_frames =
+        batch_.tracks.back().tid == 0 && batch_.names[frame.name].kind == Kind::kStep;
     batch_.events.push_back(
         {.start_ns = frame.clipped_ns,
          .end_ns = frame.clipped_ns + duration_ns,
-         .self_ns = std::max<int64_t>(duration_ns - tally.child_ns, 0),
+         .self_ns = only_frames ? 0 : std::max<int64_t>(duration_ns - tally.child_ns, 0),
          .args = frame.args,
          .name = frame.name,
          .track = static_cast<uint32_t>(batch_.tracks.size() - 1),

@@ -249,6 +249,19 @@ TEST_F(SummaryTest, CountsFunctionsOnceInAStackAndNamesTheirSpan) {
   EXPECT_THAT(Text(), ::testing::EndsWith("\nsplit 4 80% 80% sort (75%)\nidle\\x1b 1 20% 20%\n"));
 }
 
+TEST_F(SummaryTest, WeighsSamplesByTheTimeThatTheyStandFor) {
+  AddWorker(0);
+  Record(0, [](ChunkEncoder& chunk) {
+    for (const int time_ns : {1, 2}) AddSample(chunk, "often\nmain", time_ns);
+    AddInstant(chunk, {trace::Kind::kSample, "merged\nmain"}, 3,
+               {{trace::kDurationArg, int64_t{80}}});
+  });
+  builder.Finish();
+  EXPECT_EQ(Columns(Json()["functions"], {"name", "self_samples", "self_ns", "total_ns"}),
+            "[['merged',1,80,80],['often',2,20,20],['main',0,0,100]]");
+  EXPECT_THAT(Text(), ::testing::EndsWith("\nmerged 1 80% 80%\noften 2 20% 20%\n"));
+}
+
 TEST_F(SummaryTest, ThePeakAndItsHoldersEqualAPlainCountOverThreadsThatComeOutOfOrder) {
   struct Use {
     int64_t time_ns;

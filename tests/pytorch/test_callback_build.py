@@ -1,0 +1,110 @@
+"""How the native callback comes to be, and what a capture is without it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Interpreter, read_events, wait_until
+
+MODELS = Path(__file__).with_name("models.py")
+START = f"import runpy; training = runpy.run_path({str(MODELS)!r})['Training'](); training.step()"
+
+
+def source_of(result):
+    return [
+        next(each for each in sources if each["name"] == "pytorch")
+        for sources in result.column("sources")
+    ]
+
+
+def test_without_a_compiler_there_are_steps_and_phases_and_the_capture_says_what_is_missing(
+    installed, torch_python, package_env
+):
+    env = package_env | {"XDG_CACHE_HOME": str(installed.folder), "PATH": "/nonexistent", "CXX": ""}
+    python = Interpreter(installed, torch_python, env).serve()
+    python.run(START)
+    for flags, code in [((), 0), (("--shapes",), 3)]:
+        capture = installed.recording([python], *flags)
+        python.run("training.steps(3)")
+        result = capture.interrupt()
+        python.wait_recording(False)
+        (source,) = source_of(result)
+        assert (result.code, source["method"]) == (code, "python_hooks")
+        assert "operators" in source["note"] and "no C++ compiler" in source["note"]
+        assert result.column("steps") == [2]
+        phases = {event.name for event in read_events(installed) if event.kind == "phase"} - {"gc"}
+        assert phases == {"data_loading", "forward", "backward", "optimizer"}
+    assert "report_input_shapes" in result.err
+
+
+@pytest.mark.usefixtures("built_callback")
+def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, package_env):
+    """The compiler here waits until it is let go, and then gives what the real one built."""
+    cache = Path(package_env["XDG_CACHE_HOME"], "profctl/pytorch")
+    built = max(cache.glob("*.so"), key=lambda path: path.stat().st_mtime)
+    own_cache = installed.folder / "profctl/pytorch"
+    own_cache.mkdir(parents=True)
+    (own_cache / built.name).write_text("what a full disk left")
+    compiler = installed.folder / "compiler"
+    compiler.write_text(
+        f'#!/bin/bash\necho >>calls; until [[ -e go ]]; do sleep 0.05; done; cp {built} "${{@: -1}}"\n'
+    )
+    compiler.chmod(0o755)
+    env = package_env | {"XDG_CACHE_HOME": str(installed.folder), "CXX": str(compiler)}
+    python = Interpreter(installed, torch_python, env)
+    # They are forked after the import, which saves seven of those.
+    addresses = python.run("""
+        import multiprocessing, profctl, threading, torch
+        optimizer = torch.optim.SGD([torch.ones(1)])
+        context = multiprocessing.get_context("fork")
+        together, ports = context.Barrier(8), context.SimpleQueue()
+        def train():
+            together.wait()
+            ports.put(profctl.serve("127.0.0.1:0").port)
+            while not threading.Event().wait(0.02):
+                torch.ones(1); optimizer.step()
+        for _ in range(8): context.Process(target=train, daemon=True).start()
+        result = [f"127.0.0.1:{ports.get()}" for _ in range(8)]
+        """)
+    try:
+        early = installed.capture(addresses, "--duration", 30, "--num-steps", 2)
+        assert early.column("steps") == [2] * 8
+        assert all("still being built" in source["note"] for source in source_of(early))
+        (installed.folder / "go").touch()
+        wait_until(
+            lambda: not any(source["note"] for source in source_of(installed.capture(addresses))),
+            "every rank has the callback",
+        )
+        assert (
+            installed.capture(addresses, "--duration", 30, "--num-steps", 2).counts["aten::ones"]
+            >= 16
+        )
+    finally:
+        (installed.folder / "go").touch()
+        python.wait()
+    assert (installed.folder / "calls").read_text() == "\n"
+    assert {path.suffix for path in own_cache.iterdir()} == {".so", ".lock"}
+
+
+def test_a_failed_build_names_its_log(installed, torch_python, package_env):
+    env = package_env | {"XDG_CACHE_HOME": str(installed.folder), "CXX": shutil.which("false")}
+    with pytest.raises(
+        AssertionError, match=r"Error: .*false could not build it, and .*\.log says why"
+    ):
+        Interpreter(installed, torch_python, env).run(
+            "import profctl; profctl.build_pytorch_callback()"
+        )
+
+
+@pytest.mark.usefixtures("built_callback")
+def test_an_exit_under_a_capture_is_clean(installed, torch_python, package_env):
+    python = Interpreter(installed, torch_python, package_env).serve()
+    python.run(START)
+    capture = installed.recording([python], "--all")
+    python.send(
+        "training.steps(3); kept = training.model(next(training.batches)[0]); raise SystemExit(7)"
+    )
+    ended, result = python.wait(), capture.wait()
+    assert (ended.code, ended.err) == (7, "")
+    assert result.counts["aten::tanh"] == 4
