@@ -58,7 +58,7 @@ class Jobs:
 
 
 @pytest.fixture
-def jobs(installed, new_host, torch_env):
+def jobs(installed, new_host, torch_env, built_callback):
     return Jobs(installed, new_host(), torch_env)
 
 
