@@ -18,7 +18,7 @@ FEATURES, CLASSES = 64, 10
 
 
 def make_data() -> TensorDataset:
-    """Points whose class is a fixed linear function of them, so that there is something to learn."""
+    """Points whose class is a linear function of them, so that there is something to learn."""
     generator = torch.Generator().manual_seed(0)
     points = torch.randn(8192, FEATURES, generator=generator)
     rule = torch.randn(FEATURES, CLASSES, generator=generator)

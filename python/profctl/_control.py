@@ -47,7 +47,7 @@ def resume() -> None:
 
 
 def dump(finished: bool = True) -> None:
-    """Writes all that has been recorded, and with `finished` stops. Warns if anything is missing."""
+    """Writes all that is recorded, and with `finished` stops. Warns if anything is missing."""
     if losses := _take(_library.dump(finished)).strip():
         warnings.warn(f"profctl: the profile is partial: {losses}", RuntimeWarning, stacklevel=2)
 

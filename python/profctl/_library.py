@@ -102,4 +102,4 @@ def path() -> str:
     """The file that the library was loaded from."""
     info = (c_char_p * 4)()  # A Dl_info, which begins with the name.
     ctypes.CDLL(None).dladdr(serve, info)
-    return os.fsdecode(info[0])
+    return os.fsdecode(info[0] or b"")

@@ -89,14 +89,12 @@ def _decorate(given: Scope | None, function: Any) -> Any:
                 except BaseException as error:
                     resumed = inner.athrow(error)
 
-    for is_such, wrapper in [
-        (inspect.iscoroutinefunction, coroutine),
-        (inspect.isgeneratorfunction, generator),
-        (inspect.isasyncgenfunction, async_generator),
-    ]:
-        if is_such(function):
-            return functools.wraps(function)(wrapper)
-    return functools.wraps(function)(plain)
+    wraps = functools.wraps(function)
+    if inspect.iscoroutinefunction(function):
+        return wraps(coroutine)
+    if inspect.isasyncgenfunction(function):
+        return wraps(async_generator)
+    return wraps(generator if inspect.isgeneratorfunction(function) else plain)
 
 
 _native.set_decorator(_decorate)

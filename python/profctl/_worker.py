@@ -166,7 +166,7 @@ def on_process_group(rank: int, world_size: int) -> None:
 
 
 def activate(wait: bool = False) -> None:
-    """Gets ready for recordings. With `wait`, PyTorch's callback is there afterwards if it can be."""
+    """Gets ready for recordings. With `wait`, that includes building PyTorch's callback."""
     with _state.lock:
         if _state.forked:
             return

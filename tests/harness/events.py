@@ -36,7 +36,10 @@ def read_events(lab: Lab, path: Path | None = None) -> list[Event]:
     assert result.code == 0, result.err
     events = [
         Event(
-            *(row[column] for column in ["rank", "thread", "kind", "name"]),
+            rank=row["rank"],
+            thread=row["thread"],
+            kind=row["kind"],
+            name=row["name"],
             start_ns=int(row["start_ns"]),
             end_ns=int(row["start_ns"]) + int(row["duration_ns"]),
             parent=row["parent"],

@@ -14,7 +14,8 @@ def test_blocks_nest_and_keep_their_arguments(record):
         record("""
         class Broken:
             def __str__(self): raise ValueError
-        with profctl.step(7), profctl.span("outer", n=-3, x=0.5, ok=True, s="é", big=2**70, o=Broken()):
+        outer = profctl.span("outer", n=-3, x=0.5, ok=True, s="é", big=2**70, o=Broken())
+        with profctl.step(7), outer:
             with profctl.collective("all_reduce", "dp", 12):
                 profctl.marker("mark", name=None)
             profctl.counter("queue", 4)

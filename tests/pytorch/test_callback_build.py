@@ -48,7 +48,8 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
     (own_cache / built.name).write_text("what a full disk left")
     compiler = installed.folder / "compiler"
     compiler.write_text(
-        f'#!/bin/bash\necho >>calls; until [[ -e go ]]; do sleep 0.05; done; cp {built} "${{@: -1}}"\n'
+        "#!/bin/bash\necho >>calls; until [[ -e go ]]; do sleep 0.05; done\n"
+        f'cp {built} "${{@: -1}}"\n'
     )
     compiler.chmod(0o755)
     env = package_env | {"XDG_CACHE_HOME": str(installed.folder), "CXX": str(compiler)}

@@ -208,7 +208,8 @@ def test_the_cuda_allocators_counts_are_read_at_each_step(job):
     events = job.record(
         """
         from unittest import mock
-        counts = {name + "_bytes": {"all": {"current": n}} for name, n in [("allocated", 5), ("reserved", 9)]}
+        counts = {"allocated_bytes": {"all": {"current": 5}},
+                  "reserved_bytes": {"all": {"current": 9}}}
         with mock.patch.multiple(torch.cuda, is_initialized=lambda: True, current_device=lambda: 1,
                                  memory_stats_as_nested_dict=lambda device: counts):
             training.steps(2)

@@ -1,4 +1,4 @@
-"""Builds the native callback against the job's own PyTorch, once for all processes that share it."""
+"""Builds the native callback against the job's own PyTorch, once for all who share a cache."""
 
 import contextlib
 import fcntl
@@ -131,7 +131,6 @@ class Builder:
         log = library.with_suffix(".log")
         partial = library.with_suffix(f".{os.uname().nodename}.{os.getpid()}")
         command: list[str | Path] = [
-            *filter(None, [shutil.which("nice")]),
             *compiler,
             *_options(),
             *("-I", _SOURCES, "-isystem", _include_folder(), _SOURCES / "callback.cc"),

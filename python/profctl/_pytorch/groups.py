@@ -1,4 +1,4 @@
-"""Follows torch.distributed: the rank, each group's members, and the count of sends and receives."""
+"""Follows torch.distributed: the rank, each group's members, and sends and receives."""
 
 import collections
 import functools

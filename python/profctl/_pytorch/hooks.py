@@ -9,7 +9,7 @@ import torch
 
 from profctl import _library, _native, _stacks
 from profctl._library import Kind, text
-from profctl._pytorch import steps
+from profctl._pytorch.steps import Steps
 
 if TYPE_CHECKING:
     from profctl._pytorch.build import Builder
@@ -37,14 +37,14 @@ class Hooks:
         self._late = False
         self._unnumbered = False
         self._groups = None
-        steps.install(on_training)
+        self._steps = Steps(on_training)
         if torch.distributed.is_available():
             from profctl._pytorch.groups import Groups
 
             self._groups = Groups(on_process_group)
 
     def start(self, wait: bool) -> None:
-        """Follows captures from now on. With `wait`, it returns once the callback's build is over."""
+        """Follows captures from now on. With `wait`, it returns once any build is over."""
         if self._following is None:
             from profctl._pytorch.build import Builder
             from profctl._pytorch.phases import Phases
@@ -121,7 +121,7 @@ class Hooks:
         callback = self._callback
         set_path = callback.set_path if callback is not None and Kind.MODULES in kinds else 0
         self._phases.switch(bool(kinds & (Kind.PHASE | Kind.MODULES)), set_path)
-        steps.on_step = self._on_step if kinds else None
+        self._steps.on_step = self._on_step if kinds else None
         if kinds and self._groups is not None:
             self._groups.define()
         if callback is None:

@@ -1,8 +1,8 @@
 // Records PyTorch's CPU allocations by standing in front of its allocator. Its own reporting is for
 // one thread at a time, and is what torch.profiler uses.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_ALLOCATOR_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_ALLOCATOR_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_ALLOCATOR_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_ALLOCATOR_H_
 
 #include <c10/core/CPUAllocator.h>
 
@@ -119,4 +119,4 @@ class RecordingAllocator final : public c10::Allocator {
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_ALLOCATOR_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_ALLOCATOR_H_

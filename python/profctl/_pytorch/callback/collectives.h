@@ -2,8 +2,8 @@
 // neither a group nor a number, and gloo starts it on a thread of its own. So the thread that asks
 // for the collective leaves both in the thread-local state that PyTorch carries over to that one.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_COLLECTIVES_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_COLLECTIVES_H_
 
 #include <c10/util/ThreadLocalDebugInfo.h>
 
@@ -142,4 +142,4 @@ inline void WatchCollectives() {}
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_COLLECTIVES_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_COLLECTIVES_H_

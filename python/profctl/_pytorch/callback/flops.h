@@ -1,8 +1,8 @@
 // Counts the floating-point operations of matrix products, convolutions and attention, two for each
 // multiply-add. Only the operators that others come down to are counted, so nothing counts twice.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_FLOPS_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_FLOPS_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_FLOPS_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_FLOPS_H_
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
@@ -106,4 +106,4 @@ inline int64_t CountFlops(std::string_view name, Values inputs) {
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_FLOPS_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_FLOPS_H_

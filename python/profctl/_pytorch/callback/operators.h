@@ -1,8 +1,8 @@
 // The callbacks for operators and autograd's nodes. One pair only times them, and the other also
 // adds whatever detail is being recorded.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_OPERATORS_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_OPERATORS_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_OPERATORS_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_OPERATORS_H_
 
 #include <ATen/record_function.h>
 
@@ -154,4 +154,4 @@ inline void EndWithDetail(const at::RecordFunction& function, at::ObserverContex
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_OPERATORS_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_OPERATORS_H_

@@ -1,7 +1,7 @@
 // Gives an operator the Python stack that called it.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_STACK_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_STACK_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_STACK_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_STACK_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -37,7 +37,8 @@ class PythonStack {
       rest.remove_prefix(line.size());
       const bool in_torch = line.compare(0, torch_folder_.size(), torch_folder_) == 0;
       if (!in_torch && !has_source) {
-        profctl_op_source(op, {line.data(), std::min(line.rfind(' '), end)});
+        const std::string_view source = line.substr(0, std::min(line.rfind(' '), end));
+        profctl_op_source(op, {source.data(), source.size()});
         has_source = true;
       }
       if (in_torch && size > 0) continue;
@@ -56,4 +57,4 @@ class PythonStack {
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_STACK_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_STACK_H_

@@ -1,8 +1,8 @@
 // The callback for user scopes: record_function's ranges, and c10d's. It costs operators nothing,
 // so it is always on, and a worker knows which collective it is in also when nothing records.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_RANGES_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_RANGES_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
 
 #include <ATen/record_function.h>
 
@@ -94,4 +94,4 @@ inline void EndRange(const at::RecordFunction& /*function*/, at::ObserverContext
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_RANGES_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_

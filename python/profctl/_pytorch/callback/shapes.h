@@ -1,7 +1,7 @@
 // Gives an operator the types and shapes of its tensors.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_SHAPES_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_SHAPES_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_SHAPES_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_SHAPES_H_
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
@@ -89,4 +89,4 @@ inline std::string TensorText(const at::Tensor& tensor) {
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_SHAPES_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_SHAPES_H_
