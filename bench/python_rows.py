@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.rows import Row, median_row
 from harness import Interpreter, Lab
 
-PAIRS, SPANS = 100, 20_000
+PAIRS, SPANS = 1000, 20_000
 SPAN_LOOPS = f"""
 import time
 def empty():
@@ -71,8 +71,8 @@ def pytorch_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
     results = json.loads(job.stdout)
 
     def ratio(what: str, mode: str, baseline: str, target: float | None = None) -> Row:
-        # Rounds in the same processes are alike, so each group of them is one sample.
-        groups = results["groups"]
+        # Turns in the same processes are alike, so each group of them is one sample.
+        groups = results["light" if mode in results["light"][0] else "heavy"]
         ratios = [
             statistics.median(a / b for a, b in zip(each[mode], each[baseline], strict=True))
             for each in groups
@@ -85,11 +85,12 @@ def pytorch_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
 
     yield ratio("a PyTorch step with no profiler, over another's", "control", "off")
     yield ratio("with an idle agent", "idle", "off", 1.01)
+    yield ratio("the same over a process that never had a thread", "idle", "alone")
     yield ratio("with --no-kernel", "no_kernel", "off", 1.02)
     yield ratio("with operators", "ours", "off")
     yield ratio("the same over one under torch.profiler", "ours", "theirs", 0.92)
 
-    (theirs,) = results["long_theirs"]
+    theirs = results["long_theirs"]
     worst = {key: max(run[key] for run in results["long_ours"]) for key in results["long_ours"][0]}
     beside = (
         f"{min(run['events'] for run in results['long_ours']):,} events or more; torch.profiler"

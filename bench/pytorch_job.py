@@ -7,12 +7,14 @@ this process, so that all start from the same memory.
 import contextlib
 import json
 import multiprocessing
+import os
 import random
 import re
 import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -21,7 +23,7 @@ from typing import Any
 
 import torch
 
-GROUPS, ROUNDS, STEPS = 24, 4, 30
+GROUPS = 30
 EVENTS = 1_000_000
 # How many steps count as being at a start.
 EDGE = 20
@@ -45,11 +47,6 @@ def steps_ns(count: int) -> list[int]:
     return [step_ns() for _ in range(count)]
 
 
-def mean_step_ns() -> float:
-    steps_ns(5)
-    return statistics.mean(steps_ns(STEPS))
-
-
 def start_capture(*flags: str) -> "subprocess.Popen[bytes]":
     import profctl
 
@@ -69,29 +66,42 @@ def spans_of(capture: "subprocess.Popen[bytes]") -> int:
     return int(worker["spans"])
 
 
-def captured_step_ns(*flags: str) -> float:
+@contextlib.contextmanager
+def threaded() -> Iterator[None]:
+    """malloc and shared_ptr are quicker in a process that has only ever had one thread.
+
+    No job with a process group, a GPU or a thread pool is such a process.
+    """
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    yield
+
+
+@contextlib.contextmanager
+def idle() -> Iterator[None]:
+    import profctl
+
+    with profctl.serve("127.0.0.1:0"):
+        yield
+
+
+@contextlib.contextmanager
+def captured(*flags: str) -> Iterator[None]:
     import profctl
 
     capture = start_capture(*flags)
-    while not profctl.is_recording():
-        step_ns()
-    mean_ns = mean_step_ns()
+    while not profctl.is_recording() and capture.poll() is None:
+        time.sleep(0.01)
+    yield
     capture.send_signal(signal.SIGINT)
-    if spans_of(capture) < STEPS * (4 if flags else 1000):
+    if spans_of(capture) < (200 if flags else 100_000):
         sys.exit("bench: the capture lacks steps or operators")
-    return mean_ns
 
 
-def idle_step_ns() -> float:
-    import profctl
-
-    profctl.serve("127.0.0.1:0")
-    return mean_step_ns()
-
-
-def profiled_step_ns() -> float:
-    with torch.profiler.profile():
-        return mean_step_ns()
+@contextlib.contextmanager
+def profiled() -> Iterator[None]:
+    profile = torch.profiler.profile()
+    profile.start()
+    yield  # Stopping takes longer than all the turns, and is measured apart.
 
 
 def status_mib(field: str) -> float:
@@ -110,15 +120,17 @@ def record_ours() -> dict[str, float]:
     import profctl
 
     capture, edges = start_capture(), []
-    while not profctl.is_recording():
+    while not profctl.is_recording() and capture.poll() is None:
         edges.append(step_ns())
     middle = steps_ns(EVENTS // 1000)
     capture.send_signal(signal.SIGINT)
     while capture.poll() is None:
         edges.append(step_ns())
+    if (events := spans_of(capture)) < EVENTS:
+        sys.exit(f"bench: the capture has only {events:,} events")
     return {
         "stall_ns": max(edges + middle[:EDGE]) - statistics.median(middle),
-        "events": spans_of(capture),
+        "events": events,
         "bytes": Path("ours.pctl").stat().st_size,
     }
 
@@ -134,63 +146,79 @@ def record_theirs() -> dict[str, float]:
     return {"stall_ns": stall_ns, "bytes": size}
 
 
-# Each measurement, and the process that makes it.
-MODES: dict[str, tuple[str, Callable[[], Any]]] = {
-    "off": ("off", mean_step_ns),
-    "control": ("control", mean_step_ns),
-    "idle": ("ours", idle_step_ns),
-    "no_kernel": ("ours", lambda: captured_step_ns("--no-kernel")),
-    "ours": ("ours", captured_step_ns),
-    "theirs": ("theirs", profiled_step_ns),
-}
-LONG_RUNS = {
-    "long_ours": lambda: long_run(record_ours),
-    "long_theirs": lambda: long_run(record_theirs),
+CONTENDERS: dict[str, Callable[[], contextlib.AbstractContextManager[None]]] = {
+    "alone": contextlib.nullcontext,
+    "off": threaded,
+    "control": threaded,
+    "idle": idle,
+    "no_kernel": lambda: captured("--no-kernel"),
+    "ours": captured,
+    "theirs": profiled,
 }
 
 
-def obey(pipe: Connection) -> None:
-    while mode := pipe.recv():
-        pipe.send((LONG_RUNS.get(mode) or MODES[mode][1])())
+def take_turns(name: str, pipe: Connection) -> None:
+    with CONTENDERS[name]():
+        # Only this thread, and to the same core as its rivals.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        pipe.send(steps_ns(10))
+        while count := pipe.recv():
+            step_ns()  # Its rivals have had the caches.
+            pipe.send(statistics.mean(steps_ns(count)))
+    pipe.send(None)
 
 
 @contextlib.contextmanager
-def fork() -> Iterator[Callable[[str], Any]]:
+def fork(work: Callable[..., None], *args: object) -> Iterator[Connection]:
     near, far = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=obey, args=[far])
+    process = multiprocessing.get_context("fork").Process(target=work, args=[*args, far])
     process.start()
     far.close()
-
-    def measure(mode: str) -> Any:
-        near.send(mode)
-        return near.recv()
-
     try:
-        yield measure
+        yield near
     finally:
         process.kill()
         process.join()
 
 
-def measure_group(order: random.Random) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {mode: [] for mode in MODES}
+def compare(names: list[str], turns: int, steps: int) -> dict[str, list[float]]:
+    """Each contender's mean step time in each turn."""
+    times: dict[str, list[float]] = {name: [] for name in names}
     with contextlib.ExitStack() as stack:
-        forks = {name: stack.enter_context(fork()) for name in dict(MODES.values())}
-        for _ in range(ROUNDS):
-            for mode in order.sample(list(MODES), len(MODES)):
-                times[mode].append(forks[MODES[mode][0]](mode))
+        pipes = {
+            name: stack.enter_context(fork(take_turns, name))
+            for name in random.sample(names, len(names))
+        }
+        for pipe in pipes.values():
+            pipe.recv()
+        for _ in range(turns):
+            for name in random.sample(names, len(names)):
+                pipes[name].send(steps)
+                times[name].append(pipes[name].recv())
+        for pipe in pipes.values():
+            pipe.send(0)
+            pipe.recv()
     return times
+
+
+def in_fork(record: Callable[[], dict[str, float]]) -> Any:
+    with fork(lambda pipe: pipe.send(long_run(record))) as pipe:
+        return pipe.recv()
 
 
 def main() -> None:
     steps_ns(100)
-    order = random.Random(0)
-    results: dict[str, Any] = {"groups": [measure_group(order) for _ in range(GROUPS)]}
-    for mode, runs in [("long_ours", 5), ("long_theirs", 1)]:
-        results[mode] = []
-        for _ in range(runs):
-            with fork() as measure:
-                results[mode].append(measure(mode))
+    results = {
+        # Short turns cancel the machine's changes of speed.
+        "light": [
+            compare(["alone", "off", "control", "idle", "no_kernel"], 50, 2)
+            for _ in range(3 * GROUPS)
+        ],
+        # In long ones the drain works during our own turn, and not a rival's.
+        "heavy": [compare(["off", "ours", "theirs"], 5, 30) for _ in range(GROUPS)],
+        "long_ours": [in_fork(record_ours) for _ in range(5)],
+        "long_theirs": in_fork(record_theirs),
+    }
     print(json.dumps(results))
 
 

@@ -86,7 +86,17 @@ class Coordinator {
     header.set_all_available(request_.all_available() || options.mode == Mode::kDump);
     header.set_num_steps(options.num_steps);
     if (writer != nullptr) writer->WriteHeader(header);
-    if (options.num_steps > 0) steps_.emplace(contacts.size(), options.num_steps);
+    if (options.num_steps > 0) {
+      steps_.emplace(contacts.size(), options.num_steps);
+      const auto has_rank = [](const Contact& contact) {
+        return contact.reply.worker().has_rank();
+      };
+      const bool has_ranks = std::ranges::any_of(contacts, has_rank);
+      for (size_t i = 0; has_ranks && i < contacts.size(); ++i) {
+        // Such as the script that spawned the ranks, which will never take a step.
+        if (!has_rank(contacts[i]) && !contacts[i].reply.progress().has_step()) steps_->Remove(i);
+      }
+    }
     for (Contact& contact : contacts) {
       workers_.emplace_back(workers_.size(), std::move(contact), options.targets, writer,
                             steps_ ? &*steps_ : nullptr);

@@ -33,7 +33,8 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
   }
   if (says("Connection refused")) {
     return {WorkerStatus::kUnreachable,
-            "connection refused; check that the job is running and calls profctl::Serve. A worker "
+            "connection refused; check that the job has started, and calls profctl::Serve or is "
+            "under `profctl run`. A worker "
             "that another host must reach needs PROFCTL_LISTEN=0.0.0.0 and PROFCTL_TOKEN"};
   }
   if (says("unreachable") || says("No route") || says("Cannot assign") || says("not supported")) {

@@ -13,6 +13,10 @@ enum class Role : uint8_t {
   kCoroutine,
 };
 
+Ref CodeOf(PyObject* frame) {
+  return Ref(reinterpret_cast<PyObject*>(PyFrame_GetCode(reinterpret_cast<PyFrameObject*>(frame))));
+}
+
 Role ReadRole(PyObject* code) {
   // inspect.CO_GENERATOR; CO_COROUTINE, CO_ITERABLE_COROUTINE and CO_ASYNC_GENERATOR.
   constexpr int64_t kGeneratorFlag = 0x20;
@@ -39,8 +43,7 @@ Role RoleOf(PyObject* frame) {
     Role role;
   };
   static constinit Entry entries[256] = {};
-  const Ref code(
-      reinterpret_cast<PyObject*>(PyFrame_GetCode(reinterpret_cast<PyFrameObject*>(frame))));
+  const Ref code = CodeOf(frame);
   Entry& entry = entries[(reinterpret_cast<uintptr_t>(code.get()) / 16) % std::size(entries)];
   if (entry.code == code.get()) return entry.role;
   const Role role = entry.role = ReadRole(code.get());
@@ -56,6 +59,17 @@ PyObject* CallerOf(PyObject* frame) {
 }
 
 }  // namespace
+
+bool IsCalledAgainFrom(const void* outer) {
+  PyFrameObject* running = PyEval_GetFrame();
+  auto* frame = reinterpret_cast<PyObject*>(running);
+  if (frame == nullptr) return false;
+  do {
+    frame = CallerOf(frame);
+  } while (frame != nullptr && frame != outer);
+  return frame != nullptr &&
+         CodeOf(frame).get() == CodeOf(reinterpret_cast<PyObject*>(running)).get();
+}
 
 const void* SuspendableCaller() {
   auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());

@@ -1,5 +1,4 @@
-// Finds out whether a `with` block can be suspended. One that can does not nest with the other
-// spans of its thread, so it belongs on a lane.
+// Questions about the Python code that has called us.
 
 #ifndef PROFCTL_PYTHON_NATIVE_CALLER_H_
 #define PROFCTL_PYTHON_NATIVE_CALLER_H_
@@ -10,7 +9,12 @@ namespace profctl::python {
 
 // The frame of the generator or coroutine whose block is being entered or left, or null for a plain
 // function's. It looks past the frames of context managers that wrap ours. Only for comparing.
+// A block that can be suspended does not nest with the other spans of its thread.
 const void* SuspendableCaller();
+
+// Whether the running function was called, however indirectly, from `outer`, and that is a frame of
+// the same function. `outer` may be long gone.
+bool IsCalledAgainFrom(const void* outer);
 
 }  // namespace profctl::python
 

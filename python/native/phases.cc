@@ -1,6 +1,5 @@
 #include "python/native/phases.h"
 
-#include <cstring>
 #include <utility>
 
 #include "agent/bridge/bridge.h"
@@ -24,42 +23,65 @@ PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyO
   return result;
 }
 
-// Phased
+// Phased and Uncompiled
 
-struct Phased {
+struct Wrapper {
   PyObject base;
-  PyObject* name;  // bytes
   PyObject* function;
+  PyObject* phase;  // bytes, or null
 };
 
 constinit PyObject* method_type = nullptr;
+constinit PyObject* compiler_switch = nullptr;
 
-PyObject* NewPhased(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
-  PyObject* name = nullptr;
+Wrapper& WrapperOf(PyObject* object) { return *reinterpret_cast<Wrapper*>(object); }
+
+template <bool kPhased>
+PyObject* NewWrapper(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
   PyObject* function = nullptr;
-  if (PyArg_ParseTuple(args, "SO", &name, &function) == 0) return nullptr;
-  Phased* phased = PyObject_New(Phased, type);
-  if (phased == nullptr) return nullptr;
-  phased->name = NewRef(name);
-  phased->function = NewRef(function);
-  return &phased->base;
+  PyObject* phase = nullptr;
+  if (PyArg_ParseTuple(args, kPhased ? "OS" : "O", &function, &phase) == 0) return nullptr;
+  Wrapper* wrapper = PyObject_New(Wrapper, type);
+  if (wrapper == nullptr) return nullptr;
+  wrapper->function = NewRef(function);
+  wrapper->phase = kPhased ? NewRef(phase) : nullptr;
+  return &wrapper->base;
 }
 
-void FreePhased(PyObject* self) {
-  const Ref name(reinterpret_cast<Phased*>(self)->name);
-  const Ref function(reinterpret_cast<Phased*>(self)->function);
+void FreeWrapper(PyObject* self) {
+  const Ref function(WrapperOf(self).function);
+  const Ref phase(WrapperOf(self).phase);
   FreeObject(self);
 }
 
+PyObject* BindWrapper(PyObject* self, PyObject* object, PyObject* /*type*/) {
+  if (object == nullptr || object == Py_None) return NewRef(self);
+  return PyObject_CallFunctionObjArgs(method_type, self, object, nullptr);
+}
+
+// Such as __name__ and __doc__.
+PyObject* GetWrapped(PyObject* self, PyObject* name) {
+  PyObject* own = PyObject_GenericGetAttr(self, name);
+  if (own != nullptr) return own;
+  PyErr_Clear();
+  return PyObject_GetAttr(WrapperOf(self).function, name);
+}
+
 PyObject* CallPhased(PyObject* self, PyObject* args, PyObject* keywords) {
-  const Phased& phased = *reinterpret_cast<Phased*>(self);
-  return CallInPhase(profctl_text_of(PyBytes_AsString(phased.name)), phased.function, args,
+  const Wrapper& wrapper = WrapperOf(self);
+  return CallInPhase(profctl_text_of(PyBytes_AsString(wrapper.phase)), wrapper.function, args,
                      keywords);
 }
 
-PyObject* BindPhased(PyObject* self, PyObject* object, PyObject* /*type*/) {
-  if (object == nullptr || object == Py_None) return NewRef(self);
-  return PyObject_CallFunctionObjArgs(method_type, self, object, nullptr);
+PyObject* CallUncompiled(PyObject* self, PyObject* args, PyObject* keywords) {
+  const Ref compiler(PyObject_CallFunctionObjArgs(compiler_switch, Py_None, nullptr));
+  if (!compiler) return nullptr;
+  PyObject* result = PyObject_Call(WrapperOf(self).function, args, keywords);
+  PyObject* error[3];
+  PyErr_Fetch(&error[0], &error[1], &error[2]);
+  const Ref unused(PyObject_CallFunctionObjArgs(compiler_switch, compiler.get(), nullptr));
+  PyErr_Restore(error[0], error[1], error[2]);
+  return result;
 }
 
 // ModuleCall
@@ -119,14 +141,19 @@ bool AddPhaseTypes(PyObject* module) {
   const Ref types(PyImport_ImportModule("types"));
   method_type = types ? PyObject_GetAttrString(types.get(), "MethodType") : nullptr;
   call_impl_name = method_type != nullptr ? PyUnicode_InternFromString("_call_impl") : nullptr;
-  PyType_Slot phased[] = {Slot(Py_tp_new, NewPhased),
-                          Slot(Py_tp_dealloc, FreePhased),
-                          Slot(Py_tp_call, CallPhased),
-                          Slot(Py_tp_descr_get, BindPhased),
-                          {}};
+  const auto add_wrapper = [module](const char* name, newfunc make, ternaryfunc call) {
+    PyType_Slot slots[] = {Slot(Py_tp_new, make),
+                           Slot(Py_tp_call, call),
+                           Slot(Py_tp_dealloc, FreeWrapper),
+                           Slot(Py_tp_descr_get, BindWrapper),
+                           Slot(Py_tp_getattro, GetWrapped),
+                           {}};
+    return AddType(module, {name, sizeof(Wrapper), 0, 0, slots});
+  };
   PyType_Slot module_call[] = {Slot(Py_tp_descr_get, BindModuleCall), {}};
   return call_impl_name != nullptr &&
-         AddType(module, {"profctl._native.Phased", sizeof(Phased), 0, 0, phased}) &&
+         add_wrapper("profctl._native.Phased", NewWrapper<true>, CallPhased) &&
+         add_wrapper("profctl._native.Uncompiled", NewWrapper<false>, CallUncompiled) &&
          AddType(module, {"profctl._native.ModuleCall", sizeof(PyObject), 0, 0, module_call});
 }
 
@@ -141,21 +168,8 @@ PyObject* WatchModules(PyObject* /*module*/, PyObject* args) {
   return PyBool_FromLong(promised == nullptr ? 1 : 0);
 }
 
-PyObject* BeginPhase(PyObject* /*module*/, PyObject* name) {
-  if (profctl_is_recording(PROFCTL_KIND_PHASE) == 0) return NewRef(Py_None);
-  Ref kept;
-  const std::optional<profctl_text> text = TextOf(name, kept);
-  if (!text) return nullptr;
-  const profctl_internal_scope phase = Begin(*text);
-  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&phase), sizeof phase);
-}
-
-PyObject* EndPhase(PyObject* /*module*/, PyObject* token) {
-  profctl_internal_scope phase{};
-  if (PyBytes_Check(token) && PyBytes_Size(token) == sizeof phase) {
-    std::memcpy(&phase, PyBytes_AsString(token), sizeof phase);
-    profctl_internal_end(&phase);
-  }
+PyObject* SetCompilerSwitch(PyObject* /*module*/, PyObject* set_eval_frame) {
+  Assign(compiler_switch, set_eval_frame);
   return NewRef(Py_None);
 }
 

@@ -8,7 +8,9 @@
 
 namespace profctl::python {
 
-// Phased(name, function) is a function or a method that is a phase, unless it is called in one.
+// Phased(function, name) is a function or a method that is a phase, unless it is called in one.
+//
+// Uncompiled(function) is one in which torch.compile compiles nothing.
 //
 // ModuleCall() stands in for Module._compiled_call_impl, through which a module's call goes where
 // it is not None. It is None but for the outermost module, whose call is the phase "forward".
@@ -20,9 +22,8 @@ bool AddPhaseTypes(PyObject* module);
 // last.
 PyObject* WatchModules(PyObject* module, PyObject* args);
 
-// begin_phase(name) gives what end_phase takes, or None.
-PyObject* BeginPhase(PyObject* module, PyObject* name);
-PyObject* EndPhase(PyObject* module, PyObject* token);
+// Gives Uncompiled the function with which PyTorch switches its compiler.
+PyObject* SetCompilerSwitch(PyObject* module, PyObject* set_eval_frame);
 
 // For gc.callbacks.
 PyObject* OnCollection(PyObject* module, PyObject* const* args, Py_ssize_t count);

@@ -171,12 +171,24 @@ PyObject* Decorate(PyObject* self, PyObject* args, PyObject* keywords) {
   return PyObject_CallFunctionObjArgs(decorator, self, function, nullptr);
 }
 
+// A copy is a new scope of the same kind, which nobody is inside.
+PyObject* Reduce(PyObject* self, PyObject* /*unused*/) {
+  const Scope& scope = ScopeOf(self);
+  const Ref module(PyImport_ImportModule("profctl._recording"));
+  const Ref remake(module ? PyObject_GetAttrString(module.get(), "remake") : nullptr);
+  if (!remake) return nullptr;
+  return Py_BuildValue("O(OOL)", remake.get(), scope.name,
+                       scope.more != nullptr ? scope.more : Py_None,
+                       static_cast<long long>(scope.number));
+}
+
 }  // namespace
 
 bool AddScopeType(PyObject* module) {
   static PyMethodDef methods[] = {
       {"__enter__", Enter, METH_NOARGS},
       {"__exit__", AsMethod(Exit), METH_FASTCALL},
+      {"__reduce__", Reduce, METH_NOARGS},
       {},
   };
   PyType_Slot slots[] = {

@@ -1,5 +1,11 @@
 #include "python/native/steps.h"
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "python/native/caller.h"
+
 namespace profctl::python {
 namespace {
 
@@ -7,6 +13,47 @@ constinit bool explicit_steps = false;
 constinit uint64_t next_explicit = 0;
 constinit int64_t optimizer_steps = 0;
 constinit profctl_internal_scope found_step{};
+
+constinit PyObject* on_step = nullptr;
+constinit uint64_t on_step_version = 0;
+
+// The thread's outermost optimizer step. Those inside it, as of a wrapper, are part of it. A step
+// that raises is never ended, so this must keep nothing alive: the frame is only for comparing.
+struct OpenOptimizer {
+  const void* frame;
+  profctl_internal_scope phase;
+};
+constinit thread_local OpenOptimizer open{};
+
+// Of several optimizers, one leads. Another takes over when it steps twice without the leader.
+class Lead {
+ public:
+  bool IsTakenBy(const void* optimizer) {
+    const auto end = others_.begin() + count_;
+    if (leader_ != nullptr && leader_ != optimizer &&
+        std::find(others_.begin(), end, optimizer) == end) {
+      if (count_ < others_.size()) others_[count_++] = optimizer;
+      return false;
+    }
+    leader_ = optimizer;
+    count_ = 0;
+    return true;
+  }
+
+ private:
+  const void* leader_ = nullptr;
+  std::array<const void*, 16> others_{};  // That have stepped since it did.
+  size_t count_ = 0;
+};
+constinit Lead lead;
+
+bool CallOnStep() {
+  const Ref hook(NewRef(on_step));
+  const uint64_t version = on_step_version;
+  const Ref done(PyObject_CallNoArgs(hook.get()));
+  if (done.get() == Py_True && version == on_step_version) Assign(on_step, Py_None);
+  return static_cast<bool>(done);
+}
 
 }  // namespace
 
@@ -18,12 +65,36 @@ profctl_internal_scope BeginExplicitStep(profctl_internal_place place, int64_t n
   return profctl_internal_step_begin(place, number);
 }
 
-PyObject* NextStep(PyObject* /*module*/, PyObject* /*unused*/) {
+PyObject* BeforeOptimizer(PyObject* /*module*/, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
+  if (open.frame != nullptr) {
+    if (IsCalledAgainFrom(open.frame)) return NewRef(Py_None);
+    profctl_internal_end(&open.phase);
+  }
+  open = {PyEval_GetFrame()};
+  if (profctl_is_recording(PROFCTL_KIND_PHASE) != 0) {
+    open.phase = profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE,
+                                             profctl_text_of("optimizer"), nullptr, 0);
+  }
+  return NewRef(Py_None);
+}
+
+PyObject* AfterOptimizer(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  if (count == 0 || open.frame != PyEval_GetFrame()) return NewRef(Py_None);
+  open.frame = nullptr;
+  profctl_internal_end(&open.phase);
+  if (!lead.IsTakenBy(args[0])) return NewRef(Py_None);
+  if (on_step != nullptr && !CallOnStep()) return nullptr;
   if (!explicit_steps) {
     profctl_internal_end(&found_step);
     // On a lane, because the program's own spans may be open across the optimizer's step.
     found_step = profctl_internal_step_begin(PROFCTL_ON_LANE, ++optimizer_steps);
   }
+  return NewRef(Py_None);
+}
+
+PyObject* SetOnStep(PyObject* /*module*/, PyObject* hook) {
+  Assign(on_step, hook);
+  ++on_step_version;
   return NewRef(Py_None);
 }
 

@@ -1,5 +1,5 @@
 // Numbers the process's steps: those that the program marks, and until it does, those that end
-// with each optimizer step.
+// with a step of PyTorch's optimizer.
 
 #ifndef PROFCTL_PYTHON_NATIVE_STEPS_H_
 #define PROFCTL_PYTHON_NATIVE_STEPS_H_
@@ -12,8 +12,12 @@ namespace profctl::python {
 // A negative `number` means one more than the last.
 profctl_internal_scope BeginExplicitStep(profctl_internal_place place, int64_t number);
 
-// Ends the step that the optimizer's hook began, and begins the next.
-PyObject* NextStep(PyObject* module, PyObject* unused);
+// The global hooks of optimizers. They are always on, so that ranks count alike.
+PyObject* BeforeOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
+PyObject* AfterOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
+
+// The hook is called at the end of each step that the optimizer makes, until it returns true.
+PyObject* SetOnStep(PyObject* module, PyObject* hook);
 
 }  // namespace profctl::python
 

@@ -51,6 +51,15 @@ def define_group(group: str, ranks: Iterable[int]) -> None:
         raise Error(f"cannot define {group!r}: the limit is 256 groups and 65,536 members in all")
 
 
+def remake(name: str | None, more: str | dict[str, object] | None, number: int) -> Scope:
+    """A scope from its parts, for pickle and copy."""
+    if name is None:
+        return _native.step(number)
+    if isinstance(more, str):
+        return _native.collective(name, more, number)
+    return _native.span(name, **(more or {}))
+
+
 def _decorate(given: Scope | None, function: Any) -> Any:
     import inspect  # It takes longer to import than all of this package.
 

@@ -1,11 +1,13 @@
 """When this process serves, and what is switched on in it then."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from profctl import _library, _native, _stacks
@@ -176,7 +178,8 @@ def activate(wait: bool = False) -> None:
             _stacks.enable()
             atexit.register(_shut_down)
         if _state.hooks is not None:
-            _state.hooks.start(wait)
+            with _hooking():
+                _state.hooks.start(wait)
 
 
 def _shut_down() -> None:
@@ -189,18 +192,23 @@ def _shut_down() -> None:
     _stacks.disable()
 
 
-def _hook_pytorch() -> None:
+@contextlib.contextmanager
+def _hooking() -> Iterator[None]:
+    """If PyTorch has changed, or no thread can start, the job goes on and captures say why."""
     try:
+        yield
+    except Exception as error:
+        note = f"phases, operators and collectives are missing: cannot hook PyTorch: {error!r}"
+        _library.describe_framework(text("pytorch"), text("none"), text(note), sum(_library.Kind))
+
+
+def _hook_pytorch() -> None:
+    with _hooking():
         from profctl._pytorch.hooks import Hooks
 
         _state.hooks = Hooks(on_training, on_process_group)
-        if _state.active:
-            activate(wait=_native.is_recording())
-    except Exception as error:  # Such as a PyTorch that has changed. It must still import.
-        note = (
-            f"steps, phases, operators and collectives are missing: cannot hook PyTorch: {error!r}"
-        )
-        _library.describe_framework(text("pytorch"), text("none"), text(note), sum(_library.Kind))
+    if _state.active:
+        activate(wait=_native.is_recording())
 
 
 def _after_fork() -> None:

@@ -212,3 +212,16 @@ def test_allocations_are_charged_to_the_open_span(record):
 def test_bad_arguments_are_refused_also_while_off(python, call, error):
     with pytest.raises(AssertionError, match=error):
         python.run(f"import profctl; {call}")
+
+
+def test_a_scope_can_be_copied_and_pickled(record):
+    events = record("""
+        import copy, pickle
+        for scope in [profctl.span("a", n=1), profctl.step(4), profctl.collective("b", "g", 2)]:
+            with pickle.loads(pickle.dumps(copy.deepcopy(scope))): pass
+        """)
+    assert [event.args for event in events] == [
+        {"n": 1},
+        {"step": 4},
+        {"sequence": 2, "group": "g"},
+    ]

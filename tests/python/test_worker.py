@@ -1,10 +1,11 @@
 """Serving, the in-process profile, and the interpreter's life."""
 
 import json
+import sys
 
 import pytest
 
-from harness import read_events
+from harness import Interpreter, read_events
 
 
 def test_importing_starts_nothing(python):
@@ -81,3 +82,16 @@ def test_a_forked_child_runs_spans_exits_and_cannot_serve(installed, python):
         """)
     counts = capture.interrupt().counts
     assert (code, counts["parent"], "child" in counts) == (5, 1, False)
+
+
+def test_num_steps_does_not_wait_for_a_launcher(installed, python, package_env):
+    launcher = Interpreter(installed, sys.executable, package_env).serve()
+    python.serve("rank=0").run("""
+        import threading
+        def train():
+            while True:
+                with profctl.step(): threading.Event().wait(0.005)
+        threading.Thread(target=train, daemon=True).start()
+        """)
+    result = installed.capture([launcher, python], "--num-steps", 3, "--duration", 30)
+    assert (result.code, sorted(result.column("steps"))) == (0, [0, 3])

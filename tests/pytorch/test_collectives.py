@@ -46,6 +46,7 @@ def job(make_installed, tmp_path_factory, torch_python, package_env, built_callb
                 if rank == 0: dist.send(tensor, 2)
                 if rank == 2: dist.recv(tensor, 0)
                 late.wait()
+                dist.monitored_barrier()
                 optimizer.step()
         train(2)
         """,
@@ -142,3 +143,19 @@ def test_names_and_counts_equal_those_of_torch_profiler_under_ddp(job):
         ours.pop(own, None)
     assert ours == theirs
     assert ours["gloo:all_reduce"] == 10
+
+
+def test_groups_that_are_made_anew_have_new_names(job):
+    lab, ranks = job
+    capture = lab.recording(ranks[:1])
+    run_all(
+        ranks,
+        f"""
+        dist.barrier(); dist.destroy_process_group()
+        dist.init_process_group("gloo", "file://{lab.folder}/again", rank=rank, world_size={WORLD})
+        dist.barrier()
+        """,
+    )
+    assert capture.interrupt().code == 0
+    before, after = [event.args for event in read_events(lab) if event.kind == "collective"]
+    assert (before["group"], after["group"], after["sequence"]) == ("0", "0#2", 0)

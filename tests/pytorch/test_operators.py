@@ -160,6 +160,38 @@ def test_flops_equal_pytorchs_own_count(job):
     assert ours["_scaled_dot_product_flash_attention_for_cpu_backward"] == 5 * product
 
 
+@pytest.mark.parametrize(
+    ("code", "flops"),
+    [
+        ("with torch.autocast('cpu'): a @ b", 2 * 4 * 8 * 16),
+        ("torch.vmap(torch.mm)(a.expand(3, 4, 8), b.expand(3, 8, 16))", 3 * 2 * 4 * 8 * 16),
+        ("a @ b[:, 0]", 2 * 4 * 8),
+        ("torch.zeros(4, 16).addmm_(a, b)", 2 * 4 * 8 * 16),
+        ("a.to('meta') @ b.to('meta')", 0),
+    ],
+)
+def test_a_product_counts_once_however_it_is_dispatched(job, code, flops):
+    job.run("a, b = torch.ones(4, 8), torch.ones(8, 16)")
+    assert sum(event.args.get("flops", 0) for event in job.record(code, "--flops")) == flops
+
+
+def test_a_failed_step_keeps_nothing_alive_and_a_retired_optimizer_is_succeeded(job):
+    assert job.run("""
+        import weakref
+        def fail():
+            weight = torch.ones(1)
+            try: torch.optim.SGD([weight]).step(lambda: 1 / 0)
+            except ZeroDivisionError: return weakref.ref(weight)
+        weight = fail(); gc.collect()
+        result = weight() is None
+        """)
+    events = job.record("""
+        pair = [torch.optim.SGD([torch.ones(1)]) for _ in range(2)]
+        for optimizer in pair * 5: optimizer.step()
+        """)
+    assert len([step for step in of_kind(events, "step") if not step.cut]) == 3
+
+
 def test_operators_know_their_module_and_their_line(job):
     events = job.record("training.step()", "--modules", "--stack")
     modules = collections.defaultdict(list)
@@ -275,6 +307,25 @@ def test_compiled_code_is_neither_broken_up_nor_compiled_again(job):
     events = job.record("training.steps(2)")
     assert job.run("training.step(); result = len(graphs)") == 1
     assert [phase.name for phase in of_kind(events, "phase")] == PHASES * 2
+
+
+def test_a_compiled_whole_step_has_steps_and_compiles_nothing_of_ours(job):
+    job.run("""
+        training = Training()
+        whole = torch.compile(training.step, backend="eager")
+        for _ in range(3): whole()
+        frames = torch._dynamo.utils.counters["frames"]
+        before = frames["total"]
+        """)
+    events = job.record(
+        """
+        with torch.compiler.set_stance("fail_on_recompile"):
+            for _ in range(3): whole()
+        """,
+        "--memory",
+    )
+    assert job.run("result = frames['total'] - before") == 0
+    assert len(of_kind(events, "step")) == 3
 
 
 def test_an_explicit_step_wins(job):

@@ -1,5 +1,6 @@
 """Switches PyTorch's hooks as captures ask, from a thread of its own, and says what is missing."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import torch
 
 from profctl import _library, _native, _stacks
 from profctl._library import Kind, text
-from profctl._pytorch.steps import Steps
+from profctl._pytorch import steps
 
 if TYPE_CHECKING:
     from profctl._pytorch.build import Builder
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 _ALL = Kind(sum(Kind))
 _BUILDING = "the native callback is still being built; capture again in a minute"
 _LATE = "operators and collectives begin late, because the native callback was still being built"
+_NO_MODULES = "modules are missing: torch.compile leaves none to see"
+_TOO_MANY_GROUPS = "groups past the first 256 are taken to be of all ranks"
 
 
 class Hooks:
@@ -37,11 +40,14 @@ class Hooks:
         self._late = False
         self._unnumbered = False
         self._groups = None
-        self._steps = Steps(on_training)
+        self._on_training: Callable[[], bool] | None = on_training
+        _native.set_compiler_switch(torch._C._dynamo.eval_frame.set_eval_frame)
+        steps.install()
+        steps.call_at_steps(self._on_step)
         if torch.distributed.is_available():
             from profctl._pytorch.groups import Groups
 
-            self._groups = Groups(on_process_group)
+            self._groups = Groups(on_process_group, self._on_groups)
 
     def start(self, wait: bool) -> None:
         """Follows captures from now on. With `wait`, it returns once any build is over."""
@@ -121,7 +127,8 @@ class Hooks:
         callback = self._callback
         set_path = callback.set_path if callback is not None and Kind.MODULES in kinds else 0
         self._phases.switch(bool(kinds & (Kind.PHASE | Kind.MODULES)), set_path)
-        self._steps.on_step = self._on_step if kinds else None
+        if Kind.MEMORY in kinds:
+            steps.call_at_steps(self._on_step)
         if kinds and self._groups is not None:
             self._groups.define()
         if callback is None:
@@ -129,28 +136,41 @@ class Hooks:
                 (_ALL, f"operators, their detail and collectives are missing: {self._no_callback}")
             ]
 
-        failed = callback.switch(kinds)
+        failed = callback.switch(kinds, self._groups is not None and self._groups.in_use)
         lacks = [
             (_ALL * self._late, _LATE),
             (Kind.PHASE * self._unnumbered, "collectives are missing: c10d cannot be hooked"),
             (failed & Kind.MEMORY, "allocations are missing: the job has its own CPU allocator"),
             (failed & Kind.STACK, "stacks are missing: this Python's frames cannot be read"),
-            (
-                kinds & Kind.MODULES * self._phases.compiles,
-                "modules are missing: torch.compile leaves none to see",
-            ),
+            (kinds & Kind.MODULES * self._phases.compiles, _NO_MODULES),
+            (Kind.PHASE * (self._groups is not None and self._groups.too_many), _TOO_MANY_GROUPS),
         ]
         return [(Kind(missing), why) for missing, why in lacks if missing]
 
-    def _on_step(self) -> None:
-        if self._groups is not None:
-            self._groups.define()
-        if Kind.MEMORY in self._kinds and torch.cuda.is_initialized():
-            device = torch.cuda.current_device()
-            counts = torch.cuda.memory_stats_as_nested_dict(device)
-            for name in ["allocated_bytes", "reserved_bytes"]:
-                if name in counts:
-                    _native.counter(f"cuda:{device} {name}", counts[name]["all"]["current"])
+    def _on_groups(self) -> None:
+        # A group's members are known only once it has been made.
+        steps.call_at_steps(self._on_step)
+        if self._following is not None:
+            self._apply()
+
+    def _on_step(self) -> bool:
+        """Returns whether later steps need no such call."""
+        if self._on_training is not None and self._on_training():
+            self._on_training = None
+        # The job's step must not fail.
+        with contextlib.suppress(Exception):
+            if self._kinds and self._groups is not None:
+                self._groups.define()
+            if Kind.MEMORY in self._kinds and torch.cuda.is_initialized():
+                _count_cuda_memory()
+        return self._on_training is None and Kind.MEMORY not in self._kinds
+
+
+def _count_cuda_memory() -> None:
+    device = torch.cuda.current_device()
+    counts = torch.cuda.memory_stats_as_nested_dict(device)
+    for name in ["allocated_bytes", "reserved_bytes"]:
+        _native.counter(f"cuda:{device} {name}", counts[name]["all"]["current"])
 
 
 def _start_thread(name: str, work: Callable[[], None]) -> threading.Thread:

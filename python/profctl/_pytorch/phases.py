@@ -45,7 +45,7 @@ class Phases:
     def _wrap(self, on: bool, owner: object, attribute: str, name: bytes) -> None:
         key, current = (owner, attribute), getattr(owner, attribute)
         if on and key not in self._phased:
-            self._phased[key] = current, _native.Phased(name, current)
+            self._phased[key] = current, _native.Phased(current, name)
             setattr(owner, attribute, self._phased[key][1])
         # If someone has wrapped ours since, it stays.
         elif not on and key in self._phased and current is self._phased[key][1]:

@@ -23,12 +23,15 @@ class Callback:
     def attach(self, stack_writer: int, torch_folder: bytes) -> None:
         self._library.profctl_torch_attach(c_void_p(stack_writer), c_char_p(torch_folder))
 
-    def switch(self, kinds: Kind) -> Kind:
+    def switch(self, kinds: Kind, distributed: bool) -> Kind:
         """Returns those of `kinds` that could not be switched on."""
-        return Kind(self._library.profctl_torch_switch(c_uint32(kinds)))
+        return Kind(self._library.profctl_torch_switch(c_uint32(kinds), c_int(distributed)))
 
     def watch_collectives(self) -> bool:
         return bool(self._library.profctl_torch_watch_collectives())
+
+    def set_group_suffix(self, suffix: str) -> None:
+        self._library.profctl_torch_set_group_suffix(suffix.encode())
 
     def before_transfer(
         self, group: str, size: int, direction: Direction, peer: int, number: int
@@ -37,5 +40,7 @@ class Callback:
             group.encode(), c_int(size), c_int(direction), c_int32(peer), c_int64(number)
         )
 
-    def after_transfer(self, group: str, skipped: int) -> None:
-        self._library.profctl_torch_after_transfer(group.encode(), c_int64(skipped))
+    def after_transfer(self, group: str, backend: str, skipped: int) -> None:
+        self._library.profctl_torch_after_transfer(
+            group.encode(), backend.encode(), c_int64(skipped)
+        )

@@ -21,6 +21,7 @@ namespace {
 at::CallbackHandle plain = 0;
 at::CallbackHandle detailed = 0;
 at::CallbackHandle enabled = 0;
+at::CallbackHandle ranges = 0;
 
 at::CallbackHandle AddDisabled(at::RecordFunctionCallback callback) {
   std::unordered_set<at::RecordScope> scopes;
@@ -52,9 +53,9 @@ PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writ
                                          const char* torch_folder) {
   using Callback = at::RecordFunctionCallback;
   pytorch::python_stack.Set(stack_writer, torch_folder);
-  at::addGlobalCallback(Callback(pytorch::BeginRange, pytorch::EndRange)
-                            .needsInputs(true)
-                            .scopes({at::RecordScope::USER_SCOPE}));
+  pytorch::ranges = at::addGlobalCallback(Callback(pytorch::BeginRange, pytorch::EndRange)
+                                              .needsInputs(true)
+                                              .scopes({at::RecordScope::USER_SCOPE}));
   pytorch::plain = pytorch::AddDisabled(Callback(pytorch::BeginOperator, pytorch::EndOperator));
   pytorch::detailed =
       pytorch::AddDisabled(Callback(pytorch::BeginWithDetail, pytorch::EndWithDetail)
@@ -63,7 +64,9 @@ PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writ
 }
 
 // Gets ready to record `kinds`, and no others. Returns those that it cannot.
-PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
+PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds, int distributed) {
+  const bool ranges = distributed != 0 || (kinds & PROFCTL_KIND_SPAN) != 0;
+  (ranges ? at::reenableCallback : at::disableCallback)(pytorch::ranges);
   constexpr uint32_t kDetail =
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
   const at::CallbackHandle operators = (kinds & kDetail) != 0 ? pytorch::detailed : pytorch::plain;
@@ -84,8 +87,13 @@ PROFCTL_EXPORT int profctl_torch_watch_collectives() {
   return pytorch::Quietly(pytorch::WatchCollectives) ? 1 : 0;
 }
 
+// What follows c10d's name in each group's.
+PROFCTL_EXPORT void profctl_torch_set_group_suffix(const char* suffix) {
+  pytorch::groups.SetSuffix(suffix);
+}
+
 // Around a send or a receive, on its thread. `skipped` is how much all of them have added to the
-// group's counter.
+// backend's counter.
 PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_size, int direction,
                                                   int32_t peer, int64_t sequence) {
   auto& transfer = *(pytorch::current_transfer = std::make_unique<pytorch::Collective>());
@@ -96,8 +104,9 @@ PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_s
   transfer.next_sequence = sequence;
 }
 
-PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, int64_t skipped) {
+PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, const char* backend,
+                                                 int64_t skipped) {
   pytorch::current_transfer.reset();
-  pytorch::skipped_numbers.Set(group, skipped);
+  pytorch::groups.SetSkipped(group, backend, skipped);
 }
 }

@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "agent/bridge/bridge.h"
 #include "shapes.h"
@@ -55,25 +56,37 @@ inline Collective* CurrentCollective() {
   return static_cast<Collective*>(c10::ThreadLocalDebugInfo::get(CollectiveSlot()));
 }
 
-// By how much each group's counter is ahead of its count of collectives.
-class SkippedNumbers {
+// What groups.py knows of the groups.
+class Groups {
  public:
-  void Set(const std::string& group, int64_t count) {
+  void SetSuffix(const char* suffix) {
     const std::scoped_lock lock(mutex_);
-    counts_[group] = count;
+    suffix_ = suffix;
   }
 
-  int64_t Of(const std::string& group) {
+  std::string Name(const std::string& in_c10d) {
     const std::scoped_lock lock(mutex_);
-    const auto found = counts_.find(group);
-    return found != counts_.end() ? found->second : 0;
+    return in_c10d + suffix_;
+  }
+
+  // By how much a backend's counter is ahead of its count of collectives.
+  void SetSkipped(const std::string& group, const std::string& backend, int64_t count) {
+    const std::scoped_lock lock(mutex_);
+    skipped_[{group, backend}] = count;
+  }
+
+  int64_t Skipped(const std::string& group, const std::string& backend) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = skipped_.find({group, backend});
+    return found != skipped_.end() ? found->second : 0;
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::string, int64_t> counts_;
+  std::string suffix_;
+  std::map<std::pair<std::string, std::string>, int64_t> skipped_;
 };
-inline SkippedNumbers& skipped_numbers = *new SkippedNumbers;
+inline Groups& groups = *new Groups;
 
 #if PROFCTL_DISTRIBUTED
 
@@ -84,13 +97,12 @@ inline std::shared_ptr<Collective> Identify(Values inputs, size_t group_at) try 
   ForEachTensor(inputs, [&device](const at::Tensor& tensor) { device = tensor.device().type(); });
   const auto backend = group->getBackend(device);
   auto collective = std::make_shared<Collective>();
-  collective->group = group->getGroupName();
+  collective->group = groups.Name(group->getGroupName());
   collective->group_size = group->getSize();
-  // A group with a backend for each kind of device has a count for each.
-  if (backend != group->getDefaultBackend())
-    collective->group += "/" + c10::DeviceTypeName(device, true);
   collective->next_sequence = static_cast<int64_t>(backend->getSequenceNumberForGroup()) -
-                              skipped_numbers.Of(collective->group);
+                              groups.Skipped(collective->group, backend->getBackendName());
+  // A group with a backend for each kind of device has a count for each.
+  if (backend != group->getDefaultBackend()) collective->group += "/" + backend->getBackendName();
   return collective;
 } catch (const std::exception&) {
   return nullptr;
@@ -123,7 +135,8 @@ inline void WatchCollectives() {
   static auto& library =
       *new torch::Library(torch::Library::IMPL, "c10d", CollectiveKernel::kKey, __FILE__, __LINE__);
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    const bool is_transfer = name.name == "c10d::send" || name.name.rfind("c10d::recv", 0) == 0;
+    const bool is_transfer = name.name == "c10d::send" || name.name == "c10d::monitored_barrier_" ||
+                             name.name.rfind("c10d::recv", 0) == 0;
     if (name.getNamespace() != "c10d" || is_transfer) continue;
     const auto op = dispatcher.findSchema(name);
     if (!op || op->hasKernelForDispatchKey(CollectiveKernel::kKey)) continue;

@@ -1,5 +1,5 @@
 // Counts the floating-point operations of matrix products, convolutions and attention, two for each
-// multiply-add. Only the operators that others come down to are counted, so nothing counts twice.
+// multiply-add.
 
 #ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_FLOPS_H_
 #define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_FLOPS_H_
@@ -15,11 +15,12 @@
 
 namespace profctl::pytorch {
 
-// Each function below throws for inputs that the operator itself is about to refuse.
+// Each function below throws for inputs on which the operator will do no arithmetic.
 
 inline const at::Tensor& TensorAt(Values inputs, size_t index) {
   const at::Tensor& tensor = inputs.at(index).toTensor();
-  TORCH_CHECK(HasSizes(tensor));
+  // A fake tensor has its storage on the meta device.
+  TORCH_CHECK(HasSizes(tensor) && !(tensor.has_storage() && tensor.storage().device().is_meta()));
   return tensor;
 }
 
@@ -85,10 +86,18 @@ inline int64_t CountFlops(std::string_view name, Values inputs) {
   static const auto& counters = *new std::unordered_map<std::string_view, int64_t (*)(Values)>{
       {"aten::mm", Product<0>},
       {"aten::bmm", Product<0>},
+      {"aten::mv", Product<0>},
+      {"aten::dot", Product<0>},
       {"aten::_scaled_mm", Product<0>},
       {"aten::addmm", Product<1>},
       {"aten::_addmm_activation", Product<1>},
+      {"aten::addmm_", Product<1>},
+      {"aten::addmv", Product<1>},
+      {"aten::addmv_", Product<1>},
+      {"aten::addbmm", Product<1>},
+      {"aten::addbmm_", Product<1>},
       {"aten::baddbmm", Product<1>},
+      {"aten::baddbmm_", Product<1>},
       {"aten::convolution", Convolution},
       {"aten::convolution_backward", ConvolutionBackward},
       {"aten::_scaled_dot_product_flash_attention_for_cpu", kAttend},

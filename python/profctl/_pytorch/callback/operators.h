@@ -25,6 +25,7 @@ struct OpenOperators {
     const at::RecordFunction* function;
     profctl_span span;
     const char* outer_module;
+    int64_t flops;
   };
 
   // Null if it was not recorded. Those inside it that are still open end with it.
@@ -91,7 +92,7 @@ inline std::unique_ptr<at::ObserverContext> BeginOperator(const at::RecordFuncti
   OpenOperators& open = open_operators;
   // It is full only of entries whose ends came on other threads.
   if (open.count == OpenOperators::kMax) open.count = 0;
-  open.entries[open.count++] = {&function, span, open.module};
+  open.entries[open.count++] = {&function, span, open.module, 0};
   return nullptr;
 }
 
@@ -117,7 +118,9 @@ inline void AddDetail(const at::RecordFunction& function, profctl_span op, OpenO
   if (profctl_is_recording(PROFCTL_KIND_SHAPES) != 0) AddInputs(op, function.inputs());
   if (profctl_is_recording(PROFCTL_KIND_FLOPS) != 0) {
     const int64_t flops = CountFlops(function.name(), function.inputs());
-    if (flops > 0) profctl_op_flops(op, flops);
+    // Autocast, vmap and subclasses dispatch an operator again. The innermost does the work.
+    for (size_t i = 0; flops > 0 && i < open.count; ++i) open.entries[i].flops = 0;
+    open.entries[open.count - 1].flops = flops;
   }
 }
 
@@ -146,6 +149,7 @@ inline void EndWithDetail(const at::RecordFunction& function, at::ObserverContex
   const OpenOperators::Entry* entry = open.Pop(function);
   if (entry == nullptr) return;
   const profctl_span op = entry->span;
+  if (entry->flops > 0) profctl_op_flops(op, entry->flops);
   if (function.scope() == at::RecordScope::BACKWARD_FUNCTION) open.module = entry->outer_module;
   if (profctl_is_recording(PROFCTL_KIND_SHAPES) != 0)
     Quietly([&] { AddOutputs(op, function.outputs()); });

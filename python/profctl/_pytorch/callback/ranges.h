@@ -1,5 +1,6 @@
 // The callback for user scopes: record_function's ranges, and c10d's. It costs operators nothing,
-// so it is always on, and a worker knows which collective it is in also when nothing records.
+// so in a distributed job it is always on, and a worker knows which collective it is in also when
+// nothing records.
 
 #ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
 #define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
