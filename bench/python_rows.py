@@ -99,7 +99,8 @@ def pytorch_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
         "the longest step at a start or stop, less the median",
         worst["stall_ns"] / 1e6,
         " ms",
-        f"{beside} stalls {theirs['stall_ns'] / 1e6:.0f} ms",
+        f"{beside} stalls {theirs['stall_ns'] / 1e6:.0f} ms; "
+        f"{worst['noise_ns'] / 1e6:.3g} ms with no capture",
         10,
     )
     yield Row(

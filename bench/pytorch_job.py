@@ -119,6 +119,8 @@ def long_run(record: Callable[[], dict[str, float]]) -> dict[str, float]:
 def record_ours() -> dict[str, float]:
     import profctl
 
+    profctl.serve("127.0.0.1:0")
+    quiet = steps_ns(2 * EDGE + 250)[2 * EDGE :]
     capture, edges = start_capture(), []
     while not profctl.is_recording() and capture.poll() is None:
         edges.append(step_ns())
@@ -130,6 +132,7 @@ def record_ours() -> dict[str, float]:
         sys.exit(f"bench: the capture has only {events:,} events")
     return {
         "stall_ns": max(edges + middle[:EDGE]) - statistics.median(middle),
+        "noise_ns": max(quiet) - statistics.median(quiet),
         "events": events,
         "bytes": Path("ours.pctl").stat().st_size,
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "agent/bridge/bridge.h"
 #include "python/native/caller.h"
@@ -33,24 +34,23 @@ struct Scope {
   int64_t number;
   Entry* entries;
   Entry first;
+  PyObject* bound[2];  // Its __enter__ and __exit__, while it is in the pool.
 };
 
 constinit PyTypeObject* scope_type = nullptr;
 constinit PyObject* decorator = nullptr;
 constinit PyObject* on_milestone = nullptr;
-// The memory of the scope that was freed last. A loop needs no other.
-constinit Scope* spare = nullptr;
 
 Scope& ScopeOf(PyObject* object) { return *reinterpret_cast<Scope*>(object); }
 
 // Takes the reference to `more`.
 PyObject* MakeScope(Form form, PyObject* name, PyObject* more, int64_t number) {
-  Scope* scope = spare != nullptr ? spare : static_cast<Scope*>(PyObject_Malloc(sizeof(Scope)));
-  spare = nullptr;
+  Scope* scope = PyObject_New(Scope, scope_type);
   if (scope == nullptr) {
     Py_XDECREF(more);
-    return PyErr_NoMemory();
+    return nullptr;
   }
+  scope->bound[0] = scope->bound[1] = nullptr;
   scope->form = form;
   scope->count = 0;
   scope->capacity = 1;
@@ -58,21 +58,16 @@ PyObject* MakeScope(Form form, PyObject* name, PyObject* more, int64_t number) {
   scope->more = more;
   scope->number = number;
   scope->entries = &scope->first;
-  return PyObject_Init(&scope->base, scope_type);
+  return &scope->base;
 }
 
 void Dealloc(PyObject* object) {
   Scope& scope = ScopeOf(object);
   const Ref name(scope.name);
   const Ref more(scope.more);
-  const Ref type(reinterpret_cast<PyObject*>(scope_type));
   while (scope.count > 0) profctl_internal_end(&scope.entries[--scope.count].open);
   if (scope.entries != &scope.first) PyMem_Free(scope.entries);
-  if (spare == nullptr) {
-    spare = &scope;
-  } else {
-    PyObject_Free(object);
-  }
+  FreeObject(object);
 }
 
 bool Grow(Scope& scope) {
@@ -182,21 +177,84 @@ PyObject* Reduce(PyObject* self, PyObject* /*unused*/) {
                        static_cast<long long>(scope.number));
 }
 
+PyMethodDef with_methods[2] = {
+    {"__enter__", Enter, METH_NOARGS},
+    {"__exit__", AsMethod(Exit), METH_FASTCALL},
+};
+
+// Half of what `with span(...)` would cost is making and freeing the scope and its two bound
+// methods. So plain spans come from a pool, where each keeps its methods.
+constexpr size_t kPoolSize = 16;
+constinit Scope* pool[kPoolSize] = {};
+
+bool IsFree(Scope& scope) {
+  // The pool holds one reference to it, and each method another.
+  return Py_REFCNT(&scope.base) == 3 && Py_REFCNT(scope.bound[1]) == 1 &&
+         Py_REFCNT(scope.bound[0]) == 1 && scope.count == 0;
+}
+
+[[gnu::noinline]] PyObject* AddToPool(PyObject* name) {
+  static constinit size_t added = 0;
+  const Ref made(MakeScope(Form::kSpan, name, nullptr, 0));
+  const Ref enter(made ? PyCFunction_NewEx(&with_methods[0], made.get(), nullptr) : nullptr);
+  const Ref exit(enter ? PyCFunction_NewEx(&with_methods[1], made.get(), nullptr) : nullptr);
+  if (!exit) return nullptr;
+  Scope& scope = ScopeOf(NewRef(made.get()));
+  scope.bound[0] = NewRef(enter.get());
+  scope.bound[1] = NewRef(exit.get());
+  // The one whose place it takes lives on as any other scope.
+  if (Scope* old = std::exchange(pool[added++ % kPoolSize], &scope)) {
+    const Ref references[] = {Ref(std::exchange(old->bound[0], nullptr)),
+                              Ref(std::exchange(old->bound[1], nullptr)), Ref(&old->base)};
+  }
+  return NewRef(made.get());
+}
+
+PyObject* TakeFromPool(PyObject* name) {
+  for (Scope* scope : pool) {
+    if (scope == nullptr) break;
+    if (!IsFree(*scope)) continue;
+    PyObject* taken = NewRef(&scope->base);
+    if (scope->name != name) Assign(scope->name, name);
+    return taken;
+  }
+  return AddToPool(name);
+}
+
+// The descriptor of with_methods[kWhich], which hands out a pooled scope's own.
+template <size_t kWhich>
+struct WithMethod {
+  static PyObject* Bind(PyObject* /*self*/, PyObject* object, PyObject* /*type*/) {
+    if (object == nullptr || Py_TYPE(object) != scope_type) return NewRef(unbound);
+    if (PyObject* bound = ScopeOf(object).bound[kWhich]) return NewRef(bound);
+    return PyCFunction_NewEx(&with_methods[kWhich], object, nullptr);
+  }
+
+  static bool Add() {
+    unbound = PyDescr_NewMethod(scope_type, &with_methods[kWhich]);
+    PyType_Slot slots[] = {Slot(Py_tp_descr_get, Bind), {}};
+    PyType_Spec spec{"profctl._native.WithMethod", sizeof(PyObject), 0, 0, slots};
+    const Ref type(unbound != nullptr ? PyType_FromSpec(&spec) : nullptr);
+    const Ref descriptor(type ? PyObject_CallNoArgs(type.get()) : nullptr);
+    return descriptor &&
+           PyObject_SetAttrString(reinterpret_cast<PyObject*>(scope_type),
+                                  with_methods[kWhich].ml_name, descriptor.get()) == 0;
+  }
+
+  static constinit inline PyObject* unbound = nullptr;
+};
+
 }  // namespace
 
 bool AddScopeType(PyObject* module) {
-  static PyMethodDef methods[] = {
-      {"__enter__", Enter, METH_NOARGS},
-      {"__exit__", AsMethod(Exit), METH_FASTCALL},
-      {"__reduce__", Reduce, METH_NOARGS},
-      {},
-  };
+  static PyMethodDef methods[] = {{"__reduce__", Reduce, METH_NOARGS}, {}};
   PyType_Slot slots[] = {
       Slot(Py_tp_dealloc, Dealloc), Slot(Py_tp_call, Decorate), {Py_tp_methods, methods}, {}};
-  PyType_Spec spec{"profctl._native.Scope", sizeof(Scope), 0,
-                   Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE, slots};
+  PyType_Spec spec{"profctl._native.Scope", sizeof(Scope), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots};
   scope_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
-  return scope_type != nullptr && PyModule_AddType(module, scope_type) == 0;
+  return scope_type != nullptr && WithMethod<0>::Add() && WithMethod<1>::Add() &&
+         PyModule_AddType(module, scope_type) == 0;
 }
 
 PyObject* Span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* names) {
@@ -209,7 +267,7 @@ PyObject* Span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, Py
     }
     if (!CheckText(args[0], "a span's name")) return nullptr;
   }
-  if (names == nullptr) return MakeScope(Form::kSpan, args[0], nullptr, 0);
+  if (names == nullptr) return TakeFromPool(args[0]);
   PyObject* keywords = KeywordDict(names, args + 1);
   return keywords != nullptr ? MakeScope(Form::kSpan, args[0], keywords, 0) : nullptr;
 }

@@ -225,3 +225,16 @@ def test_a_scope_can_be_copied_and_pickled(record):
         {"step": 4},
         {"sequence": 2, "group": "g"},
     ]
+
+
+def test_scopes_that_are_kept_or_nested_deeply_keep_their_names(record):
+    events = record("""
+        kept = [profctl.span(f"kept {i}") for i in range(40)]
+        with contextlib.ExitStack() as stack:
+            for i in range(40):
+                stack.enter_context(profctl.span(f"nested {i}"))
+        for scope in kept:
+            with profctl.span("other"), scope: pass
+        """)
+    names = [event.name for event in events if event.name != "other" and not event.cut]
+    assert names == [f"{kind} {i}" for kind in ["nested", "kept"] for i in range(40)]

@@ -17,7 +17,7 @@ class Groups:
     def __init__(
         self, on_process_group: Callable[[int, int], None], on_change: Callable[[], None]
     ) -> None:
-        """`on_change` is called when a group is about to be made, or the default one has changed."""
+        """`on_change` is called when a group is about to be made."""
         self._on_process_group = on_process_group
         self._callback: Callback | None = None
         # c10d gives the same names again after the default group is destroyed.
@@ -34,17 +34,12 @@ class Groups:
 
         # Callers may hold init_process_group itself already, but it looks these up each time.
         _follow(c10d, "_update_default_pg", self._follow_default)
-        _follow(c10d, "_update_default_pg", on_change)
         _follow(c10d, "_register_process_group", on_change)
         self._count("send", Direction.SEND)
         self._count("recv", Direction.RECEIVE)
         self._count("recv_anysource", None)
         self._count("monitored_barrier", None)  # It is made of sends and receives.
         self._follow_default()
-
-    @property
-    def in_use(self) -> bool:
-        return self._had_default
 
     def attach(self, callback: Callback) -> bool:
         """Returns whether collectives get their groups and numbers from now on."""

@@ -99,6 +99,7 @@ class Hooks:
         if self._groups is not None:
             self._unnumbered = not self._groups.attach(callback)
         self._callback = callback
+        steps.call_at_steps(self._on_step)
 
     def _follow(self) -> None:
         wanted = 0
@@ -136,7 +137,7 @@ class Hooks:
                 (_ALL, f"operators, their detail and collectives are missing: {self._no_callback}")
             ]
 
-        failed = callback.switch(kinds, self._groups is not None and self._groups.in_use)
+        failed = callback.switch(kinds)
         lacks = [
             (_ALL * self._late, _LATE),
             (Kind.PHASE * self._unnumbered, "collectives are missing: c10d cannot be hooked"),
@@ -150,13 +151,13 @@ class Hooks:
     def _on_groups(self) -> None:
         # A group's members are known only once it has been made.
         steps.call_at_steps(self._on_step)
-        if self._following is not None:
-            self._apply()
 
     def _on_step(self) -> bool:
         """Returns whether later steps need no such call."""
         if self._on_training is not None and self._on_training():
             self._on_training = None
+        if self._callback is not None:
+            self._callback.touch()
         # The job's step must not fail.
         with contextlib.suppress(Exception):
             if self._kinds and self._groups is not None:

@@ -18,14 +18,24 @@ class Callback:
         # These calls keep the GIL, so no thread forks while they hold one of PyTorch's locks.
         self._library = ctypes.PyDLL(str(path))
         self._library.profctl_torch_switch.restype = c_uint32
+        self._library.profctl_torch_set_path.restype = c_void_p
         self.set_path = ctypes.cast(self._library.profctl_torch_set_path, c_void_p).value or 0
 
     def attach(self, stack_writer: int, torch_folder: bytes) -> None:
         self._library.profctl_torch_attach(c_void_p(stack_writer), c_char_p(torch_folder))
 
-    def switch(self, kinds: Kind, distributed: bool) -> Kind:
+    def switch(self, kinds: Kind) -> Kind:
         """Returns those of `kinds` that could not be switched on."""
-        return Kind(self._library.profctl_torch_switch(c_uint32(kinds), c_int(distributed)))
+        return Kind(self._library.profctl_torch_switch(c_uint32(kinds)))
+
+    def touch(self) -> None:
+        """Spares the calling thread a cost that loading this library has put on it.
+
+        Before glibc 2.39, every access to a thread-local variable in any library takes a slow path
+        until the thread has used one of the library that was loaded last. PyTorch makes many.
+        """
+        set_path = self._library.profctl_torch_set_path
+        set_path(c_void_p(set_path(None)))
 
     def watch_collectives(self) -> bool:
         return bool(self._library.profctl_torch_watch_collectives())

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <unordered_set>
 #include <utility>
 
@@ -17,29 +18,41 @@
 namespace profctl::pytorch {
 namespace {
 
-// Each is added once, and then enabled or disabled. A disabled one costs nothing.
-at::CallbackHandle plain = 0;
-at::CallbackHandle detailed = 0;
-at::CallbackHandle enabled = 0;
-at::CallbackHandle ranges = 0;
+// Adds and removes one callback. A disabled one would still cost 1% of a small step, since
+// autograd goes through all of them for each node.
+class Subscription {
+ public:
+  explicit Subscription(const at::RecordFunctionCallback& callback) : callback_(callback) {}
 
-at::CallbackHandle AddDisabled(at::RecordFunctionCallback callback) {
+  void Switch(bool on) {
+    if (on && handle_ == 0) handle_ = at::addGlobalCallback(callback_);
+    if (!on && handle_ != 0) at::removeCallback(std::exchange(handle_, 0));
+  }
+
+ private:
+  at::RecordFunctionCallback callback_;
+  at::CallbackHandle handle_ = 0;
+};
+
+std::unordered_set<at::RecordScope> OperatorScopes() {
   std::unordered_set<at::RecordScope> scopes;
   for (int i = 0; i < static_cast<int>(at::RecordScope::NUM_SCOPES); ++i) {
     scopes.insert(static_cast<at::RecordScope>(i));
   }
   scopes.erase(at::RecordScope::USER_SCOPE);
-  const at::CallbackHandle handle = at::addGlobalCallback(callback.scopes(scopes));
-  at::disableCallback(handle);
-  return handle;
+  return scopes;
 }
 
-void Enable(at::CallbackHandle wanted) {
-  if (wanted == enabled) return;
-  if (enabled != 0) at::disableCallback(enabled);
-  if (wanted != 0) at::reenableCallback(wanted);
-  enabled = wanted;
-}
+thread_local std::optional<CollectiveScope> transfer_scope;
+
+using Callback = at::RecordFunctionCallback;
+Subscription ranges(
+    Callback(BeginRange, EndRange).needsInputs(true).scopes({at::RecordScope::USER_SCOPE}));
+Subscription plain(Callback(BeginOperator, EndOperator).scopes(OperatorScopes()));
+Subscription detailed(Callback(BeginWithDetail, EndWithDetail)
+                          .needsInputs(true)
+                          .needsOutputs(true)
+                          .scopes(OperatorScopes()));
 
 }  // namespace
 }  // namespace profctl::pytorch
@@ -51,26 +64,19 @@ extern "C" {
 // Once, before the others. `stack_writer` may be null.
 PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writer,
                                          const char* torch_folder) {
-  using Callback = at::RecordFunctionCallback;
   pytorch::python_stack.Set(stack_writer, torch_folder);
-  pytorch::ranges = at::addGlobalCallback(Callback(pytorch::BeginRange, pytorch::EndRange)
-                                              .needsInputs(true)
-                                              .scopes({at::RecordScope::USER_SCOPE}));
-  pytorch::plain = pytorch::AddDisabled(Callback(pytorch::BeginOperator, pytorch::EndOperator));
-  pytorch::detailed =
-      pytorch::AddDisabled(Callback(pytorch::BeginWithDetail, pytorch::EndWithDetail)
-                               .needsInputs(true)
-                               .needsOutputs(true));
 }
 
 // Gets ready to record `kinds`, and no others. Returns those that it cannot.
-PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds, int distributed) {
-  const bool ranges = distributed != 0 || (kinds & PROFCTL_KIND_SPAN) != 0;
-  (ranges ? at::reenableCallback : at::disableCallback)(pytorch::ranges);
+PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   constexpr uint32_t kDetail =
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
-  const at::CallbackHandle operators = (kinds & kDetail) != 0 ? pytorch::detailed : pytorch::plain;
-  pytorch::Enable((kinds & PROFCTL_KIND_SPAN) != 0 ? operators : 0);
+  const bool spans = (kinds & PROFCTL_KIND_SPAN) != 0;
+  const bool detail = (kinds & kDetail) != 0;
+  pytorch::ranges.Switch(spans);
+  // Off before on, so that no operator is recorded by both.
+  (detail ? pytorch::plain : pytorch::detailed).Switch(false);
+  (detail ? pytorch::detailed : pytorch::plain).Switch(spans);
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;
@@ -96,17 +102,18 @@ PROFCTL_EXPORT void profctl_torch_set_group_suffix(const char* suffix) {
 // backend's counter.
 PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_size, int direction,
                                                   int32_t peer, int64_t sequence) {
-  auto& transfer = *(pytorch::current_transfer = std::make_unique<pytorch::Collective>());
-  transfer.group = group;
-  transfer.group_size = group_size;
-  transfer.direction = static_cast<profctl_internal_direction>(direction);
-  transfer.peer = peer;
-  transfer.next_sequence = sequence;
+  auto transfer = std::make_shared<pytorch::Collective>();
+  transfer->group = group;
+  transfer->group_size = group_size;
+  transfer->direction = static_cast<profctl_internal_direction>(direction);
+  transfer->peer = peer;
+  transfer->next_sequence = sequence;
+  pytorch::transfer_scope.emplace(std::move(transfer));
 }
 
 PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, const char* backend,
                                                  int64_t skipped) {
-  pytorch::current_transfer.reset();
+  pytorch::transfer_scope.reset();
   pytorch::groups.SetSkipped(group, backend, skipped);
 }
 }

@@ -5,6 +5,7 @@
 #ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_COLLECTIVES_H_
 #define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_COLLECTIVES_H_
 
+#include <ATen/record_function.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 
 #include <atomic>
@@ -12,6 +13,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -48,11 +50,30 @@ Kind CollectiveSlot() {
   }
 }
 
-// A send or a receive starts on the thread that asks for it.
-inline thread_local std::unique_ptr<Collective> current_transfer;
+// In ranges.h.
+inline std::unique_ptr<at::ObserverContext> BeginCollective(const at::RecordFunction& function);
+inline void EndRange(const at::RecordFunction& function, at::ObserverContext* context);
+
+// While it lives, the ranges that this thread has c10d make are timed as `collective`. That is so
+// whether or not anything records, so that a worker always knows which one it is in. A global
+// callback would cost every autograd node something.
+class CollectiveScope {
+ public:
+  explicit CollectiveScope(std::shared_ptr<Collective> collective)
+      : guard_(CollectiveSlot(), std::move(collective)),
+        handle_(at::addThreadLocalCallback(at::RecordFunctionCallback(BeginCollective, EndRange)
+                                               .needsInputs(true)
+                                               .scopes({at::RecordScope::USER_SCOPE}))) {}
+  CollectiveScope(const CollectiveScope&) = delete;
+  CollectiveScope& operator=(const CollectiveScope&) = delete;
+  ~CollectiveScope() { at::removeCallback(handle_); }
+
+ private:
+  c10::DebugInfoGuard guard_;
+  at::CallbackHandle handle_;
+};
 
 inline Collective* CurrentCollective() {
-  if (current_transfer != nullptr) return current_transfer.get();
   return static_cast<Collective*>(c10::ThreadLocalDebugInfo::get(CollectiveSlot()));
 }
 
@@ -116,9 +137,11 @@ class CollectiveKernel final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   c10::Stack* stack) const {
     const size_t count = op.schema().arguments().size();
-    const c10::DebugInfoGuard guard(
-        CollectiveSlot(),
-        Identify(Values(stack->data() + stack->size() - count, count), group_at_));
+    // A backend that is written in Python may make other collectives to do this one.
+    std::optional<CollectiveScope> scope;
+    if (CurrentCollective() == nullptr) {
+      scope.emplace(Identify(Values(stack->data() + stack->size() - count, count), group_at_));
+    }
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
   }
 

@@ -1,6 +1,4 @@
-// The callback for user scopes: record_function's ranges, and c10d's. It costs operators nothing,
-// so in a distributed job it is always on, and a worker knows which collective it is in also when
-// nothing records.
+// The callbacks for user scopes: one for record_function's ranges, and one for c10d's.
 
 #ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
 #define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_RANGES_H_
@@ -76,12 +74,20 @@ inline profctl_internal_scope BeginOnLane(const at::RecordFunction& function,
   return profctl_internal_collective_begin(PROFCTL_ON_LANE, &fields);
 }
 
-inline std::unique_ptr<at::ObserverContext> BeginRange(const at::RecordFunction& function) {
+inline std::unique_ptr<at::ObserverContext> BeginCollective(const at::RecordFunction& function) {
   Collective* collective = function.isAsync() ? CurrentCollective() : nullptr;
-  if (collective == nullptr && profctl_is_recording(PROFCTL_KIND_SPAN) == 0) return nullptr;
+  if (collective == nullptr) return nullptr;
+  auto range = std::make_unique<Range>();
+  Quietly([&] { range->scope = BeginOnLane(function, collective); });
+  return range;
+}
+
+inline std::unique_ptr<at::ObserverContext> BeginRange(const at::RecordFunction& function) {
+  const bool is_collective = function.isAsync() && CurrentCollective() != nullptr;
+  if (is_collective || profctl_is_recording(PROFCTL_KIND_SPAN) == 0) return nullptr;
   auto range = std::make_unique<Range>();
   if (function.isAsync()) {
-    Quietly([&] { range->scope = BeginOnLane(function, collective); });
+    Quietly([&] { range->scope = BeginOnLane(function, nullptr); });
   } else {
     range->scope = profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_SPAN,
                                                profctl_text_of(function.name()), nullptr, 0);
