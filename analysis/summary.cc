@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/verdict/judge.h"
 
 namespace profctl::analysis {
 namespace {
@@ -157,10 +158,12 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   SpanGroups ops(GroupBy::kOp);
   SpanGroups groups(options.group_by);
   FunctionStats functions;
+  Judge judge(reader.info());
   std::vector<AllocatorStats> allocators(summary.workers.size());
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
     Count(batch, summary.workers[batch.worker]);
     ops.Add(batch);
+    judge.Add(batch);
     if (options.group_by != GroupBy::kOp) groups.Add(batch);
     if (MayHave(batch, Kind::kSample)) functions.Add(batch);
     if (MayHave(batch, Kind::kAllocation)) allocators[batch.worker].Add(batch);
@@ -171,6 +174,9 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   for (size_t i = 0; i < allocators.size(); ++i)
     summary.workers[i].allocators = allocators[i].Rows();
   summary.info = reader.info();
+  absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
+  if (!verdict.ok()) return verdict.status();
+  summary.verdict = *std::move(verdict);
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
   summary.functions = functions.Rows();
@@ -192,6 +198,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
 Summary SummarizeFailure(std::vector<trace::WorkerInfo> workers, std::string cause) {
   Summary summary{.info = {.workers = std::move(workers)}};
   summary.workers.resize(summary.info.workers.size());
+  summary.verdict.workers.resize(summary.info.workers.size());
   summary.losses = trace::ListLosses(summary.info);
   summary.losses.push_back(std::move(cause));
   return summary;

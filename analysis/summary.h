@@ -16,6 +16,7 @@
 #include "analysis/allocator_stats.h"
 #include "analysis/function_stats.h"
 #include "analysis/span_groups.h"
+#include "analysis/verdict/verdict.h"
 #include "trace/capture_info.h"
 #include "trace/capture_reader.h"
 #include "trace/durations.h"
@@ -61,6 +62,7 @@ struct Summary {
   std::vector<GroupRow> ops;
   std::vector<GroupRow> groups;  // Empty when grouping by op.
   std::vector<FunctionRow> functions;
+  Verdict verdict;
   // What is missing, a sentence for each thing. A capture with no loss is complete.
   std::vector<std::string> losses;
   // What a reader should know, though nothing is missing.

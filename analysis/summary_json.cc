@@ -79,7 +79,6 @@ Json CountersJson(const WorkerSummary& worker) {
                         {"first", counter.first},
                         {"last", counter.last},
                         {"min", counter.min},
-
                         {"max", counter.max}});
   }
   return counters;
@@ -173,12 +172,40 @@ Json GroupJson(const Summary& summary, const GroupRow& row) {
 }
 
 Json FunctionJson(const FunctionRow& function) {
-  return {{"name", ToValidUtf8(function.name)},
-          {"self_samples", function.self_samples},
-          {"total_samples", function.total_samples},
-          {"self_ns", function.self_ns},
-          {"total_ns", function.total_ns},
-          {"span", TextOrNull(function.span)}};
+  return {{"name", ToValidUtf8(function.name)},      {"self_samples", function.self_samples},
+          {"total_samples", function.total_samples}, {"self_ns", function.self_ns},
+          {"total_ns", function.total_ns},           {"span", TextOrNull(function.span)}};
+}
+
+Json FindingJson(const Summary& summary, const Finding& finding) {
+  Json ranks = Json::array();
+  Json addresses = Json::array();
+  for (const size_t worker : finding.workers) {
+    ranks.push_back(summary.info.workers[worker].rank);
+    addresses.push_back(ToValidUtf8(summary.info.workers[worker].address));
+  }
+  return {{"kind", kFindingKindNames[static_cast<size_t>(finding.kind)]},
+          {"ranks", std::move(ranks)},
+          {"addresses", std::move(addresses)},
+          {"where", ToValidUtf8(finding.where)},
+          {"cause", kCauseNames[static_cast<size_t>(finding.cause)]},
+          {"function", finding.function.empty() ? Json() : Json(ToValidUtf8(finding.function))},
+          {"cost_ns_per_step", finding.cost_ns_per_step},
+          {"steps", finding.steps},
+          {"there_ns", finding.there_ns},
+          {"elsewhere_ns", finding.elsewhere_ns},
+          {"worst_step", summary.verdict.step_numbers[finding.worst_step]},
+          {"message", ToValidUtf8(finding.sentence)}};
+}
+
+Json TimeUseJson(const WorkerSteps& worker) {
+  if (worker.steps.empty()) return nullptr;
+  const TimeUse& use = worker.use;
+  return {{"compute_ns", use.compute_ns},
+          {"waiting_ns", use.waiting_ns},
+          {"transfer_ns", use.transfer_ns},
+          {"data_ns", use.data_ns},
+          {"idle_ns", use.idle_ns}};
 }
 
 // ASCII only, so that no name can act on a terminal.
@@ -192,7 +219,11 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   Json workers = Json::array();
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     workers.push_back(WorkerJson(summary.info.workers[i], summary.workers[i]));
+    workers.back()["time_use"] = TimeUseJson(summary.verdict.workers[i]);
   }
+  const Verdict& verdict = summary.verdict;
+  Json findings = Json::array();
+  for (const Finding& finding : verdict.findings) findings.push_back(FindingJson(summary, finding));
   Json ops = Json::array();
   for (const GroupRow& op : summary.ops) {
     ops.push_back(RowJson({{"name", ToValidUtf8(op.times.name)}}, op));
@@ -215,7 +246,12 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"group_by", kGroupByNames[static_cast<size_t>(summary.options.group_by)]},
                {"groups", std::move(groups)},
                {"functions", std::move(functions)},
-               {"findings", Json::array()}});
+               {"findings", std::move(findings)},
+               {"verdict",
+                {{"status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]},
+                 {"steps", verdict.step_numbers.size()},
+                 {"mean_step_ns", verdict.mean_step_ns},
+                 {"caveats", Texts(verdict.caveats)}}}});
 }
 
 std::string StatusJson(std::span<const trace::WorkerInfo> workers, bool complete) {

@@ -281,6 +281,22 @@ std::string CounterTable(const Summary& summary) {
   return any ? table.ToString() : "";
 }
 
+std::string VerdictText(const Verdict& verdict) {
+  std::string text;
+  for (const Finding& finding : verdict.findings) {
+    absl::StrAppend(&text, "Finding: ", trace::ToTerminalText(finding.sentence), "\n");
+  }
+  if (verdict.status == Verdict::Status::kHealthy) {
+    absl::StrAppend(&text, "No finding in ", trace::FormatCount(verdict.step_numbers.size()),
+                    " steps.\n");
+  }
+  const char* label = verdict.status == Verdict::Status::kUndecided ? "No verdict: " : "Caveat: ";
+  for (const std::string& caveat : verdict.caveats) {
+    absl::StrAppend(&text, label, trace::ToTerminalText(caveat), "\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string SummaryText(const Summary& summary, size_t max_rows) {
@@ -294,6 +310,8 @@ std::string SummaryText(const Summary& summary, size_t max_rows) {
   for (const std::string& note : summary.notes) {
     absl::StrAppend(&text, "Note: ", trace::ToTerminalText(note), "\n");
   }
+  if (const std::string verdict = VerdictText(summary.verdict); !verdict.empty())
+    absl::StrAppend(&text, "\n", verdict);
   return text;
 }
 

@@ -156,7 +156,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     const int64_t from_ns = std::max(worker.start_ns, selection.from_ns);
     const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
     if (!worker.recorded || from_ns > to_ns || !selection.Includes(i)) continue;
-    worker.malformed_chunks = 0;
+    if (!selection.wants_chunk) worker.malformed_chunks = 0;
     decoders[i].emplace(DecodeOptions{info_.categories, clocks_[i], origin_ns_, from_ns, to_ns});
   }
 
@@ -165,14 +165,24 @@ absl::Status CaptureReader::Read(const Selection& selection,
     decoded.batch.worker = worker;
     return decoded.batch.events.empty() ? absl::OkStatus() : visit(decoded.batch);
   };
+  // A chunk's events ended after the one before it was sealed, or up to a pass of the drain before.
+  std::vector<int64_t> sealed_ns(decoders.size(), 0);
+  const auto is_wanted = [&](const Record& record) {
+    constexpr int64_t kPassNs = 50'000'000;
+    const std::optional<ChunkHeader> header = ReadChunkHeader(record.payload);
+    if (!header) return false;
+    const int64_t to_ns = clocks_[record.worker].Correct(header->time_ns) - origin_ns_;
+    const int64_t from_ns = std::exchange(sealed_ns[record.worker], to_ns) - kPassNs;
+    return selection.wants_chunk(record.worker, from_ns, to_ns);
+  };
   records_.Rewind();
   while (records_.offset() < end_offset_) {
     const std::optional<Record> record = records_.Next();
     if (!record) return absl::DataLossError(absl::StrCat(path_, " changed while it was read"));
     if (record->type != RecordType::kChunk || record->worker >= decoders.size()) continue;
     std::optional<ChunkDecoder>& decoder = decoders[record->worker];
-    if (!decoder) continue;
-    if (!decoder->Decode(record->payload, decoded).ok()) {
+    if (!decoder || (selection.wants_chunk && !is_wanted(*record))) continue;
+    if (!decoder->Decode(record->payload, decoded).ok() && !selection.wants_chunk) {
       ++info_.workers[record->worker].malformed_chunks;
     }
     if (absl::Status visited = deliver(record->worker); !visited.ok()) return visited;

@@ -10,6 +10,7 @@
 #define PROFCTL_TRACE_CAPTURE_READER_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,10 @@ struct Selection {
   std::vector<size_t> workers;  // Indices into CaptureInfo::workers. Empty means all.
   int64_t from_ns = 0;          // On the capture's timeline. Spans that cross an edge are cut.
   int64_t to_ns = kMaxTimeNs;
+
+  // If set, a chunk is decoded only where this accepts its worker and the stretch of the timeline
+  // in which its events ended. That is quick, but spans which end in the other chunks are missing.
+  std::function<bool(size_t worker, int64_t from_ns, int64_t to_ns)> wants_chunk;
 
   bool Includes(size_t worker) const;
 };

@@ -14,7 +14,13 @@
 namespace profctl::cli {
 
 // A public interface.
-enum class ExitCode : uint8_t { kComplete = 0, kFailed = 1, kUsage = 2, kPartial = 3 };
+enum class ExitCode : uint8_t {
+  kComplete = 0,
+  kFailed = 1,
+  kUsage = 2,
+  kPartial = 3,
+  kRegression = 4
+};
 
 // Prints a result. Returns `code`, or kFailed if it could not be written.
 ExitCode Print(std::string_view text, ExitCode code);

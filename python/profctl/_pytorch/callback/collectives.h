@@ -35,6 +35,7 @@ struct Collective final : c10::DebugInfoBase {
   int64_t group_size = 0;
   profctl_internal_direction direction = PROFCTL_TO_ALL;
   int32_t peer = -1;
+  bool overlaps = false;  // The caller goes on meanwhile.
   // A backend may do one operator as several collectives, and then counts each.
   std::atomic<int64_t> next_sequence = 0;
 };
@@ -132,7 +133,8 @@ inline std::shared_ptr<Collective> Identify(Values inputs, size_t group_at) try 
 // Stands just before the backend in one of c10d's operators, through which DDP's calls go too.
 class CollectiveKernel final : public c10::OperatorKernel {
  public:
-  explicit CollectiveKernel(size_t group_at) : group_at_(group_at) {}
+  CollectiveKernel(size_t group_at, std::optional<int> async_at)
+      : group_at_(group_at), async_at_(async_at) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   c10::Stack* stack) const {
@@ -140,7 +142,13 @@ class CollectiveKernel final : public c10::OperatorKernel {
     // A backend that is written in Python may make other collectives to do this one.
     std::optional<CollectiveScope> scope;
     if (CurrentCollective() == nullptr) {
-      scope.emplace(Identify(Values(stack->data() + stack->size() - count, count), group_at_));
+      const Values inputs(stack->data() + stack->size() - count, count);
+      std::shared_ptr<Collective> collective = Identify(inputs, group_at_);
+      // An older PyTorch does not say. DDP's come from a backward pass, which has no gradients on.
+      if (collective != nullptr)
+        collective->overlaps =
+            async_at_ ? inputs[*async_at_].toBool() : !c10::GradMode::is_enabled();
+      scope.emplace(std::move(collective));
     }
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
   }
@@ -150,6 +158,7 @@ class CollectiveKernel final : public c10::OperatorKernel {
 
  private:
   size_t group_at_;
+  std::optional<int> async_at_;
 };
 
 // For good: taking a kernel away is not safe while another thread is in it.
@@ -164,8 +173,9 @@ inline void WatchCollectives() {
     const auto op = dispatcher.findSchema(name);
     if (!op || op->hasKernelForDispatchKey(CollectiveKernel::kKey)) continue;
     if (const auto group_at = op->schema().argumentIndexWithName("process_group")) {
-      library.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunctor(
-                                                    std::make_unique<CollectiveKernel>(*group_at)));
+      library.impl(c10::toString(name).c_str(),
+                   torch::CppFunction::makeFromBoxedFunctor(std::make_unique<CollectiveKernel>(
+                       *group_at, op->schema().argumentIndexWithName("async_op"))));
     }
   }
 }

@@ -1,0 +1,39 @@
+// Comes to a verdict. It sees every batch once, beside whatever else reads them, and then reads
+// again only the few steps that it needs to explain a finding.
+//
+//   Judge judge(reader.info());
+//   reader.Read({}, [&](const trace::EventBatch& batch) { judge.Add(batch); ... });
+//   absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
+//
+// Memory is bounded: past a limit of steps and collectives it judges the capture's beginning.
+
+#ifndef PROFCTL_ANALYSIS_VERDICT_JUDGE_H_
+#define PROFCTL_ANALYSIS_VERDICT_JUDGE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "analysis/verdict/verdict.h"
+#include "trace/capture_reader.h"
+
+namespace profctl::analysis {
+
+class Milestones;
+
+class Judge {
+ public:
+  explicit Judge(const trace::CaptureInfo& info);
+  ~Judge();
+
+  void Add(const trace::EventBatch& batch);
+
+  // Once.
+  absl::StatusOr<Verdict> Conclude(trace::CaptureReader& reader);
+
+ private:
+  std::unique_ptr<Milestones> milestones_;
+};
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_VERDICT_JUDGE_H_

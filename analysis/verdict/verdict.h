@@ -1,0 +1,92 @@
+// Which workers hold a job up, why, and at what price. docs/findings.md gives the rules.
+
+#ifndef PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
+#define PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profctl::analysis {
+
+enum class FindingKind : uint8_t {
+  kStraggler,          // The same ranks, in most steps or in many.
+  kRotatingStraggler,  // Now one rank, now another.
+  kStall,              // A few steps that are far longer than the rest.
+  kUnbalancedStage,    // One stage of a pipeline has more work than the others.
+  kInputBound,         // Every rank waits for data.
+};
+enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown };
+
+// The words for them in JSON, in the same order.
+inline constexpr std::string_view kFindingKindNames[] = {"straggler", "rotating_straggler", "stall",
+                                                         "unbalanced_stage", "input_bound"};
+inline constexpr std::string_view kCauseNames[] = {"compute", "blocked",  "preempted",
+                                                   "gc",      "transfer", "unknown"};
+
+// Text here holds the job's names: escape it for wherever it is shown.
+struct Finding {
+  FindingKind kind = FindingKind::kStraggler;
+  std::vector<size_t> workers;  // The culprits, as indices into CaptureInfo::workers, in order.
+  std::string where;            // The deepest span that explains the gap, or "step".
+  Cause cause = Cause::kUnknown;
+  std::string function;  // Empty unless samples name one.
+  // What the job would gain in each step, on average, once the findings with a larger excess are
+  // mended. So the costs add up to what mending all would gain.
+  int64_t cost_ns_per_step = 0;
+  size_t steps = 0;  // How many of the judged steps it touches.
+  // The time in `where` in such a step, and what is usual.
+  int64_t there_ns = 0;
+  int64_t elsewhere_ns = 0;
+  size_t worst_step = 0;  // An index into Verdict::step_numbers.
+  std::string sentence;
+};
+
+// One worker's part in one step. The last three add up to its duration.
+struct StepTimes {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t own_ns = 0;       // Not held up by a collective. A straggler has the most.
+  int64_t waiting_ns = 0;   // In collectives, before the last member came.
+  int64_t transfer_ns = 0;  // In collectives, after that.
+};
+
+// Where one worker's time went, from the start of the first judged step to the end of the last.
+struct TimeUse {
+  int64_t compute_ns = 0;  // Its own time in steps, less that for data.
+  int64_t waiting_ns = 0;
+  int64_t transfer_ns = 0;
+  int64_t data_ns = 0;
+  int64_t idle_ns = 0;  // Between steps.
+};
+
+struct WorkerSteps {
+  std::vector<StepTimes> steps;  // One for each judged step, or none for a worker that is left out.
+  TimeUse use;
+  size_t peers = 0;  // Workers with the same number here are compared with each other.
+};
+
+struct Verdict {
+  enum class Status : uint8_t {
+    kUndecided,  // There is no finding, and the caveats say why one could hide.
+    kHealthy,
+    kSlow,  // There are findings.
+  };
+
+  Status status = Status::kUndecided;
+  std::vector<Finding> findings;     // By cost, the largest first.
+  std::vector<std::string> caveats;  // A sentence for each limit of the evidence.
+  // Of the steps that are whole on every worker that takes steps.
+  std::vector<int64_t> step_numbers;
+  int64_t mean_step_ns = 0;
+  size_t worst_step = 0;             // The first finding's, or else the longest.
+  std::vector<WorkerSteps> workers;  // One for each of CaptureInfo::workers.
+};
+
+inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy", "slow"};
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
