@@ -52,6 +52,8 @@ class Worker:
     tracks: list[Track]
     offset: int = 0
     dropped: int = 0
+    job: str = ""
+    groups: dict[str, list[int]] = field(default_factory=dict)
 
 
 def sample(time: int, *frames: str, cpu: int = 10_000_000) -> Event:
@@ -99,6 +101,10 @@ def script(workers: list[Worker], unreachable: Iterable[str] = ()) -> str:
     lines = [
         f"worker {w.rank} {w.offset} {END_NS + w.offset} {w.offset} {w.dropped}" for w in workers
     ]
+    for i, worker in enumerate(workers):
+        lines.append(f"job {i} {_text(worker.job)}")
+        for name, ranks in worker.groups.items():
+            lines.append(" ".join(map(str, ["group", i, _text(name), *ranks])))
     lines += [f"unreachable {_text(address)}" for address in unreachable]
     # Workers take turns, as they do in a real capture.
     turns = itertools.zip_longest(*(_chunks(i, w) for i, w in enumerate(workers)), fillvalue=[])

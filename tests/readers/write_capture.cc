@@ -6,6 +6,7 @@
 // `TEXT i|u|d|b|s VALUE`.
 //
 //   worker RANK START END OFFSET DROPPED     unreachable TEXT
+//   job WORKER TEXT                          group WORKER TEXT RANK...
 //   chunk WORKER TIME, followed by these:
 //     track ID TID TEXT SCHEDULED REOPENED START     begin KIND TEXT TIME ARGS     end TIME seal
 
@@ -115,6 +116,16 @@ void WriteCapture(const std::string& path) {
       record.set_status(v1::WorkerRecord::STATUS_UNREACHABLE);
       record.set_message("the connection was refused");
       builder.writer().WriteWorker(workers++, record);
+    } else if (command == "job") {
+      const auto worker = static_cast<uint32_t>(line.Number());
+      record.mutable_worker()->set_job(line.Text());
+      builder.writer().WriteWorker(worker, record);
+    } else if (command == "group") {
+      const auto worker = static_cast<uint32_t>(line.Number());
+      v1::Group& group = *record.mutable_worker()->add_groups();
+      group.set_name(line.Text());
+      while (!line.empty()) group.add_ranks(static_cast<int32_t>(line.Number()));
+      builder.writer().WriteWorker(worker, record);
     } else if (command == "chunk") {
       const auto worker = static_cast<uint32_t>(line.Number());
       builder.AddChunk(worker, line.Number(), FillChunk);

@@ -37,6 +37,7 @@ enum TrackEvent : uint8_t {
   kCategories = 22,
   kName = 23,
   kDoubleCounterValue = 44,
+  kFlowIds = 47,
 };
 enum EventType : uint8_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounterValue = 4 };
 enum DebugAnnotation : uint8_t {

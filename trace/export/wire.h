@@ -52,13 +52,17 @@ inline void AppendBytesField(std::string& out, uint32_t field, std::string_view 
   out.append(bytes);
 }
 
-inline void AppendDoubleField(std::string& out, uint32_t field, double value) {
+inline void AppendFixed64Field(std::string& out, uint32_t field, uint64_t value) {
   char bytes[kMaxFieldBytes];
   char* end = PutTag(bytes, field, WireType::kFixed64);
   for (int shift = 0; shift < 64; shift += 8) {
-    *end++ = static_cast<char>(std::bit_cast<uint64_t>(value) >> shift);
+    *end++ = static_cast<char>(value >> shift);
   }
   out.append(bytes, end - bytes);
+}
+
+inline void AppendDoubleField(std::string& out, uint32_t field, double value) {
+  AppendFixed64Field(out, field, std::bit_cast<uint64_t>(value));
 }
 
 }  // namespace profctl::trace

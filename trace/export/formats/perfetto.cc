@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "trace/detail/instants.h"
 #include "trace/export/distinct_args.h"
+#include "trace/export/flow_ids.h"
 #include "trace/export/formats.h"
 #include "trace/export/labels.h"
 #include "trace/export/perfetto_packets.h"
@@ -128,7 +129,7 @@ class EventPacket {
 class PerfettoWriter {
  public:
   PerfettoWriter(const CaptureInfo& info, const Selection& selection, ExportStream& out)
-      : packets_(out), tracks_(info.workers.size()) {
+      : packets_(out), tracks_(info.workers.size()), flows_(info.workers) {
     ClearState();
     for (size_t i = 0; i < info.workers.size(); ++i) {
       if (selection.Includes(i)) DescribeWorker(i, info.workers[i]);
@@ -195,12 +196,27 @@ class PerfettoWriter {
       name_iid = NameIid(event, title);
     }
     AppendAnnotations(event, name);
+    end_fields_.clear();
+    if (name.kind == Kind::kCollective) AppendFlow(batch, event);
     const bool instant = IsInstant(name.kind);
     track.Add(event,
               begin_.Encode({instant ? kInstant : kBegin, event.start_ns, track.tid(), name_iid,
                              name.kind, fields_}),
-              instant ? "" : end_.Encode({kEnd, event.end_ns, track.tid()}),
+              instant ? ""
+                      : end_.Encode({.type = kEnd,
+                                     .time_ns = event.end_ns,
+                                     .track_uuid = track.tid(),
+                                     .others = end_fields_}),
               [this](std::string_view packets) { packets_.Write(packets); });
+  }
+
+  // Arrows join the records that have one id, in the order of their times. A receive often starts
+  // before its send, but cannot end before. No id is marked as the last, since the reader would
+  // drop one that clock error had put first.
+  void AppendFlow(const EventBatch& batch, const Event& collective) {
+    if (const std::optional<Flow> flow = flows_.Of(batch, collective)) {
+      AppendFixed64Field(flow->receives ? end_fields_ : fields_, kFlowIds, flow->id);
+    }
   }
 
   void AppendAnnotations(const Event& event, const Name& name) {
@@ -338,6 +354,7 @@ class PerfettoWriter {
 
   PerfettoPackets packets_;
   TimelineTracks tracks_;
+  FlowIds flows_;
   absl::flat_hash_map<std::string, uint64_t> name_iids_;
   size_t name_bytes_ = 0;
   absl::flat_hash_set<uint64_t> counters_;  // The uuids of those described.
@@ -346,6 +363,7 @@ class PerfettoWriter {
   // Reused from event to event.
   DistinctArgs args_;
   std::string fields_;
+  std::string end_fields_;
   EventPacket begin_;
   EventPacket end_;
 };
