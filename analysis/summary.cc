@@ -159,11 +159,13 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   SpanGroups groups(options.group_by);
   FunctionStats functions;
   Judge judge(reader.info());
+  PerStepStats per_step(reader.info());
   std::vector<AllocatorStats> allocators(summary.workers.size());
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
     Count(batch, summary.workers[batch.worker]);
     ops.Add(batch);
     judge.Add(batch);
+    per_step.Add(batch);
     if (options.group_by != GroupBy::kOp) groups.Add(batch);
     if (MayHave(batch, Kind::kSample)) functions.Add(batch);
     if (MayHave(batch, Kind::kAllocation)) allocators[batch.worker].Add(batch);
@@ -177,6 +179,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
   if (!verdict.ok()) return verdict.status();
   summary.verdict = *std::move(verdict);
+  summary.per_step = per_step.Finish(summary.verdict);
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
   summary.functions = functions.Rows();

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "analysis/allocator_stats.h"
 #include "analysis/function_stats.h"
+#include "analysis/gate/per_step.h"
 #include "analysis/span_groups.h"
 #include "analysis/verdict/verdict.h"
 #include "trace/capture_info.h"
@@ -63,6 +64,7 @@ struct Summary {
   std::vector<GroupRow> groups;  // Empty when grouping by op.
   std::vector<FunctionRow> functions;
   Verdict verdict;
+  PerStep per_step;
   // What is missing, a sentence for each thing. A capture with no loss is complete.
   std::vector<std::string> losses;
   // What a reader should know, though nothing is missing.

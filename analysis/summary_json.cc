@@ -208,6 +208,26 @@ Json TimeUseJson(const WorkerSteps& worker) {
           {"idle_ns", use.idle_ns}};
 }
 
+Json PerStepJson(const Summary& summary) {
+  const PerStep& per_step = summary.per_step;
+  Json ops = Json::array();
+  for (const OpPerStep& op : per_step.ops) {
+    ops.push_back({{"name", ToValidUtf8(op.name)},
+                   {"collective", op.collective},
+                   {"self_ns", op.self_ns},
+                   {"slowest_self_ns", op.slowest_self_ns},
+                   {"max_total_ns", op.max_total_ns},
+                   {"batch_self_ns", op.batch_self_ns}});
+  }
+  Json slowest;
+  if (per_step.slowest) slowest = ToValidUtf8(summary.info.workers[*per_step.slowest].ShortLabel());
+  return {{"batch_steps", per_step.batch_steps},
+          {"batch_step_ns", per_step.batch_step_ns},
+          {"batch_between_ns", per_step.batch_between_ns},
+          {"slowest", std::move(slowest)},
+          {"ops", std::move(ops)}};
+}
+
 // ASCII only, so that no name can act on a terminal.
 std::string Dump(const Json& document) {
   return document.dump(2, ' ', /*ensure_ascii=*/true) + "\n";
@@ -251,7 +271,8 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                 {{"status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]},
                  {"steps", verdict.step_numbers.size()},
                  {"mean_step_ns", verdict.mean_step_ns},
-                 {"caveats", Texts(verdict.caveats)}}}});
+                 {"caveats", Texts(verdict.caveats)}}},
+               {"per_step", PerStepJson(summary)}});
 }
 
 std::string StatusJson(std::span<const trace::WorkerInfo> workers, bool complete) {

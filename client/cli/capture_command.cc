@@ -122,7 +122,8 @@ ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const Resul
   if (result.json || code == ExitCode::kFailed) return code;
   return Print(
       absl::StrCat("\nWrote ", ShellWord(path),
-                   ". For a timeline to open at ui.perfetto.dev:\n  profctl export ",
+                   ". For a report to open in a browser:\n  profctl report ", ShellWord(path),
+                   "\nFor a timeline to open at ui.perfetto.dev:\n  profctl export ",
                    ShellWord(path), " --format perfetto -o ",
                    ShellWord(absl::StrCat(absl::StripSuffix(path, ".pctl"), ".pftrace")), "\n"),
       code);

@@ -8,10 +8,13 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/log/globals.h"
 #include "client/cli/commands.h"
+#include "client/cli/gate_command.h"
 #include "client/cli/remote_command.h"
+#include "client/cli/report_command.h"
 #include "trace/export/export.h"
 #include "trace/messages.h"
 #include "trace/version.h"
@@ -54,10 +57,14 @@ void AddResultFlags(CLI::App& command, ResultFlags& flags) {
   AddPartialFlag(command, flags);
 }
 
-void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
+void AddTopFlag(CLI::App& command, ResultFlags& flags) {
   command.add_option("--top", flags.top, "How many ops to list (default 15)")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
+}
+
+void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
+  AddTopFlag(command, flags);
   command.add_option("--group-by", flags.group_by, "What makes a row of ops (default op)")
       ->check(CLI::IsMember({"op", "shape", "module", "rank"}))
       ->type_name("");
@@ -158,6 +165,34 @@ void AddExportFlags(CLI::App& command, ExportFlags& flags) {
   AddText(command, "--to", flags.to, "TIME", "Only until this long after the start");
 }
 
+void AddDiffFlags(CLI::App& command, GateFlags& flags, ResultFlags& result) {
+  AddText(command, "--markdown", flags.markdown, "FILE", "Also write the result as Markdown");
+  AddTopFlag(command, result);
+  AddResultFlags(command, result);
+}
+
+void AddCheckFlags(CLI::App& command, GateFlags& flags) {
+  command
+      .add_option("--baseline", flags.baselines,
+                  "Captures or saved summaries to compare with. Several show how much runs differ")
+      ->type_name("FILE");
+  AddText(command, "--max-regression", flags.max_regression, "N%",
+          "How much longer the mean step may be than the baseline's (default 5%)");
+  AddText(command, "--max-step-p99", flags.max_step_p99, "TIME",
+          "A budget for the 99th percentile of step time, on every worker");
+  command
+      .add_option_function<std::string>(
+          "--max-op", [&flags](const std::string& budget) { flags.max_ops.push_back(budget); },
+          "A budget for an op's time in a step, as forward=20ms. May be repeated")
+      ->trigger_on_parse()
+      ->type_name("NAME=TIME");
+  AddText(command, "--max-memory", flags.max_memory, "SIZE",
+          "A budget for every allocator's peak, as 512MiB or 2GB");
+  AddText(command, "--max-straggler-cost", flags.max_straggler_cost, "TIME|N%",
+          "A budget for what slow ranks cost a step");
+  AddText(command, "--junit", flags.junit, "FILE", "Also write the result as JUnit XML");
+}
+
 void PrepareProcess() {
   // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
   // The system's resolver knows all of a cluster's name services, and gRPC's own only DNS.
@@ -173,7 +208,7 @@ void PrepareProcess() {
 int Run(int argc, char** argv) {
   CLI::App app("A remote profiler for distributed jobs.", "profctl");
   app.set_version_flag("--version", std::string("profctl ") + trace::kVersion);
-  app.footer("Exit codes: 0 complete, 1 failed, 2 bad usage, 3 partial.");
+  app.footer("Exit codes: 0 complete, 1 failed, 2 bad usage, 3 partial, 4 regression.");
   app.require_subcommand(0, 1);
   ResultFlags result;
   std::string path;
@@ -199,6 +234,25 @@ int Run(int argc, char** argv) {
   convert.add_option("FILE", path, "A capture file")->required()->type_name("");
   AddExportFlags(convert, export_flags);
   AddPartialFlag(convert, result);
+
+  std::optional<std::string> page;
+  CLI::App& report = *app.add_subcommand("report", "Write a capture's findings as one HTML page");
+  report.add_option("FILE", path, "A capture file")->required()->type_name("");
+  AddText(report, "-o,--output", page, "FILE", "Where to write (default FILE with .html)");
+  AddPartialFlag(report, result);
+
+  GateFlags gate_flags;
+  std::vector<std::string> paths;
+  CLI::App& diff = *app.add_subcommand("diff", "Show what changed per step between runs");
+  diff.usage("profctl diff [OPTIONS] BASE... NEW");
+  diff.add_option("FILES", paths, "Captures or saved summaries: the baselines, then the new run")
+      ->type_name("");
+  AddDiffFlags(diff, gate_flags, result);
+
+  CLI::App& check = *app.add_subcommand("check", "Exit with 4 if a run is slower than it may be");
+  check.add_option("FILE", path, "A capture or a saved summary")->required()->type_name("");
+  AddCheckFlags(check, gate_flags);
+  AddDiffFlags(check, gate_flags, result);
 
   CLI::App& start = *app.add_subcommand("start", "Have workers record until they are stopped");
   AddTargetFlags(start, capture_flags.targets);
@@ -239,6 +293,9 @@ int Run(int argc, char** argv) {
     if (status.parsed()) return RunStatus(status_flags, result);
     if (summary.parsed()) return RunSummary(path, result);
     if (convert.parsed()) return RunExport(path, export_flags, result);
+    if (report.parsed()) return RunReport(path, page, result);
+    if (diff.parsed()) return RunDiff(paths, gate_flags, result);
+    if (check.parsed()) return RunCheck(path, gate_flags, result);
     if (start.parsed()) return RunStart(capture_flags, result);
     if (stop.parsed()) return RunStop(capture_flags.targets, result);
     if (dump.parsed()) return RunDump(capture_flags, result);

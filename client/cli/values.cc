@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "trace/messages.h"
 #include "trace/text.h"
@@ -34,6 +35,37 @@ absl::StatusOr<int64_t> ParseDurationNs(std::string_view flag, std::string_view 
   const int64_t ns = std::llround(seconds * 1e9);
   if (ns == 0 && !allow_zero) return bad("must be more than 0");
   return ns;
+}
+
+absl::StatusOr<double> ParseShare(std::string_view flag, std::string_view text) {
+  std::string_view number = absl::StripAsciiWhitespace(text);
+  const bool has_sign = absl::ConsumeSuffix(&number, "%");
+  double percent = 0;
+  if (!absl::SimpleAtod(number, &percent) || !std::isfinite(percent) || percent < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(flag, " '", text, "' is not a percentage such as 5% or 2.5%"));
+  }
+  if (!has_sign && percent > 0) {
+    return absl::InvalidArgumentError(absl::StrCat(flag, " '", text, "' could mean ", percent,
+                                                   "% or ", 100 * percent, "%; write the % sign"));
+  }
+  return percent / 100;
+}
+
+absl::StatusOr<double> ParseBytes(std::string_view flag, std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}, {"kb", 1e3},
+      {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12},    {"b", 1}};
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  for (const auto& [unit, bytes] : kUnits) {
+    std::string_view number = lower;
+    if (double count = 0; absl::ConsumeSuffix(&number, unit) && absl::SimpleAtod(number, &count) &&
+                          count >= 0 && std::isfinite(count * bytes)) {
+      return count * bytes;
+    }
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " '", text, "' is not a size such as 512MiB, 1.5GB or 4096B"));
 }
 
 absl::StatusOr<std::vector<std::pair<int32_t, int32_t>>> ParseRanks(std::string_view text) {

@@ -1,0 +1,146 @@
+#include "analysis/gate/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+
+namespace profctl::analysis {
+namespace {
+
+constexpr size_t kMaxCulprits = 5;
+// Of the time to explain: what a span must have to be named, and what it must have if its own
+// change is within noise.
+constexpr double kSmallShare = 0.1;
+constexpr double kLargeShare = 0.25;
+
+Estimate OverSteps(const Run& run, const std::vector<double>& batches) {
+  Estimate estimate = EstimateMean(batches, run.batch_steps);
+  if (run.steps < kMinSteps) estimate.batches = 0;
+  return estimate;
+}
+
+const Run::Op& OpOf(const Run& run, std::string_view name) {
+  static const Run::Op& absent = *new Run::Op;
+  const auto found = run.ops.find(name);
+  return found == run.ops.end() ? absent : found->second;
+}
+
+class Runs {
+ public:
+  Runs(std::span<const Run> baselines, const Run& run) : baselines_(baselines), run_(run) {}
+
+  Change Compare(absl::FunctionRef<Estimate(const Run&)> estimate) const {
+    std::vector<Estimate> bases;
+    for (const Run& baseline : baselines_) bases.push_back(estimate(baseline));
+    return CompareMeans(bases, estimate(run_));
+  }
+
+  double Growth(absl::FunctionRef<double(const Run&)> value) const {
+    return Compare([value](const Run& run) { return Estimate{value(run)}; }).difference();
+  }
+
+  bool Any(absl::FunctionRef<bool(const Run&)> test) const {
+    return test(run_) || std::ranges::any_of(baselines_, test);
+  }
+
+ private:
+  std::span<const Run> baselines_;
+  const Run& run_;
+};
+
+Change CompareOp(const Runs& runs, std::string_view name) {
+  // A small op has no batches. Beside a run in which it is large, its noise matters little.
+  const bool has_batches =
+      runs.Any([name](const Run& run) { return !OpOf(run, name).batch_self_ns.empty(); });
+  return runs.Compare([&](const Run& run) {
+    const Run::Op& op = OpOf(run, name);
+    if (!op.batch_self_ns.empty()) return OverSteps(run, op.batch_self_ns);
+    return Estimate{op.self_ns, 0, has_batches && run.steps >= kMinSteps ? size_t{1} : 0};
+  });
+}
+
+// How much longer the workers are in collectives than the slowest of them is.
+double WaitForSlowest(const Run& run) {
+  double wait_ns = 0;
+  for (const auto& [name, op] : run.ops) {
+    if (op.collective) wait_ns += op.self_ns - op.slowest_self_ns;
+  }
+  return wait_ns;
+}
+
+// When one rank gets slower, the mean over all ranks hides its spans, and shows those in which the
+// others wait for it. Then only that rank's spans count.
+std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Comparison& comparison) {
+  const double slower_ns = comparison.step_ns.difference();
+  const auto workers = static_cast<double>(std::max<int64_t>(run.workers, 1));
+  const double uneven_ns = std::max(runs.Growth(WaitForSlowest),
+                                    runs.Growth([](const Run& r) { return r.straggler_cost_ns; }));
+  const bool uneven = run.workers > 1 && uneven_ns >= kLargeShare * slower_ns;
+  const double transfer_ns = runs.Growth([](const Run& r) { return r.transfer_ns; });
+  const double waiting_ns = runs.Growth([](const Run& r) { return r.waiting_ns; });
+
+  const auto find = [&](bool on_slowest, double to_explain_ns) {
+    std::vector<Culprit> culprits;
+    for (const OpChange& op : comparison.ops) {
+      double change_ns = op.self_ns.difference();
+      if (on_slowest) {
+        // The baseline's slowest may have had other work, so all ranks' sum must have grown too.
+        const double most_ns = op.self_ns.interval ? op.self_ns.interval->high : change_ns;
+        change_ns =
+            std::min(most_ns * workers,
+                     runs.Growth([&](const Run& r) { return OpOf(r, op.name).slowest_self_ns; }));
+      }
+      if (op.collective) {
+        if (transfer_ns < kLargeShare * slower_ns) continue;
+        change_ns = std::min(change_ns, transfer_ns);
+      }
+      const double share = op.self_ns.beyond_noise() ? kSmallShare : kLargeShare;
+      if (change_ns < share * to_explain_ns) continue;
+      culprits.push_back({op.name, on_slowest ? run.slowest : "", change_ns});
+    }
+    std::ranges::stable_sort(culprits, std::greater(), &Culprit::change_ns);
+    culprits.resize(std::min(culprits.size(), kMaxCulprits));
+    return culprits;
+  };
+  if (uneven) {
+    if (std::vector<Culprit> culprits = find(true, slower_ns); !culprits.empty()) return culprits;
+  }
+  return find(false, std::clamp(slower_ns - waiting_ns, slower_ns / workers, slower_ns));
+}
+
+}  // namespace
+
+Comparison Compare(std::span<const Run> baselines, const Run& run) {
+  const Runs runs(baselines, run);
+  Comparison comparison{
+      .step_ns = runs.Compare([](const Run& r) { return OverSteps(r, r.batch_step_ns); }),
+      .between_ns = runs.Compare([](const Run& r) { return OverSteps(r, r.batch_between_ns); })};
+  if (!runs.Any([](const Run& r) { return !r.memory_bytes; })) {
+    // A run has one peak, so only several baselines show its noise.
+    const size_t batches = baselines.size() > 1 ? 1 : 0;
+    comparison.memory_bytes = runs.Compare([batches](const Run& r) {
+      return Estimate{r.memory_bytes.value_or(Run::Peak()).value, 0, batches};
+    });
+  }
+
+  std::map<std::string_view, bool> is_collective;
+  for (const auto& [name, op] : run.ops) is_collective[name] |= op.collective;
+  for (const Run& baseline : baselines) {
+    for (const auto& [name, op] : baseline.ops) is_collective[name] |= op.collective;
+  }
+  for (const auto& [name, collective] : is_collective) {
+    comparison.ops.push_back({std::string(name), collective, CompareOp(runs, name)});
+  }
+  std::ranges::stable_sort(comparison.ops, std::greater(),
+                           [](const OpChange& op) { return std::abs(op.self_ns.difference()); });
+  if (comparison.step_ns.beyond_noise() && comparison.step_ns.difference() > 0) {
+    comparison.culprits = FindCulprits(runs, run, comparison);
+  }
+  return comparison;
+}
+
+}  // namespace profctl::analysis

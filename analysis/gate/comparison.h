@@ -1,0 +1,41 @@
+// What changed in a step from some runs of a job to another, and which spans are behind that.
+
+#ifndef PROFCTL_ANALYSIS_GATE_COMPARISON_H_
+#define PROFCTL_ANALYSIS_GATE_COMPARISON_H_
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/gate/run.h"
+#include "analysis/gate/statistics.h"
+
+namespace profctl::analysis {
+
+struct OpChange {
+  std::string name;
+  bool collective = false;
+  Change self_ns;
+};
+
+struct Culprit {
+  std::string name;
+  std::string worker;    // Empty for the mean over all of them.
+  double change_ns = 0;  // Of its self time in a step.
+};
+
+struct Comparison {
+  Change step_ns;
+  Change between_ns;
+  std::optional<Change> memory_bytes;  // If every run has a peak.
+  std::vector<OpChange> ops;           // By the size of the change, the largest first.
+  std::vector<Culprit> culprits;       // Likewise. None unless the step is longer beyond noise.
+};
+
+// There is at least one baseline, and every run has a step.
+Comparison Compare(std::span<const Run> baselines, const Run& run);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_GATE_COMPARISON_H_
