@@ -82,6 +82,7 @@ clang_tidy_callback() {
 
 cpp='\.(c|cc|h)$'
 python='\.pyi?$'
+web='\.(css|js)$'
 starlark='(\.bzl|\.bazel|WORKSPACE)$'
 # The build uses Bazel's own C++ rules, because rules_cc would have to be downloaded.
 starlark_warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-info,-native-cc-common
@@ -92,6 +93,7 @@ if $fix; then
   check '\.proto$' buf_fix
   check "$python" ruff check --quiet --fix-only --select=I
   check "$python" ruff format --quiet
+  check "$web" biome check --write --linter-enabled=false
 else
   check "$cpp" clang-format --dry-run --Werror
   check "$starlark" buildifier -mode=check -lint=warn -warnings="$starlark_warnings"
@@ -103,6 +105,7 @@ else
   check '^(bench|tools)/.*\.py$' mypy --no-error-summary
   check '^(examples|python/profctl)/.*\.pyi?$' \
     mypy --no-error-summary --python-version=3.10 --explicit-package-bases
+  check "$web" biome check --error-on-warnings
   check '\.md$' doc_paths
   check '(^|/)BUILD\.bazel$' clang_tidy
   check '^python/profctl/_pytorch/callback/.*\.(cc|h)$' clang_tidy_callback

@@ -9,3 +9,4 @@ dependencies:
   - ruff=0.16.9
   - mypy=2.3.0
   - shellcheck=0.11.0
+  - biome=2.4.10

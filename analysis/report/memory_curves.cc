@@ -1,0 +1,104 @@
+#include "analysis/report/memory_curves.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "trace/detail/instants.h"
+#include "trace/durations.h"
+
+namespace profctl::analysis::report {
+namespace {
+
+using trace::Kind;
+
+constexpr size_t kSlices = 200;
+constexpr size_t kMaxCurves = 6;  // For each worker.
+constexpr size_t kMaxHolders = 3;
+
+std::optional<int64_t> BytesInUse(const trace::Name& name, const trace::Event& event) {
+  if (name.kind == Kind::kAllocation) return trace::ReadAllocation(event).in_use;
+  const bool is_level = (name.kind == Kind::kProcessCounter && name.text == "resident_bytes") ||
+                        (name.kind == Kind::kCounter && (name.text.ends_with(" allocated_bytes") ||
+                                                         name.text.ends_with(" reserved_bytes")));
+  if (!is_level) return std::nullopt;
+  const std::optional<double> value = event.args.Find<double>(trace::kValueArg);
+  if (!value || !std::isfinite(*value)) return std::nullopt;
+  return static_cast<int64_t>(std::clamp(*value, 0.0, 1e18));
+}
+
+}  // namespace
+
+MemoryCurves::MemoryCurves(const Summary& summary, const Lineup& lineup) : summary_(summary) {
+  for (const size_t worker : lineup.in_memory) workers_.try_emplace(worker);
+}
+
+size_t MemoryCurves::SliceOf(int64_t ns) const {
+  const double share = static_cast<double>(ns) / std::max<double>(summary_.info.duration_ns, 1);
+  return static_cast<size_t>(std::clamp<double>(share * kSlices, 0, kSlices - 1));
+}
+
+void MemoryCurves::Add(const trace::EventBatch& batch) {
+  const auto worker = workers_.find(batch.worker);
+  if (worker == workers_.end()) return;
+  Curves& curves = worker->second;
+  for (const trace::Event& event : batch.events) {
+    const trace::Name& name = batch.names[event.name];
+    const std::optional<int64_t> bytes = BytesInUse(name, event);
+    if (!bytes) continue;
+    auto found = curves.find(name.text);
+    if (found == curves.end()) {
+      if (curves.size() == kMaxCurves) {
+        thinned_ = true;
+        continue;
+      }
+      const Curve empty{name.kind == Kind::kAllocation, 0, std::vector<Slice>(kSlices)};
+      found = curves.emplace(name.text, empty).first;
+    }
+    Curve& curve = found->second;
+    curve.least = std::min(curve.least, std::max(*bytes, -INT64_MAX));
+    Slice& slice = curve.slices[SliceOf(event.start_ns)];
+    slice.most = std::max(slice.most, *bytes);
+    if (event.start_ns < slice.last_ns) continue;
+    slice.last = *bytes;
+    slice.last_ns = event.start_ns;
+  }
+}
+
+void MemoryCurves::WriteCurve(size_t worker, std::string_view name, const Curve& curve,
+                              PageJson& json) const {
+  json.Open("{").Field("id", worker).Field("name", name).Key("allocator").Bool(curve.allocator);
+  json.Key("bytes").Open("[");
+  const size_t end = SliceOf(summary_.info.workers[worker].end_ns);
+  std::optional<int64_t> level;
+  for (size_t i = 0; i < kSlices; ++i) {
+    const Slice& slice = curve.slices[i];
+    if (slice.last_ns < 0 && (!level || i > end)) {
+      json.Null();
+      continue;
+    }
+    const int64_t most = std::max(slice.most, level.value_or(INT64_MIN));
+    json.Rounded(trace::SaturatingAdd(most, -curve.least));
+    if (slice.last_ns >= 0) level = slice.last;
+  }
+  json.Close("]").Key("holders").Open("[");
+  for (const AllocatorRow& row : summary_.workers[worker].allocators) {
+    if (!curve.allocator || row.name != name) continue;
+    for (size_t i = 0; i < std::min(row.holders.size(), kMaxHolders); ++i) {
+      json.Open("{").Field("op", row.holders[i].op.value_or("[no span]"));
+      json.Field("bytes", row.holders[i].bytes).Close("}");
+    }
+  }
+  json.Close("]").Close("}");
+}
+
+void MemoryCurves::Write(PageJson& json) const {
+  json.Open("{").Field("workers", workers_.size()).Key("thinned").Bool(thinned_);
+  json.Key("curves").Open("[");
+  for (const auto& [worker, curves] : workers_) {
+    for (const auto& [name, curve] : curves) WriteCurve(worker, name, curve, json);
+  }
+  json.Close("]").Close("}");
+}
+
+}  // namespace profctl::analysis::report

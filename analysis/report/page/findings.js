@@ -1,0 +1,57 @@
+// The verdict, and what limits it.
+
+import { data } from "./data.js";
+import { bullets, element, note, prose } from "./dom.js";
+import { count, counted, duration, percent } from "./format.js";
+
+const CAUSES = {
+  compute: "more compute",
+  blocked: "blocked",
+  preempted: "preempted",
+  gc: "garbage collection",
+  transfer: "slow transfer",
+  unknown: "unknown",
+};
+
+export const HOW_TO_MARK_STEPS =
+  "Mark steps with `PROFCTL_STEP` or `profctl.step`, or start a PyTorch job with `profctl run`, " +
+  "and capture several of them, without `--no-step`.";
+
+function card(status, sentence, ...rest) {
+  const text = element("p", { class: "sentence" }, ...prose(sentence));
+  return element("div", { class: `card ${status}` }, text, ...rest);
+}
+
+function findingCard(finding) {
+  const { meanStep, steps } = data.verdict;
+  const share = meanStep > 0 ? ` (${percent(finding.cost / meanStep)})` : "";
+  const facts = [
+    finding.kind.replaceAll("_", " "),
+    `costs ${duration(finding.cost)} a step${share}`,
+    `in ${count(finding.steps)} of ${counted(steps, "step")}`,
+    `span: ${finding.where}`,
+    ...(finding.function ? [`function: ${finding.function}`] : []),
+    `cause: ${CAUSES[finding.cause]}`,
+  ];
+  return card("slow", finding.sentence, element("p", { class: "note" }, facts.join(" · ")));
+}
+
+export function showFindings(section) {
+  const { status, findings, findingCount, caveats, steps } = data.verdict;
+  section.append(...findings.map(findingCard));
+  if (findingCount > findings.length) {
+    section.append(note(`These are the costliest of ${count(findingCount)} findings.`));
+  }
+  if (status === "healthy") {
+    section.append(card(status, `No rank holds the job up, over ${counted(steps, "step")}.`));
+  } else if (status === "undecided") {
+    section.append(
+      card(status, "No verdict: this capture cannot show if a rank holds the job up."),
+    );
+  }
+  if (caveats.length) section.append(bullets(caveats));
+  if (data.losses.length) {
+    const link = element("a", { href: "#health" }, "See what is missing.");
+    section.append(element("p", { class: "marked" }, "The capture is partial. ", link));
+  }
+}

@@ -1,0 +1,46 @@
+#include "analysis/report/report.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/report/lineup.h"
+#include "analysis/report/memory_curves.h"
+#include "analysis/report/page.h"
+#include "analysis/report/page_json.h"
+#include "analysis/report/stack_tree.h"
+#include "analysis/report/summary_data.h"
+#include "analysis/report/timeline.h"
+
+namespace profctl::analysis::report {
+
+absl::StatusOr<std::string> MakeReport(trace::CaptureReader& reader, const Summary& summary,
+                                       std::string_view title) {
+  const Lineup lineup = ChooseLineup(summary);
+  Timeline timeline(summary, lineup);
+  absl::Status read = reader.Read(timeline.selection(), [&](const trace::EventBatch& batch) {
+    timeline.Add(batch);
+    return absl::OkStatus();
+  });
+  if (!read.ok()) return read;
+
+  StackTree stacks(summary, lineup);
+  MemoryCurves memory(summary, lineup);
+  trace::Selection selection{.workers = stacks.Workers()};
+  std::ranges::copy(lineup.in_memory, std::back_inserter(selection.workers));
+  read = reader.Read(selection, [&](const trace::EventBatch& batch) {
+    stacks.Add(batch);
+    memory.Add(batch);
+    return absl::OkStatus();
+  });
+  if (!read.ok()) return read;
+
+  PageJson json;
+  WriteSummaryData(summary, lineup, json.Open("{").Field("title", title));
+  timeline.Write(json.Key("timeline"));
+  stacks.Write(json.Key("stacks"));
+  memory.Write(json.Key("memory"));
+  return absl::StrCat(PageBeforeData(), json.Close("}").text(), PageAfterData());
+}
+
+}  // namespace profctl::analysis::report

@@ -1,0 +1,97 @@
+#include "analysis/report/stack_tree.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+#include <utility>
+
+#include "trace/detail/instants.h"
+#include "trace/durations.h"
+
+namespace profctl::analysis::report {
+namespace {
+
+constexpr size_t kMaxNodesOfSide = 100'000;
+constexpr size_t kMaxWritten = 4000;
+
+}  // namespace
+
+StackTree::StackTree(const Summary& summary, const Lineup& lineup)
+    : sides_(summary.workers.size()), nodes_(1) {
+  const auto sampled = [&](size_t worker) { return summary.workers[worker].samples > 0; };
+  if (std::ranges::any_of(lineup.suspects, sampled) && std::ranges::any_of(lineup.peers, sampled)) {
+    for (const size_t worker : lineup.suspects) sides_[worker] = 0;
+    for (const size_t worker : lineup.peers) sides_[worker] = 1;
+  } else {
+    for (size_t worker = 0; worker < sides_.size(); ++worker) {
+      if (sampled(worker)) sides_[worker] = 0;
+    }
+  }
+  for (const size_t worker : Workers()) ++sizes_[*sides_[worker]];
+}
+
+std::vector<size_t> StackTree::Workers() const {
+  std::vector<size_t> workers;
+  for (size_t worker = 0; worker < sides_.size(); ++worker) {
+    if (sides_[worker]) workers.push_back(worker);
+  }
+  return workers;
+}
+
+void StackTree::Add(const trace::EventBatch& batch) {
+  const std::optional<size_t> side = sides_[batch.worker];
+  if (!side) return;
+  std::vector<int64_t> by_name(batch.names.size());
+  for (const trace::Event& event : batch.events) {
+    if (batch.names[event.name].kind != trace::Kind::kSample) continue;
+    by_name[event.name] = trace::SaturatingAdd(by_name[event.name], trace::ReadDurationNs(event));
+  }
+  for (size_t i = 0; i < by_name.size(); ++i) {
+    if (by_name[i] > 0) AddStack(batch.names[i].text, *side, by_name[i]);
+  }
+}
+
+void StackTree::AddStack(std::string_view stack, size_t side, int64_t ns) {
+  size_t node = 0;
+  nodes_[node].ns[side] = trace::SaturatingAdd(nodes_[node].ns[side], ns);
+  const std::vector<std::string_view> frames = trace::SplitStack(stack);
+  for (const std::string_view frame : std::views::reverse(frames)) {
+    const std::string_view name = PageJson::Clip(frame);
+    if (const auto child = nodes_[node].children.find(name); child != nodes_[node].children.end()) {
+      node = child->second;
+    } else if (nodes_added_[side]++ < kMaxNodesOfSide) {
+      nodes_[node].children.emplace(name, nodes_.size());
+      nodes_.push_back({node, std::string(name)});
+      node = nodes_.size() - 1;
+    } else {
+      overflowed_ = true;
+      return;
+    }
+    nodes_[node].ns[side] = trace::SaturatingAdd(nodes_[node].ns[side], ns);
+  }
+}
+
+int64_t StackTree::MeanNs(size_t node, size_t side) const {
+  return nodes_[node].ns[side] / std::max<int64_t>(sizes_[side], 1);
+}
+
+void StackTree::Write(PageJson& json) const {
+  // A parent is at least as heavy as its child, and was added before it, so it stays ahead.
+  std::vector<size_t> order(nodes_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t node) { return std::max(MeanNs(node, 0), MeanNs(node, 1)); });
+  order.resize(std::min(order.size(), kMaxWritten));
+
+  json.Open("{").Key("sizes").Open("[").Number(sizes_[0]).Number(sizes_[1]).Close("]");
+  json.Key("thinned").Bool(overflowed_ || order.size() < nodes_.size()).Key("nodes").Open("[");
+  std::vector<size_t> places(nodes_.size());
+  for (size_t place = 0; const size_t node : order) {
+    places[node] = place++;
+    json.Open("[").Number(places[nodes_[node].parent]).Text(nodes_[node].name);
+    json.Number(MeanNs(node, 0)).Number(MeanNs(node, 1)).Close("]");
+  }
+  json.Close("]").Close("}");
+}
+
+}  // namespace profctl::analysis::report
