@@ -97,7 +97,8 @@ int Main(int argc, char** argv) {
     if (request.SetSwitch(flag)) continue;
     const char* value = ++i < argc ? argv[i] : "";
     if (!request.Set(flag, value)) {
-      std::fprintf(stderr, "generate_capture: cannot use %s '%s'; see --help\n", argv[i - 1], value);
+      std::fprintf(stderr, "generate_capture: cannot use %s '%s'; see --help\n", argv[i - 1],
+                   value);
       return 2;
     }
   }

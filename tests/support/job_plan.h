@@ -4,9 +4,9 @@
 #define PROFCTL_TESTS_SUPPORT_JOB_PLAN_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
-#include <string>
 
 #include "tests/support/job_spec.h"
 #include "trace/event.h"

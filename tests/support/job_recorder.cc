@@ -65,7 +65,8 @@ JobRecorder::JobRecorder(const JobSpec& spec, const JobPlan& plan, trace::Captur
 }
 
 void JobRecorder::Add(int rank, TrackIndex track, Mark mark) {
-  if (rank != spec_.unreachable_rank) workers_[rank].tracks[track].pending.push_back(std::move(mark));
+  if (rank != spec_.unreachable_rank)
+    workers_[rank].tracks[track].pending.push_back(std::move(mark));
 }
 
 // The two directions of a worker's path differ, mostly in the same way each time.

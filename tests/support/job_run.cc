@@ -390,7 +390,8 @@ class Run {
               std::initializer_list<trace::Arg> args = {}) {
     if (recorder_ == nullptr) return;
     if (ranks_[index].dropping) {
-      if (type == Mark::Type::kBegin || type == Mark::Type::kInstant) recorder_->CountDropped(index);
+      if (type == Mark::Type::kBegin || type == Mark::Type::kInstant)
+        recorder_->CountDropped(index);
       return;
     }
     Mark mark{type, ns, name};

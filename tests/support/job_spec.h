@@ -33,16 +33,16 @@ enum class FaultKind : uint8_t {
   kInput,    // Every rank is blocked while it reads.
   kLink,     // Every transfer in which one rank takes part is slower.
 };
-inline constexpr std::string_view kFaultKindNames[] = {
-    "compute", "blocked", "preempted", "several", "gc",
-    "uneven",  "stall",   "stage",     "input",   "link"};
+inline constexpr std::string_view kFaultKindNames[] = {"compute", "blocked", "preempted", "several",
+                                                       "gc",      "uneven",  "stall",     "stage",
+                                                       "input",   "link"};
 
 // The function in which a fault's extra compute is sampled.
 inline constexpr std::string_view kHotFunction = "slow_path";
 
 struct Fault {
   FaultKind kind = FaultKind::kCompute;
-  double size = 0.2;       // The time that it adds in the mean step, as a share of JobSpec::step_ns.
+  double size = 0.2;  // The time that it adds in the mean step, as a share of JobSpec::step_ns.
   std::vector<int> ranks;  // These two are drawn from the seed where empty.
   std::string where;
 };

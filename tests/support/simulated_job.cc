@@ -207,9 +207,8 @@ std::string TruthJson(const Truth& truth) {
                     analysis::kCauseNames[static_cast<size_t>(fault.cause)], R"("})");
   };
   return absl::StrCat(R"({"faults": [)", absl::StrJoin(truth.faults, ", ", append),
-                      R"(], "cost_ns_per_step": )", truth.cost_ns_per_step,
-                      R"(, "mean_step_ns": )", truth.mean_step_ns, R"(, "spans": )", truth.spans,
-                      "}");
+                      R"(], "cost_ns_per_step": )", truth.cost_ns_per_step, R"(, "mean_step_ns": )",
+                      truth.mean_step_ns, R"(, "spans": )", truth.spans, "}");
 }
 
 }  // namespace profctl::testing

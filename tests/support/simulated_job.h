@@ -1,4 +1,5 @@
-// Simulates a distributed job with planted faults, writes its capture, and tells the truth about it.
+// Simulates a distributed job with planted faults, writes its capture, and tells the truth about
+// it.
 //
 //   const JobSpec spec{.seed = 7, .ranks = 16, .faults = {{FaultKind::kBlocked, /*size=*/0.3}}};
 //   absl::StatusOr<Truth> truth = SimulateJob(spec, "job.pctl");

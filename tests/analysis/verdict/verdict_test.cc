@@ -1,0 +1,430 @@
+// The verdict's rules, on jobs without noise and on captures that no job would make.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+#include "tests/support/capture_builder.h"
+#include "tests/support/simulated_job.h"
+
+namespace profctl::analysis {
+namespace {
+
+using testing::FaultKind;
+using testing::JobSpec;
+using testing::Topology;
+using trace::Kind;
+using Status = Verdict::Status;
+using Workers = std::vector<size_t>;
+
+constexpr int64_t kMs = 1'000'000;
+constexpr int kSteps = 20;
+
+// A tenth of its step is 2 ms.
+JobSpec Exact(Topology topology, int ranks, std::vector<testing::Fault> faults = {}) {
+  return {.ranks = ranks,
+          .steps = kSteps,
+          .topology = topology,
+          .faults = std::move(faults),
+          .step_ns = 20 * kMs,
+          .noise = false};
+}
+
+bool Within(int64_t value, int64_t expected, int percent) {
+  return std::abs(value - expected) * 100 <= expected * percent;
+}
+
+class VerdictTest : public ::testing::Test {
+ protected:
+  void Judge(const JobSpec& spec) {
+    truth_ = testing::SimulateJob(spec, path_).value();
+    Read();
+  }
+
+  void Read() {
+    trace::CaptureReader reader = trace::CaptureReader::Open(path_).value();
+    verdict_ = Summarize(reader).value().verdict;
+  }
+
+  std::string Said() const {
+    std::string said;
+    for (const Finding& finding : verdict_.findings) said += finding.sentence + "\n";
+    for (const std::string& caveat : verdict_.caveats) said += caveat + "\n";
+    return said + "Truth: " + testing::TruthJson(truth_);
+  }
+
+  void ExpectOnly(FindingKind kind, const Workers& workers, std::string_view where, Cause cause) {
+    SCOPED_TRACE(Said());
+    EXPECT_EQ(verdict_.status, Status::kSlow);
+    ASSERT_EQ(verdict_.findings.size(), 1);
+    const Finding& found = verdict_.findings[0];
+    EXPECT_EQ(found.kind, kind);
+    EXPECT_EQ(found.workers, workers);
+    EXPECT_EQ(found.where, where);
+    EXPECT_EQ(found.cause, cause);
+    EXPECT_PRED3(Within, found.cost_ns_per_step, truth_.cost_ns_per_step, 10);
+  }
+
+  void ExpectUndecided(std::string_view reason) {
+    SCOPED_TRACE(Said());
+    EXPECT_EQ(verdict_.status, Status::kUndecided);
+    EXPECT_TRUE(verdict_.findings.empty());
+    EXPECT_TRUE(std::ranges::any_of(
+        verdict_.caveats,
+        [&](const std::string& caveat) { return caveat.find(reason) != std::string::npos; }))
+        << "No caveat has \"" << reason << "\".";
+  }
+
+  // What verdict.h promises of any capture.
+  void ExpectConsistent(size_t workers) {
+    const size_t steps = verdict_.step_numbers.size();
+    EXPECT_EQ(verdict_.status == Status::kSlow, !verdict_.findings.empty());
+    EXPECT_TRUE(verdict_.status != Status::kUndecided || !verdict_.caveats.empty());
+    EXPECT_LT(verdict_.worst_step, std::max<size_t>(steps, 1));
+    ASSERT_EQ(verdict_.workers.size(), workers);
+    for (const WorkerSteps& worker : verdict_.workers) {
+      ASSERT_TRUE(worker.steps.empty() || worker.steps.size() == steps);
+      for (const StepTimes& step : worker.steps) {
+        ASSERT_GE(std::min({step.own_ns, step.waiting_ns, step.transfer_ns}), 0);
+        ASSERT_EQ(step.own_ns + step.waiting_ns + step.transfer_ns, step.end_ns - step.start_ns);
+      }
+    }
+    for (const Finding& finding : verdict_.findings) {
+      EXPECT_GT(finding.cost_ns_per_step, 0);
+      EXPECT_LE(finding.cost_ns_per_step, verdict_.mean_step_ns);
+      EXPECT_LT(finding.worst_step, steps);
+      for (const size_t worker : finding.workers) EXPECT_LT(worker, workers);
+    }
+  }
+
+  const std::string path_ = ::testing::TempDir() + "/verdict.pctl";
+  testing::Truth truth_;
+  Verdict verdict_;
+};
+
+TEST_F(VerdictTest, SplitsACollectiveIntoWaitingAndTransfer) {
+  Judge(Exact(Topology::kData, 4, {{FaultKind::kBlocked, 0.5, {2}, "read"}}));
+  ASSERT_EQ(verdict_.step_numbers.size(), kSteps);
+  ASSERT_NO_FATAL_FAILURE(ExpectConsistent(4));
+  EXPECT_PRED3(Within, verdict_.mean_step_ns, truth_.mean_step_ns, 1);
+  for (size_t rank = 0; rank < 4; ++rank) {
+    const auto& [steps, use, peers] = verdict_.workers[rank];
+    ASSERT_EQ(steps.size(), kSteps);
+    const int64_t waiting_ns = rank == 2 ? 0 : 10 * kMs;
+    for (const StepTimes& step : steps) {
+      EXPECT_EQ(step.waiting_ns, waiting_ns);
+      EXPECT_EQ(step.transfer_ns, 1'400'000);
+    }
+    EXPECT_EQ(use.waiting_ns, kSteps * waiting_ns);
+    EXPECT_EQ(use.data_ns > kSteps * 10 * kMs, rank == 2);
+    EXPECT_EQ(use.compute_ns + use.waiting_ns + use.transfer_ns + use.data_ns + use.idle_ns,
+              steps.back().end_ns - steps.front().start_ns);
+  }
+}
+
+TEST_F(VerdictTest, BlamesTheLastToArriveAndNotThoseWhoWait) {
+  for (const Topology topology : {Topology::kData, Topology::kPytorch, Topology::kUnmarked}) {
+    SCOPED_TRACE(testing::kTopologyNames[static_cast<size_t>(topology)]);
+    Judge(Exact(topology, 4, {{FaultKind::kBlocked, 0.5, {2}, "read"}}));
+    EXPECT_EQ(truth_.cost_ns_per_step, 10 * kMs);
+    ExpectOnly(FindingKind::kStraggler, {2}, "read", Cause::kBlocked);
+    ExpectConsistent(4);
+  }
+}
+
+// Rank 6 holds up ranks 4, 5 and 7, which are then the last to arrive in their other groups.
+TEST_F(VerdictTest, FollowsBlameThroughOverlappingGroups) {
+  Judge(Exact(Topology::kTensor, 16, {{FaultKind::kPreempted, 0.3, {6}, "matmul"}}));
+  ExpectOnly(FindingKind::kStraggler, {6}, "matmul", Cause::kPreempted);
+  ExpectConsistent(16);
+}
+
+TEST_F(VerdictTest, FollowsBlameAlongAPipeline) {
+  Judge(Exact(Topology::kPipeline, 12, {{FaultKind::kCompute, 0.3, {5}, "norm"}}));
+  ExpectOnly(FindingKind::kStraggler, {5}, "norm", Cause::kCompute);
+  ExpectConsistent(12);
+}
+
+TEST_F(VerdictTest, CountsNoGainTwice) {
+  Judge(
+      Exact(Topology::kData, 8,
+            {{FaultKind::kBlocked, 0.8, {1}, "read"}, {FaultKind::kCompute, 0.3, {5}, "matmul"}}));
+  SCOPED_TRACE(Said());
+  ASSERT_EQ(verdict_.findings.size(), 2);
+  const Finding& first = verdict_.findings[0];
+  const Finding& second = verdict_.findings[1];
+  EXPECT_EQ(first.workers, Workers{1});
+  EXPECT_EQ(first.where, "read");
+  EXPECT_EQ(second.workers, Workers{5});
+  EXPECT_EQ(second.where, "matmul");
+  EXPECT_EQ(truth_.cost_ns_per_step, 16 * kMs);
+  EXPECT_PRED3(Within, first.cost_ns_per_step + second.cost_ns_per_step, 16 * kMs, 1);
+}
+
+TEST_F(VerdictTest, IsSilentOnHealthyJobs) {
+  for (size_t topology = 0; topology < std::size(testing::kTopologyNames); ++topology) {
+    Judge(Exact(static_cast<Topology>(topology), 8));
+    EXPECT_EQ(verdict_.status, Status::kHealthy) << testing::kTopologyNames[topology] << Said();
+    ExpectConsistent(8);
+  }
+}
+
+TEST_F(VerdictTest, ComparesRanksWithinTheirRole) {
+  Judge(Exact(Topology::kRoles, 8, {{FaultKind::kCompute, 0.2, {1}, "optimizer"}}));
+  ExpectOnly(FindingKind::kStraggler, {1}, "optimizer", Cause::kCompute);
+  ASSERT_EQ(verdict_.workers.size(), 8);
+  for (size_t rank = 0; rank < 8; ++rank) {
+    EXPECT_EQ(verdict_.workers[rank].peers == verdict_.workers[0].peers, rank < 4);
+  }
+}
+
+TEST_F(VerdictTest, DoesNotBlameASlowRankThatNobodyWaitsFor) {
+  Judge(Exact(Topology::kRoles, 8, {{FaultKind::kCompute, 0.2, {6}, "score"}}));
+  EXPECT_EQ(truth_.cost_ns_per_step, 0);
+  EXPECT_EQ(verdict_.status, Status::kHealthy) << Said();
+}
+
+TEST_F(VerdictTest, NamesAnUnbalancedStage) {
+  Judge(Exact(Topology::kPipeline, 8, {{FaultKind::kStage, 0.3, {2, 6}, "matmul"}}));
+  ExpectOnly(FindingKind::kUnbalancedStage, {2, 6}, "matmul", Cause::kCompute);
+}
+
+TEST_F(VerdictTest, NamesAJobThatWaitsForData) {
+  Judge(Exact(Topology::kPytorch, 4, {{FaultKind::kInput, 0.5}}));
+  ExpectOnly(FindingKind::kInputBound, {0, 1, 2, 3}, "read", Cause::kBlocked);
+}
+
+TEST_F(VerdictTest, NamesARareStall) {
+  Judge(Exact(Topology::kData, 4, {{FaultKind::kStall, 0.3, {3}, "optimizer"}}));
+  ExpectOnly(FindingKind::kStall, {3}, "optimizer", Cause::kBlocked);
+}
+
+TEST_F(VerdictTest, NamesTheHotFunctionOnlyFromSamples) {
+  JobSpec spec = Exact(Topology::kData, 4, {{FaultKind::kCompute, 0.6, {3}, "decode"}});
+  for (const bool samples : {false, true}) {
+    spec.samples = samples;
+    Judge(spec);
+    ASSERT_NO_FATAL_FAILURE(ExpectOnly(FindingKind::kStraggler, {3}, "decode", Cause::kCompute));
+    EXPECT_EQ(verdict_.findings[0].function, samples ? testing::kHotFunction : "");
+  }
+}
+
+TEST_F(VerdictTest, IsUndecidedOnTooFewSteps) {
+  JobSpec spec = Exact(Topology::kData, 4, {{FaultKind::kCompute, 0.1, {1}, "matmul"}});
+  spec.steps = 2;
+  Judge(spec);
+  ExpectUndecided("step");
+}
+
+TEST_F(VerdictTest, IsUndecidedWhereNoStepIsWhole) {
+  JobSpec spec = Exact(Topology::kData, 4);
+  spec.steps = 0;
+  Judge(spec);
+  ExpectUndecided("step");
+  ExpectConsistent(4);
+}
+
+TEST_F(VerdictTest, IsUndecidedWhereClockErrorIsAsLargeAsTheEffect) {
+  JobSpec spec = Exact(Topology::kData, 8, {{FaultKind::kCompute, 0.1, {1}, "matmul"}});
+  spec.clock_error_ns = 4 * kMs;
+  Judge(spec);
+  ExpectUndecided("clock");
+  ExpectConsistent(8);
+}
+
+TEST_F(VerdictTest, DoesNotMistakeAClockForAStraggler) {
+  JobSpec spec = Exact(Topology::kData, 8);
+  spec.clock_error_ns = 4 * kMs;
+  Judge(spec);
+  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+}
+
+// Without its collectives, rank 2 seems to work for longer than the rest.
+TEST_F(VerdictTest, IsUndecidedWhereDroppedEventsAreAsLargeAsTheEffect) {
+  JobSpec spec = Exact(Topology::kData, 4);
+  spec.dropping_rank = 2;
+  Judge(spec);
+  ExpectUndecided("drop");
+  ExpectConsistent(4);
+}
+
+TEST_F(VerdictTest, JudgesTheRestWhenARankIsMissing) {
+  JobSpec spec = Exact(Topology::kData, 8, {{FaultKind::kBlocked, 0.5, {5}, "read"}});
+  spec.unreachable_rank = 2;
+  Judge(spec);
+  ExpectOnly(FindingKind::kStraggler, {5}, "read", Cause::kBlocked);
+  ASSERT_NO_FATAL_FAILURE(ExpectConsistent(8));
+  EXPECT_TRUE(verdict_.workers[2].steps.empty());
+  EXPECT_FALSE(verdict_.caveats.empty());
+}
+
+TEST_F(VerdictTest, BlamesNobodyForAMissingStraggler) {
+  JobSpec spec = Exact(Topology::kData, 8, {{FaultKind::kBlocked, 0.5, {2}, "read"}});
+  spec.unreachable_rank = 2;
+  Judge(spec);
+  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  EXPECT_FALSE(verdict_.caveats.empty());
+}
+
+// Four ranks, each with one thread, on which a test writes what it likes in each of 20 slots.
+class OddCaptureTest : public VerdictTest {
+ protected:
+  static constexpr int kRanks = 4;
+  static constexpr int64_t kSlotNs = 10 * kMs;
+
+  // The slot's times count from its start.
+  struct Slot {
+    trace::ChunkEncoder& chunk;
+    int64_t rank;
+    int64_t index;
+
+    void Begin(trace::Name name, int64_t ns, std::initializer_list<trace::Arg> args = {}) const {
+      chunk.Begin(chunk.Intern(name), (index + 1) * kSlotNs + ns);
+      std::string bytes;
+      for (const trace::Arg& arg : args) trace::AppendArg(bytes, arg);
+      chunk.AddArgs(trace::Args(bytes));
+    }
+    void End(int64_t ns) const { chunk.End((index + 1) * kSlotNs + ns); }
+    void BeginStep(int64_t number) const {
+      Begin({Kind::kStep, trace::kStepName}, 0, {{trace::kStepArg, number}});
+    }
+    void AllReduce(int64_t sequence, int64_t from_ns, int64_t to_ns) const {
+      Begin({Kind::kCollective, "all_reduce"}, from_ns,
+            {{trace::kGroupArg, std::string_view("dp")}, {trace::kSequenceArg, sequence}});
+      End(to_ns);
+    }
+    void Transfer(std::string_view name, int64_t peer, int64_t from_ns, int64_t to_ns) const {
+      Begin({Kind::kCollective, name}, from_ns,
+            {{trace::kGroupArg, std::string_view("pp")},
+             {trace::kSequenceArg, index},
+             {trace::kPeerArg, peer}});
+      End(to_ns);
+    }
+    // Rank 1 takes 4 ms longer than the others to come to the all-reduce.
+    void StragglingStep(int64_t number, int64_t sequence) const {
+      const int64_t arrival_ns = (rank == 1 ? 8 : 4) * kMs;
+      BeginStep(number);
+      Begin({Kind::kSpan, "work"}, 0);
+      End(arrival_ns);
+      AllReduce(sequence, arrival_ns, 9 * kMs);
+      End(9 * kMs);
+    }
+  };
+
+  void Write(const std::function<void(const Slot&)>& fill) {
+    constexpr int64_t kEndNs = (kSteps + 2) * kSlotNs;
+    testing::CaptureBuilder builder(path_);
+    for (int rank = 0; rank < kRanks; ++rank) {
+      builder.AddWorker(rank, 0, kEndNs);
+      builder.AddChunk(rank, kEndNs, [&](trace::ChunkEncoder& chunk) {
+        chunk.StartSegment({1, 41, "main"}, 0, 0);
+        for (int index = 0; index < kSteps; ++index) fill({chunk, rank, index});
+      });
+    }
+    builder.Finish();
+    Read();
+    ExpectConsistent(kRanks);
+  }
+
+  void ExpectNoVictimBlamed() {
+    for (const Finding& finding : verdict_.findings) {
+      EXPECT_EQ(finding.workers, Workers{1}) << finding.sentence;
+    }
+  }
+};
+
+TEST_F(OddCaptureTest, NoSteps) {
+  Write([](const Slot& slot) { slot.AllReduce(slot.index, 0, kMs); });
+  ExpectUndecided("step");
+}
+
+TEST_F(OddCaptureTest, OneSequenceNumberForEveryCollective) {
+  for (const int64_t sequence : {int64_t{7}, int64_t{-1}, std::numeric_limits<int64_t>::max()}) {
+    Write([&](const Slot& slot) { slot.StragglingStep(slot.index, sequence); });
+    ExpectNoVictimBlamed();
+  }
+}
+
+TEST_F(OddCaptureTest, SequenceNumbersThatDisagreeOrRunBackwards) {
+  Write([](const Slot& slot) { slot.StragglingStep(slot.index, slot.index + slot.rank); });
+  ExpectNoVictimBlamed();
+  Write([](const Slot& slot) {
+    slot.StragglingStep(slot.index, slot.rank == 0 ? kSteps - slot.index : slot.index);
+  });
+  ExpectNoVictimBlamed();
+}
+
+TEST_F(OddCaptureTest, HugeStepNumbers) {
+  Write([](const Slot& slot) {
+    const int64_t number = slot.index < kSteps / 2
+                               ? std::numeric_limits<int64_t>::min() + slot.index
+                               : std::numeric_limits<int64_t>::max() - (kSteps - 1 - slot.index);
+    slot.StragglingStep(number, number);
+  });
+  EXPECT_EQ(verdict_.step_numbers.size(), kSteps);
+  ASSERT_EQ(verdict_.findings.size(), 1) << Said();
+  ExpectNoVictimBlamed();
+}
+
+TEST_F(OddCaptureTest, OneNumberForEveryStep) {
+  Write([](const Slot& slot) { slot.StragglingStep(0, slot.index); });
+  ExpectNoVictimBlamed();
+}
+
+TEST_F(OddCaptureTest, StepsOfNoLength) {
+  Write([](const Slot& slot) {
+    slot.BeginStep(slot.index);
+    slot.AllReduce(slot.index, 0, 0);
+    slot.End(0);
+  });
+  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+}
+
+TEST_F(OddCaptureTest, NestedStepsAndCollectivesWithoutArguments) {
+  Write([](const Slot& slot) {
+    slot.BeginStep(slot.index);
+    slot.Begin({Kind::kStep, trace::kStepName}, 0);
+    slot.Begin({Kind::kCollective, "barrier"}, kMs);
+    slot.AllReduce(slot.index, 2 * kMs, 3 * kMs);
+    for (const int64_t ms : {4, 5, 6}) slot.End(ms * kMs);
+  });
+  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+}
+
+// Every rank's first transfer needs its neighbour's second.
+TEST_F(OddCaptureTest, ACycleOfSends) {
+  for (const bool sends_first : {true, false}) {
+    Write([&](const Slot& slot) {
+      const auto send = [&](int64_t ns) {
+        slot.Transfer("send", (slot.rank + 1) % kRanks, ns, ns + 2 * kMs);
+      };
+      slot.BeginStep(slot.index);
+      if (sends_first) send(kMs);
+      slot.Transfer("receive", (slot.rank + kRanks - 1) % kRanks, 3 * kMs, 5 * kMs);
+      if (!sends_first) send(5 * kMs);
+      slot.End(8 * kMs);
+    });
+    EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  }
+}
+
+TEST_F(OddCaptureTest, PeersThatCannotBe) {
+  Write([](const Slot& slot) {
+    slot.BeginStep(slot.index);
+    slot.Transfer("send", slot.rank, 0, kMs);
+    slot.Transfer("receive", slot.rank, kMs, 2 * kMs);
+    slot.Transfer("send", std::numeric_limits<int64_t>::max(), 2 * kMs, 3 * kMs);
+    slot.Transfer("receive", -5, 3 * kMs, 4 * kMs);
+    slot.End(5 * kMs);
+  });
+  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+}
+
+}  // namespace
+}  // namespace profctl::analysis
