@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <utility>
 
 namespace profctl::trace {
@@ -15,6 +16,10 @@ using Columns = std::array<ByteReader, kColumnCount>;
 // A span's arguments stop growing here, and then end with kCutDetailArg.
 constexpr size_t kMaxDetailedBytes = 32 << 10;
 constexpr std::string_view kCutDetailArg = "[detail cut]";
+
+// Zeros after the last column, so that the start of a time's tail can be read before it is known
+// whether there is one.
+constexpr size_t kPaddingBytes = 2;
 
 int64_t DurationOf(Args args) {
   return std::clamp<int64_t>(args.Find<int64_t>(kDurationArg).value_or(0), 0, kMaxTimeNs);
@@ -36,6 +41,7 @@ bool UnpackColumns(ByteReader& chunk, ZSTD_DCtx* zstd, char* out, Columns& colum
     out += size;
     room -= size;
   }
+  std::fill_n(out, kPaddingBytes, 0);
   return true;
 }
 
@@ -55,6 +61,9 @@ class ChunkDecoder::Pass {
     detailed_args_.clear();
     stack_[0] = {.clipped_ns = std::numeric_limits<int64_t>::min(), .child_parent = kNoName};
     piece_.to_ns = piece_.from_ns;
+    for (const Kind kind : {Kind::kSpan, Kind::kPhase, Kind::kCollective, Kind::kVerboseSpan}) {
+      plain_kinds_[static_cast<uint8_t>(kind)] = (CategoryOf(kind) & options_.categories) != 0;
+    }
   }
 
   // Returns false if the columns are malformed.
@@ -76,6 +85,7 @@ class ChunkDecoder::Pass {
       } else if (!Begin(op - kFirstEventOp, now_ns_)) {
         return false;
       }
+      RunPlainOps(ops, heads, tails);
     }
     EndSegment();
     return ops.ok() && heads.ok() && tails.ok() && details.ok();
@@ -107,6 +117,8 @@ class ChunkDecoder::Pass {
     uint32_t child_parent;
     uint16_t child_depth;
     bool hidden;
+    // It is of a plain kind, began uncut in this segment, and has not been off the CPU.
+    bool plain;
   };
 
   // An instant that acts on an open span, once its arguments have come.
@@ -150,6 +162,7 @@ class ChunkDecoder::Pass {
     frame.child_parent = hidden ? parent.child_parent : frame.name;
     frame.child_depth = parent.child_depth + (hidden ? 0 : 1);
     frame.hidden = hidden;
+    frame.plain = plain_kinds_[static_cast<uint8_t>(kind)] && frame.clipped_ns == start_ns;
     args_target_ = &frame.args;
     annotation_.reset();
     if (reopened_ > 0) [[unlikely]] {
@@ -161,6 +174,7 @@ class ChunkDecoder::Pass {
   // Carries over what the span gathered in earlier segments.
   void Reopen(Frame& frame) {
     --reopened_;
+    frame.plain = false;
     const auto track = decoder_.open_.find(batch_.tracks.back().id);
     if (track == decoder_.open_.end() || track->second.spans.size() < depth_) return;
     const OpenSpan& before = track->second.spans[depth_ - 1];
@@ -202,6 +216,7 @@ class ChunkDecoder::Pass {
   void AddOffCpu(std::string_view state, int64_t ns, Args args) {
     if (depth_ == 0) return;
     Frame& frame = stack_[depth_];
+    frame.plain = false;
     const bool estimated = args.Find<bool>(kEstimatedArg).value_or(false);
     // Where the span is cut, nothing says which part of a sum fell inside.
     if (estimated && (Clip(ns) != ns || Clip(frame.start_ns) != frame.start_ns)) return;
@@ -235,6 +250,7 @@ class ChunkDecoder::Pass {
     const Tally& tally = frame.tally;
     Frame& parent = stack_[--depth_];
     if ((tally.preempted_ns | tally.blocked_ns) != 0) [[unlikely]] {
+      parent.plain = false;
       parent.tally.preempted_ns =
           std::min(parent.tally.preempted_ns + tally.preempted_ns, kMaxTimeNs);
       parent.tally.blocked_ns = std::min(parent.tally.blocked_ns + tally.blocked_ns, kMaxTimeNs);
@@ -274,6 +290,105 @@ class ChunkDecoder::Pass {
          .parent = parent.child_parent,
          .preempted_ns = has_split ? std::min(tally.preempted_ns, duration_ns - blocked_ns) : 0,
          .blocked_ns = blocked_ns});
+  }
+
+  // Does what Begin and End would in fewer instructions, for as long as the ops are of the sort
+  // that nearly all are: well-formed, of plain spans, within 2 ms of the op before, and inside both
+  // the window and one piece of the clock. It stops before any other.
+  [[gnu::flatten, gnu::noinline]] void RunPlainOps(ByteReader& ops, ByteReader& heads,
+                                                   ByteReader& tails) {
+    if (ops.empty() || ops.rest()[0] == kArgsOp || reopened_ > 0 || !piece_.Covers(now_ns_)) return;
+    const auto* op = reinterpret_cast<const uint8_t*>(ops.rest().data());
+    const auto* head = reinterpret_cast<const uint8_t*>(heads.rest().data());
+    const auto* tail = reinterpret_cast<const uint8_t*>(tails.rest().data());
+    const uint8_t* const first_op = op;
+    const uint8_t* const first_head = head;
+    const uint8_t* const first_tail = tail;
+    // No op here takes more heads than bytes of its own. The last byte may be half of an op.
+    const uint8_t* const ops_end = op + std::min(ops.rest().size() - 1, heads.rest().size());
+    const uint8_t* const tails_end = tail + tails.rest().size();
+    // Copies, which the stores below cannot be suspected of changing.
+    ClockModel::Piece piece = piece_;
+    piece.to_ns = std::min(piece.to_ns, kMaxTimeNs);
+    const int64_t origin_ns = options_.origin_ns;
+    const int64_t from_ns = options_.from_ns;
+    const int64_t to_ns = options_.to_ns;
+    const std::span<const Name> names = batch_.names;
+    const auto track = static_cast<uint32_t>(batch_.tracks.size() - 1);
+    const bool scheduled = batch_.tracks.back().scheduled;
+    const bool has_split = scheduled && (options_.categories & kKernelCategory) != 0;
+    int64_t now_ns = now_ns_;
+    Frame* frame = &stack_[depth_];
+    const Frame* begun = nullptr;
+
+    while (op < ops_end) {
+      // Whether a time has one byte, two or three is a toss-up, so this has no branches.
+      const uint64_t has_second = *head >> 7;
+      const uint64_t second = tail[0] & (0 - has_second);
+      const uint64_t has_third = second >> 7;
+      const uint64_t third = tail[1] & (0 - has_third);
+      const uint8_t* const next_tail = tail + has_second + has_third;
+      const int64_t worker_ns =
+          now_ns + static_cast<int64_t>((*head & 0x7fU) | ((second & 0x7f) << 7) | (third << 14));
+      if (third >= 0x80 || next_tail > tails_end || worker_ns >= piece.to_ns) break;
+      const int64_t ns = worker_ns - piece.OffsetAt(worker_ns) - origin_ns;
+      if (ns <= from_ns || ns >= to_ns) break;
+
+      if (*op == kEndOp) {
+        if (!frame->plain) break;
+        Frame* const parent = frame - 1;
+        const int64_t duration_ns = ns - frame->start_ns;
+        parent->tally.child_ns = parent == stack_.data() ? 0 : parent->tally.child_ns + duration_ns;
+        Event& event = batch_.events.emplace_back();
+        event.start_ns = frame->start_ns;
+        event.end_ns = ns;
+        event.self_ns = std::max<int64_t>(duration_ns - frame->tally.child_ns, 0);
+        event.args = frame->args;
+        event.name = frame->name;
+        event.track = track;
+        event.depth = parent->child_depth;
+        event.starts_with_parent = parent->clipped_ns == frame->start_ns;
+        event.has_split = has_split;
+        event.parent = parent->child_parent;
+        frame = parent;
+        begun = nullptr;
+        ++op;
+      } else {
+        const bool is_long = *op >= 0x80;
+        if (is_long && op[1] >= 0x80) break;
+        // This wraps around for the ops that begin nothing.
+        const uint32_t name = (is_long ? (*op & 0x7fU) | (op[1] << 7U) : *op) - kFirstEventOp;
+        if (name >= names.size() || !plain_kinds_[static_cast<uint8_t>(names[name].kind)] ||
+            frame == &stack_.back()) {
+          break;
+        }
+        const uint16_t depth = frame->child_depth;
+        begun = ++frame;
+        frame->worker_ns = worker_ns;
+        frame->start_ns = frame->clipped_ns = ns;
+        frame->tally = {};
+        frame->tally.scheduled = scheduled;
+        frame->args = {};
+        frame->detailed_args = nullptr;
+        frame->name = frame->child_parent = name;
+        frame->child_depth = depth + 1;
+        frame->hidden = false;
+        frame->plain = true;
+        op += is_long ? 2 : 1;
+      }
+      now_ns = worker_ns;
+      tail = next_tail;
+      ++head;
+    }
+
+    if (op == first_op) return;
+    ops.Bytes(op - first_op);
+    heads.Bytes(head - first_head);
+    tails.Bytes(tail - first_tail);
+    now_ns_ = now_ns;
+    depth_ = frame - stack_.data();
+    args_target_ = begun != nullptr ? &frame->args : nullptr;
+    annotation_.reset();
   }
 
   bool RunDetailOp(uint64_t op, ByteReader& details) {
@@ -341,6 +456,8 @@ class ChunkDecoder::Pass {
   std::deque<std::string>& detailed_args_;
   std::optional<Annotation> annotation_;
   ClockModel::Piece piece_;
+  // The kinds of span that were asked for, other than steps.
+  std::array<bool, kKindCount> plain_kinds_ = {};
   int64_t now_ns_ = 0;
   uint64_t reopened_ = 0;
   Args* args_target_ = nullptr;
@@ -349,7 +466,7 @@ class ChunkDecoder::Pass {
 };
 
 DecodedChunk::DecodedChunk()
-    : bytes_(std::make_unique_for_overwrite<char[]>(kMaxChunkBytes)),
+    : bytes_(std::make_unique_for_overwrite<char[]>(kMaxChunkBytes + kPaddingBytes)),
       zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {}
 
 ChunkDecoder::ChunkDecoder(DecodeOptions options) : options_(std::move(options)) {}

@@ -14,16 +14,23 @@ OpStats::Op* OpStats::Find(std::string_view name) {
 
 void OpStats::Add(const EventBatch& batch) {
   slots_.assign(batch.names.size(), {});
+  Slot* const slots = slots_.data();
   for (const Event& event : batch.events) {
-    Slot& slot = slots_[event.name];
+    Slot& slot = slots[event.name];
     if (slot.op == nullptr) [[unlikely]] {
       if (IsInstant(batch.names[event.name].kind)) continue;
       slot.op = Find(batch.names[event.name].text);
     }
-    (event.cut() ? slot.op->cut : slot.op->whole).Add(event.duration_ns());
+    const int64_t duration_ns = event.duration_ns();
+    (event.cut() ? slot.op->cut : slot.op->whole).Add(duration_ns);
     slot.self_ns = SaturatingAdd(slot.self_ns, event.self_ns);
     if (event.has_split) {
-      slot.op->split.Add(TimeSplit::Of(event));
+      TimeSplit& split = slot.op->split;
+      if ((event.preempted_ns | event.blocked_ns) == 0) [[likely]] {
+        split.running_ns = SaturatingAdd(split.running_ns, duration_ns);
+      } else {
+        split.Add(TimeSplit::Of(event));
+      }
       slot.op->has_split = true;
     }
   }

@@ -101,6 +101,64 @@ TEST(Chunk, RandomSpansComeBackExactly) {
   }
 }
 
+// The decoder has a short path for runs of plain ops. Arguments after every op keep it off that.
+std::vector<std::string> DenseChunks(unsigned seed, bool with_args) {
+  constexpr Kind kMix[] = {Kind::kSpan, Kind::kSpan, Kind::kPhase, Kind::kStep, Kind::kVerboseSpan};
+  std::mt19937_64 random(seed);
+  const Track track{1, seed % 2 * 41, "main", seed % 3 != 0};
+  std::vector<std::string> chunks;
+  std::vector<std::tuple<std::string, int64_t, Kind>> open;
+  std::string args;
+  AppendArg(args, {kDurationArg, int64_t{90}});
+  ChunkEncoder encoder;
+  for (int64_t now_ns = 0; chunks.size() < 3;) {
+    encoder.StartSegment(track, open.size(), open.empty() ? now_ns : std::get<1>(open[0]));
+    for (const auto& [name, ns, kind] : open) Begin(encoder, name, ns, kind);
+    for (int i = 0; i < 1000; ++i) {
+      now_ns += static_cast<int64_t>(random() % (uint64_t{1} << (random() % 23)));
+      const bool off_cpu = random() % 30 == 0;
+      if (off_cpu) {
+        encoder.Instant(encoder.Intern({Kind::kOffCpu, kBlockedName}), now_ns);
+      } else if (open.size() > random() % 6) {
+        encoder.End(now_ns);
+        open.pop_back();
+      } else {
+        const auto& [name, ns, kind] = open.emplace_back(std::to_string(random() % 50), now_ns,
+                                                         kMix[random() % std::size(kMix)]);
+        Begin(encoder, name, ns, kind);
+      }
+      if (off_cpu || with_args) encoder.AddArgs(Args(args));
+    }
+    chunks.push_back(encoder.Seal(now_ns, 0).bytes);
+  }
+  return chunks;
+}
+
+TEST(Chunk, RunsOfPlainSpansDecodeAsAnyOthersDo) {
+  const auto fields = [](const Collected& collected) {
+    std::vector<std::vector<int64_t>> rows;
+    for (const auto& each : collected.events) {
+      const Event& e = each.event;
+      rows.push_back({e.start_ns, e.end_ns, e.self_ns, e.name, e.track, e.depth, e.parent,
+                      e.preempted_ns, e.blocked_ns, int64_t{e.cut_start}, int64_t{e.cut_end},
+                      int64_t{e.starts_with_parent}, int64_t{e.has_split}});
+    }
+    return rows;
+  };
+  const Ping pings[] = {{0, 0, 500}, {200'000'000, 200'000'000, 200'040'000}};
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    const DecodeOptions options{
+        .categories = seed < 6 ? kAllCategories : kStepCategory | (seed < 9 ? kKernelCategory : 0),
+        .clock = ClockModel(pings),
+        .origin_ns = 1000,
+        .from_ns = 30'000'000,
+        .to_ns = 400'000'000};
+    const auto plain = fields(Decode(DenseChunks(seed, false), options));
+    EXPECT_GT(plain.size(), 200);
+    EXPECT_EQ(plain, fields(Decode(DenseChunks(seed, true), options))) << "seed " << seed;
+  }
+}
+
 TEST(Chunk, ArgumentsKeepTheirTypes) {
   const std::vector<Arg> args = {{"int", std::numeric_limits<int64_t>::min()},
                                  {"uint", std::numeric_limits<uint64_t>::max()},
