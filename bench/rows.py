@@ -13,23 +13,33 @@ class Row:
     unit: str
     detail: str
     target: float | None = None
+    at_least: bool = False  # The target is a floor, rather than a ceiling.
 
     @property
     def missed(self) -> bool:
-        return self.target is not None and self.value > self.target
+        if self.target is None:
+            return False
+        return self.value < self.target if self.at_least else self.value > self.target
 
     def __str__(self) -> str:
         verdict = ""
         if self.target is not None:
-            verdict = f"{'MISSED' if self.missed else 'met':6} at most {self.target:g}{self.unit}"
-        return f"{self.what:52} {self.value:7.4g}{self.unit:3}  {verdict:24} {self.detail}"
+            bound = "at least" if self.at_least else "at most"
+            verdict = f"{'MISSED' if self.missed else 'met':6} {bound} {self.target:g}{self.unit}"
+        return f"{self.what:52} {self.value:7.4g}{self.unit:4} {verdict:24} {self.detail}"
 
 
 def median_row(
-    what: str, samples: Sequence[float], unit: str, detail: str, target: float | None = None
+    what: str,
+    samples: Sequence[float],
+    unit: str,
+    detail: str,
+    target: float | None = None,
+    *,
+    at_least: bool = False,
 ) -> Row:
     """The median, with a 95% bootstrap interval."""
     draw = random.Random(0)
     medians = sorted(statistics.median(draw.choices(samples, k=len(samples))) for _ in range(1000))
     interval = f"95% {medians[25]:.4g} to {medians[974]:.4g}"
-    return Row(what, statistics.median(samples), unit, f"{interval}; {detail}", target)
+    return Row(what, statistics.median(samples), unit, f"{interval}; {detail}", target, at_least)

@@ -14,6 +14,7 @@ from pathlib import Path
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row, median_row
+from bench.summary_speed import summary_speed
 from harness import Lab, Result, Worker, true_clock_errors_ns, wait_until
 
 RUNS = 5
@@ -172,6 +173,7 @@ NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "file": time_to_file,
     "clock": clock_error,
     "sources": source_overhead,
+    "summary": summary_speed,
 }
 PYTHON: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "python": python_span_cost,
