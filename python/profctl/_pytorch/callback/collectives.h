@@ -35,6 +35,7 @@ struct Collective final : c10::DebugInfoBase {
   int64_t group_size = 0;
   profctl_internal_direction direction = PROFCTL_TO_ALL;
   int32_t peer = -1;
+  int64_t asked_ns = profctl_now();
   bool overlaps = false;  // The caller goes on meanwhile.
   // A backend may do one operator as several collectives, and then counts each.
   std::atomic<int64_t> next_sequence = 0;

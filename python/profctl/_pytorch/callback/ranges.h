@@ -35,6 +35,7 @@ class RangeArgs {
     if (collective != nullptr) {
       Add("group_size", PROFCTL_ARG_INT).value.int_value = collective->group_size;
       Add("bytes", PROFCTL_ARG_INT).value.int_value = bytes;
+      Add("queued_ns", PROFCTL_ARG_INT).value.int_value = profctl_now() - collective->asked_ns;
       if (collective->overlaps) Add("async", PROFCTL_ARG_BOOL).value.uint_value = 1;
     }
     for (const std::string& shape : shapes_) {
@@ -46,14 +47,14 @@ class RangeArgs {
   size_t size() const { return size_; }
 
  private:
-  static constexpr size_t kMaxShapes = 5;
+  static constexpr size_t kMaxShapes = 4;
 
   profctl_arg& Add(const char* key, uint32_t type) {
     return args_[size_++] = {profctl_text_of(key), type, {}};
   }
 
   std::vector<std::string> shapes_;
-  profctl_arg args_[3 + kMaxShapes] = {};
+  profctl_arg args_[4 + kMaxShapes] = {};
   size_t size_ = 0;
 };
 

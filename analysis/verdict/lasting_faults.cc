@@ -1,0 +1,152 @@
+// Faults that are there in most steps.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+#include <utility>
+
+#include "analysis/verdict/peer_work.h"
+#include "analysis/verdict/quantiles.h"
+#include "analysis/verdict/suspects.h"
+#include "trace/durations.h"
+
+namespace profctl::analysis {
+namespace {
+
+struct SlowPeer {
+  size_t peer;
+  int64_t excess_ns;
+};
+
+// Those whose median is above the others' by more than chance explains, the slowest first.
+std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers) {
+  const size_t columns = search.schedule.grid().columns();
+  std::vector<int64_t> levels;
+  for (size_t peer = 0; peer < peers.size(); ++peer) {
+    std::vector<int64_t> above(columns);
+    for (size_t column = 0; column < columns; ++column) {
+      above[column] = peers.Total(peer, column) - peers.Total(peers.UsualPeer(column), column);
+    }
+    levels.push_back(LowerMedian(std::move(above)));
+  }
+  // Four standard errors of a difference between two medians.
+  const int64_t chance_ns = Scale(peers.noise_ns(), 7 / std::sqrt(static_cast<double>(columns)));
+  const int64_t usual_ns = LowerMedian(levels);
+  std::vector<SlowPeer> slow;
+  for (size_t peer = 0; peer < peers.size(); ++peer) {
+    const int64_t excess_ns = levels[peer] - usual_ns;
+    if (excess_ns >= std::max(search.OfStep(kMinCost), chance_ns))
+      slow.push_back({peer, excess_ns});
+  }
+  std::ranges::stable_sort(slow, std::greater(), &SlowPeer::excess_ns);
+  return slow;
+}
+
+// The peer keeps its ordinary noise, as it would if it were mended.
+void AddPeer(const Search& search, const PeerWork& peers, const SlowPeer& slow, Suspect& suspect) {
+  const std::vector<int64_t> lasting = peers.LastingExcess(slow.peer);
+  for (size_t column = 0; column < search.schedule.grid().columns(); ++column) {
+    const size_t usual = peers.UsualPeer(column);
+    const int64_t ns = peers.Total(slow.peer, column) - peers.Total(usual, column);
+    const bool is_typical = std::abs(ns - slow.excess_ns) <= 3 * peers.noise_ns();
+    if (is_typical) {
+      peers.AddCuts(slow.peer, column, slow.excess_ns, lasting, suspect);
+    } else {
+      peers.AddCuts(slow.peer, column, ns, peers.Excess(slow.peer, column), suspect);
+    }
+    if (4 * ns > slow.excess_ns)
+      suspect.examples.push_back({{peers.row(slow.peer), column}, {peers.row(usual), column}, ns});
+  }
+}
+
+void FindStragglers(Search& search, const Peers& rows) {
+  // Each of so many is explained by itself, and the rest together.
+  constexpr size_t kMaxApart = 16;
+  const PeerWork peers(search.schedule, search.work, rows, PeerWork::Part::kOwn);
+  std::vector<Suspect> suspects;
+  for (const SlowPeer& slow : FindSlowPeers(search, peers)) {
+    if (suspects.size() < kMaxApart) suspects.emplace_back();
+    suspects.back().finding.workers.push_back(search.schedule.grid().workers[rows[slow.peer]]);
+    AddPeer(search, peers, slow, suspects.back());
+  }
+  for (Suspect& suspect : suspects) search.Add(std::move(suspect));
+}
+
+// A slow link shows in every group that crosses it, and most on the rank that is in all of those.
+void FindSlowTransfers(Search& search, const Peers& rows) {
+  const PeerWork peers(search.schedule, search.work, rows, PeerWork::Part::kTransfer);
+  std::vector<SlowPeer> slow = FindSlowPeers(search, peers);
+  // Those who slept in a collective also leave it a little later than the one who came last.
+  std::erase_if(slow, [&](const SlowPeer& each) { return 4 * each.excess_ns < peers.usual_ns(); });
+  if (slow.empty()) return;
+  Suspect suspect{{.cause = Cause::kTransfer}};
+  for (const SlowPeer& each : slow) {
+    AddPeer(search, peers, each, suspect);
+    if (Ratio(each.excess_ns, slow[0].excess_ns) >= 0.85)
+      suspect.finding.workers.push_back(search.schedule.grid().workers[rows[each.peer]]);
+  }
+  std::map<uint16_t, int64_t> by_name;
+  for (const Suspect::Cut& cut : suspect.cuts) {
+    int64_t& ns = by_name[search.schedule.nodes()[cut.node].name];
+    ns = trace::SaturatingAdd(ns, cut.ns);
+  }
+  if (by_name.empty()) return;
+  suspect.finding.where = search.milestones.name(
+      std::ranges::max_element(by_name, {}, &std::pair<const uint16_t, int64_t>::second)->first);
+  suspect.finding.elsewhere_ns = peers.usual_ns();
+  suspect.finding.there_ns = peers.usual_ns() + slow[0].excess_ns;
+  search.Add(std::move(suspect));
+}
+
+// Roles of the same size that send to each other are a pipeline's stages.
+void FindUnbalancedStages(Search& search) {
+  std::vector<PeerWork> stages;
+  std::vector<int64_t> levels;
+  for (const Peers& rows : search.groups) {
+    if (search.schedule.TransferPattern(rows[0]) == 0) continue;
+    levels.push_back(
+        stages.emplace_back(search.schedule, search.work, rows, PeerWork::Part::kOwn).usual_ns());
+  }
+  if (stages.size() < 2) return;
+  const auto has_role = [&](const PeerWork& stage) {
+    return !search.milestones.info.workers[search.schedule.grid().workers[stage.row(0)]]
+                .role.empty();
+  };
+  if (std::ranges::any_of(stages, [&](const PeerWork& stage) {
+        return has_role(stage) && stage.size() != stages[0].size();
+      }))
+    return;
+
+  const int64_t usual_ns = LowerMedian(levels);
+  const PeerWork& usual = stages[std::ranges::find(levels, usual_ns) - levels.begin()];
+  for (const PeerWork& stage : stages) {
+    const int64_t excess_ns = stage.usual_ns() - usual_ns;
+    if (excess_ns < search.OfStep(kMinCost)) continue;
+    Suspect suspect{{.kind = FindingKind::kUnbalancedStage}};
+    for (size_t peer = 0; peer < stage.size(); ++peer) {
+      suspect.finding.workers.push_back(search.schedule.grid().workers[stage.row(peer)]);
+    }
+    for (size_t column = 0; column < search.schedule.grid().columns(); ++column) {
+      for (size_t peer = 0; peer < stage.size(); ++peer)
+        stage.AddCuts(peer, column, excess_ns, {}, suspect);
+      suspect.examples.push_back({{stage.row(stage.UsualPeer(column)), column},
+                                  {usual.row(usual.UsualPeer(column)), column},
+                                  excess_ns});
+    }
+    search.Add(std::move(suspect));
+  }
+}
+
+}  // namespace
+
+void FindLastingFaults(Search& search) {
+  for (const Peers& rows : search.groups) {
+    if (rows.size() < 2) continue;
+    FindStragglers(search, rows);
+    FindSlowTransfers(search, rows);
+  }
+  FindUnbalancedStages(search);
+}
+
+}  // namespace profctl::analysis

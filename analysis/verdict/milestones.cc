@@ -1,0 +1,148 @@
+#include "analysis/verdict/milestones.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "trace/op_stats.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::Kind;
+
+enum Role : uint8_t { kMilestone = 1, kData = 2 };
+
+// "load_batch" and "LoadBatch" both give " load batch ".
+std::string Words(std::string_view name) {
+  std::string words = " ";
+  for (size_t i = 0; i < name.size(); ++i) {
+    const bool is_letter = absl::ascii_isalpha(name[i]);
+    const bool starts = i > 0 && absl::ascii_isupper(name[i]) && absl::ascii_islower(name[i - 1]);
+    if ((!is_letter || starts) && words.back() != ' ') words += ' ';
+    if (is_letter) words += absl::ascii_tolower(name[i]);
+  }
+  return words.back() == ' ' ? words : words + ' ';
+}
+
+}  // namespace
+
+bool IsDataName(std::string_view name) {
+  constexpr size_t kMaxBytes = 96;
+  if (name.size() > kMaxBytes || absl::StrContains(name, "aten::")) return false;
+  const std::string words = Words(name);
+  const auto has = [&words](std::initializer_list<std::string_view> any) {
+    return std::ranges::any_of(
+        any, [&](std::string_view word) { return absl::StrContains(words, word); });
+  };
+  return words == " data " || words == " input " || words == " load " || has({" dataloader "}) ||
+         (has({" data ", " batch", " input"}) &&
+          has({" load", " read", " fetch", " next ", " get ", " wait"}));
+}
+
+Milestones::Milestones(const trace::CaptureInfo& info) : info(info), workers(info.workers.size()) {}
+
+uint16_t Milestones::Intern(std::string_view name) {
+  if (names_.size() >= std::numeric_limits<uint16_t>::max() && !name_ids_.contains(name)) {
+    name = trace::OpStats::kOtherNames;
+  }
+  const auto [entry, added] = name_ids_.try_emplace(name, names_.size());
+  if (added) names_.emplace_back(name);
+  return entry->second;
+}
+
+bool Milestones::HasRoom(WorkerMilestones& worker, const trace::Event& event) const {
+  const size_t count = worker.steps.size() + worker.collectives.size() + worker.data.size();
+  if (count < kMaxRecords / workers.size()) return true;
+  worker.kept_until_ns = std::min(worker.kept_until_ns, event.start_ns);
+  return false;
+}
+
+void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
+                         WorkerMilestones& worker) const {
+  const std::optional<int64_t> number = event.args.Find<int64_t>(trace::kStepArg);
+  if (!number || event.cut() || !HasRoom(worker, event)) return;
+  worker.steps.push_back({*number, event.start_ns, event.end_ns});
+  if (track.tid == 0) {
+    worker.steps_on_lane = true;
+  } else {
+    worker.main_tracks.insert(static_cast<uint32_t>(track.id));
+  }
+  if (event.has_split) {
+    worker.step_running_ns =
+        trace::SaturatingAdd(worker.step_running_ns, trace::TimeSplit::Of(event).running_ns);
+  }
+}
+
+void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Event& event) {
+  WorkerMilestones& worker = workers[batch.worker];
+  if (event.cut() || !HasRoom(worker, event)) return;
+  const trace::WorkerInfo& who = info.workers[batch.worker];
+  const std::string_view name = batch.names[event.name].text;
+  const std::string group(event.args.Find<std::string_view>(trace::kGroupArg).value_or(""));
+  const std::optional<int64_t> peer = event.args.Find<int64_t>(trace::kPeerArg);
+  const bool sends = peer && absl::StrContains(name, "send");
+  const int64_t own = peer ? who.rank : -1;
+  const auto [entry, added] = channel_ids_.try_emplace(
+      {who.job, group, sends ? own : peer.value_or(-1), sends ? *peer : own}, channels.size());
+  if (added) {
+    const auto defined = who.groups.find(group);
+    const int64_t size = defined != who.groups.end() ? std::ssize(defined->second) : who.world_size;
+    const int64_t members = peer ? 2 : event.args.Find<int64_t>("group_size").value_or(size);
+    channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value()});
+  }
+  // A backend may start it some time after it was asked for.
+  const int64_t queued_ns =
+      std::clamp<int64_t>(event.args.Find<int64_t>("queued_ns").value_or(0), 0, event.start_ns);
+  const trace::Track& track = batch.tracks[event.track];
+  const bool on_other_thread = track.tid != 0 && !worker.steps_on_lane && !worker.IsMain(track.id);
+  worker.collectives.push_back(
+      {.start_ns = event.start_ns - queued_ns,
+       .end_ns = event.end_ns,
+       .sequence = event.args.Find<int64_t>(trace::kSequenceArg).value_or(0),
+       .channel = entry->second,
+       .name = Intern(name),
+       .overlaps = on_other_thread || event.args.Find<bool>("async").value_or(false),
+       .sends = sends});
+}
+
+void Milestones::Add(const trace::EventBatch& batch) {
+  WorkerMilestones& worker = workers[batch.worker];
+  worker.events += batch.events.size();
+  roles_.clear();
+  for (const auto& [kind, text] : batch.names) {
+    const bool is_milestone =
+        kind == Kind::kStep || kind == Kind::kCollective || kind == Kind::kPhase;
+    const bool is_data = (kind == Kind::kPhase || kind == Kind::kSpan) && IsDataName(text);
+    roles_.push_back((is_milestone ? kMilestone : 0) | (is_data ? kData : 0));
+  }
+  if (std::ranges::count(roles_, 0) == std::ssize(roles_)) return;
+  for (const trace::Event& event : batch.events) {
+    if (roles_[event.name] == 0) [[likely]] {
+      continue;
+    }
+    const auto& [kind, text] = batch.names[event.name];
+    const trace::Track& track = batch.tracks[event.track];
+    const bool has_parent = event.parent != trace::kNoName;
+    if (kind == Kind::kStep) AddStep(track, event, worker);
+    if (kind == Kind::kCollective) AddCollective(batch, event);
+    if (kind == Kind::kPhase && worker.steps_on_lane && text != "gc") {
+      // A thread that only loads data works ahead of the steps.
+      if ((roles_[event.name] & kData) == 0)
+        worker.main_tracks.insert(static_cast<uint32_t>(track.id));
+      if (event.has_split) {
+        worker.phase_running_ns =
+            trace::SaturatingAdd(worker.phase_running_ns, trace::TimeSplit::Of(event).running_ns);
+      }
+    }
+    const bool is_outermost = !has_parent || (roles_[event.parent] & kData) == 0;
+    if ((roles_[event.name] & kData) != 0 && is_outermost && HasRoom(worker, event)) {
+      worker.data.push_back({event.start_ns, event.end_ns, event.has_split ? event.blocked_ns : -1,
+                             static_cast<uint32_t>(track.id), Intern(text)});
+    }
+  }
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,104 @@
+// What a verdict needs of every step: when it ran, its collectives, and its waits for data.
+
+#ifndef PROFCTL_ANALYSIS_VERDICT_MILESTONES_H_
+#define PROFCTL_ANALYSIS_VERDICT_MILESTONES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "trace/capture_info.h"
+#include "trace/chunk_format.h"
+#include "trace/event.h"
+
+namespace profctl::analysis {
+
+struct Step {
+  int64_t number;
+  int64_t start_ns;
+  int64_t end_ns;
+};
+
+// One series of collectives: a group's, or the transfers from one rank to another.
+struct Channel {
+  size_t members = 0;  // 0 where unknown.
+  bool is_transfer = false;
+};
+
+struct Collective {
+  int64_t start_ns;
+  int64_t end_ns;
+  int64_t sequence;
+  uint32_t channel;
+  uint16_t name;
+  bool overlaps;  // The step's thread does not wait in it.
+  bool sends;
+};
+
+struct DataSpan {
+  int64_t start_ns;
+  int64_t end_ns;
+  int64_t blocked_ns;  // -1 where unknown.
+  uint32_t track;      // The low bits of its id.
+  uint16_t name;
+};
+
+struct WorkerMilestones {
+  // Whether the track is that of the steps, or of their phases where steps have a lane.
+  bool IsMain(uint64_t track) const {
+    return main_tracks.empty() || main_tracks.contains(static_cast<uint32_t>(track));
+  }
+
+  std::vector<Step> steps;  // The whole ones.
+  std::deque<Collective> collectives;
+  std::deque<DataSpan> data;
+  absl::flat_hash_set<uint32_t> main_tracks;
+  bool steps_on_lane = false;
+  uint64_t events = 0;
+  int64_t step_running_ns = 0;  // On a CPU, in those steps and in all phases, where that is known.
+  int64_t phase_running_ns = 0;
+  int64_t kept_until_ns = trace::kMaxTimeNs;  // Where the limit was reached.
+};
+
+class Milestones {
+ public:
+  explicit Milestones(const trace::CaptureInfo& info);
+
+  void Add(const trace::EventBatch& batch);
+
+  uint16_t Intern(std::string_view name);
+  const std::string& name(uint16_t id) const { return names_[id]; }
+
+  const trace::CaptureInfo& info;
+  std::vector<WorkerMilestones> workers;
+  std::vector<Channel> channels;
+
+ private:
+  // Of all workers together. With what is made of them, they take about 150 MB.
+  static constexpr size_t kMaxRecords = 800'000;
+
+  bool HasRoom(WorkerMilestones& worker, const trace::Event& event) const;
+  void AddStep(const trace::Track& track, const trace::Event& event,
+               WorkerMilestones& worker) const;
+  void AddCollective(const trace::EventBatch& batch, const trace::Event& event);
+
+  std::vector<std::string> names_;
+  absl::flat_hash_map<std::string, uint16_t> name_ids_;
+  // By job, group, sender and receiver.
+  absl::flat_hash_map<std::tuple<std::string, std::string, int64_t, int64_t>, uint32_t>
+      channel_ids_;
+  std::vector<uint8_t> roles_;  // Of the current batch's names.
+};
+
+// Whether a span of this name gets a step's input, as "load_batch" and "DataLoader.next" do.
+bool IsDataName(std::string_view name);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_VERDICT_MILESTONES_H_

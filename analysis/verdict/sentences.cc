@@ -1,0 +1,108 @@
+#include "analysis/verdict/sentences.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/verdict/quantiles.h"
+#include "trace/event.h"
+#include "trace/text.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::FormatDuration;
+
+constexpr std::string_view kCauseWords[] = {
+    ", computing",
+    ", blocked rather than computing",
+    ", waiting for a CPU that something else has",
+    ", collecting garbage",
+    ", after every member has arrived",
+    "",
+};
+
+std::string Who(const trace::CaptureInfo& info, const Verdict& verdict, const Finding& finding) {
+  const auto judged = std::ranges::count_if(
+      verdict.workers, [](const WorkerSteps& worker) { return !worker.steps.empty(); });
+  return std::ssize(finding.workers) == judged && judged > 1 ? "all ranks"
+                                                             : NameWorkers(info, finding.workers);
+}
+
+std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const Finding& finding) {
+  const std::string who = Who(info, verdict, finding);
+  const std::string_view s = finding.workers.size() == 1 ? "s" : "";
+  const size_t all = verdict.step_numbers.size();
+  const std::string steps =
+      absl::StrCat(trace::FormatCount(finding.steps), " of ", trace::FormatCount(all), " steps");
+  const std::string cost = FormatDuration(finding.cost_ns_per_step);
+  const std::string averaged = absl::StrCat(", which costs ", cost, " a step on average");
+  const std::string& role = info.workers[finding.workers[0]].role;
+  switch (finding.kind) {
+    case FindingKind::kStraggler:
+      return absl::StrCat(
+          who, " hold", s, " up ",
+          10 * finding.steps >= 9 * all ? "every step by " + cost : steps + averaged);
+    case FindingKind::kRotatingStraggler:
+      return absl::StrCat(who, " take turns holding up ", steps, averaged);
+    case FindingKind::kStall:
+      return absl::StrCat(who, " stall", s, " in ", finding.steps == 1 ? "" : steps + ", most in ",
+                          "step ", verdict.step_numbers[finding.worst_step], averaged);
+    case FindingKind::kUnbalancedStage:
+      return absl::StrCat("the pipeline stage ", role.empty() ? "" : role + " ", "of ", who,
+                          " has more work than the others, and holds up every step by ", cost);
+    case FindingKind::kInputBound:
+      return absl::StrCat(who, " wait", s, " for data, which holds up every step by ", cost);
+  }
+  return who;
+}
+
+}  // namespace
+
+std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
+  constexpr size_t kMaxNamed = 5;
+  if (workers.size() == 1) return info.workers[workers[0]].ShortLabel();
+  const bool have_ranks =
+      std::ranges::all_of(workers, [&](size_t each) { return info.workers[each].rank >= 0; });
+  const size_t named = workers.size() > kMaxNamed ? kMaxNamed - 1 : workers.size();
+  std::string text = have_ranks ? "ranks " : "";
+  for (size_t i = 0; i < named; ++i) {
+    const trace::WorkerInfo& worker = info.workers[workers[i]];
+    absl::StrAppend(&text, i == 0 ? "" : (i + 1 == workers.size() ? " and " : ", "),
+                    have_ranks ? absl::StrCat(worker.rank) : worker.ShortLabel());
+  }
+  return named < workers.size() ? absl::StrCat(text, " and ", workers.size() - named, " more")
+                                : text;
+}
+
+std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
+                            const Finding& finding, int64_t alone_ns) {
+  std::string text =
+      absl::StrCat(What(info, verdict, finding), " (",
+                   std::llround(100 * Ratio(finding.cost_ns_per_step, verdict.mean_step_ns)),
+                   "% of the step): ");
+  if (finding.where == trace::kStepName) {
+    absl::StrAppend(&text, "no one span explains it, and the step's own work");
+  } else if (finding.cause == Cause::kTransfer) {
+    absl::StrAppend(&text, "mostly in `", finding.where, "`, transfer");
+  } else {
+    absl::StrAppend(&text, "`", finding.where, "`");
+  }
+  absl::StrAppend(&text, " takes ", FormatDuration(finding.there_ns));
+  if (finding.kind != FindingKind::kInputBound) {
+    const bool is_passing =
+        finding.kind == FindingKind::kStall || finding.kind == FindingKind::kRotatingStraggler;
+    absl::StrAppend(&text, is_passing ? " then and " : " there and ",
+                    finding.elsewhere_ns > 0 ? FormatDuration(finding.elsewhere_ns) : "no time",
+                    is_passing ? " otherwise" : " elsewhere");
+  }
+  absl::StrAppend(&text, kCauseWords[static_cast<size_t>(finding.cause)]);
+  if (!finding.function.empty()) absl::StrAppend(&text, " in `", finding.function, "`");
+  text += '.';
+  if (Ratio(finding.cost_ns_per_step, alone_ns) < 0.75) {
+    absl::StrAppend(&text, " With nothing else slow it would cost ", FormatDuration(alone_ns), ".");
+  }
+  return text;
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,91 @@
+#include "analysis/verdict/step_grid.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace profctl::analysis {
+namespace {
+
+using Rows = std::vector<std::vector<Step>>;
+
+// Steps that overlap, as on several threads, are left out but for the first.
+std::vector<Step> InOrder(std::vector<Step> steps, int64_t until_ns) {
+  std::ranges::stable_sort(steps, {}, &Step::start_ns);
+  int64_t last_ns = std::numeric_limits<int64_t>::min();
+  std::erase_if(steps, [&](const Step& step) {
+    if (step.start_ns < last_ns || step.end_ns > until_ns) return true;
+    last_ns = step.end_ns;
+    return false;
+  });
+  return steps;
+}
+
+Rows WithCommonNumbers(Rows rows) {
+  struct Seen {
+    size_t rows = 0;
+    size_t steps = 0;
+  };
+  absl::flat_hash_map<int64_t, Seen> seen;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    for (const Step& step : rows[row]) {
+      Seen& number = seen[step.number];
+      if (number.rows == row) ++number.rows;
+      ++number.steps;
+    }
+  }
+  for (std::vector<Step>& steps : rows) {
+    std::erase_if(steps, [&](const Step& step) {
+      return seen[step.number].rows != rows.size() || seen[step.number].steps != rows.size();
+    });
+  }
+  return rows;
+}
+
+// For workers that count differently: from the steps that end closest to each other.
+Rows ByTime(Rows rows) {
+  int64_t first_ns = 0;
+  for (const std::vector<Step>& steps : rows) first_ns = std::max(first_ns, steps.front().end_ns);
+  size_t columns = std::numeric_limits<size_t>::max();
+  for (std::vector<Step>& steps : rows) {
+    const auto distance = [first_ns](const Step& step) { return std::abs(step.end_ns - first_ns); };
+    steps.erase(steps.begin(), std::ranges::min_element(steps, {}, distance));
+    columns = std::min(columns, steps.size());
+  }
+  for (std::vector<Step>& steps : rows) steps.resize(columns);
+  return rows;
+}
+
+}  // namespace
+
+StepGrid AlignSteps(const Milestones& milestones) {
+  StepGrid grid;
+  int64_t until_ns = trace::kMaxTimeNs;
+  size_t most = 0;
+  for (const WorkerMilestones& worker : milestones.workers)
+    until_ns = std::min(until_ns, worker.kept_until_ns);
+  grid.is_shortened = until_ns != trace::kMaxTimeNs;
+  Rows all;
+  for (const WorkerMilestones& worker : milestones.workers) {
+    most = std::max(most, all.emplace_back(InOrder(worker.steps, until_ns)).size());
+  }
+  Rows rows;
+  size_t fewest = most;
+  for (size_t worker = 0; worker < all.size(); ++worker) {
+    // One that has too few, or was lost early, would leave nothing to judge the others by.
+    const bool was_lost = milestones.info.workers[worker].status != trace::WorkerStatus::kOk;
+    const size_t needed = std::max(most >= kMinSteps ? kMinSteps : 1, was_lost ? most / 2 : 0);
+    if (all[worker].size() < needed) continue;
+    fewest = std::min(fewest, all[worker].size());
+    grid.workers.push_back(worker);
+    rows.push_back(std::move(all[worker]));
+  }
+  if (rows.empty()) return grid;
+  grid.steps = WithCommonNumbers(rows);
+  if (2 * grid.columns() <= fewest) grid.steps = ByTime(std::move(rows));
+  return grid;
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,36 @@
+// Lines the workers' steps up with each other.
+
+#ifndef PROFCTL_ANALYSIS_VERDICT_STEP_GRID_H_
+#define PROFCTL_ANALYSIS_VERDICT_STEP_GRID_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "analysis/verdict/milestones.h"
+
+namespace profctl::analysis {
+
+// Fewer say too little.
+inline constexpr size_t kMinSteps = 5;
+
+// A row for each worker that takes steps, and in each the same steps, in order of time.
+struct StepGrid {
+  size_t rows() const { return workers.size(); }
+  size_t columns() const { return steps.empty() ? 0 : steps.front().size(); }
+
+  std::vector<size_t> workers;  // Indices into CaptureInfo::workers.
+  std::vector<std::vector<Step>> steps;
+  bool is_shortened = false;  // The capture goes on past the limit of Milestones.
+};
+
+// A place in the grid: one step, and the time since the step before.
+struct Cell {
+  size_t row;
+  size_t column;
+};
+
+StepGrid AlignSteps(const Milestones& milestones);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_VERDICT_STEP_GRID_H_

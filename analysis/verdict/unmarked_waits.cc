@@ -1,0 +1,188 @@
+#include "analysis/verdict/unmarked_waits.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace profctl::analysis {
+namespace {
+
+constexpr uint32_t kMaxRepeats = 16;  // Of one name in one step.
+constexpr uint16_t kMaxDepth = 4;
+constexpr size_t kMaxColumns = 200;
+constexpr uint64_t kMaxEvents = 4'000'000;
+constexpr size_t kMaxPlaces = 200'000;
+constexpr size_t kMaxWaits = 600'000;
+
+// A span's name, or the gap before it. The gap before a step's end has the step's name.
+struct Candidate {
+  uint16_t name;
+  bool is_gap;
+
+  uint32_t key() const { return (2 * uint32_t{name}) + (is_gap ? 1 : 0); }
+};
+
+struct Stretch {
+  Candidate candidate;
+  Cell cell;
+  uint32_t repeat;
+  int64_t start_ns;
+  int64_t end_ns;
+};
+
+// Visits the candidates, or just `only`, in the grid's first `columns`.
+absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestones& milestones,
+                   size_t columns, std::optional<Candidate> only,
+                   absl::FunctionRef<void(const Stretch&)> visit) {
+  struct Row {
+    size_t index = 0;
+    size_t column = 0;
+    int64_t outer_end_ns = 0;  // Of the step's last outermost span.
+    absl::flat_hash_map<uint32_t, uint32_t> repeats;
+  };
+  absl::flat_hash_map<size_t, Row> rows;
+  for (size_t i = 0; i < grid.rows(); ++i) rows[grid.workers[i]].index = i;
+  const uint16_t step_name = milestones.Intern(trace::kStepName);
+  const auto emit = [&](Row& row, Candidate candidate, int64_t start_ns, int64_t end_ns) {
+    if (only && candidate.key() != only->key()) return;
+    const uint32_t repeat = row.repeats[candidate.key()]++;
+    if (repeat < kMaxRepeats) visit({candidate, {row.index, row.column}, repeat, start_ns, end_ns});
+  };
+  const auto finish_step = [&](Row& row) {
+    const Step& step = grid.steps[row.index][row.column];
+    emit(row, {step_name, true}, std::clamp(row.outer_end_ns, step.start_ns, step.end_ns),
+         step.end_ns);
+    ++row.column;
+    row.repeats.clear();
+  };
+
+  trace::Selection selection{.workers = grid.workers};
+  selection.wants_chunk = [&](size_t worker, int64_t from_ns, int64_t /*to_ns*/) {
+    return from_ns <= grid.steps[rows[worker].index][columns - 1].end_ns;
+  };
+  std::vector<uint16_t> names;
+  absl::Status read = reader.Read(selection, [&](const trace::EventBatch& batch) {
+    Row& row = rows[batch.worker];
+    const WorkerMilestones& worker = milestones.workers[batch.worker];
+    const std::vector<Step>& steps = grid.steps[row.index];
+    names.clear();
+    for (const trace::Name& name : batch.names) {
+      const bool is_span = !trace::IsInstant(name.kind) && name.kind != trace::Kind::kStep;
+      names.push_back(is_span ? milestones.Intern(name.text) : step_name);
+    }
+    for (const trace::Event& event : batch.events) {
+      if (event.depth > kMaxDepth || names[event.name] == step_name) continue;
+      const bool is_outer = event.parent == trace::kNoName || names[event.parent] == step_name;
+      if (only && !is_outer && names[event.name] != only->name) continue;
+      const trace::Track& track = batch.tracks[event.track];
+      if (track.tid == 0 || !worker.IsMain(track.id)) continue;
+      while (row.column < columns && event.end_ns > steps[row.column].end_ns) finish_step(row);
+      if (row.column == columns) break;
+      const int64_t step_ns = steps[row.column].start_ns;
+      if (event.start_ns < step_ns) continue;
+      emit(row, {names[event.name], false}, event.start_ns, event.end_ns);
+      if (!is_outer) continue;
+      emit(row, {names[event.name], true}, std::clamp(row.outer_end_ns, step_ns, event.start_ns),
+           event.start_ns);
+      row.outer_end_ns = event.end_ns;
+    }
+    return absl::OkStatus();
+  });
+  for (const size_t worker : grid.workers) {
+    for (Row& row = rows[worker]; row.column < columns;) finish_step(row);
+  }
+  return read;
+}
+
+// Of one moment over all workers.
+struct Spread {
+  void Add(double ns) {
+    sum += ns;
+    squares += ns * ns;
+  }
+  double Of(double count) const {
+    return std::sqrt(std::max((squares - (sum * sum / count)) / count, 0.0));
+  }
+
+  double sum = 0;
+  double squares = 0;
+};
+
+absl::StatusOr<std::optional<Candidate>> FindWait(trace::CaptureReader& reader,
+                                                  const StepGrid& grid, Milestones& milestones) {
+  uint64_t events_per_column = 1;
+  for (const size_t worker : grid.workers)
+    events_per_column +=
+        milestones.workers[worker].events / milestones.workers[worker].steps.size();
+  const size_t columns = std::min(
+      std::clamp<size_t>(kMaxEvents / events_per_column, kMinSteps, kMaxColumns), grid.columns());
+
+  struct Place {
+    size_t workers = 0;
+    Spread start;
+    Spread end;
+  };
+  absl::flat_hash_map<std::tuple<uint32_t, size_t, uint32_t>, Place> places;
+  const absl::Status read =
+      Visit(reader, grid, milestones, columns, std::nullopt, [&](const Stretch& stretch) {
+        const std::tuple key(stretch.candidate.key(), stretch.cell.column, stretch.repeat);
+        if (places.size() >= kMaxPlaces && !places.contains(key)) return;
+        Place& place = places[key];
+        const int64_t origin_ns = grid.steps[0][stretch.cell.column].end_ns;
+        ++place.workers;
+        place.start.Add(static_cast<double>(stretch.start_ns - origin_ns));
+        place.end.Add(static_cast<double>(stretch.end_ns - origin_ns));
+      });
+  if (!read.ok()) return read;
+
+  struct Score {
+    size_t columns = 0;
+    double start_ns = 0;
+    double end_ns = 0;
+  };
+  std::map<uint32_t, Score> scores;
+  for (const auto& [key, place] : places) {
+    if (place.workers != grid.rows()) continue;
+    Score& score = scores[std::get<0>(key)];
+    score.columns += std::get<2>(key) == 0 ? 1 : 0;
+    score.start_ns += place.start.Of(static_cast<double>(place.workers));
+    score.end_ns += place.end.Of(static_cast<double>(place.workers));
+  }
+  std::optional<Candidate> best;
+  double best_ns = 0;
+  for (const auto& [key, score] : scores) {
+    const double evened_ns = score.start_ns - score.end_ns;
+    if (2 * score.columns <= columns || evened_ns < 1.5 * score.end_ns || evened_ns <= best_ns)
+      continue;
+    best = {static_cast<uint16_t>(key / 2), key % 2 != 0};
+    best_ns = evened_ns;
+  }
+  return best;
+}
+
+}  // namespace
+
+absl::Status InferWaits(trace::CaptureReader& reader, const StepGrid& grid,
+                        Milestones& milestones) {
+  const absl::StatusOr<std::optional<Candidate>> wait = FindWait(reader, grid, milestones);
+  if (!wait.ok() || !*wait) return wait.status();
+  const auto channel = static_cast<uint32_t>(milestones.channels.size());
+  // More members than can be there, since nothing says that its time is transfer.
+  milestones.channels.push_back({.members = grid.rows() + 1});
+  const size_t most_repeats = std::max<size_t>(kMaxWaits / (grid.rows() * grid.columns()), 1);
+  return Visit(reader, grid, milestones, grid.columns(), *wait, [&](const Stretch& stretch) {
+    if (stretch.repeat >= most_repeats) return;
+    milestones.workers[grid.workers[stretch.cell.row]].collectives.push_back(
+        {.start_ns = stretch.start_ns,
+         .end_ns = stretch.end_ns,
+         .sequence = static_cast<int64_t>((stretch.cell.column * kMaxRepeats) + stretch.repeat),
+         .channel = channel,
+         .name = stretch.candidate.name});
+  });
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,19 @@
+// Finds the collective of a job that marks none. It is the span, or the gap between spans, that the
+// workers enter at different times and leave together.
+
+#ifndef PROFCTL_ANALYSIS_VERDICT_UNMARKED_WAITS_H_
+#define PROFCTL_ANALYSIS_VERDICT_UNMARKED_WAITS_H_
+
+#include "absl/status/status.h"
+#include "analysis/verdict/milestones.h"
+#include "analysis/verdict/step_grid.h"
+#include "trace/capture_reader.h"
+
+namespace profctl::analysis {
+
+// Adds it to the workers' collectives, if there is one.
+absl::Status InferWaits(trace::CaptureReader& reader, const StepGrid& grid, Milestones& milestones);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_VERDICT_UNMARKED_WAITS_H_
