@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench.gate_rate import gate_rates
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row, median_row
@@ -174,6 +175,7 @@ NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "clock": clock_error,
     "sources": source_overhead,
     "summary": summary_speed,
+    "gate": gate_rates,
 }
 PYTHON: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "python": python_span_cost,
