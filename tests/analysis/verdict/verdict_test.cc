@@ -43,78 +43,78 @@ bool Within(int64_t value, int64_t expected, int percent) {
 class VerdictTest : public ::testing::Test {
  protected:
   void Judge(const JobSpec& spec) {
-    truth_ = testing::SimulateJob(spec, path_).value();
+    truth = testing::SimulateJob(spec, path).value();
     Read();
   }
 
   void Read() {
-    trace::CaptureReader reader = trace::CaptureReader::Open(path_).value();
-    verdict_ = Summarize(reader).value().verdict;
+    trace::CaptureReader reader = trace::CaptureReader::Open(path).value();
+    verdict = Summarize(reader).value().verdict;
   }
 
   std::string Said() const {
     std::string said;
-    for (const Finding& finding : verdict_.findings) said += finding.sentence + "\n";
-    for (const std::string& caveat : verdict_.caveats) said += caveat + "\n";
-    return said + "Truth: " + testing::TruthJson(truth_);
+    for (const Finding& finding : verdict.findings) said += finding.sentence + "\n";
+    for (const std::string& caveat : verdict.caveats) said += caveat + "\n";
+    return said + "Truth: " + testing::TruthJson(truth);
   }
 
   void ExpectOnly(FindingKind kind, const Workers& workers, std::string_view where, Cause cause) {
     SCOPED_TRACE(Said());
-    EXPECT_EQ(verdict_.status, Status::kSlow);
-    ASSERT_EQ(verdict_.findings.size(), 1);
-    const Finding& found = verdict_.findings[0];
+    EXPECT_EQ(verdict.status, Status::kSlow);
+    ASSERT_EQ(verdict.findings.size(), 1);
+    const Finding& found = verdict.findings[0];
     EXPECT_EQ(found.kind, kind);
     EXPECT_EQ(found.workers, workers);
     EXPECT_EQ(found.where, where);
     EXPECT_EQ(found.cause, cause);
-    EXPECT_PRED3(Within, found.cost_ns_per_step, truth_.cost_ns_per_step, 10);
+    EXPECT_PRED3(Within, found.cost_ns_per_step, truth.cost_ns_per_step, 10);
   }
 
   void ExpectUndecided(std::string_view reason) {
     SCOPED_TRACE(Said());
-    EXPECT_EQ(verdict_.status, Status::kUndecided);
-    EXPECT_TRUE(verdict_.findings.empty());
+    EXPECT_EQ(verdict.status, Status::kUndecided);
+    EXPECT_TRUE(verdict.findings.empty());
     EXPECT_TRUE(std::ranges::any_of(
-        verdict_.caveats,
+        verdict.caveats,
         [&](const std::string& caveat) { return caveat.find(reason) != std::string::npos; }))
         << "No caveat has \"" << reason << "\".";
   }
 
   // What verdict.h promises of any capture.
   void ExpectConsistent(size_t workers) {
-    const size_t steps = verdict_.step_numbers.size();
-    EXPECT_EQ(verdict_.status == Status::kSlow, !verdict_.findings.empty());
-    EXPECT_TRUE(verdict_.status != Status::kUndecided || !verdict_.caveats.empty());
-    EXPECT_LT(verdict_.worst_step, std::max<size_t>(steps, 1));
-    ASSERT_EQ(verdict_.workers.size(), workers);
-    for (const WorkerSteps& worker : verdict_.workers) {
+    const size_t steps = verdict.step_numbers.size();
+    EXPECT_EQ(verdict.status == Status::kSlow, !verdict.findings.empty());
+    EXPECT_TRUE(verdict.status != Status::kUndecided || !verdict.caveats.empty());
+    EXPECT_LT(verdict.worst_step, std::max<size_t>(steps, 1));
+    ASSERT_EQ(verdict.workers.size(), workers);
+    for (const WorkerSteps& worker : verdict.workers) {
       ASSERT_TRUE(worker.steps.empty() || worker.steps.size() == steps);
       for (const StepTimes& step : worker.steps) {
         ASSERT_GE(std::min({step.own_ns, step.waiting_ns, step.transfer_ns}), 0);
         ASSERT_EQ(step.own_ns + step.waiting_ns + step.transfer_ns, step.end_ns - step.start_ns);
       }
     }
-    for (const Finding& finding : verdict_.findings) {
+    for (const Finding& finding : verdict.findings) {
       EXPECT_GT(finding.cost_ns_per_step, 0);
-      EXPECT_LE(finding.cost_ns_per_step, verdict_.mean_step_ns);
+      EXPECT_LE(finding.cost_ns_per_step, verdict.mean_step_ns);
       EXPECT_LT(finding.worst_step, steps);
       for (const size_t worker : finding.workers) EXPECT_LT(worker, workers);
     }
   }
 
-  const std::string path_ = ::testing::TempDir() + "/verdict.pctl";
-  testing::Truth truth_;
-  Verdict verdict_;
+  const std::string path = ::testing::TempDir() + "/verdict.pctl";
+  testing::Truth truth;
+  Verdict verdict;
 };
 
 TEST_F(VerdictTest, SplitsACollectiveIntoWaitingAndTransfer) {
   Judge(Exact(Topology::kData, 4, {{FaultKind::kBlocked, 0.5, {2}, "read"}}));
-  ASSERT_EQ(verdict_.step_numbers.size(), kSteps);
+  ASSERT_EQ(verdict.step_numbers.size(), kSteps);
   ASSERT_NO_FATAL_FAILURE(ExpectConsistent(4));
-  EXPECT_PRED3(Within, verdict_.mean_step_ns, truth_.mean_step_ns, 1);
+  EXPECT_PRED3(Within, verdict.mean_step_ns, truth.mean_step_ns, 1);
   for (size_t rank = 0; rank < 4; ++rank) {
-    const auto& [steps, use, peers] = verdict_.workers[rank];
+    const auto& [steps, use, peers] = verdict.workers[rank];
     ASSERT_EQ(steps.size(), kSteps);
     const int64_t waiting_ns = rank == 2 ? 0 : 10 * kMs;
     for (const StepTimes& step : steps) {
@@ -132,7 +132,7 @@ TEST_F(VerdictTest, BlamesTheLastToArriveAndNotThoseWhoWait) {
   for (const Topology topology : {Topology::kData, Topology::kPytorch, Topology::kUnmarked}) {
     SCOPED_TRACE(testing::kTopologyNames[static_cast<size_t>(topology)]);
     Judge(Exact(topology, 4, {{FaultKind::kBlocked, 0.5, {2}, "read"}}));
-    EXPECT_EQ(truth_.cost_ns_per_step, 10 * kMs);
+    EXPECT_EQ(truth.cost_ns_per_step, 10 * kMs);
     ExpectOnly(FindingKind::kStraggler, {2}, "read", Cause::kBlocked);
     ExpectConsistent(4);
   }
@@ -156,21 +156,21 @@ TEST_F(VerdictTest, CountsNoGainTwice) {
       Exact(Topology::kData, 8,
             {{FaultKind::kBlocked, 0.8, {1}, "read"}, {FaultKind::kCompute, 0.3, {5}, "matmul"}}));
   SCOPED_TRACE(Said());
-  ASSERT_EQ(verdict_.findings.size(), 2);
-  const Finding& first = verdict_.findings[0];
-  const Finding& second = verdict_.findings[1];
+  ASSERT_EQ(verdict.findings.size(), 2);
+  const Finding& first = verdict.findings[0];
+  const Finding& second = verdict.findings[1];
   EXPECT_EQ(first.workers, Workers{1});
   EXPECT_EQ(first.where, "read");
   EXPECT_EQ(second.workers, Workers{5});
   EXPECT_EQ(second.where, "matmul");
-  EXPECT_EQ(truth_.cost_ns_per_step, 16 * kMs);
+  EXPECT_EQ(truth.cost_ns_per_step, 16 * kMs);
   EXPECT_PRED3(Within, first.cost_ns_per_step + second.cost_ns_per_step, 16 * kMs, 1);
 }
 
 TEST_F(VerdictTest, IsSilentOnHealthyJobs) {
   for (size_t topology = 0; topology < std::size(testing::kTopologyNames); ++topology) {
     Judge(Exact(static_cast<Topology>(topology), 8));
-    EXPECT_EQ(verdict_.status, Status::kHealthy) << testing::kTopologyNames[topology] << Said();
+    EXPECT_EQ(verdict.status, Status::kHealthy) << testing::kTopologyNames[topology] << Said();
     ExpectConsistent(8);
   }
 }
@@ -178,16 +178,16 @@ TEST_F(VerdictTest, IsSilentOnHealthyJobs) {
 TEST_F(VerdictTest, ComparesRanksWithinTheirRole) {
   Judge(Exact(Topology::kRoles, 8, {{FaultKind::kCompute, 0.2, {1}, "optimizer"}}));
   ExpectOnly(FindingKind::kStraggler, {1}, "optimizer", Cause::kCompute);
-  ASSERT_EQ(verdict_.workers.size(), 8);
+  ASSERT_EQ(verdict.workers.size(), 8);
   for (size_t rank = 0; rank < 8; ++rank) {
-    EXPECT_EQ(verdict_.workers[rank].peers == verdict_.workers[0].peers, rank < 4);
+    EXPECT_EQ(verdict.workers[rank].peers == verdict.workers[0].peers, rank < 4);
   }
 }
 
 TEST_F(VerdictTest, DoesNotBlameASlowRankThatNobodyWaitsFor) {
   Judge(Exact(Topology::kRoles, 8, {{FaultKind::kCompute, 0.2, {6}, "score"}}));
-  EXPECT_EQ(truth_.cost_ns_per_step, 0);
-  EXPECT_EQ(verdict_.status, Status::kHealthy) << Said();
+  EXPECT_EQ(truth.cost_ns_per_step, 0);
+  EXPECT_EQ(verdict.status, Status::kHealthy) << Said();
 }
 
 TEST_F(VerdictTest, NamesAnUnbalancedStage) {
@@ -211,7 +211,7 @@ TEST_F(VerdictTest, NamesTheHotFunctionOnlyFromSamples) {
     spec.samples = samples;
     Judge(spec);
     ASSERT_NO_FATAL_FAILURE(ExpectOnly(FindingKind::kStraggler, {3}, "decode", Cause::kCompute));
-    EXPECT_EQ(verdict_.findings[0].function, samples ? testing::kHotFunction : "");
+    EXPECT_EQ(verdict.findings[0].function, samples ? testing::kHotFunction : "");
   }
 }
 
@@ -242,7 +242,7 @@ TEST_F(VerdictTest, DoesNotMistakeAClockForAStraggler) {
   JobSpec spec = Exact(Topology::kData, 8);
   spec.clock_error_ns = 4 * kMs;
   Judge(spec);
-  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  EXPECT_TRUE(verdict.findings.empty()) << Said();
 }
 
 // Without its collectives, rank 2 seems to work for longer than the rest.
@@ -260,16 +260,16 @@ TEST_F(VerdictTest, JudgesTheRestWhenARankIsMissing) {
   Judge(spec);
   ExpectOnly(FindingKind::kStraggler, {5}, "read", Cause::kBlocked);
   ASSERT_NO_FATAL_FAILURE(ExpectConsistent(8));
-  EXPECT_TRUE(verdict_.workers[2].steps.empty());
-  EXPECT_FALSE(verdict_.caveats.empty());
+  EXPECT_TRUE(verdict.workers[2].steps.empty());
+  EXPECT_FALSE(verdict.caveats.empty());
 }
 
 TEST_F(VerdictTest, BlamesNobodyForAMissingStraggler) {
   JobSpec spec = Exact(Topology::kData, 8, {{FaultKind::kBlocked, 0.5, {2}, "read"}});
   spec.unreachable_rank = 2;
   Judge(spec);
-  EXPECT_TRUE(verdict_.findings.empty()) << Said();
-  EXPECT_FALSE(verdict_.caveats.empty());
+  EXPECT_TRUE(verdict.findings.empty()) << Said();
+  EXPECT_FALSE(verdict.caveats.empty());
 }
 
 // Four ranks, each with one thread, on which a test writes what it likes in each of 20 slots.
@@ -319,7 +319,7 @@ class OddCaptureTest : public VerdictTest {
 
   void Write(const std::function<void(const Slot&)>& fill) {
     constexpr int64_t kEndNs = (kSteps + 2) * kSlotNs;
-    testing::CaptureBuilder builder(path_);
+    testing::CaptureBuilder builder(path);
     for (int rank = 0; rank < kRanks; ++rank) {
       builder.AddWorker(rank, 0, kEndNs);
       builder.AddChunk(rank, kEndNs, [&](trace::ChunkEncoder& chunk) {
@@ -333,7 +333,7 @@ class OddCaptureTest : public VerdictTest {
   }
 
   void ExpectNoVictimBlamed() {
-    for (const Finding& finding : verdict_.findings) {
+    for (const Finding& finding : verdict.findings) {
       EXPECT_EQ(finding.workers, Workers{1}) << finding.sentence;
     }
   }
@@ -367,8 +367,8 @@ TEST_F(OddCaptureTest, HugeStepNumbers) {
                                : std::numeric_limits<int64_t>::max() - (kSteps - 1 - slot.index);
     slot.StragglingStep(number, number);
   });
-  EXPECT_EQ(verdict_.step_numbers.size(), kSteps);
-  ASSERT_EQ(verdict_.findings.size(), 1) << Said();
+  EXPECT_EQ(verdict.step_numbers.size(), kSteps);
+  ASSERT_EQ(verdict.findings.size(), 1) << Said();
   ExpectNoVictimBlamed();
 }
 
@@ -383,7 +383,7 @@ TEST_F(OddCaptureTest, StepsOfNoLength) {
     slot.AllReduce(slot.index, 0, 0);
     slot.End(0);
   });
-  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  EXPECT_TRUE(verdict.findings.empty()) << Said();
 }
 
 TEST_F(OddCaptureTest, NestedStepsAndCollectivesWithoutArguments) {
@@ -394,7 +394,7 @@ TEST_F(OddCaptureTest, NestedStepsAndCollectivesWithoutArguments) {
     slot.AllReduce(slot.index, 2 * kMs, 3 * kMs);
     for (const int64_t ms : {4, 5, 6}) slot.End(ms * kMs);
   });
-  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  EXPECT_TRUE(verdict.findings.empty()) << Said();
 }
 
 // Every rank's first transfer needs its neighbour's second.
@@ -410,7 +410,7 @@ TEST_F(OddCaptureTest, ACycleOfSends) {
       if (!sends_first) send(5 * kMs);
       slot.End(8 * kMs);
     });
-    EXPECT_TRUE(verdict_.findings.empty()) << Said();
+    EXPECT_TRUE(verdict.findings.empty()) << Said();
   }
 }
 
@@ -423,7 +423,7 @@ TEST_F(OddCaptureTest, PeersThatCannotBe) {
     slot.Transfer("receive", -5, 3 * kMs, 4 * kMs);
     slot.End(5 * kMs);
   });
-  EXPECT_TRUE(verdict_.findings.empty()) << Said();
+  EXPECT_TRUE(verdict.findings.empty()) << Said();
 }
 
 }  // namespace
