@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 
@@ -72,6 +73,30 @@ double WaitForSlowest(const Run& run) {
   return wait_ns;
 }
 
+std::vector<Culprit> Largest(std::vector<Culprit> culprits) {
+  std::ranges::stable_sort(culprits, std::greater(), &Culprit::change_ns);
+  culprits.resize(std::min(culprits.size(), kMaxCulprits));
+  return culprits;
+}
+
+// Where ranks take turns at being slow, every one of them waits, and a span's mean time need not
+// change at all. Only the findings show which span it is. None unless they explain most of it.
+std::vector<Culprit> FindRotatingCulprits(const Runs& runs, const Run& run, double slower_ns) {
+  std::vector<Culprit> culprits;
+  double explained_ns = 0;
+  for (const auto& entry : run.rotating_cost_ns) {
+    const double change_ns = runs.Growth([&entry](const Run& r) {
+      const auto found = r.rotating_cost_ns.find(entry.first);
+      return found == r.rotating_cost_ns.end() ? 0 : found->second;
+    });
+    if (change_ns < kSmallShare * slower_ns) continue;
+    culprits.push_back({entry.first, "", change_ns});
+    explained_ns += change_ns;
+  }
+  if (explained_ns < slower_ns / 2) return {};
+  return Largest(std::move(culprits));
+}
+
 // When one rank gets slower, the mean over all ranks hides its spans, and shows those in which the
 // others wait for it. Then only that rank's spans count.
 std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Comparison& comparison) {
@@ -100,12 +125,12 @@ std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Compar
       }
       const double share = op.self_ns.beyond_noise() ? kSmallShare : kLargeShare;
       if (change_ns < share * to_explain_ns) continue;
-      culprits.push_back({op.name, on_slowest ? run.slowest : "", change_ns});
+      culprits.push_back({op.name, on_slowest && !op.collective ? run.slowest : "", change_ns});
     }
-    std::ranges::stable_sort(culprits, std::greater(), &Culprit::change_ns);
-    culprits.resize(std::min(culprits.size(), kMaxCulprits));
-    return culprits;
+    return Largest(std::move(culprits));
   };
+  if (auto culprits = FindRotatingCulprits(runs, run, slower_ns); !culprits.empty())
+    return culprits;
   if (uneven) {
     if (std::vector<Culprit> culprits = find(true, slower_ns); !culprits.empty()) return culprits;
   }

@@ -21,8 +21,8 @@ struct OpChange {
 
 struct Culprit {
   std::string name;
-  std::string worker;    // Empty for the mean over all of them.
-  double change_ns = 0;  // Of its self time in a step.
+  std::string worker;    // Empty unless it is one worker's.
+  double change_ns = 0;  // Of its self time in a step, or of a rotating straggler's cost.
 };
 
 struct Comparison {

@@ -156,6 +156,9 @@ Run ReadDocument(const Json& document) {
     if (Text(finding, "kind") == "input_bound") continue;
     run.straggler_cost_ns += Number(finding, "cost_ns_per_step");
     run.findings.push_back(Text(finding, "message"));
+    if (Text(finding, "kind") == "rotating_straggler") {
+      run.rotating_cost_ns[Text(finding, "where")] += Number(finding, "cost_ns_per_step");
+    }
   }
   return run;
 }

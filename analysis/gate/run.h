@@ -53,6 +53,8 @@ struct Run {
   // Of the findings that blame some ranks.
   double straggler_cost_ns = 0;
   std::vector<std::string> findings;
+  // By span: the cost of the stragglers that rotate.
+  std::map<std::string, double> rotating_cost_ns;
 };
 
 // Reads a capture, or what `summary --json` printed. The latter may be a pipe.
