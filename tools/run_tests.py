@@ -149,6 +149,7 @@ def layers(everything: bool) -> dict[str, Callable[[], Tally]]:
         "slow tests": lambda: pytest("-m", "slow", *PROCESS_TESTS, PROFCTL_TEST_PYTHONS=pythons()),
         "PyTorch": pytorch_tests,
         "outside readers": reader_tests,
+        "report": lambda: pytest("tests/report"),
         "ASan build": lambda: build("--config=asan"),
         "ASan unit tests": asan_unit_tests,
         "ASan process tests": asan_process_tests,
@@ -179,7 +180,9 @@ def run(steps: dict[str, Callable[[], Tally]]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
     parser.add_argument(
-        "--all", action="store_true", help="add sanitizers, PyTorch, outside readers and slow tests"
+        "--all",
+        action="store_true",
+        help="add sanitizers, PyTorch, outside readers, a browser and slow tests",
     )
     everything = parser.parse_args().all
     SCRATCH.mkdir(parents=True, exist_ok=True)

@@ -59,7 +59,11 @@ void FindCulprits(const Verdict& verdict, const Workers& recorded, Lineup& lineu
     if (&finding == &verdict.findings.front()) lineup.suspects = workers;
   }
   if (lineup.suspects.empty()) return;
-  const Workers others = Filter(recorded, [&](size_t i) { return !blamed[i]; });
+  lineup.rotates = verdict.findings.front().kind == FindingKind::kRotatingStraggler;
+  if (lineup.rotates) lineup.suspects.resize(1);
+  const Workers others = Filter(recorded, [&](size_t i) {
+    return lineup.rotates ? i != lineup.suspects.front() : !blamed[i];
+  });
   const size_t role = verdict.workers[lineup.suspects.front()].peers;
   lineup.peers = Filter(others, [&](size_t i) {
     return verdict.workers[i].peers == role && !verdict.workers[i].steps.empty();
@@ -84,6 +88,7 @@ Lineup ChooseLineup(const Summary& summary) {
   FindCulprits(summary.verdict, recorded, lineup);
 
   Workers& timeline = lineup.in_timeline;
+  TakeFirst(lineup.culprits, 1, timeline);
   TakeFirst(lineup.suspects, kMaxInTimeline / 4, timeline);
   for (const Finding& finding : summary.verdict.findings) {
     if (finding.kind == FindingKind::kInputBound) continue;
@@ -91,7 +96,8 @@ Lineup ChooseLineup(const Summary& summary) {
   }
   TakeFirst(lineup.culprits, kMaxInTimeline / 2, timeline);
   const size_t culprits = timeline.size();
-  TakeEvenly(lineup.peers, kMaxInTimeline * 3 / 4, timeline);
+  const bool one_role = lineup.peers.size() + lineup.culprits.size() >= recorded.size();
+  TakeEvenly(lineup.peers, one_role ? kMaxInTimeline : kMaxInTimeline * 3 / 4, timeline);
   TakeEvenly(recorded, kMaxInTimeline, timeline);
   std::sort(timeline.begin() + culprits, timeline.end(), by_rank);
 

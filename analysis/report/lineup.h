@@ -18,6 +18,7 @@ struct Lineup {
   // The first finding's culprits, and those to compare them with. Either both or neither is empty.
   std::vector<size_t> suspects;
   std::vector<size_t> peers;
+  bool rotates = false;  // The culprits take turns, and the suspect is that of the worst step.
   std::vector<size_t> listed;       // In the heat map and the tables. By rank.
   std::vector<size_t> in_timeline;  // Culprits first, and the rest by rank.
   std::vector<size_t> in_memory;    // Those, and the workers with the highest peaks.

@@ -59,16 +59,15 @@ void MemoryCurves::Add(const trace::EventBatch& batch) {
     curve.least = std::min(curve.least, std::max(*bytes, -INT64_MAX));
     Slice& slice = curve.slices[SliceOf(event.start_ns)];
     slice.most = std::max(slice.most, *bytes);
+    slice.least = std::min(slice.least, *bytes);
     if (event.start_ns < slice.last_ns) continue;
     slice.last = *bytes;
     slice.last_ns = event.start_ns;
   }
 }
 
-void MemoryCurves::WriteCurve(size_t worker, std::string_view name, const Curve& curve,
-                              PageJson& json) const {
-  json.Open("{").Field("id", worker).Field("name", name).Key("allocator").Bool(curve.allocator);
-  json.Key("bytes").Open("[");
+void MemoryCurves::WriteEdge(size_t worker, const Curve& curve, bool upper, PageJson& json) const {
+  json.Open("[");
   const size_t end = SliceOf(summary_.info.workers[worker].end_ns);
   std::optional<int64_t> level;
   for (size_t i = 0; i < kSlices; ++i) {
@@ -77,11 +76,20 @@ void MemoryCurves::WriteCurve(size_t worker, std::string_view name, const Curve&
       json.Null();
       continue;
     }
-    const int64_t most = std::max(slice.most, level.value_or(INT64_MIN));
-    json.Rounded(trace::SaturatingAdd(most, -curve.least));
+    const int64_t edge = upper ? std::max(slice.most, level.value_or(INT64_MIN))
+                               : std::min(slice.least, level.value_or(INT64_MAX));
+    json.Rounded(trace::SaturatingAdd(edge, -curve.least));
     if (slice.last_ns >= 0) level = slice.last;
   }
-  json.Close("]").Key("holders").Open("[");
+  json.Close("]");
+}
+
+void MemoryCurves::WriteCurve(size_t worker, std::string_view name, const Curve& curve,
+                              PageJson& json) const {
+  json.Open("{").Field("id", worker).Field("name", name).Key("allocator").Bool(curve.allocator);
+  WriteEdge(worker, curve, /*upper=*/true, json.Key("bytes"));
+  WriteEdge(worker, curve, /*upper=*/false, json.Key("lows"));
+  json.Key("holders").Open("[");
   for (const AllocatorRow& row : summary_.workers[worker].allocators) {
     if (!curve.allocator || row.name != name) continue;
     for (size_t i = 0; i < std::min(row.holders.size(), kMaxHolders); ++i) {

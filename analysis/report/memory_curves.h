@@ -1,6 +1,6 @@
 // Some workers' memory over the capture: each allocator's bytes in use, resident memory and the
-// devices' counters. Each slice of time keeps its highest value, so no peak is lost. Not
-// thread-safe.
+// devices' counters. Each slice of time keeps its highest and lowest value, so no peak is lost.
+// Not thread-safe.
 
 #ifndef PROFCTL_ANALYSIS_REPORT_MEMORY_CURVES_H_
 #define PROFCTL_ANALYSIS_REPORT_MEMORY_CURVES_H_
@@ -31,6 +31,7 @@ class MemoryCurves {
  private:
   struct Slice {
     int64_t most = INT64_MIN;
+    int64_t least = INT64_MAX;
     int64_t last = 0;
     int64_t last_ns = -1;  // Negative while it has no value.
   };
@@ -42,6 +43,7 @@ class MemoryCurves {
   using Curves = std::map<std::string, Curve, std::less<>>;
 
   size_t SliceOf(int64_t ns) const;
+  void WriteEdge(size_t worker, const Curve& curve, bool upper, PageJson& json) const;
   void WriteCurve(size_t worker, std::string_view name, const Curve& curve, PageJson& json) const;
 
   const Summary& summary_;

@@ -19,7 +19,8 @@ constexpr size_t kMaxWritten = 4000;
 StackTree::StackTree(const Summary& summary, const Lineup& lineup)
     : sides_(summary.workers.size()), nodes_(1) {
   const auto sampled = [&](size_t worker) { return summary.workers[worker].samples > 0; };
-  if (std::ranges::any_of(lineup.suspects, sampled) && std::ranges::any_of(lineup.peers, sampled)) {
+  if (!lineup.rotates && std::ranges::any_of(lineup.suspects, sampled) &&
+      std::ranges::any_of(lineup.peers, sampled)) {
     for (const size_t worker : lineup.suspects) sides_[worker] = 0;
     for (const size_t worker : lineup.peers) sides_[worker] = 1;
   } else {

@@ -1,5 +1,5 @@
 // Sampled stacks as one tree, with the CPU time of two sides in each node: the suspects and their
-// peers. Without suspects, every worker is on the first side. Not thread-safe.
+// peers. Without lasting suspects, every worker is on the first side. Not thread-safe.
 
 #ifndef PROFCTL_ANALYSIS_REPORT_STACK_TREE_H_
 #define PROFCTL_ANALYSIS_REPORT_STACK_TREE_H_

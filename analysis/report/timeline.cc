@@ -36,21 +36,20 @@ class Names {
 
 }  // namespace
 
-Timeline::Timeline(const Summary& summary, const Lineup& lineup) {
-  const Verdict& verdict = summary.verdict;
+Timeline::Timeline(const Summary& summary, const Lineup& lineup) : verdict_(summary.verdict) {
   selection_.workers = lineup.in_timeline;
   int64_t from_ns = trace::kMaxTimeNs;
   int64_t to_ns = 0;
   for (const size_t worker : lineup.in_timeline) {
     spans_.try_emplace(worker);
-    const std::vector<StepTimes>& steps = verdict.workers[worker].steps;
-    if (verdict.worst_step >= steps.size()) continue;
-    from_ns = std::min(from_ns, steps[verdict.worst_step].start_ns);
-    to_ns = std::max(to_ns, steps[verdict.worst_step].end_ns);
+    const std::vector<StepTimes>& steps = verdict_.workers[worker].steps;
+    if (verdict_.worst_step >= steps.size()) continue;
+    from_ns = std::min(from_ns, steps[verdict_.worst_step].start_ns);
+    to_ns = std::max(to_ns, steps[verdict_.worst_step].end_ns);
   }
   selection_.from_ns = from_ns < to_ns ? from_ns : 0;
   selection_.to_ns = from_ns < to_ns ? to_ns : summary.info.duration_ns;
-  for (const Finding& finding : verdict.findings) blamed_names_.push_back(finding.where);
+  for (const Finding& finding : verdict_.findings) blamed_names_.push_back(finding.where);
 }
 
 void Timeline::Add(const trace::EventBatch& batch) {
@@ -108,7 +107,12 @@ void Timeline::Write(PageJson& json) const {
     });
     tracks.resize(std::min(tracks.size(), kMaxTracks));
 
-    json.Open("{").Field("id", worker).Key("tracks").Open("[");
+    const std::vector<StepTimes>& steps = verdict_.workers[worker].steps;
+    const StepTimes step = verdict_.worst_step < steps.size()
+                               ? steps[verdict_.worst_step]
+                               : StepTimes{selection_.from_ns, selection_.to_ns};
+    json.Open("{").Field("id", worker).Field("stepStart", step.start_ns - selection_.from_ns);
+    json.Field("stepEnd", step.end_ns - selection_.from_ns).Key("tracks").Open("[");
     for (std::vector<const Span*>& spans : tracks) {
       std::ranges::sort(spans, {}, [](const Span* s) { return std::pair(s->start_ns, s->depth); });
       json.Open("{").Field("name", spans.front()->track_name).Key("spans").Open("[");

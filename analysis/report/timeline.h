@@ -20,7 +20,7 @@ namespace profctl::analysis::report {
 
 class Timeline {
  public:
-  // Of the worst step, or of the whole capture if no step was judged.
+  // Of the worst step, or of the whole capture if no step was judged. `summary` must outlive it.
   Timeline(const Summary& summary, const Lineup& lineup);
 
   // What to read for Add.
@@ -42,6 +42,7 @@ class Timeline {
     std::string name;
   };
 
+  const Verdict& verdict_;
   trace::Selection selection_;
   std::vector<std::string> blamed_names_;
   std::map<size_t, std::vector<Span>> spans_;  // By worker. Heaps, with the first to drop on top.

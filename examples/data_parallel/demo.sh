@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: demo.sh PROFCTL TRAIN FOLDER
-# Starts four ranks of the example, captures them into FOLDER, and stops them.
+# Starts four ranks of the example, captures them into FOLDER, writes a report, and stops them.
 set -euo pipefail
 
 profctl=$1
@@ -13,7 +13,7 @@ unset PROFCTL_LISTEN
 
 workers=()
 trap 'kill "${workers[@]}" 2>/dev/null || true; wait' EXIT
-echo "Starting $ranks workers. Rank 2 takes 20 ms longer than the others to load each batch."
+echo "Starting $ranks workers. One of them has been made slow."
 for ((rank = 0; rank < ranks; rank++)); do
   : >"$folder/rank$rank.log"
   RANK=$rank WORLD_SIZE=$ranks SLOW_RANK=2 "$train" >>"$folder/rank$rank.log" 2>&1 &
@@ -28,9 +28,10 @@ until grep -q loss "$folder/rank0.log"; do
   sleep 0.05
 done
 
-capture=(capture --duration 3 --workers localhost --job "$PROFCTL_JOB" -o "$folder/demo.pctl")
+capture=(capture --duration 3 --extended --workers localhost --job "$PROFCTL_JOB" -o "$folder/demo.pctl")
 printf '\n$ profctl%s\n' "$(printf ' %q' "${capture[@]}")"
 "$profctl" "${capture[@]}"
 "$profctl" export "$folder/demo.pctl" --format perfetto -o "$folder/demo.pftrace"
-printf '\nThe demo has run that export too. Its files are in %s.\n' "$folder"
-echo "Rank 2 spends its steps in load_batch, and the others spend theirs waiting in all_reduce."
+report=$("$profctl" report "$folder/demo.pctl")
+printf '\nThe demo has made the Perfetto export and the report, in %s. Open this in a browser:\n%s\n' \
+  "$folder" "$report"

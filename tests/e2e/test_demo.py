@@ -18,8 +18,12 @@ def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
     (load_batch,) = (line for line in demo.out.splitlines() if line.startswith("load_batch"))
     assert "rank 2" in load_batch
     assert (lab.folder / "demo files/demo.pftrace").stat().st_size > 0
+    assert demo.out.splitlines()[-1] == "demo files/demo.html"
 
     capture = lab.folder / "demo files/demo.pctl"
+    finding = lab.run("summary", "--json", capture).json["findings"][0]
+    assert (finding["ranks"], finding["where"]) == ([2], "load_batch")
+    assert finding["message"] in (lab.folder / "demo files/demo.html").read_text()
     pids = lab.run("summary", "--json", capture).column("pid")
     assert [pid for pid in pids if Path(f"/proc/{pid}").exists()] == []
 

@@ -3,7 +3,7 @@
 
 import { element, note } from "./dom.js";
 
-const MAX_CHART_HEIGHT = 520;
+const MAX_CHART_HEIGHT = 528;
 export const GUTTER = 112; // For the labels on the left.
 export const AXIS = 22;
 export const ROW = 18;
@@ -25,7 +25,8 @@ export class Chart {
   #height = 0;
   #view;
 
-  // `view` has `draw()`, `keys` by their names, and `point(x, y, clicked)`.
+  // `view` has `draw()`, `keys` by their names and `point(x, y, clicked)`. If its height depends on
+  // the width, it also has `layOut()`.
   constructor(label, help, view) {
     this.#view = view;
     this.canvas = element("canvas", {});
@@ -33,6 +34,7 @@ export class Chart {
     this.content = element("div", {}, this.canvas);
     const attributes = { class: "chart", tabindex: 0, role: "application" };
     this.box = element("div", { ...attributes, "aria-label": `${label}. ${help}` }, this.content);
+    this.box.style.maxHeight = `${MAX_CHART_HEIGHT}px`;
     this.readout = element("p", { class: "readout", "aria-live": "polite" });
     this.elements = [this.box, this.readout, note(help)];
 
@@ -50,7 +52,7 @@ export class Chart {
       });
     }
     this.box.addEventListener("scroll", () => this.draw());
-    window.addEventListener("resize", () => this.draw());
+    new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.content);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
       this.#colours.clear();
       this.#hatch = null;
@@ -81,6 +83,7 @@ export class Chart {
   }
 
   draw() {
+    this.#view.layOut?.();
     const height = this.bottom - this.top;
     this.canvas.style.height = `${height}px`;
     this.canvas.width = this.width * devicePixelRatio;

@@ -55,6 +55,10 @@ export function showFlameGraph(section) {
     layout.width = chart.width;
   }
 
+  function layOut() {
+    if (layout.width !== chart.width) zoomTo(top);
+  }
+
   function select(node) {
     if (!node) return;
     selected = node;
@@ -81,7 +85,6 @@ export function showFlameGraph(section) {
   }
 
   function draw() {
-    if (layout.width !== chart.width) zoomTo(top);
     for (const { title, y } of layout.panels) chart.text(title, 2, y + ROW / 2 + 2);
     for (const box of layout.boxes)
       if (box.y + ROW > chart.top && box.y < chart.bottom) drawBox(box);
@@ -119,7 +122,7 @@ export function showFlameGraph(section) {
   const help =
     "Arrow keys walk the tree, Enter or a click zooms, and Escape resets. A box with + takes that " +
     "much longer than on the other side.";
-  const chart = new Chart("Flame graph", help, { draw, point, keys });
+  const chart = new Chart("Flame graph", help, { layOut, draw, point, keys });
   const labels = trees.map((each) => each.label);
   section.append(controls(choice("Show", labels, setTree)), ...chart.elements, thinned);
   if (data.stacks.nodes.length < 2) section.append(howToSample);

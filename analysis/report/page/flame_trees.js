@@ -3,7 +3,7 @@
 
 import { data, labelOf } from "./data.js";
 import { counted } from "./format.js";
-import { readSpan } from "./timeline.js";
+import { readSpans } from "./timeline.js";
 
 function treeNode(name, parent, ns = [0, 0]) {
   const node = { name, parent, ns, depth: parent ? parent.depth + 1 : 0, children: new Map() };
@@ -33,13 +33,13 @@ function sampleTree() {
 
 function addTrack(root, spans, side, weight) {
   const open = [];
-  for (const span of spans.map(readSpan)) {
+  for (const span of spans.filter((each) => each.inStep)) {
     const isOver = (outer) => outer.depth >= span.depth || outer.end < span.start + span.length;
     while (open.length && isOver(open.at(-1))) open.pop();
     const parent = open.at(-1)?.node ?? root;
     const node = parent.children.get(span.name) ?? treeNode(span.name, parent);
-    node.ns[side] += span.length * weight;
-    if (parent === root) root.ns[side] += span.length * weight;
+    node.ns[side] += span.inStep * weight;
+    if (parent === root) root.ns[side] += span.inStep * weight;
     open.push({ node, depth: span.depth, end: span.start + span.length });
   }
 }
@@ -51,8 +51,9 @@ function spanTree() {
   if (sides.some((side) => !side.length)) sides = [workers, []];
   const root = treeNode("all spans", null);
   sides.forEach((members, side) => {
-    for (const track of members.flatMap((worker) => worker.tracks)) {
-      addTrack(root, track.spans, side, 1 / members.length);
+    for (const worker of members) {
+      for (const track of worker.tracks)
+        addTrack(root, readSpans(worker, track), side, 1 / members.length);
     }
   });
   const titles = sideTitles(
@@ -63,8 +64,11 @@ function spanTree() {
   return { label, root, titles, thinned: kept < seen };
 }
 
-// The most telling first. Samples miss a rank that is not running.
+// The most telling first. Samples miss a rank that is not running, and blur a fault that passes.
 export function flameTrees() {
-  const isOffCpu = ["blocked", "preempted", "transfer"].includes(data.verdict.findings[0]?.cause);
-  return (isOffCpu ? [spanTree(), sampleTree()] : [sampleTree(), spanTree()]).filter(Boolean);
+  const { kind, cause } = data.verdict.findings[0] ?? {};
+  const spansFirst =
+    ["blocked", "preempted", "transfer"].includes(cause) ||
+    ["rotating_straggler", "stall"].includes(kind);
+  return (spansFirst ? [spanTree(), sampleTree()] : [sampleTree(), spanTree()]).filter(Boolean);
 }

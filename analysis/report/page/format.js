@@ -13,4 +13,5 @@ export const duration = (ns) => scaled(ns, ["ns", "µs", "ms", "s"]);
 export const bytes = (size) => scaled(size, ["B", "kB", "MB", "GB", "TB"]);
 export const count = (number) => number.toLocaleString("en-US");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+export const percent = (share) =>
+  `${(100 * share).toFixed(share >= 0.0005 && share < 0.1 ? 1 : 0)}%`;

@@ -111,13 +111,15 @@ export function showHeatMap(section) {
     if (cells?.measure !== measure || cells.hot !== chart.colour("hot")) cells = paintCells();
     chart.pen.imageSmoothingEnabled = false;
     const width = xOf(columns.length) - GUTTER;
-    let labelled = -ROW;
+    let labelled = -Infinity;
     bands.forEach(({ members, y, height }, i) => {
       const drawn = height >= ROW ? height - 1 : height;
       chart.pen.drawImage(cells.image, 0, i, columns.length, 1, GUTTER, y, width, drawn);
       if (members.some((row) => isCulprit(row.id))) chart.fill("alert", GUTTER - 6, y, 4, drawn);
-      if (height < ROW && y - labelled < 2 * ROW) return;
-      labelled = y;
+      if (height < ROW) {
+        if (y - labelled < 2 * ROW) return;
+        labelled = y;
+      }
       const { id } = members[0];
       const style = { room: GUTTER - 10, colour: isCulprit(id) ? "alert" : "text" };
       chart.text(markedLabelOf(id), 2, y + Math.max(height / 2, 6), style);

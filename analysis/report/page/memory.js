@@ -43,7 +43,16 @@ export function showMemory(section) {
     pen.setLineDash([]);
   }
 
+  function drawRange({ bytes: sizes, lows }) {
+    sizes.forEach((size, at) => {
+      if (size === null) return;
+      const [left, right] = [Math.round(xOf(at)), Math.round(xOf(at + 1))];
+      chart.fill("span-other", left, yOf(size), right - left, yOf(lows[at]) - yOf(size));
+    });
+  }
+
   function draw() {
+    drawRange(curve);
     for (const size of ticks(0, most, 5)) {
       chart.fill("line", GUTTER, yOf(size), chart.width - GUTTER, 1);
       chart.text(bytes(size), GUTTER - 8, yOf(size), { colour: "faint", align: "right" });
@@ -53,8 +62,10 @@ export function showMemory(section) {
       if (x > chart.width - 30) continue;
       chart.text(duration(ns), x, yOf(0) + AXIS / 2 + 2, { colour: "faint", align: "center" });
     }
+    chart.pen.globalAlpha = 0.5;
     for (const each of curves) if (!isCulprit(each.id)) drawCurve(each, "faint", 1);
-    for (const each of curves) if (isCulprit(each.id)) drawCurve(each, "alert", 2, [6, 3]);
+    for (const each of curves) if (isCulprit(each.id)) drawCurve(each, "alert", 1.5, [6, 3]);
+    chart.pen.globalAlpha = 1;
     drawCurve(curve, isCulprit(curve.id) ? "alert" : "link", 3);
     const size = curve.bytes[slice];
     chart.outline(xOf(slice + 0.5) - 4, yOf(size ?? 0) - 4, 8, 8);
@@ -95,7 +106,8 @@ export function showMemory(section) {
   };
   const help =
     "Left, Right, Home and End move in time, and Up and Down choose a worker. Its line is thick, " +
-    `and culprits' are dashed. Each point is the most in ${duration(data.duration / slices)}.`;
+    `and culprits' are dashed. Each point is the most in ${duration(data.duration / slices)}, ` +
+    "and the shade reaches down to the least.";
   const chart = new Chart("Memory over time", help, { draw, point, keys });
   section.append(controls(choice("Show", measures, setMeasure)), ...chart.elements);
   if (workers < data.recordedCount) {

@@ -7,20 +7,35 @@ import { count, duration } from "./format.js";
 
 const NARROWEST_NS = 100;
 
-export function readSpan([start, length, depth, name, kind, cut]) {
+// `inStep` is how much of a span lies in its worker's own part in the step.
+export function readSpans(worker, track) {
   const { names, kinds } = data.timeline;
-  return { start, length, depth, name: names[name], kind: kinds[kind], cut };
+  const mayBeBlamed = isCulprit(worker.id) || !data.culprits.length;
+  return track.spans.map(([start, length, depth, name, kind, cut]) => ({
+    start,
+    length,
+    depth,
+    cut,
+    name: names[name],
+    kind: kinds[kind],
+    inStep: Math.max(
+      Math.min(start + length, worker.stepEnd) - Math.max(start, worker.stepStart),
+      0,
+    ),
+    blamed: mayBeBlamed && isBlamedName(names[name]),
+  }));
 }
 
 // A row for each depth of each track that has spans.
 function layOutRows() {
   const rows = [];
   let y = AXIS;
-  for (const { id, tracks } of data.timeline.workers) {
+  for (const worker of data.timeline.workers) {
+    const { id, tracks } = worker;
     const first = rows.length;
     for (const track of tracks) {
       const byDepth = [];
-      for (const span of track.spans.map(readSpan)) {
+      for (const span of readSpans(worker, track)) {
         byDepth[span.depth] ??= [];
         byDepth[span.depth].push(span);
       }
@@ -36,7 +51,7 @@ function layOutRows() {
 }
 
 function spanColour(span) {
-  if (isBlamedName(span.name)) return "blamed";
+  if (span.blamed) return "blamed";
   if (span.kind === "collective") return "collective";
   if (span.kind === "step") return "frame";
   return span.depth % 2 ? "span" : "span-other";
@@ -52,7 +67,7 @@ function tickLabel(ns, step, end) {
 export function showTimeline(section) {
   const { worstStep } = data.verdict;
   section.querySelector("h2").textContent = worstStep
-    ? `Timeline of the worst step, ${worstStep}`
+    ? `Timeline of the worst step: step ${worstStep}`
     : "Timeline of the whole capture";
   const rows = layOutRows();
   if (!rows.length) {
@@ -67,9 +82,9 @@ export function showTimeline(section) {
   let length = whole;
   let row = Math.max(
     0,
-    rows.findIndex(({ spans }) => spans.some((s) => isBlamedName(s.name))),
+    rows.findIndex(({ spans }) => spans.some((s) => s.blamed && s.inStep)),
   );
-  let span = rows[row].spans.find((s) => isBlamedName(s.name)) ?? rows[row].spans[0];
+  let span = rows[row].spans.find((s) => s.blamed && s.inStep) ?? rows[row].spans[0];
 
   const plotWidth = () => Math.max(chart.width - GUTTER - 2, 1);
   const xOf = (ns) => GUTTER + ((ns - from) / length) * plotWidth();
@@ -125,9 +140,11 @@ export function showTimeline(section) {
     }
     for (const each of spans.filter(isInView)) {
       const [x, width] = edgesOf(each);
-      const text = isBlamedName(each.name) ? `${MARK} ${each.name}` : each.name;
+      const text = each.blamed ? `${MARK} ${each.name}` : each.name;
+      chart.pen.globalAlpha = each.inStep || !each.length ? 1 : 0.45;
       chart.bar(text, spanColour(each), x, y, width, each.kind === "collective");
     }
+    chart.pen.globalAlpha = 1;
   }
 
   function draw() {
@@ -173,7 +190,8 @@ export function showTimeline(section) {
   };
   const help =
     "Arrow keys select a span, and Enter zooms to it. + and - zoom, A and D pan, and Escape " +
-    "resets. With a mouse, drag, or hold Ctrl and scroll. Collectives are hatched.";
+    "resets. With a mouse, drag, or hold Ctrl and scroll. Collectives are hatched, and other " +
+    "steps are faded.";
   const chart = new Chart("Timeline", help, { draw, point, keys });
   const redrawing = (action) => (event) => {
     action(event);
