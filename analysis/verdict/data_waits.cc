@@ -48,10 +48,10 @@ DataTime MeasureData(const Search& search, size_t row) {
   return time;
 }
 
-// The limits are shares of a step. Every job spends some time on data, so they are above kMinCost.
+// The limits are shares of a step.
 std::optional<Cause> CauseOf(const Search& search, const DataTime& time) {
   // Being blocked says less of a thread that is mostly so, as when it drives a GPU.
-  if (time.has_split && time.blocked_ns >= search.OfStep(time.computes_otherwise ? 0.08 : 0.35)) {
+  if (time.has_split && time.blocked_ns >= search.OfStep(time.computes_otherwise ? 0.05 : 0.35)) {
     return Cause::kBlocked;
   }
   if (time.total_ns < search.OfStep(time.has_split ? 0.5 : 0.35)) return std::nullopt;
@@ -113,14 +113,16 @@ void FindDataWaits(Search& search) {
     Suspect suspect{{.kind = FindingKind::kInputBound,
                      .where = search.milestones.name(name),
                      .cause = cause,
-                     .steps = grid.columns(),
-                     .there_ns = LowerMedian(totals_ns),
-                     .worst_step = grid.columns() / 2}};
+                     .there_ns = LowerMedian(totals_ns)}};
     for (size_t peer = 0; peer < peers.size(); ++peer) {
       suspect.finding.workers.push_back(grid.workers[peers[peer]]);
       // What a rank waits far beyond the others is left to make it a straggler.
       const double factor = 2 * waits_ns[peer] > 3 * usual_ns ? Ratio(usual_ns, waits_ns[peer]) : 1;
       AddCuts(search, peers[peer], times[peer], only_blocked, factor, suspect);
+    }
+    for (size_t column = 0; column < grid.columns(); ++column) {
+      const Cell cell{peers[column % peers.size()], column};
+      suspect.examples.push_back({cell, cell, usual_ns});
     }
     search.Add(std::move(suspect));
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <tuple>
 
+#include "analysis/verdict/quantiles.h"
 #include "analysis/verdict/step_profile.h"
 
 namespace profctl::analysis {
@@ -82,6 +83,43 @@ void Conclude(const StepProfile& slow, const StepProfile& usual, Finding& findin
   finding.function = Deepest(slow.functions, usual.functions, sampled).value_or("");
 }
 
+// Goes from the data span down into whichever holds nearly all of its wait.
+void Narrow(const StepProfile& profile, Finding& finding) {
+  const auto part = finding.cause == Cause::kBlocked ? &Time::blocked : &Time::total;
+  const double all = Lookup(profile.spans, finding.where).*part;
+  for (size_t depth = 0; depth < trace::kMaxDepth && all > 0; ++depth) {
+    const auto inner = std::ranges::find_if(profile.spans, [&](const auto& span) {
+      return span.second.parent == finding.where && span.second.*part >= 0.8 * all;
+    });
+    if (inner == profile.spans.end()) return;
+    finding.where = inner->first;
+    finding.there_ns = static_cast<int64_t>(inner->second.total / profile.cells);
+  }
+}
+
+// A stage has no peer to show which parts of its step are too long, and a pipeline gains only from
+// shortening those. They are where the span to blame is.
+void MoveCuts(const Schedule& schedule, const StepProfile& profile, Suspect& suspect) {
+  const Time time = Lookup(profile.spans, suspect.finding.where);
+  const int64_t excess_ns = suspect.examples[0].excess_ns;
+  if (time.total < static_cast<double>(excess_ns) * profile.cells) return;
+  suspect.cuts.clear();
+  const StepGrid& grid = schedule.grid();
+  for (const size_t worker : suspect.finding.workers) {
+    const auto row =
+        static_cast<size_t>(std::ranges::lower_bound(grid.workers, worker) - grid.workers.begin());
+    for (size_t column = 0; column < grid.columns(); ++column) {
+      size_t stretch = 0;
+      for (size_t node = schedule.Begin({row, column}); node < schedule.End({row, column});
+           ++node) {
+        if (!schedule.nodes()[node].is_own() || stretch == time.by_stretch.size()) continue;
+        const int64_t ns = Scale(excess_ns, time.by_stretch[stretch++] / time.total);
+        if (ns > 0) suspect.cuts.push_back({node, std::min(ns, schedule.work()[node])});
+      }
+    }
+  }
+}
+
 // The largest, where they differ much, and otherwise some from all over the capture.
 std::vector<Suspect::Example> Choose(const Suspect& suspect, size_t most) {
   std::vector<Suspect::Example> examples = suspect.examples;
@@ -111,7 +149,8 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
   };
   std::vector<std::pair<StepProfile, StepProfile>> profiles(suspects.size());
   for (size_t i = 0; i < suspects.size(); ++i) {
-    if (!suspects[i].finding.where.empty()) continue;
+    if (suspects[i].finding.cause == Cause::kTransfer) continue;
+    profiles[i].first.keeps_stretches = suspects[i].finding.kind == FindingKind::kUnbalancedStage;
     const WorkerMilestones& worker = milestones.workers[suspects[i].finding.workers[0]];
     const uint64_t events_per_example =
         2 * suspects.size() * (1 + (worker.events / worker.steps.size()));
@@ -147,8 +186,15 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
       !read.ok())
     return read;
   for (size_t i = 0; i < suspects.size(); ++i) {
-    if (profiles[i].first.cells > 0)
-      Conclude(profiles[i].first, profiles[i].second, suspects[i].finding);
+    const auto& [slow, usual] = profiles[i];
+    Finding& finding = suspects[i].finding;
+    if (slow.cells == 0) continue;
+    if (finding.kind == FindingKind::kInputBound) {
+      Narrow(slow, finding);
+    } else {
+      Conclude(slow, usual, finding);
+    }
+    if (slow.keeps_stretches) MoveCuts(schedule, slow, suspects[i]);
   }
   return absl::OkStatus();
 }

@@ -14,7 +14,7 @@
 
 namespace profctl::analysis {
 
-// Fills in each finding that has no `where` yet.
+// Fills in each finding's span, cause and function.
 absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
                      const Schedule& schedule, std::vector<Suspect>& suspects);
 

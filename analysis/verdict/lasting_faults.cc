@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <map>
 #include <utility>
 
 #include "analysis/verdict/peer_work.h"
 #include "analysis/verdict/quantiles.h"
 #include "analysis/verdict/suspects.h"
-#include "trace/durations.h"
 
 namespace profctl::analysis {
 namespace {
@@ -73,32 +71,6 @@ void FindStragglers(Search& search, const Peers& rows) {
   for (Suspect& suspect : suspects) search.Add(std::move(suspect));
 }
 
-// A slow link shows in every group that crosses it, and most on the rank that is in all of those.
-void FindSlowTransfers(Search& search, const Peers& rows) {
-  const PeerWork peers(search.schedule, search.work, rows, PeerWork::Part::kTransfer);
-  std::vector<SlowPeer> slow = FindSlowPeers(search, peers);
-  // Those who slept in a collective also leave it a little later than the one who came last.
-  std::erase_if(slow, [&](const SlowPeer& each) { return 4 * each.excess_ns < peers.usual_ns(); });
-  if (slow.empty()) return;
-  Suspect suspect{{.cause = Cause::kTransfer}};
-  for (const SlowPeer& each : slow) {
-    AddPeer(search, peers, each, suspect);
-    if (Ratio(each.excess_ns, slow[0].excess_ns) >= 0.85)
-      suspect.finding.workers.push_back(search.schedule.grid().workers[rows[each.peer]]);
-  }
-  std::map<uint16_t, int64_t> by_name;
-  for (const Suspect::Cut& cut : suspect.cuts) {
-    int64_t& ns = by_name[search.schedule.nodes()[cut.node].name];
-    ns = trace::SaturatingAdd(ns, cut.ns);
-  }
-  if (by_name.empty()) return;
-  suspect.finding.where = search.milestones.name(
-      std::ranges::max_element(by_name, {}, &std::pair<const uint16_t, int64_t>::second)->first);
-  suspect.finding.elsewhere_ns = peers.usual_ns();
-  suspect.finding.there_ns = peers.usual_ns() + slow[0].excess_ns;
-  search.Add(std::move(suspect));
-}
-
 // Roles of the same size that send to each other are a pipeline's stages.
 void FindUnbalancedStages(Search& search) {
   std::vector<PeerWork> stages;
@@ -142,9 +114,7 @@ void FindUnbalancedStages(Search& search) {
 
 void FindLastingFaults(Search& search) {
   for (const Peers& rows : search.groups) {
-    if (rows.size() < 2) continue;
-    FindStragglers(search, rows);
-    FindSlowTransfers(search, rows);
+    if (rows.size() > 1) FindStragglers(search, rows);
   }
   FindUnbalancedStages(search);
 }

@@ -94,18 +94,18 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
     channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value()});
   }
   // A backend may start it some time after it was asked for.
-  const int64_t queued_ns =
-      std::clamp<int64_t>(event.args.Find<int64_t>("queued_ns").value_or(0), 0, event.start_ns);
+  const std::optional<int64_t> queued_ns = event.args.Find<int64_t>("queued_ns");
   const trace::Track& track = batch.tracks[event.track];
   const bool on_other_thread = track.tid != 0 && !worker.steps_on_lane && !worker.IsMain(track.id);
   worker.collectives.push_back(
-      {.start_ns = event.start_ns - queued_ns,
+      {.start_ns = event.start_ns - std::clamp<int64_t>(queued_ns.value_or(0), 0, event.start_ns),
        .end_ns = event.end_ns,
        .sequence = event.args.Find<int64_t>(trace::kSequenceArg).value_or(0),
        .channel = entry->second,
        .name = Intern(name),
        .overlaps = on_other_thread || event.args.Find<bool>("async").value_or(false),
-       .sends = sends});
+       .sends = sends,
+       .has_call_time = queued_ns.has_value()});
 }
 
 void Milestones::Add(const trace::EventBatch& batch) {

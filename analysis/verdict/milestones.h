@@ -37,8 +37,9 @@ struct Collective {
   int64_t sequence;
   uint32_t channel;
   uint16_t name;
-  bool overlaps;  // The step's thread does not wait in it.
-  bool sends;
+  bool overlaps : 1;  // The step's thread does not wait in it.
+  bool sends : 1;
+  bool has_call_time : 1;  // Its start is known to be when it was asked for.
 };
 
 struct DataSpan {

@@ -39,6 +39,9 @@ class PeerWork {
   // The same in one step. Empty where that has other nodes than steps usually do.
   std::vector<int64_t> Excess(size_t peer, size_t column) const;
 
+  // For each of a step's nodes.
+  const std::vector<int64_t>& usual() const { return usual_; }
+
   std::vector<size_t> Nodes(size_t peer, size_t column) const;
 
   // Takes `ns` off a step's nodes in proportion to `excess`, or else to their work.

@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "analysis/verdict/quantiles.h"
+#include "trace/durations.h"
 
 namespace profctl::analysis {
 namespace {
 
-// What the others' mending gains more with each suspect's than without it.
+// What each costs when all the others are mended.
 std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Suspect>& suspects,
                                 bool of_lasting) {
   Schedule::Work work = schedule.work();
@@ -19,7 +20,7 @@ std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Susp
   std::vector<int64_t> costs_ns;
   for (const Suspect& suspect : suspects) {
     if (suspect.is_lasting && !of_lasting) {
-      costs_ns.push_back(all_ns);
+      costs_ns.push_back(trace::SaturatingAdd(all_ns, all_ns));
       continue;
     }
     for (const Suspect::Cut& cut : suspect.cuts) work[cut.node] += cut.ns;
@@ -100,7 +101,8 @@ std::vector<int64_t> Keep(const Schedule& schedule, std::vector<Suspect>& suspec
 }  // namespace
 
 void DropCheap(const Schedule& schedule, std::vector<Suspect>& suspects) {
-  // Lasting ones may be cheap only by themselves, so they wait until they have been merged.
+  // Lasting ones may cost more once they are explained and merged, so they get the benefit of
+  // twice what all cost together.
   if (!suspects.empty()) Keep(schedule, suspects, /*of_lasting=*/false);
 }
 

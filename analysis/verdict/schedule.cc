@@ -22,6 +22,20 @@ bool IsSymmetric(std::string_view given) {
   return !has("broadcast") && !has("bcast") && !has("gather") && !has("scatter") && !has("reduce");
 }
 
+// A backend's thread may start a collective the moment that the one before is done, and not say
+// when it was asked for. That was some time since the one before was.
+void Unqueue(std::deque<Collective>& collectives) {
+  constexpr int64_t kAtOnceNs = 50'000;
+  const Collective* before = nullptr;
+  for (Collective& collective : collectives) {
+    if (!collective.overlaps) continue;
+    const int64_t pause_ns = before != nullptr ? collective.start_ns - before->end_ns : -1;
+    if (!collective.has_call_time && pause_ns >= 0 && pause_ns <= kAtOnceNs)
+      collective.start_ns = before->start_ns;
+    before = &collective;
+  }
+}
+
 }  // namespace
 
 Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
@@ -34,6 +48,8 @@ Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
     std::deque<Collective> collectives =
         std::exchange(milestones.workers[grid.workers[row]].collectives, {});
     std::ranges::stable_sort(collectives, {}, &Collective::start_ns);
+    Unqueue(collectives);
+    std::ranges::stable_sort(collectives, {}, &Collective::start_ns);
     auto next = std::ranges::lower_bound(collectives, grid.steps[row].front().start_ns, {},
                                          &Collective::start_ns);
     for (size_t column = 0; column < grid.columns(); ++column) {
@@ -44,8 +60,12 @@ Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
             match_ids.try_emplace({next->channel, next->sequence}, matches.size());
         const Channel& channel = milestones.channels[next->channel];
         if (added) matches.push_back({.members = static_cast<uint32_t>(channel.members)});
+        if (added) channels_.push_back(next->channel);
         Match& match = matches[id->second];
         ++match.arrivals;
+        if (!next->sends)
+          match.first_departure_ns = std::min(match.first_departure_ns,
+                                              next->end_ns + (2 * ErrorNs(milestones.info, row)));
         if (next->start_ns >= match.last_arrival_ns)
           std::tie(match.last_arrival_ns, match.last_row) = std::pair(next->start_ns, row);
         if (channel.is_transfer && column == grid.columns() / 2)
@@ -68,15 +88,20 @@ Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
   }
   cell_begins_.push_back(nodes_.size());
   match_ids = {};
-  match_count_ = matches.size();
-  // Waiting for a member that is not in the capture would pass for transfer.
   for (Node& node : nodes_) {
-    if (node.is_comparable)
-      node.is_comparable =
-          matches[node.match].arrivals >= std::max(matches[node.match].members, 2U);
+    if (!node.is_comparable) continue;
+    // Waiting would pass for transfer where a member is not in the capture, or is matched wrongly.
+    const Match& match = matches[node.match];
+    node.is_comparable = match.arrivals >= std::max(match.members, 2U) &&
+                         match.first_departure_ns > match.last_arrival_ns;
   }
   Order(matches, milestones.info);
   Measure();
+}
+
+int64_t Schedule::ErrorNs(const trace::CaptureInfo& info, size_t row) const {
+  return std::clamp<int64_t>(info.workers[grid_.workers[row]].clock.error_ns, 0,
+                             trace::kMaxTimeNs / 4);
 }
 
 void Schedule::AddCell(std::vector<Node>& nodes) {
@@ -94,10 +119,6 @@ void Schedule::AddCell(std::vector<Node>& nodes) {
 // By time, so that the root of a broadcast, which leaves early, does not depend on those who come
 // later. But a departure that only the clocks' error puts before the last arrival comes after it.
 void Schedule::Order(const std::vector<Match>& matches, const trace::CaptureInfo& info) {
-  const auto error_ns = [&](size_t row) {
-    return std::clamp<int64_t>(info.workers[grid_.workers[row]].clock.error_ns, 0,
-                               trace::kMaxTimeNs / 4);
-  };
   using Next = std::tuple<int64_t, bool, uint32_t>;  // The time, whether it was put off, the node.
   std::priority_queue<Next, std::vector<Next>, std::greater<>> queue;
   for (size_t row = 0; row < grid_.rows(); ++row)
@@ -111,7 +132,8 @@ void Schedule::Order(const std::vector<Match>& matches, const trace::CaptureInfo
     if (!node.is_own() && !was_put_off) {
       const Match& match = matches[node.match];
       if (arrived[node.match] < match.arrivals &&
-          match.last_arrival_ns - node.time_ns <= error_ns(node.row) + error_ns(match.last_row)) {
+          match.last_arrival_ns - node.time_ns <=
+              ErrorNs(info, node.row) + ErrorNs(info, match.last_row)) {
         queue.emplace(std::max(time_ns, match.last_arrival_ns), true, index);
         continue;
       }
@@ -131,7 +153,7 @@ std::vector<int64_t> Schedule::Replay(const TimeOf& time_of) const {
   // A worker's overlapping collectives queue behind each other.
   std::vector<int64_t> completed_ns = last_ns;
   std::vector<int64_t> completed_members_ns = last_ns;
-  std::vector<int64_t> members_ns(match_count_);
+  std::vector<int64_t> members_ns(channels_.size());
   for (const uint32_t index : order_) {
     const Node& node = nodes_[index];
     int64_t& previous_ns =

@@ -62,6 +62,9 @@ class Schedule {
   // The same for rows whose sends and receives come in the same order. 0 for one that has none.
   uint64_t TransferPattern(size_t row) const { return patterns_[row]; }
 
+  // Of a node that belongs to a collective.
+  uint32_t ChannelOf(const Node& node) const { return channels_[node.match]; }
+
   int64_t mean_step_ns() const { return mean_step_ns_; }
 
   // How much shorter a step would be, on average, with this work in place of the real.
@@ -72,6 +75,7 @@ class Schedule {
  private:
   struct Match {
     int64_t last_arrival_ns = 0;
+    int64_t first_departure_ns = trace::kMaxTimeNs;  // Plus its clock's error. Not of a send.
     uint32_t arrivals = 0;
     uint32_t last_row = 0;
     uint32_t members = 0;
@@ -84,6 +88,7 @@ class Schedule {
   };
 
   size_t Index(Cell cell) const { return (cell.row * grid_.columns()) + cell.column; }
+  int64_t ErrorNs(const trace::CaptureInfo& info, size_t row) const;
   void AddCell(std::vector<Node>& nodes);
   void Order(const std::vector<Match>& matches, const trace::CaptureInfo& info);
   void Measure();
@@ -95,8 +100,8 @@ class Schedule {
   const StepGrid& grid_;
   std::vector<Node> nodes_;  // By row and then by time.
   std::vector<uint32_t> cell_begins_;
-  std::vector<uint32_t> order_;  // Each node after those that it depends on.
-  size_t match_count_ = 0;
+  std::vector<uint32_t> order_;     // Each node after those that it depends on.
+  std::vector<uint32_t> channels_;  // By match.
   Work work_;
   std::vector<uint64_t> patterns_;
   std::vector<WorkerSteps> times_;  // By row.

@@ -41,9 +41,12 @@ OwnTime::OwnTime(const Schedule& schedule, Cell cell) {
   }
 }
 
+size_t OwnTime::Begun(int64_t ns) const {
+  return std::ranges::upper_bound(starts_ns_, ns) - starts_ns_.begin();
+}
+
 int64_t OwnTime::Until(int64_t ns) const {
-  const auto count =
-      static_cast<size_t>(std::ranges::upper_bound(starts_ns_, ns) - starts_ns_.begin());
+  const size_t count = Begun(ns);
   return count == 0
              ? 0
              : std::min(before_ns_[count - 1] + (ns - starts_ns_[count - 1]), before_ns_[count]);
@@ -94,7 +97,15 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event,
       (event.parent == trace::kNoName || batch.names[event.parent].kind != Kind::kPhase)) {
     AddSpan(event, own_ns, phases_);
   }
-  if (Time* time = Find(spans, name)) AddSpan(event, own_ns, *time);
+  Time* time = Find(spans, name);
+  if (time == nullptr) return;
+  if (time->count == 0 && event.parent != trace::kNoName)
+    time->parent = batch.names[event.parent].text;
+  AddSpan(event, own_ns, *time);
+  if (const size_t begun = keeps_stretches ? own.Begun(event.end_ns - 1) : 0; begun > 0) {
+    time->by_stretch.resize(std::max(time->by_stretch.size(), begun));
+    time->by_stretch[begun - 1] += static_cast<double>(own_ns);
+  }
 }
 
 StepProfile::Time StepProfile::Whole() const {

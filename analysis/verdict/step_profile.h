@@ -22,6 +22,8 @@ class OwnTime {
   int64_t start_ns() const { return starts_ns_.front(); }
   int64_t end_ns() const { return end_ns_; }
   int64_t Within(int64_t from_ns, int64_t to_ns) const { return Until(to_ns) - Until(from_ns); }
+  // How many of the stretches have begun by then.
+  size_t Begun(int64_t ns) const;
 
  private:
   int64_t Until(int64_t ns) const;
@@ -42,6 +44,8 @@ struct StepProfile {
     double blocked = 0;
     double count = 0;
     double depths = 0;
+    std::string parent;
+    std::vector<double> by_stretch;  // The total, by the stretch of own time that it ended in.
   };
   using ByName = absl::flat_hash_map<std::string, Time>;
 
@@ -52,6 +56,7 @@ struct StepProfile {
   // Of the whole steps, as exactly as it is known.
   Time Whole() const;
 
+  bool keeps_stretches = false;
   double cells = 0;
   double own_ns = 0;
   ByName spans;

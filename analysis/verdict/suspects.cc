@@ -38,6 +38,7 @@ std::vector<Suspect> FindSuspects(const Milestones& milestones, const Schedule& 
                                   const std::vector<Peers>& groups) {
   Search search{milestones, schedule, groups, schedule.work()};
   FindDataWaits(search);
+  FindSlowTransfers(search);
   FindLastingFaults(search);
   FindPassingFaults(search);
   return std::move(search.suspects);

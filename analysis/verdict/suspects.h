@@ -34,7 +34,8 @@ struct Search {
 };
 
 void FindDataWaits(Search& search);
-// Stragglers, slow transfers and unbalanced stages.
+void FindSlowTransfers(Search& search);
+// Stragglers and unbalanced stages.
 void FindLastingFaults(Search& search);
 // Stalls, and stragglers that come and go.
 void FindPassingFaults(Search& search);

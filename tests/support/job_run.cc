@@ -357,7 +357,8 @@ class Run {
     if (meetings_[channel].back().arrived < plan_.channels[channel].ranks.size()) return false;
     int64_t done_ns = 0;
     for (const auto& [action, launch_ns] : rank.launches) {
-      BeginCollective(index, *action, kCollectiveLane, std::max(launch_ns, done_ns));
+      BeginCollective(index, *action, kCollectiveLane, std::max(launch_ns, done_ns),
+                      std::max<int64_t>(done_ns - launch_ns, 0));
       done_ns =
           std::max(meetings_[channel][action->meeting].last_ns, done_ns) + TransferNs(*action);
       Record(index, kCollectiveLane, Mark::Type::kEnd, done_ns);
@@ -366,7 +367,8 @@ class Run {
     return true;
   }
 
-  void BeginCollective(int index, const Action& action, TrackIndex track, int64_t ns) {
+  void BeginCollective(int index, const Action& action, TrackIndex track, int64_t ns,
+                       int64_t queued_ns = 0) {
     const Channel& channel = plan_.channels[action.channel];
     const trace::Arg group{trace::kGroupArg, std::string_view(channel.group)};
     const trace::Arg sequence{trace::kSequenceArg,
@@ -380,7 +382,11 @@ class Run {
       const int64_t peer = channel.ranks[channel.ranks[0] == index ? 1 : 0];
       begin({group, sequence, {trace::kPeerArg, peer}});
     } else if (action.type == Type::kLaunch) {
-      begin({group, sequence, {"group_size", int64_t{spec_.ranks}}, {"async", true}});
+      begin({group,
+             sequence,
+             {"group_size", int64_t{spec_.ranks}},
+             {"queued_ns", queued_ns},
+             {"async", true}});
     } else {
       begin({group, sequence});
     }
