@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from harness.processes import Lab, Worker
@@ -21,8 +22,10 @@ for line in sys.stdin:
 
 
 class Interpreter(Worker):
-    def __init__(self, lab: Lab, python: object, env: dict[str, str]) -> None:
-        super().__init__(lab.spawn([python, "-c", _PROGRAM], env), "127.0.0.1")
+    def __init__(
+        self, lab: Lab, python: object, env: dict[str, str], under: Sequence[str] = ()
+    ) -> None:
+        super().__init__(lab.spawn([*under, python, "-c", _PROGRAM], env), "127.0.0.1")
 
     def send(self, command: str) -> None:
         super().send(json.dumps(textwrap.dedent(command)))

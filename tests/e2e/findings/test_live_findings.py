@@ -1,0 +1,129 @@
+"""Faults that are planted in one of three ranks of a C++ job."""
+
+import itertools
+import re
+import socket
+
+import pytest
+
+from harness import Worker
+from harness.faults import (
+    OWN_SESSION,
+    WITHOUT_PERF,
+    blame,
+    first_finding,
+    hogging,
+    place,
+    require_own_core,
+    require_waiting,
+)
+
+WORLD = 3
+CULPRIT = 1
+MS = 1_000_000
+FAULT_MS = 40  # kFaultTime in job.cc.
+
+
+class Job:
+    def __init__(self, lab, setting):
+        self.lab, self.setting = lab, setting
+        ends = [[] for _ in range(WORLD)]
+        for pair in itertools.combinations(range(WORLD), 2):
+            for rank, end in zip(pair, socket.socketpair(), strict=True):
+                ends[rank].append(end)
+        self.ranks = [self._start(rank, own) for rank, own in enumerate(ends)]
+        self.culprit = self.ranks[CULPRIT]
+        place([rank.pid for rank in self.ranks], CULPRIT)
+
+    def _start(self, rank, ends):
+        numbers = [end.fileno() for end in ends]
+        under = WITHOUT_PERF if self.setting == "forbidden" else []
+        env = {"PROFCTL_LISTEN": "127.0.0.1:0", "RANK": str(rank), "WORLD_SIZE": str(WORLD)}
+        words = [*OWN_SESSION, *under, self.lab.bin / "tests/e2e/findings/job", *numbers]
+        process = self.lab.spawn(words, env, pass_fds=numbers)
+        for end in ends:
+            end.close()
+        return Worker(process, "127.0.0.1")
+
+    def capture(self, *flags, steps=16):
+        if self.setting == "no_kernel":
+            flags = (*flags, "--no-kernel")
+        result = self.lab.start_capture(self.ranks, "--num-steps", steps, *flags).wait()
+        if self.setting == "forbidden":
+            methods = {each["name"]: each["method"] for each in result.column("sources")[CULPRIT]}
+            assert methods["scheduler"] == "schedstat"
+        return result
+
+    def expected(self, phase, span, cause):
+        """With --no-kernel there are only phases, and nothing says what the thread did."""
+        return (
+            ([CULPRIT], phase, "unknown")
+            if self.setting == "no_kernel"
+            else ([CULPRIT], span, cause)
+        )
+
+
+@pytest.fixture(params=["default", "no_kernel", "forbidden"])
+def job(request, lab):
+    return Job(lab, request.param)
+
+
+def test_a_sleep(job):
+    job.culprit.do("sleep")
+    assert blame(job.capture()) == job.expected("load_batch", "read_file", "blocked")
+
+
+def test_extra_work(job):
+    job.culprit.do("work")
+    result = job.capture()
+    require_own_core(result, CULPRIT)
+    assert blame(result) == job.expected("forward", "matmul", "compute")
+    assert first_finding(result)["function"] is None
+
+
+@pytest.mark.parametrize("job", ["default", "forbidden"], indirect=True)
+def test_samples_name_the_function_with_the_extra_work(job):
+    job.culprit.do("work")
+    result = job.capture("--sample")
+    require_own_core(result, CULPRIT)
+    assert blame(result) == ([CULPRIT], "matmul", "compute")
+    assert "SlowFallback" in first_finding(result)["function"]
+
+
+def test_a_hog_on_the_same_core(job):
+    for rank in job.ranks:
+        rank.do("large_batch")
+    with hogging(job.lab, job.culprit.pid):
+        result = job.capture(steps=12)
+    require_waiting(result, 0)
+    assert blame(result) == job.expected("forward", "matmul", "preempted")
+
+
+def test_collector_pauses_in_every_other_step(job):
+    job.culprit.do("gc")
+    assert blame(job.capture()) == ([CULPRIT], "gc", "gc")
+
+
+def test_the_text_says_who_where_and_why(lab):
+    job = Job(lab, "default")
+    job.culprit.do("sleep")
+    finding = first_finding(job.capture())
+    assert finding["kind"] == "straggler"
+    assert finding["there_ns"] >= FAULT_MS * MS > 2 * finding["elsewhere_ns"]
+    assert FAULT_MS * MS / 2 < finding["cost_ns_per_step"] < finding["there_ns"] * 1.5
+    assert re.search(rf"[Rr]ank {CULPRIT} holds up .*`read_file`.*blocked", finding["message"])
+    assert finding["message"] in " ".join(lab.run("summary", lab.output).out.split())
+
+
+def test_a_healthy_job_has_no_finding(lab):
+    job = Job(lab, "default")
+    for rank in job.ranks:
+        rank.do("idle")
+    result = job.capture(steps=20)
+    assert result.code == 0
+    assert result.json["verdict"]["steps"] == 20
+    # The machine can hold a rank up for real. Then the others' steps are long as well.
+    times = result.column("step_time")
+    if any(each["p99_ns"] > 1.15 * 50 * MS for each in times):
+        pytest.skip("the machine is so busy that the job was not healthy")
+    assert result.json["findings"] == []
