@@ -14,7 +14,7 @@ from bench.python_rows import package_env
 from bench.rows import Row
 from harness import Lab, Worker
 
-RUNS = 24  # Of each kind.
+RUNS = 20  # Of each kind.
 STEPS = 150
 STEP_S = 0.005
 CHECKS = 100

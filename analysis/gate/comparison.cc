@@ -73,6 +73,30 @@ double WaitForSlowest(const Run& run) {
   return wait_ns;
 }
 
+double SlowestInCollectives(const Run& run) {
+  double collective_ns = 0;
+  for (const auto& [name, op] : run.ops) {
+    if (op.collective) collective_ns += op.slowest_self_ns;
+  }
+  return collective_ns;
+}
+
+// Where collectives are on a track of their own, a wait is counted twice: there, and in the span
+// in which the thread waits. That is the one which grew as the time in collectives did.
+const OpChange* FindWaitingSpan(const Comparison& comparison, double collective_ns) {
+  double twice_ns = -comparison.step_ns.difference();
+  const OpChange* closest = nullptr;
+  double distance_ns = collective_ns / 2;
+  for (const OpChange& op : comparison.ops) {
+    twice_ns += op.self_ns.difference();
+    const double off_ns = std::abs(op.self_ns.difference() - collective_ns);
+    if (op.collective || off_ns >= distance_ns) continue;
+    closest = &op;
+    distance_ns = off_ns;
+  }
+  return twice_ns >= collective_ns / 2 ? closest : nullptr;
+}
+
 std::vector<Culprit> Largest(std::vector<Culprit> culprits) {
   std::ranges::stable_sort(culprits, std::greater(), &Culprit::change_ns);
   culprits.resize(std::min(culprits.size(), kMaxCulprits));
@@ -107,6 +131,8 @@ std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Compar
   const bool uneven = run.workers > 1 && uneven_ns >= kLargeShare * slower_ns;
   const double transfer_ns = runs.Growth([](const Run& r) { return r.transfer_ns; });
   const double waiting_ns = runs.Growth([](const Run& r) { return r.waiting_ns; });
+  const double collective_ns = waiting_ns + transfer_ns;
+  const OpChange* waiting_span = FindWaitingSpan(comparison, collective_ns);
 
   const auto find = [&](bool on_slowest, double to_explain_ns) {
     std::vector<Culprit> culprits;
@@ -118,6 +144,9 @@ std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Compar
         change_ns =
             std::min(most_ns * workers,
                      runs.Growth([&](const Run& r) { return OpOf(r, op.name).slowest_self_ns; }));
+      }
+      if (&op == waiting_span) {
+        change_ns -= on_slowest ? std::max(runs.Growth(SlowestInCollectives), 0.0) : collective_ns;
       }
       if (op.collective) {
         if (transfer_ns < kLargeShare * slower_ns) continue;

@@ -311,8 +311,12 @@ TEST(CheckTest, BlamesTheSlowRankAndNotThoseThatWaitForIt) {
 
 TEST(CheckTest, BlamesACollectiveForASlowerTransfer) {
   const std::vector<double> steps(50, 48 * kMs);
-  EXPECT_EQ(Culprits(CheckPair({4, steps}, {.forward_ns = steps, .transfer_ns = 9 * kMs})),
-            "all_reduce +8.00 ms");
+  for (const bool lanes : {false, true}) {
+    const GateResult result =
+        CheckPair({.forward_ns = steps, .lanes = lanes},
+                  {.forward_ns = steps, .transfer_ns = 9 * kMs, .lanes = lanes});
+    EXPECT_EQ(Culprits(result), "all_reduce +8.00 ms");
+  }
 }
 
 TEST(CheckTest, DoesNotPassWhatItCannotCompare) {
