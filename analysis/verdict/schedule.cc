@@ -138,6 +138,10 @@ void Schedule::Order(const std::vector<Match>& matches, const trace::CaptureInfo
         continue;
       }
     }
+    // Only collectives that are matched wrongly wait for each other in a circle.
+    if (was_put_off && arrived[node.match] < matches[node.match].arrivals) {
+      nodes_[index].is_comparable = false;
+    }
     if (node.type == Type::kArrival) ++arrived[node.match];
     order_.push_back(index);
     if (index + 1 < nodes_.size() && nodes_[index + 1].row == node.row) {
