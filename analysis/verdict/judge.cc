@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/verdict/explain.h"
+#include "analysis/verdict/late_ends.h"
 #include "analysis/verdict/milestones.h"
 #include "analysis/verdict/pricing.h"
 #include "analysis/verdict/quantiles.h"
@@ -131,6 +132,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
     if (absl::Status inferred = InferWaits(reader, grid, milestones); !inferred.ok())
       return inferred;
   }
+  TrimLateEnds(grid, milestones);
   Schedule schedule(milestones, grid);
   const std::vector<Peers> groups = GroupPeers(info, schedule);
   Describe(milestones, schedule, groups, verdict);

@@ -78,7 +78,8 @@ void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
 
 void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Event& event) {
   WorkerMilestones& worker = workers[batch.worker];
-  if (event.cut() || !HasRoom(worker, event)) return;
+  // One that is cut at the end may be the last step's, with a late end.
+  if (event.cut_start || !HasRoom(worker, event)) return;
   const trace::WorkerInfo& who = info.workers[batch.worker];
   const std::string_view name = batch.names[event.name].text;
   const std::string group(event.args.Find<std::string_view>(trace::kGroupArg).value_or(""));
@@ -91,7 +92,8 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
     const auto defined = who.groups.find(group);
     const int64_t size = defined != who.groups.end() ? std::ssize(defined->second) : who.world_size;
     const int64_t members = peer ? 2 : event.args.Find<int64_t>("group_size").value_or(size);
-    channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value()});
+    channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value(),
+                        batch.tracks[event.track].tid == 0});
   }
   // A backend may start it some time after it was asked for.
   const std::optional<int64_t> queued_ns = event.args.Find<int64_t>("queued_ns");
@@ -105,6 +107,7 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
        .name = Intern(name),
        .overlaps = on_other_thread || event.args.Find<bool>("async").value_or(false),
        .sends = sends,
+       .is_on_lane = track.tid == 0,
        .has_call_time = queued_ns.has_value()});
 }
 
@@ -136,6 +139,10 @@ void Milestones::Add(const trace::EventBatch& batch) {
         worker.phase_running_ns =
             trace::SaturatingAdd(worker.phase_running_ns, trace::TimeSplit::Of(event).running_ns);
       }
+    }
+    if (kind == Kind::kPhase && text != "gc" &&
+        worker.phase_ends_ns.size() < 2 * kMaxRecords / workers.size()) {
+      worker.phase_ends_ns.push_back(event.end_ns);
     }
     const bool is_outermost = !has_parent || (roles_[event.parent] & kData) == 0;
     if ((roles_[event.name] & kData) != 0 && is_outermost && HasRoom(worker, event)) {

@@ -29,6 +29,7 @@ struct Step {
 struct Channel {
   size_t members = 0;  // 0 where unknown.
   bool is_transfer = false;
+  bool is_on_lane = false;
 };
 
 struct Collective {
@@ -39,6 +40,7 @@ struct Collective {
   uint16_t name;
   bool overlaps : 1;  // The step's thread does not wait in it.
   bool sends : 1;
+  bool is_on_lane : 1;
   bool has_call_time : 1;  // Its start is known to be when it was asked for.
 };
 
@@ -59,6 +61,7 @@ struct WorkerMilestones {
   std::vector<Step> steps;  // The whole ones.
   std::deque<Collective> collectives;
   std::deque<DataSpan> data;
+  std::vector<int64_t> phase_ends_ns;
   absl::flat_hash_set<uint32_t> main_tracks;
   bool steps_on_lane = false;
   uint64_t events = 0;

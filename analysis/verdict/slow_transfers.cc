@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "analysis/verdict/peer_work.h"
 #include "analysis/verdict/quantiles.h"
 #include "analysis/verdict/suspects.h"
@@ -82,12 +83,35 @@ std::vector<size_t> FindCulprits(const Search& search, const Evidence& evidence)
   return rows;
 }
 
+// On a lane, a collective's end may be late for reasons of the rank's own. So each member gets the
+// time of the quickest, and only whole groups can be slow.
+Schedule::Work SureWork(const Search& search) {
+  const auto& nodes = search.schedule.nodes();
+  const auto is_unsure = [&](const Schedule::Node& node) {
+    if (!node.is_comparable) return false;
+    const Channel& channel = search.milestones.channels[search.schedule.ChannelOf(node)];
+    return channel.is_on_lane && !channel.is_transfer;
+  };
+  Schedule::Work work = search.work;
+  absl::flat_hash_map<uint32_t, int64_t> least_ns;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (!is_unsure(nodes[i])) continue;
+    int64_t& ns = least_ns.try_emplace(nodes[i].match, work[i]).first->second;
+    ns = std::min(ns, work[i]);
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (is_unsure(nodes[i])) work[i] = least_ns[nodes[i].match];
+  }
+  return work;
+}
+
 }  // namespace
 
 void FindSlowTransfers(Search& search) {
+  const Schedule::Work work = SureWork(search);
   Evidence evidence;
   for (const Peers& rows : search.groups) {
-    const PeerWork peers(search.schedule, search.work, rows, PeerWork::Part::kTransfer);
+    const PeerWork peers(search.schedule, work, rows, PeerWork::Part::kTransfer);
     for (size_t peer = 0; peer < peers.size(); ++peer) AddPeer(search, peers, peer, evidence);
   }
   if (evidence.by_name.empty()) return;

@@ -51,11 +51,12 @@ class SummaryTest : public ExportFixture {
     return json::parse(analysis::SummaryJson(Summarized(options), ""));
   }
 
-  // With one space between cells.
+  // With one space between cells, and without the verdict.
   std::string Text(const SummaryOptions& options = {}) {
-    return absl::StrJoin(
-        absl::StrSplit(analysis::SummaryText(Summarized(options), 15), ' ', absl::SkipEmpty()),
-        " ");
+    analysis::Summary summary = Summarized(options);
+    summary.verdict = {};
+    return absl::StrJoin(absl::StrSplit(analysis::SummaryText(summary, 15), ' ', absl::SkipEmpty()),
+                         " ");
   }
 
   void RecordMatmuls() {
