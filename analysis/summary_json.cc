@@ -271,6 +271,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                 {{"status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]},
                  {"steps", verdict.step_numbers.size()},
                  {"mean_step_ns", verdict.mean_step_ns},
+                 {"cut_step_ns", verdict.cut_step_ns},
                  {"caveats", Texts(verdict.caveats)}}},
                {"per_step", PerStepJson(summary)}});
 }

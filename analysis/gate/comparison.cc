@@ -17,6 +17,8 @@ constexpr size_t kMaxCulprits = 5;
 // change is within noise.
 constexpr double kSmallShare = 0.1;
 constexpr double kLargeShare = 0.25;
+// Of a step.
+constexpr double kNotableGap = 0.01;
 
 Estimate OverSteps(const Run& run, const std::vector<double>& batches) {
   Estimate estimate = EstimateMean(batches, run.batch_steps);
@@ -84,7 +86,7 @@ double SlowestInCollectives(const Run& run) {
 // Where collectives are on a track of their own, a wait is counted twice: there, and in the span
 // in which the thread waits. That is the one which grew as the time in collectives did.
 const OpChange* FindWaitingSpan(const Comparison& comparison, double collective_ns) {
-  double twice_ns = -comparison.step_ns.difference();
+  double twice_ns = -comparison.judged_ns.difference();
   const OpChange* closest = nullptr;
   double distance_ns = collective_ns / 2;
   for (const OpChange& op : comparison.ops) {
@@ -124,7 +126,7 @@ std::vector<Culprit> FindRotatingCulprits(const Runs& runs, const Run& run, doub
 // When one rank gets slower, the mean over all ranks hides its spans, and shows those in which the
 // others wait for it. Then only that rank's spans count.
 std::vector<Culprit> FindCulprits(const Runs& runs, const Run& run, const Comparison& comparison) {
-  const double slower_ns = comparison.step_ns.difference();
+  const double slower_ns = comparison.judged_ns.difference();
   const auto workers = static_cast<double>(std::max<int64_t>(run.workers, 1));
   const double uneven_ns = std::max(runs.Growth(WaitForSlowest),
                                     runs.Growth([](const Run& r) { return r.straggler_cost_ns; }));
@@ -173,6 +175,17 @@ Comparison Compare(std::span<const Run> baselines, const Run& run) {
   Comparison comparison{
       .step_ns = runs.Compare([](const Run& r) { return OverSteps(r, r.batch_step_ns); }),
       .between_ns = runs.Compare([](const Run& r) { return OverSteps(r, r.batch_between_ns); })};
+  comparison.judges_gap =
+      comparison.between_ns.beyond_noise() &&
+      comparison.between_ns.difference() > kNotableGap * comparison.step_ns.base;
+  comparison.judged_ns = runs.Compare([&comparison](const Run& r) {
+    std::vector<double> batches = r.batch_step_ns;
+    for (size_t i = 0;
+         comparison.judges_gap && i < std::min(batches.size(), r.batch_between_ns.size()); ++i) {
+      batches[i] += r.batch_between_ns[i];
+    }
+    return OverSteps(r, batches);
+  });
   if (!runs.Any([](const Run& r) { return !r.memory_bytes; })) {
     // A run has one peak, so only several baselines show its noise.
     const size_t batches = baselines.size() > 1 ? 1 : 0;
@@ -191,7 +204,7 @@ Comparison Compare(std::span<const Run> baselines, const Run& run) {
   }
   std::ranges::stable_sort(comparison.ops, std::greater(),
                            [](const OpChange& op) { return std::abs(op.self_ns.difference()); });
-  if (comparison.step_ns.beyond_noise() && comparison.step_ns.difference() > 0) {
+  if (comparison.judged_ns.beyond_noise() && comparison.judged_ns.difference() > 0) {
     comparison.culprits = FindCulprits(runs, run, comparison);
   }
   return comparison;

@@ -28,6 +28,9 @@ struct Culprit {
 struct Comparison {
   Change step_ns;
   Change between_ns;
+  // The step and the gap before it where the gap grew beyond noise, and otherwise the step.
+  Change judged_ns;
+  bool judges_gap = false;
   std::optional<Change> memory_bytes;  // If every run has a peak.
   std::vector<OpChange> ops;           // By the size of the change, the largest first.
   std::vector<Culprit> culprits;       // Likewise. None unless the step is longer beyond noise.

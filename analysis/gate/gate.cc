@@ -12,8 +12,6 @@ namespace profctl::analysis {
 namespace {
 
 constexpr int64_t kStepsForP99 = 100;
-// Of a step: a longer gap between steps is worth a note.
-constexpr double kNotableGap = 0.01;
 
 std::string Duration(double ns) { return trace::FormatDuration(Whole(ns)); }
 std::string Bytes(double bytes) { return trace::FormatBytes(Whole(bytes)); }
@@ -79,7 +77,7 @@ CheckResult CheckRegression(std::span<const Run> baselines, const Run& run,
     check.message = absl::StrCat(shape, "; use a baseline of the same shape");
     return check;
   }
-  const Change& step = comparison->step_ns;
+  const Change& step = comparison->judged_ns;
   check.outcome = JudgeChange(step, limit);
   if (!step.interval || check.outcome == Outcome::kUnmeasured) {
     check.message = "the steps fill too little of a capture to show their noise; use --num-steps";
@@ -87,8 +85,9 @@ CheckResult CheckRegression(std::span<const Run> baselines, const Run& run,
   }
   check.value = step.difference() / step.base;
   check.message =
-      absl::StrFormat("the mean step went from %s to %s, %s (%s to %s), and the limit is %g%%",
-                      Duration(step.base), Duration(step.now), FormatShareChange(*check.value),
+      absl::StrFormat("the mean step%s went from %s to %s, %s (%s to %s), and the limit is %g%%",
+                      comparison->judges_gap ? " with the gap before it" : "", Duration(step.base),
+                      Duration(step.now), FormatShareChange(*check.value),
                       FormatShareChange(step.interval->low / step.base),
                       FormatShareChange(step.interval->high / step.base), 100 * limit);
   if (check.outcome == Outcome::kInconclusive) {
@@ -165,11 +164,6 @@ CheckResult CheckStragglers(const Run& run, double limit) {
 
 void AddNotes(std::span<const Run> baselines, const Run& run, const Comparison& comparison,
               std::vector<std::string>& notes) {
-  const Change& gap = comparison.between_ns;
-  if (gap.beyond_noise() && gap.difference() > kNotableGap * comparison.step_ns.base) {
-    notes.push_back(absl::StrCat("the time between steps grew by ", Duration(gap.difference()),
-                                 ", and is no part of the step time"));
-  }
   for (const Run& baseline : baselines) {
     if (baseline.batch_step_ns == run.batch_step_ns && baseline.batch_steps == run.batch_steps) {
       notes.push_back(absl::StrCat("the baseline ", baseline.path, " has the very same steps"));

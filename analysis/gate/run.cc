@@ -152,6 +152,9 @@ Run ReadDocument(const Json& document) {
   const std::string status = Text(verdict, "status");
   run.undecided = status != "healthy" && status != "slow";
   run.caveats = Texts(verdict, "caveats");
+  if (Number(verdict, "cut_step_ns") > 0) {
+    run.losses.emplace_back("a step that is far longer than the others crosses its edge");
+  }
   for (const Json& finding : List(document, "findings")) {
     if (Text(finding, "kind") == "input_bound") continue;
     run.straggler_cost_ns += Number(finding, "cost_ns_per_step");

@@ -54,9 +54,12 @@ Cause CauseOf(const Time& there, const Time& elsewhere) {
   return blocked >= preempted ? Cause::kBlocked : Cause::kPreempted;
 }
 
-void Conclude(const StepProfile& slow, const StepProfile& usual, Finding& finding) {
+void Conclude(const StepProfile& slow, const StepProfile& usual, int64_t least_gap_ns,
+              Finding& finding) {
   constexpr double kMinSamples = 5;
-  const double gap = slow.own_ns - usual.own_ns;
+  // The steps may be as long as the usual ones, where those are slow in another part.
+  const double gap =
+      std::max(slow.own_ns - usual.own_ns, static_cast<double>(least_gap_ns) * slow.cells);
   Time there = slow.Whole();
   Time elsewhere = usual.Whole();
   finding.where = trace::kStepName;
@@ -192,7 +195,9 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
     if (finding.kind == FindingKind::kInputBound) {
       Narrow(slow, finding);
     } else {
-      Conclude(slow, usual, finding);
+      Conclude(slow, usual,
+               std::ranges::min(suspects[i].examples, {}, &Suspect::Example::excess_ns).excess_ns,
+               finding);
     }
     if (slow.keeps_stretches) MoveCuts(schedule, slow, suspects[i]);
   }

@@ -90,6 +90,23 @@ void Describe(const Milestones& milestones, Schedule& schedule, const std::vecto
   verdict.mean_step_ns = schedule.mean_step_ns();
 }
 
+// Returns whether there is one.
+bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
+  int64_t whole_ns = 0;
+  int64_t cut_ns = 0;
+  for (const WorkerMilestones& worker : milestones.workers) {
+    for (const Step& step : worker.steps)
+      whole_ns = std::max(whole_ns, step.end_ns - step.start_ns);
+    if (!worker.steps.empty()) cut_ns = std::max(cut_ns, worker.longest_cut_step_ns);
+  }
+  if (cut_ns / 3 <= whole_ns || cut_ns < milestones.info.duration_ns / 10) return false;
+  verdict.cut_step_ns = cut_ns;
+  verdict.caveats.push_back(absl::StrCat(
+      "a step that crosses the capture's edge lasted at least ", trace::FormatDuration(cut_ns),
+      ", and is not judged; the job stalled, hung or stopped training"));
+  return true;
+}
+
 // Returns whether a culprit could be among those who are left out.
 bool NoteOmissions(const trace::CaptureInfo& info, const StepGrid& grid, Verdict& verdict) {
   std::vector<size_t> omitted;
@@ -163,6 +180,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
         absl::StrCat("a delay of 5% of a step could go unseen, because ", *why));
     is_unsure = true;
   }
+  is_unsure |= NoteCutStep(milestones, verdict);
   is_unsure |= NoteOmissions(info, grid, verdict);
   if (!verdict.findings.empty()) {
     verdict.status = Verdict::Status::kSlow;

@@ -15,17 +15,32 @@ namespace {
 struct SlowPeer {
   size_t peer;
   int64_t excess_ns;
+  // For each node, where it is slow only between some collectives, and quick between others.
+  std::vector<int64_t> in_parts;
 };
+
+// The lower quartile of a peer's excess at the nodes where `parts` has any.
+int64_t LowExcess(const PeerWork& peers, size_t peer, const std::vector<int64_t>& parts,
+                  size_t columns) {
+  std::vector<int64_t> sums_ns(columns);
+  for (size_t column = 0; column < columns; ++column) {
+    const std::vector<int64_t> excess = peers.Excess(peer, column);
+    for (size_t i = 0; i < excess.size(); ++i) sums_ns[column] += parts[i] > 0 ? excess[i] : 0;
+  }
+  return Quantile(std::move(sums_ns), 0.25);
+}
 
 // Those whose median is above the others' by more than chance explains, the slowest first.
 std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers) {
   const size_t columns = search.schedule.grid().columns();
   std::vector<int64_t> levels;
+  std::vector<int64_t> low_levels;
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     std::vector<int64_t> above(columns);
     for (size_t column = 0; column < columns; ++column) {
       above[column] = peers.Total(peer, column) - peers.Total(peers.UsualPeer(column), column);
     }
+    low_levels.push_back(Quantile(above, 0.25));
     levels.push_back(LowerMedian(std::move(above)));
   }
   // Four standard errors of a difference between two medians.
@@ -34,8 +49,20 @@ std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers)
   std::vector<SlowPeer> slow;
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     const int64_t excess_ns = levels[peer] - usual_ns;
-    if (excess_ns >= std::max(search.OfStep(kMinCost), chance_ns))
+    const int64_t least_ns = std::max(search.OfStep(kMinCost), chance_ns);
+    std::vector<int64_t> parts = peers.LastingExcess(peer);
+    int64_t parts_ns = 0;
+    for (int64_t& ns : parts) parts_ns += ns = ns >= least_ns ? ns : 0;
+    // One that is slow in only about half of the steps has a passing fault.
+    const auto lasts = [&](int64_t low_ns, int64_t ns) {
+      return low_ns + std::min(2 * peers.noise_ns(), search.OfStep(kMinCost)) >= ns / 3;
+    };
+    if (parts_ns >= least_ns && parts_ns > 2 * excess_ns &&
+        lasts(LowExcess(peers, peer, parts, columns), parts_ns)) {
+      slow.push_back({peer, parts_ns, std::move(parts)});
+    } else if (excess_ns >= least_ns && lasts(low_levels[peer] - usual_ns, excess_ns)) {
       slow.push_back({peer, excess_ns});
+    }
   }
   std::ranges::stable_sort(slow, std::greater(), &SlowPeer::excess_ns);
   return slow;
@@ -45,6 +72,13 @@ std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers)
 void AddPeer(const Search& search, const PeerWork& peers, const SlowPeer& slow, Suspect& suspect) {
   const std::vector<int64_t> lasting = peers.LastingExcess(slow.peer);
   for (size_t column = 0; column < search.schedule.grid().columns(); ++column) {
+    if (!slow.in_parts.empty()) {
+      const size_t other = (slow.peer + 1 + (column % (peers.size() - 1))) % peers.size();
+      peers.AddCuts(slow.peer, column, slow.excess_ns, slow.in_parts, suspect);
+      suspect.examples.push_back(
+          {{peers.row(slow.peer), column}, {peers.row(other), column}, slow.excess_ns});
+      continue;
+    }
     const size_t usual = peers.UsualPeer(column);
     const int64_t ns = peers.Total(slow.peer, column) - peers.Total(usual, column);
     const bool is_typical = std::abs(ns - slow.excess_ns) <= 3 * peers.noise_ns();

@@ -63,6 +63,8 @@ bool Milestones::HasRoom(WorkerMilestones& worker, const trace::Event& event) co
 void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
                          WorkerMilestones& worker) const {
   const std::optional<int64_t> number = event.args.Find<int64_t>(trace::kStepArg);
+  if (event.cut())
+    worker.longest_cut_step_ns = std::max(worker.longest_cut_step_ns, event.duration_ns());
   if (!number || event.cut() || !HasRoom(worker, event)) return;
   worker.steps.push_back({*number, event.start_ns, event.end_ns});
   if (track.tid == 0) {

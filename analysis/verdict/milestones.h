@@ -64,6 +64,7 @@ struct WorkerMilestones {
   std::vector<int64_t> phase_ends_ns;
   absl::flat_hash_set<uint32_t> main_tracks;
   bool steps_on_lane = false;
+  int64_t longest_cut_step_ns = 0;
   uint64_t events = 0;
   int64_t step_running_ns = 0;  // On a CPU, in those steps and in all phases, where that is known.
   int64_t phase_running_ns = 0;

@@ -31,10 +31,12 @@ bool IsRare(size_t steps, size_t of) { return steps <= std::max<size_t>(of / 10,
 // Returns whether the work is uneven throughout.
 bool FindHits(const Search& search, const PeerWork& peers, std::vector<Hit>& hits) {
   const size_t columns = search.schedule.grid().columns();
+  const bool is_uneven = Ratio(peers.noise_ns(), peers.usual_ns()) >= kUnevenNoise &&
+                         4 * peers.noise_ns() >= kMinHitNs;
   std::vector<int64_t> medians;
   for (size_t column = 0; column < columns; ++column) {
-    medians.push_back(peers.size() == 2 ? LowerMedian(peers.Column(column))
-                                        : Median(peers.Column(column)));
+    medians.push_back(is_uneven && peers.size() > 2 ? Median(peers.Column(column))
+                                                    : LowerMedian(peers.Column(column)));
   }
   // Where all ranks stall together, as for a checkpoint, the measure is an ordinary step.
   const int64_t ordinary_ns = LowerMedian(medians);
@@ -45,8 +47,6 @@ bool FindHits(const Search& search, const PeerWork& peers, std::vector<Hit>& hit
   };
   const bool stalls_are_rare = IsRare(std::ranges::count_if(medians, all_stall), columns);
 
-  const bool is_uneven =
-      Ratio(peers.noise_ns(), ordinary_ns) >= kUnevenNoise && 4 * peers.noise_ns() >= kMinHitNs;
   const int64_t limit_ns =
       is_uneven ? 1 : std::max({5 * peers.noise_ns(), search.OfStep(kMinCost), kMinHitNs});
   for (size_t column = 0; column < columns; ++column) {
@@ -105,6 +105,22 @@ void AddSuspect(Search& search, std::span<const Hit> hits) {
   search.Add(std::move(suspect));
 }
 
+// A few ranks that are hit again and again are each a straggler, perhaps for different reasons.
+void AddSuspects(Search& search, std::span<const Hit> hits) {
+  constexpr size_t kMaxApart = 4;
+  const StepGrid& grid = search.schedule.grid();
+  std::map<size_t, std::vector<Hit>> by_row;
+  for (const Hit& hit : hits) by_row[hit.example.slow.row].push_back(hit);
+  std::erase_if(by_row, [&](const auto& row) {
+    return row.second.size() < 5 || IsRare(row.second.size(), grid.columns());
+  });
+  size_t theirs = 0;
+  for (const auto& [row, own] : by_row) theirs += own.size();
+  if (by_row.size() > std::min(kMaxApart, grid.rows() / 2) || 100 * theirs < 85 * hits.size())
+    return AddSuspect(search, hits);
+  for (const auto& [row, own] : by_row) AddSuspect(search, own);
+}
+
 }  // namespace
 
 void FindPassingFaults(Search& search) {
@@ -129,7 +145,7 @@ void FindPassingFaults(Search& search) {
     for (const PeerWork& peers : groups) noise_ns = std::max(noise_ns, peers.noise_ns());
     large = end_of(10 * noise_ns);
   }
-  if (large != hits.begin()) AddSuspect(search, {hits.begin(), large});
+  if (large != hits.begin()) AddSuspects(search, {hits.begin(), large});
   if (large != hits.end()) AddSuspect(search, {large, hits.end()});
 }
 

@@ -43,6 +43,12 @@ double LeastCost(const Schedule& schedule, const Suspect& suspect) {
   return is_long ? 0.01 : kMinCost;
 }
 
+double CutNs(const Suspect& suspect) {
+  double ns = 0;
+  for (const Suspect::Cut& cut : suspect.cuts) ns += static_cast<double>(cut.ns);
+  return ns;
+}
+
 std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
   const auto story = [](const Suspect& each) {
     return std::tie(each.finding.kind, each.finding.where, each.finding.cause);
@@ -54,9 +60,11 @@ std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
       merged.push_back(std::move(suspect));
       continue;
     }
-    same->cuts.insert(same->cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
     // A little noise in the same span does not make its rank a culprit.
-    if (same->is_lasting && !suspect.is_lasting) continue;
+    const bool is_noise =
+        same->is_lasting && !suspect.is_lasting && 4 * CutNs(suspect) < CutNs(*same);
+    same->cuts.insert(same->cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
+    if (is_noise) continue;
     same->examples.insert(same->examples.end(), suspect.examples.begin(), suspect.examples.end());
     std::vector<size_t>& workers = same->finding.workers;
     workers.insert(workers.end(), suspect.finding.workers.begin(), suspect.finding.workers.end());

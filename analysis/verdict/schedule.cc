@@ -105,7 +105,9 @@ int64_t Schedule::ErrorNs(const trace::CaptureInfo& info, size_t row) const {
 }
 
 void Schedule::AddCell(std::vector<Node>& nodes) {
-  std::ranges::stable_sort(nodes, {}, &Node::time_ns);
+  std::ranges::stable_sort(nodes, {}, [](const Node& node) {
+    return std::pair(node.time_ns, node.type == Type::kStepStart || node.type == Type::kStepEnd);
+  });
   const auto last = std::ranges::find(nodes.rbegin(), nodes.rend(), Type::kCompletion, &Node::type);
   if (last != nodes.rend()) {
     std::find_if(last.base(), nodes.end(), [](const Node& node) {

@@ -44,6 +44,18 @@ Rows WithCommonNumbers(Rows rows) {
   return rows;
 }
 
+// Whether the middle step has a moment at which every worker is in it, or in the gap before it.
+bool RunTogether(const Rows& rows) {
+  const size_t middle = rows[0].size() / 2;
+  int64_t from_ns = 0;
+  int64_t to_ns = trace::kMaxTimeNs;
+  for (const std::vector<Step>& steps : rows) {
+    from_ns = std::max(from_ns, middle > 0 ? steps[middle - 1].end_ns : 0);
+    to_ns = std::min(to_ns, steps[middle].end_ns);
+  }
+  return from_ns <= to_ns;
+}
+
 // For workers that count differently: from the steps that end closest to each other.
 Rows ByTime(Rows rows) {
   int64_t first_ns = 0;
@@ -84,7 +96,8 @@ StepGrid AlignSteps(const Milestones& milestones) {
   }
   if (rows.empty()) return grid;
   grid.steps = WithCommonNumbers(rows);
-  if (2 * grid.columns() <= fewest) grid.steps = ByTime(std::move(rows));
+  if (2 * grid.columns() <= fewest || !RunTogether(grid.steps))
+    grid.steps = ByTime(std::move(rows));
   return grid;
 }
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <optional>
 #include <tuple>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace profctl::analysis {
 namespace {
@@ -18,7 +19,8 @@ constexpr uint64_t kMaxEvents = 4'000'000;
 constexpr size_t kMaxPlaces = 200'000;
 constexpr size_t kMaxWaits = 600'000;
 
-// A span's name, or the gap before it. The gap before a step's end has the step's name.
+// A span's name, or the gap before it. With the step's name, it is the gap before a step's end,
+// or else before its start.
 struct Candidate {
   uint16_t name;
   bool is_gap;
@@ -34,28 +36,38 @@ struct Stretch {
   int64_t end_ns;
 };
 
-// Visits the candidates, or just `only`, in the grid's first `columns`.
+// Visits the candidates, or just those in `only` if it has any, in the grid's first `columns`.
 absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestones& milestones,
-                   size_t columns, std::optional<Candidate> only,
+                   size_t columns, const absl::flat_hash_set<uint32_t>& only,
                    absl::FunctionRef<void(const Stretch&)> visit) {
   struct Row {
     size_t index = 0;
     size_t column = 0;
-    int64_t outer_end_ns = 0;  // Of the step's last outermost span.
+    int64_t outer_end_ns = 0;  // Of the last outermost span, or the step's last edge.
+    bool in_step = false;
     absl::flat_hash_map<uint32_t, uint32_t> repeats;
   };
   absl::flat_hash_map<size_t, Row> rows;
   for (size_t i = 0; i < grid.rows(); ++i) rows[grid.workers[i]].index = i;
   const uint16_t step_name = milestones.Intern(trace::kStepName);
   const auto emit = [&](Row& row, Candidate candidate, int64_t start_ns, int64_t end_ns) {
-    if (only && candidate.key() != only->key()) return;
+    if (!only.empty() && !only.contains(candidate.key())) return;
     const uint32_t repeat = row.repeats[candidate.key()]++;
     if (repeat < kMaxRepeats) visit({candidate, {row.index, row.column}, repeat, start_ns, end_ns});
   };
+  const auto enter_step = [&](Row& row) {
+    const int64_t start_ns = grid.steps[row.index][row.column].start_ns;
+    if (std::exchange(row.in_step, true)) return;
+    if (row.column > 0)
+      emit(row, {step_name, false}, std::min(row.outer_end_ns, start_ns), start_ns);
+    row.outer_end_ns = start_ns;
+  };
   const auto finish_step = [&](Row& row) {
-    const Step& step = grid.steps[row.index][row.column];
-    emit(row, {step_name, true}, std::clamp(row.outer_end_ns, step.start_ns, step.end_ns),
-         step.end_ns);
+    enter_step(row);
+    const int64_t end_ns = grid.steps[row.index][row.column].end_ns;
+    emit(row, {step_name, true}, std::min(row.outer_end_ns, end_ns), end_ns);
+    row.outer_end_ns = end_ns;
+    row.in_step = false;
     ++row.column;
     row.repeats.clear();
   };
@@ -77,17 +89,22 @@ absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestone
     for (const trace::Event& event : batch.events) {
       if (event.depth > kMaxDepth || names[event.name] == step_name) continue;
       const bool is_outer = event.parent == trace::kNoName || names[event.parent] == step_name;
-      if (only && !is_outer && names[event.name] != only->name) continue;
+      if (!only.empty() && !is_outer && !only.contains(Candidate{names[event.name], false}.key()))
+        continue;
       const trace::Track& track = batch.tracks[event.track];
       if (track.tid == 0 || !worker.IsMain(track.id)) continue;
       while (row.column < columns && event.end_ns > steps[row.column].end_ns) finish_step(row);
       if (row.column == columns) break;
       const int64_t step_ns = steps[row.column].start_ns;
-      if (event.start_ns < step_ns) continue;
+      if (event.start_ns >= step_ns) enter_step(row);
+      const bool is_before = event.end_ns <= step_ns && row.column > 0 &&
+                             event.start_ns >= steps[row.column - 1].end_ns;
+      if (event.start_ns < step_ns && !is_before) continue;
+      if (is_outer)
+        emit(row, {names[event.name], true}, std::min(row.outer_end_ns, event.start_ns),
+             event.start_ns);
       emit(row, {names[event.name], false}, event.start_ns, event.end_ns);
       if (!is_outer) continue;
-      emit(row, {names[event.name], true}, std::clamp(row.outer_end_ns, step_ns, event.start_ns),
-           event.start_ns);
       row.outer_end_ns = event.end_ns;
     }
     return absl::OkStatus();
@@ -112,8 +129,9 @@ struct Spread {
   double squares = 0;
 };
 
-absl::StatusOr<std::optional<Candidate>> FindWait(trace::CaptureReader& reader,
-                                                  const StepGrid& grid, Milestones& milestones) {
+absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& reader,
+                                                        const StepGrid& grid,
+                                                        Milestones& milestones) {
   uint64_t events_per_column = 1;
   for (const size_t worker : grid.workers)
     events_per_column +=
@@ -128,7 +146,7 @@ absl::StatusOr<std::optional<Candidate>> FindWait(trace::CaptureReader& reader,
   };
   absl::flat_hash_map<std::tuple<uint32_t, size_t, uint32_t>, Place> places;
   const absl::Status read =
-      Visit(reader, grid, milestones, columns, std::nullopt, [&](const Stretch& stretch) {
+      Visit(reader, grid, milestones, columns, {}, [&](const Stretch& stretch) {
         const std::tuple key(stretch.candidate.key(), stretch.cell.column, stretch.repeat);
         if (places.size() >= kMaxPlaces && !places.contains(key)) return;
         Place& place = places[key];
@@ -152,35 +170,46 @@ absl::StatusOr<std::optional<Candidate>> FindWait(trace::CaptureReader& reader,
     score.start_ns += place.start.Of(static_cast<double>(place.workers));
     score.end_ns += place.end.Of(static_cast<double>(place.workers));
   }
-  std::optional<Candidate> best;
-  double best_ns = 0;
+  std::map<uint32_t, double> evened_ns;
+  double most_ns = 0;
   for (const auto& [key, score] : scores) {
-    const double evened_ns = score.start_ns - score.end_ns;
-    if (2 * score.columns <= columns || evened_ns < 1.5 * score.end_ns || evened_ns <= best_ns)
-      continue;
-    best = {static_cast<uint16_t>(key / 2), key % 2 != 0};
-    best_ns = evened_ns;
+    const double ns = score.start_ns - score.end_ns;
+    if (2 * score.columns > columns && ns > 1.5 * score.end_ns)
+      most_ns = std::max(most_ns, evened_ns[key] = ns);
   }
-  return best;
+  absl::flat_hash_set<uint32_t> waits;
+  for (const auto& [key, ns] : evened_ns) {
+    if (ns >= most_ns / 10) waits.insert(key);
+  }
+  return waits;
 }
 
 }  // namespace
 
 absl::Status InferWaits(trace::CaptureReader& reader, const StepGrid& grid,
                         Milestones& milestones) {
-  const absl::StatusOr<std::optional<Candidate>> wait = FindWait(reader, grid, milestones);
-  if (!wait.ok() || !*wait) return wait.status();
-  const auto channel = static_cast<uint32_t>(milestones.channels.size());
-  // More members than can be there, since nothing says that its time is transfer.
-  milestones.channels.push_back({.members = grid.rows() + 1});
-  const size_t most_repeats = std::max<size_t>(kMaxWaits / (grid.rows() * grid.columns()), 1);
-  return Visit(reader, grid, milestones, grid.columns(), *wait, [&](const Stretch& stretch) {
-    if (stretch.repeat >= most_repeats) return;
-    milestones.workers[grid.workers[stretch.cell.row]].collectives.push_back(
+  const absl::StatusOr<absl::flat_hash_set<uint32_t>> waits = FindWaits(reader, grid, milestones);
+  if (!waits.ok() || waits->empty()) return waits.status();
+  absl::flat_hash_map<uint32_t, uint32_t> channels;
+  for (const uint32_t key : *waits) {
+    channels[key] = milestones.channels.size();
+    // More members than can be there, since nothing says that its time is transfer.
+    milestones.channels.push_back({.members = grid.rows() + 1});
+  }
+  const size_t most_in_step = std::max<size_t>(kMaxWaits / (grid.rows() * grid.columns()), 1);
+  std::vector<std::pair<size_t, size_t>> counts(grid.rows());  // A column, and the waits in it.
+  return Visit(reader, grid, milestones, grid.columns(), *waits, [&](const Stretch& stretch) {
+    std::deque<Collective>& found = milestones.workers[grid.workers[stretch.cell.row]].collectives;
+    auto& [column, count] = counts[stretch.cell.row];
+    if (std::exchange(column, stretch.cell.column) != stretch.cell.column) count = 0;
+    // A span around a wait ends after it, and is none itself.
+    if ((!found.empty() && stretch.start_ns < found.back().end_ns) || ++count > most_in_step)
+      return;
+    found.push_back(
         {.start_ns = stretch.start_ns,
          .end_ns = stretch.end_ns,
          .sequence = static_cast<int64_t>((stretch.cell.column * kMaxRepeats) + stretch.repeat),
-         .channel = channel,
+         .channel = channels[stretch.candidate.key()],
          .name = stretch.candidate.name});
   });
 }

@@ -1,4 +1,4 @@
-// Finds the collective of a job that marks none. It is the span, or the gap between spans, that the
+// Finds the collectives of a job that marks none. Each is a span, or a gap between spans, that the
 // workers enter at different times and leave together.
 
 #ifndef PROFCTL_ANALYSIS_VERDICT_UNMARKED_WAITS_H_
@@ -11,7 +11,7 @@
 
 namespace profctl::analysis {
 
-// Adds it to the workers' collectives, if there is one.
+// Adds them to the workers' collectives.
 absl::Status InferWaits(trace::CaptureReader& reader, const StepGrid& grid, Milestones& milestones);
 
 }  // namespace profctl::analysis

@@ -81,6 +81,8 @@ struct Verdict {
   // Of the steps that are whole on every worker that takes steps.
   std::vector<int64_t> step_numbers;
   int64_t mean_step_ns = 0;
+  // A step that crosses the capture's edge, if it is far longer than every whole one. Else 0.
+  int64_t cut_step_ns = 0;
   size_t worst_step = 0;             // The first finding's, or else the longest.
   std::vector<WorkerSteps> workers;  // One for each of CaptureInfo::workers.
 };

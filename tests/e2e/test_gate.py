@@ -251,3 +251,19 @@ def test_live_steps_that_take_longer_are_caught(lab):
     result = lab.run("check", "new.pctl", "--baseline", "base.json", "--json")
     assert (result.code, result.json["run"]["steps"]) == (4, 40)
     assert [each["name"] for each in result.json["responsible"]] == ["step"]
+
+
+def test_time_between_steps_counts_and_a_step_that_never_ended_is_no_pass(lab, base, summary):
+    per_step = summary["per_step"]
+    (key,) = (name for name in per_step if name.startswith("batch_between"))
+    save(
+        lab,
+        "gap.json",
+        summary | {"per_step": per_step | {key: [ns + 4e6 for ns in per_step[key]]}},
+    )
+    result = lab.run("check", "gap.json", "--baseline", base)
+    assert result.code == 4
+    assert "with the gap before it" in result.err
+
+    save(lab, "hung.json", summary | {"verdict": summary["verdict"] | {"cut_step_ns": 10**9}})
+    assert lab.run("check", "hung.json", "--max-step-p99", "1s").code == 3

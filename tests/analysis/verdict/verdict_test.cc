@@ -306,6 +306,10 @@ class OddCaptureTest : public VerdictTest {
              {trace::kPeerArg, peer}});
       End(to_ns);
     }
+    void Span(std::string_view name, int64_t from_ns, int64_t to_ns) const {
+      Begin({Kind::kSpan, name}, from_ns);
+      End(to_ns);
+    }
     // Rank 1 takes 4 ms longer than the others to come to the all-reduce.
     void StragglingStep(int64_t number, int64_t sequence) const {
       const int64_t arrival_ns = (rank == 1 ? 8 : 4) * kMs;
@@ -424,6 +428,61 @@ TEST_F(OddCaptureTest, PeersThatCannotBe) {
     slot.End(5 * kMs);
   });
   EXPECT_TRUE(verdict.findings.empty()) << Said();
+}
+
+TEST_F(OddCaptureTest, AnUnmarkedWaitBetweenSteps) {
+  Write([](const Slot& slot) {
+    const int64_t end_ns = (slot.rank == 1 ? 8 : 4) * kMs;
+    slot.BeginStep(slot.index);
+    slot.Span("work", 0, end_ns);
+    slot.End(end_ns);
+    slot.Span("barrier", end_ns, kSlotNs);
+  });
+  ASSERT_EQ(verdict.findings.size(), 1) << Said();
+  EXPECT_EQ(verdict.findings[0].workers, Workers{1});
+  EXPECT_EQ(verdict.findings[0].where, "work");
+}
+
+TEST_F(OddCaptureTest, RanksThatAreSlowBeforeDifferentCollectivesDoNotCancelOut) {
+  Write([](const Slot& slot) {
+    slot.BeginStep(slot.index);
+    for (const int half : {0, 1}) {
+      const int64_t from_ns = half * 4 * kMs;
+      const int64_t arrival_ns = from_ns + ((slot.rank % 2 == half ? 3 : 1) * kMs);
+      slot.Span(half == 0 ? "first" : "second", from_ns, arrival_ns);
+      slot.AllReduce((2 * slot.index) + half, arrival_ns, from_ns + (4 * kMs));
+    }
+    slot.End(8 * kMs);
+  });
+  ASSERT_EQ(verdict.findings.size(), 2) << Said();
+  for (const Finding& finding : verdict.findings) {
+    EXPECT_EQ(finding.workers, finding.where == "first" ? (Workers{0, 2}) : (Workers{1, 3}));
+    EXPECT_EQ(finding.cost_ns_per_step, 2 * kMs);
+  }
+}
+
+TEST_F(OddCaptureTest, HalfOfTheRanksAreSlowInEveryOtherStep) {
+  Write([](const Slot& slot) {
+    const bool slow_step = slot.index % 2 == 0;
+    const int64_t arrival_ns = (slow_step && slot.rank >= 2 ? 8 : 4) * kMs;
+    const int64_t end_ns = (slow_step ? 9 : 5) * kMs;
+    slot.BeginStep(slot.index);
+    slot.Span("work", 0, arrival_ns);
+    slot.AllReduce(slot.index, arrival_ns, end_ns);
+    slot.End(end_ns);
+  });
+  ASSERT_FALSE(verdict.findings.empty()) << Said();
+  EXPECT_EQ(verdict.findings[0].workers, (Workers{2, 3}));
+  EXPECT_EQ(verdict.findings[0].cost_ns_per_step, 2 * kMs);
+}
+
+TEST_F(OddCaptureTest, AStepThatNeverEndsIsNotHealthy) {
+  Write([](const Slot& slot) {
+    if (slot.index <= kSteps / 2) slot.BeginStep(slot.index);
+    if (slot.index < kSteps / 2) slot.End(9 * kMs);
+  });
+  EXPECT_EQ(verdict.status, Verdict::Status::kUndecided);
+  EXPECT_GE(verdict.cut_step_ns, kSteps / 2 * kSlotNs);
 }
 
 }  // namespace

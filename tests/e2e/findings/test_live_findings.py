@@ -123,7 +123,8 @@ def test_a_healthy_job_has_no_finding(lab):
     assert result.code == 0
     assert result.json["verdict"]["steps"] == 20
     # The machine can hold a rank up for real. Then the others' steps are long as well.
+    # That takes 4% of all the steps' time, so a smaller delay must give no finding.
     times = result.column("step_time")
-    if any(each["p99_ns"] > 1.15 * 50 * MS for each in times):
+    if any(each["total_ns"] > 1.04 * 20 * each["min_ns"] for each in times):
         pytest.skip("the machine is so busy that the job was not healthy")
     assert result.json["findings"] == []
