@@ -19,8 +19,10 @@ class Job:
 
     def record(self, code, *flags, note=""):
         capture = self.lab.recording([self.python], *flags)
-        self.result = self.run(code)
-        self.capture = capture.interrupt()
+        try:
+            self.result = self.run(code)
+        finally:
+            self.capture = capture.interrupt()
         assert self.capture.code == 0, self.capture.err
         (source,) = [
             each for each in self.capture.column("sources")[0] if each["name"] == "pytorch"
@@ -276,7 +278,8 @@ def test_odd_tensors_and_failing_operators_are_harmless(job):
     events = job.record(
         """
         import copy, pickle, warnings
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]).relu()
         torch.ones(2, 2).to_sparse().neg(); torch.ones(2, device="meta").neg()
         try: torch.mm(torch.ones(2), torch.ones(()))
