@@ -74,8 +74,9 @@ void AddCuts(const Search& search, size_t row, const DataTime& time, bool only_b
     cuts[node - nodes.begin()] +=
         Scale(only_blocked ? span.blocked_ns : span.end_ns - span.start_ns, factor);
   }
-  for (const auto& [node, ns] : cuts)
+  for (const auto& [node, ns] : cuts) {
     suspect.cuts.push_back({node, std::clamp<int64_t>(ns, 0, search.work[node])});
+  }
 }
 
 }  // namespace
@@ -104,8 +105,9 @@ void FindDataWaits(Search& search) {
     for (const DataTime& time : times) {
       waits_ns.push_back(only_blocked ? time.blocked_ns : time.total_ns);
       totals_ns.push_back(time.total_ns);
-      for (const DataSpan& span : time.spans)
+      for (const DataSpan& span : time.spans) {
         by_name[span.name] = trace::SaturatingAdd(by_name[span.name], span.end_ns - span.start_ns);
+      }
     }
     const int64_t usual_ns = LowerMedian(waits_ns);
     const uint16_t name =

@@ -36,8 +36,9 @@ std::optional<std::string> Deepest(const StepProfile::ByName& slow,
     std::optional<std::tuple<double, double, std::string>> best;
     for (const auto& [name, time] : slow) {
       const std::tuple candidate(time.depth(), -time.total, name);
-      if (time.total - Lookup(usual, name).total >= share * gap && (!best || candidate > *best))
+      if (time.total - Lookup(usual, name).total >= share * gap && (!best || candidate > *best)) {
         best = candidate;
+      }
     }
     if (best && gap > 0) return std::get<2>(*best);
   }
@@ -70,8 +71,9 @@ void Conclude(const StepProfile& slow, const StepProfile& usual, int64_t least_g
   } else if (const std::optional<std::string> span = Deepest(slow.spans, usual.spans, gap)) {
     finding.where = *span;
     std::tie(there, elsewhere) = std::pair(Lookup(slow.spans, *span), Lookup(usual.spans, *span));
-    if (const Cause cause = CauseOf(there, elsewhere); cause != Cause::kUnknown)
+    if (const Cause cause = CauseOf(there, elsewhere); cause != Cause::kUnknown) {
       finding.cause = cause;
+    }
   }
   finding.there_ns = static_cast<int64_t>(there.total / slow.cells);
   finding.elsewhere_ns = static_cast<int64_t>(elsewhere.total / usual.cells);
@@ -174,13 +176,16 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
   const auto visit = [&](const trace::EventBatch& batch) {
     const Readings& cells = readings[batch.worker];
     std::vector<bool> is_main;
-    for (const trace::Track& track : batch.tracks)
+    is_main.reserve(batch.tracks.size());
+    for (const trace::Track& track : batch.tracks) {
       is_main.push_back(milestones.workers[batch.worker].IsMain(track.id));
+    }
     for (const trace::Event& event : batch.events) {
       for (auto cell = cells.upper_bound(event.start_ns - (event.duration_ns() == 0 ? 1 : 0));
            cell != cells.end() && cell->second.own.start_ns() < event.end_ns; ++cell) {
-        for (StepProfile* profile : cell->second.profiles)
+        for (StepProfile* profile : cell->second.profiles) {
           profile->Add(batch, event, cell->second.own, is_main[event.track]);
+        }
       }
     }
     return absl::OkStatus();

@@ -52,11 +52,13 @@ class Doubt {
 };
 
 std::string WhyTooFew(const trace::CaptureInfo& info, const StepGrid& grid) {
-  if ((info.categories & trace::kStepCategory) == 0)
+  if ((info.categories & trace::kStepCategory) == 0) {
     return "steps were not recorded; leave out --no-step";
-  if (grid.columns() == 0)
+  }
+  if (grid.columns() == 0) {
     return "there is no whole step; mark steps with PROFCTL_STEP or profctl.step, or capture for "
            "longer";
+  }
   return absl::StrCat("too few steps to judge: ", grid.columns(),
                       " whole on every worker, and it takes ", kMinSteps, "; capture for longer");
 }
@@ -95,8 +97,9 @@ bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
   int64_t whole_ns = 0;
   int64_t cut_ns = 0;
   for (const WorkerMilestones& worker : milestones.workers) {
-    for (const Step& step : worker.steps)
+    for (const Step& step : worker.steps) {
       whole_ns = std::max(whole_ns, step.end_ns - step.start_ns);
+    }
     if (!worker.steps.empty()) cut_ns = std::max(cut_ns, worker.longest_cut_step_ns);
   }
   if (cut_ns / 3 <= whole_ns || cut_ns < milestones.info.duration_ns / 10) return false;
@@ -115,11 +118,13 @@ bool NoteOmissions(const trace::CaptureInfo& info, const StepGrid& grid, Verdict
         info.workers[i].rank >= 0 || info.workers[i].status != trace::WorkerStatus::kOk;
     if (matters && verdict.workers[i].steps.empty()) omitted.push_back(i);
   }
-  if (!omitted.empty())
+  if (!omitted.empty()) {
     verdict.caveats.push_back(
         absl::StrCat("there are too few steps of ", NameWorkers(info, omitted), " to judge by"));
-  if (!trace::ListAbsentRanks(info.workers).empty())
+  }
+  if (!trace::ListAbsentRanks(info.workers).empty()) {
     verdict.caveats.emplace_back("ranks that are not in the capture are not judged");
+  }
   if (grid.is_shortened) {
     verdict.caveats.push_back(absl::StrCat("only the first ", trace::FormatCount(grid.columns()),
                                            " steps are judged, to bound memory"));
@@ -146,8 +151,9 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   const bool is_unmarked = std::ranges::all_of(
       grid.workers, [&](size_t worker) { return milestones.workers[worker].collectives.empty(); });
   if (is_unmarked && grid.rows() > 1) {
-    if (absl::Status inferred = InferWaits(reader, grid, milestones); !inferred.ok())
+    if (absl::Status inferred = InferWaits(reader, grid, milestones); !inferred.ok()) {
       return inferred;
+    }
   }
   TrimLateEnds(grid, milestones);
   Schedule schedule(milestones, grid);
@@ -157,8 +163,9 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
 
   std::vector<Suspect> suspects = FindSuspects(milestones, schedule, groups);
   DropCheap(schedule, suspects);
-  if (absl::Status explained = Explain(reader, milestones, schedule, suspects); !explained.ok())
+  if (absl::Status explained = Explain(reader, milestones, schedule, suspects); !explained.ok()) {
     return explained;
+  }
 
   const Doubt doubt(milestones, grid, verdict.mean_step_ns);
   bool is_unsure = false;

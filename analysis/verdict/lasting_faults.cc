@@ -87,8 +87,9 @@ void AddPeer(const Search& search, const PeerWork& peers, const SlowPeer& slow, 
     } else {
       peers.AddCuts(slow.peer, column, ns, peers.Excess(slow.peer, column), suspect);
     }
-    if (4 * ns > slow.excess_ns)
+    if (4 * ns > slow.excess_ns) {
       suspect.examples.push_back({{peers.row(slow.peer), column}, {peers.row(usual), column}, ns});
+    }
   }
 }
 
@@ -134,8 +135,9 @@ void FindUnbalancedStages(Search& search) {
       suspect.finding.workers.push_back(search.schedule.grid().workers[stage.row(peer)]);
     }
     for (size_t column = 0; column < search.schedule.grid().columns(); ++column) {
-      for (size_t peer = 0; peer < stage.size(); ++peer)
+      for (size_t peer = 0; peer < stage.size(); ++peer) {
         stage.AddCuts(peer, column, excess_ns, {}, suspect);
+      }
       suspect.examples.push_back({{stage.row(stage.UsualPeer(column)), column},
                                   {usual.row(usual.UsualPeer(column)), column},
                                   excess_ns});

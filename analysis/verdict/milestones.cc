@@ -63,8 +63,9 @@ bool Milestones::HasRoom(WorkerMilestones& worker, const trace::Event& event) co
 void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
                          WorkerMilestones& worker) const {
   const std::optional<int64_t> number = event.args.Find<int64_t>(trace::kStepArg);
-  if (event.cut())
+  if (event.cut()) {
     worker.longest_cut_step_ns = std::max(worker.longest_cut_step_ns, event.duration_ns());
+  }
   if (!number || event.cut() || !HasRoom(worker, event)) return;
   worker.steps.push_back({*number, event.start_ns, event.end_ns});
   if (track.tid == 0) {
@@ -135,8 +136,9 @@ void Milestones::Add(const trace::EventBatch& batch) {
     if (kind == Kind::kCollective) AddCollective(batch, event);
     if (kind == Kind::kPhase && worker.steps_on_lane && text != "gc") {
       // A thread that only loads data works ahead of the steps.
-      if ((roles_[event.name] & kData) == 0)
+      if ((roles_[event.name] & kData) == 0) {
         worker.main_tracks.insert(static_cast<uint32_t>(track.id));
+      }
       if (event.has_split) {
         worker.phase_running_ns =
             trace::SaturatingAdd(worker.phase_running_ns, trace::TimeSplit::Of(event).running_ns);

@@ -34,6 +34,7 @@ bool FindHits(const Search& search, const PeerWork& peers, std::vector<Hit>& hit
   const bool is_uneven = Ratio(peers.noise_ns(), peers.usual_ns()) >= kUnevenNoise &&
                          4 * peers.noise_ns() >= kMinHitNs;
   std::vector<int64_t> medians;
+  medians.reserve(columns);
   for (size_t column = 0; column < columns; ++column) {
     medians.push_back(is_uneven && peers.size() > 2 ? Median(peers.Column(column))
                                                     : LowerMedian(peers.Column(column)));
@@ -69,7 +70,8 @@ int64_t TypicalSize(std::vector<Hit>& hits) {
   double left_ns = 0;
   for (const Hit& hit : hits) left_ns += static_cast<double>(hit.example.excess_ns) / 2;
   for (const Hit& hit : hits) {
-    if ((left_ns -= static_cast<double>(hit.example.excess_ns)) <= 0) return hit.example.excess_ns;
+    left_ns -= static_cast<double>(hit.example.excess_ns);
+    if (left_ns <= 0) return hit.example.excess_ns;
   }
   return 0;
 }
@@ -93,8 +95,9 @@ void AddSuspect(Search& search, std::span<const Hit> hits) {
     suspect.finding.kind = FindingKind::kRotatingStraggler;
   }
   for (const auto& [row, ns] : by_row) {
-    if (!is_one_rank || row == top_row)
+    if (!is_one_rank || row == top_row) {
       suspect.finding.workers.push_back(search.schedule.grid().workers[row]);
+    }
   }
   for (const auto& [peers, peer, example] : hits) {
     if (is_one_rank && example.slow.row != top_row) continue;
@@ -116,8 +119,9 @@ void AddSuspects(Search& search, std::span<const Hit> hits) {
   });
   size_t theirs = 0;
   for (const auto& [row, own] : by_row) theirs += own.size();
-  if (by_row.size() > std::min(kMaxApart, grid.rows() / 2) || 100 * theirs < 85 * hits.size())
+  if (by_row.size() > std::min(kMaxApart, grid.rows() / 2) || 100 * theirs < 85 * hits.size()) {
     return AddSuspect(search, hits);
+  }
   for (const auto& [row, own] : by_row) AddSuspect(search, own);
 }
 

@@ -52,8 +52,9 @@ void PeerWork::MeasureNoise() {
   std::vector<int64_t> distances;
   for (size_t peer = 0; peer + 1 < size(); ++peer) {
     std::vector<int64_t> differences = totals_[peer];
-    for (size_t column = 0; column < differences.size(); ++column)
+    for (size_t column = 0; column < differences.size(); ++column) {
       differences[column] -= Total(peer + 1, column);
+    }
     const int64_t lasting_ns = Median(differences);
     for (const int64_t ns : differences) distances.push_back(std::abs(ns - lasting_ns));
   }
@@ -65,8 +66,10 @@ void PeerWork::MeasureNoise() {
 void PeerWork::MeasureNodes() {
   const size_t columns = usual_peers_.size();
   std::vector<int64_t> counts;
-  for (size_t column = 0; column < columns; ++column)
+  counts.reserve(columns);
+  for (size_t column = 0; column < columns; ++column) {
     counts.push_back(std::ssize(Nodes(UsualPeer(column), column)));
+  }
   const auto count = static_cast<size_t>(LowerMedian(std::move(counts)));
   std::vector<std::vector<int64_t>> by_peer(count);
   typical_.resize(size());
@@ -74,8 +77,9 @@ void PeerWork::MeasureNodes() {
     std::vector<std::vector<int64_t>> by_step(count);
     for (size_t column = 0; column < columns; ++column) {
       const std::vector<size_t> nodes = Nodes(peer, column);
-      for (size_t i = 0; nodes.size() == count && i < count; ++i)
+      for (size_t i = 0; nodes.size() == count && i < count; ++i) {
         by_step[i].push_back(work_[nodes[i]]);
+      }
     }
     for (size_t i = 0; i < count && !by_step[i].empty(); ++i) {
       by_peer[i].push_back(typical_[peer].emplace_back(LowerMedian(std::move(by_step[i]))));
@@ -93,8 +97,9 @@ std::vector<int64_t> PeerWork::LastingExcess(size_t peer) const {
 std::vector<int64_t> PeerWork::Excess(size_t peer, size_t column) const {
   const std::vector<size_t> nodes = Nodes(peer, column);
   std::vector<int64_t> excess;
-  for (size_t i = 0; nodes.size() == usual_.size() && i < nodes.size(); ++i)
+  for (size_t i = 0; nodes.size() == usual_.size() && i < nodes.size(); ++i) {
     excess.push_back(work_[nodes[i]] - usual_[i]);
+  }
   return excess;
 }
 

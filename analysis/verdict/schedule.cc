@@ -30,8 +30,9 @@ void Unqueue(std::deque<Collective>& collectives) {
   for (Collective& collective : collectives) {
     if (!collective.overlaps) continue;
     const int64_t pause_ns = before != nullptr ? collective.start_ns - before->end_ns : -1;
-    if (!collective.has_call_time && pause_ns >= 0 && pause_ns <= kAtOnceNs)
+    if (!collective.has_call_time && pause_ns >= 0 && pause_ns <= kAtOnceNs) {
       collective.start_ns = before->start_ns;
+    }
     before = &collective;
   }
 }
@@ -63,13 +64,16 @@ Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
         if (added) channels_.push_back(next->channel);
         Match& match = matches[id->second];
         ++match.arrivals;
-        if (!next->sends)
+        if (!next->sends) {
           match.first_departure_ns = std::min(match.first_departure_ns,
                                               next->end_ns + (2 * ErrorNs(milestones.info, row)));
-        if (next->start_ns >= match.last_arrival_ns)
+        }
+        if (next->start_ns >= match.last_arrival_ns) {
           std::tie(match.last_arrival_ns, match.last_row) = std::pair(next->start_ns, row);
-        if (channel.is_transfer && column == grid.columns() / 2)
+        }
+        if (channel.is_transfer && column == grid.columns() / 2) {
           patterns_[row] = (patterns_[row] * 31) + (next->sends ? 1 : 2);
+        }
 
         const auto [known, is_new] = symmetric.try_emplace(next->name);
         if (is_new) known->second = IsSymmetric(milestones.name(next->name));
@@ -123,8 +127,9 @@ void Schedule::AddCell(std::vector<Node>& nodes) {
 void Schedule::Order(const std::vector<Match>& matches, const trace::CaptureInfo& info) {
   using Next = std::tuple<int64_t, bool, uint32_t>;  // The time, whether it was put off, the node.
   std::priority_queue<Next, std::vector<Next>, std::greater<>> queue;
-  for (size_t row = 0; row < grid_.rows(); ++row)
+  for (size_t row = 0; row < grid_.rows(); ++row) {
     queue.emplace(nodes_[Begin({row, 0})].time_ns, false, Begin({row, 0}));
+  }
   std::vector<uint32_t> arrived(matches.size());
   order_.reserve(nodes_.size());
   while (!queue.empty()) {
@@ -173,8 +178,9 @@ std::vector<int64_t> Schedule::Replay(const TimeOf& time_of) const {
       ready.at_ns = std::max(previous_ns, completed_ns[node.row]);
     }
     previous_ns = time_of(index, ready);
-    if (node.type == Type::kArrival)
+    if (node.type == Type::kArrival) {
       members_ns[node.match] = std::max(members_ns[node.match], previous_ns);
+    }
     if (node.type == Type::kCompletion) completed_members_ns[node.row] = ready.members_ns;
   }
   return last_ns;
@@ -203,13 +209,16 @@ void Schedule::Measure() {
       step.transfer_ns += held_ns - waiting_ns;
     }
     if (node.type == Type::kStepStart) times.steps.push_back({node.time_ns, node.time_ns});
-    if (node.type == Type::kStepStart || node.type == Type::kStepEnd)
+    if (node.type == Type::kStepStart || node.type == Type::kStepEnd) {
       in_step[node.row] = node.type == Type::kStepStart;
+    }
     return node.time_ns;
   });
   std::vector<int64_t> spans_ns;
-  for (const std::vector<Step>& steps : grid_.steps)
+  spans_ns.reserve(grid_.rows());
+  for (const std::vector<Step>& steps : grid_.steps) {
     spans_ns.push_back(steps.back().end_ns - steps.front().start_ns);
+  }
   std::ranges::sort(spans_ns);
   mean_step_ns_ = spans_ns[spans_ns.size() / 2] / static_cast<int64_t>(grid_.columns());
 }
@@ -220,9 +229,10 @@ int64_t Schedule::GainNs(const Work& work) const {
   });
   // Workers that wait for each other all gain alike, and any others gain nothing.
   int64_t gain_ns = 0;
-  for (size_t row = 0; row < grid_.rows(); ++row)
+  for (size_t row = 0; row < grid_.rows(); ++row) {
     gain_ns =
         std::max(gain_ns, grid_.steps[row].back().end_ns - std::max<int64_t>(ends_ns[row], 0));
+  }
   return gain_ns / static_cast<int64_t>(grid_.columns());
 }
 

@@ -30,7 +30,7 @@ std::string Who(const trace::CaptureInfo& info, const Verdict& verdict, const Fi
 }
 
 std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const Finding& finding) {
-  const std::string who = Who(info, verdict, finding);
+  std::string who = Who(info, verdict, finding);
   const std::string_view s = finding.workers.size() == 1 ? "s" : "";
   const size_t all = verdict.step_numbers.size();
   const std::string steps =

@@ -38,8 +38,9 @@ void AddPeer(const Search& search, const PeerWork& peers, size_t peer, Evidence&
     slow.excess_ns += excess[i];
     slow.usual_ns += excess[i] > 0 ? peers.usual()[i] : 0;
   }
-  if (slow.excess_ns <= Scale(peers.noise_ns(), 7 / std::sqrt(static_cast<double>(columns))))
+  if (slow.excess_ns <= Scale(peers.noise_ns(), 7 / std::sqrt(static_cast<double>(columns)))) {
     return;
+  }
   evidence.rows[peers.row(peer)] = slow;
   for (size_t column = 0; column < columns; ++column) {
     const std::vector<size_t> nodes = peers.Nodes(peer, column);
@@ -68,8 +69,9 @@ std::vector<size_t> FindCulprits(const Search& search, const Evidence& evidence)
     return evidence.rows.contains(row) ? evidence.rows.at(row).excess_ns : 0;
   };
   std::pair<size_t, int64_t> most;
-  for (const auto& [row, channels] : crossed)
+  for (const auto& [row, channels] : crossed) {
     most = std::max(most, {channels.size(), excess_ns(row)});
+  }
   const auto is_transfer = [&](uint32_t channel) {
     return search.milestones.channels[channel].is_transfer;
   };
@@ -77,8 +79,9 @@ std::vector<size_t> FindCulprits(const Search& search, const Evidence& evidence)
   if (std::ranges::all_of(evidence.channels, is_transfer)) most.second = 0;
   std::vector<size_t> rows;
   for (const auto& [row, channels] : crossed) {
-    if (channels.size() == most.first && excess_ns(row) >= Scale(most.second, 0.7))
+    if (channels.size() == most.first && excess_ns(row) >= Scale(most.second, 0.7)) {
       rows.push_back(row);
+    }
   }
   return rows;
 }
@@ -116,8 +119,9 @@ void FindSlowTransfers(Search& search) {
   }
   if (evidence.by_name.empty()) return;
   Finding& finding = evidence.suspect.finding;
-  for (const size_t row : FindCulprits(search, evidence))
+  for (const size_t row : FindCulprits(search, evidence)) {
     finding.workers.push_back(search.schedule.grid().workers[row]);
+  }
   finding.where = search.milestones.name(
       std::ranges::max_element(evidence.by_name, {}, &std::pair<const uint16_t, int64_t>::second)
           ->first);

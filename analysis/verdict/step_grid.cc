@@ -76,8 +76,9 @@ StepGrid AlignSteps(const Milestones& milestones) {
   StepGrid grid;
   int64_t until_ns = trace::kMaxTimeNs;
   size_t most = 0;
-  for (const WorkerMilestones& worker : milestones.workers)
+  for (const WorkerMilestones& worker : milestones.workers) {
     until_ns = std::min(until_ns, worker.kept_until_ns);
+  }
   grid.is_shortened = until_ns != trace::kMaxTimeNs;
   Rows all;
   for (const WorkerMilestones& worker : milestones.workers) {
@@ -96,8 +97,9 @@ StepGrid AlignSteps(const Milestones& milestones) {
   }
   if (rows.empty()) return grid;
   grid.steps = WithCommonNumbers(rows);
-  if (2 * grid.columns() <= fewest || !RunTogether(grid.steps))
+  if (2 * grid.columns() <= fewest || !RunTogether(grid.steps)) {
     grid.steps = ByTime(std::move(rows));
+  }
   return grid;
 }
 

@@ -99,8 +99,9 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event,
   }
   Time* time = Find(spans, name);
   if (time == nullptr) return;
-  if (time->count == 0 && event.parent != trace::kNoName)
+  if (time->count == 0 && event.parent != trace::kNoName) {
     time->parent = batch.names[event.parent].text;
+  }
   AddSpan(event, own_ns, *time);
   if (const size_t begun = keeps_stretches ? own.Begun(event.end_ns - 1) : 0; begun > 0) {
     time->by_stretch.resize(std::max(time->by_stretch.size(), begun));

@@ -58,8 +58,9 @@ absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestone
   const auto enter_step = [&](Row& row) {
     const int64_t start_ns = grid.steps[row.index][row.column].start_ns;
     if (std::exchange(row.in_step, true)) return;
-    if (row.column > 0)
+    if (row.column > 0) {
       emit(row, {step_name, false}, std::min(row.outer_end_ns, start_ns), start_ns);
+    }
     row.outer_end_ns = start_ns;
   };
   const auto finish_step = [&](Row& row) {
@@ -89,8 +90,9 @@ absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestone
     for (const trace::Event& event : batch.events) {
       if (event.depth > kMaxDepth || names[event.name] == step_name) continue;
       const bool is_outer = event.parent == trace::kNoName || names[event.parent] == step_name;
-      if (!only.empty() && !is_outer && !only.contains(Candidate{names[event.name], false}.key()))
+      if (!only.empty() && !is_outer && !only.contains(Candidate{names[event.name], false}.key())) {
         continue;
+      }
       const trace::Track& track = batch.tracks[event.track];
       if (track.tid == 0 || !worker.IsMain(track.id)) continue;
       while (row.column < columns && event.end_ns > steps[row.column].end_ns) finish_step(row);
@@ -100,9 +102,10 @@ absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestone
       const bool is_before = event.end_ns <= step_ns && row.column > 0 &&
                              event.start_ns >= steps[row.column - 1].end_ns;
       if (event.start_ns < step_ns && !is_before) continue;
-      if (is_outer)
+      if (is_outer) {
         emit(row, {names[event.name], true}, std::min(row.outer_end_ns, event.start_ns),
              event.start_ns);
+      }
       emit(row, {names[event.name], false}, event.start_ns, event.end_ns);
       if (!is_outer) continue;
       row.outer_end_ns = event.end_ns;
@@ -133,9 +136,10 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
                                                         const StepGrid& grid,
                                                         Milestones& milestones) {
   uint64_t events_per_column = 1;
-  for (const size_t worker : grid.workers)
+  for (const size_t worker : grid.workers) {
     events_per_column +=
         milestones.workers[worker].events / milestones.workers[worker].steps.size();
+  }
   const size_t columns = std::min(
       std::clamp<size_t>(kMaxEvents / events_per_column, kMinSteps, kMaxColumns), grid.columns());
 
@@ -145,16 +149,15 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
     Spread end;
   };
   absl::flat_hash_map<std::tuple<uint32_t, size_t, uint32_t>, Place> places;
-  const absl::Status read =
-      Visit(reader, grid, milestones, columns, {}, [&](const Stretch& stretch) {
-        const std::tuple key(stretch.candidate.key(), stretch.cell.column, stretch.repeat);
-        if (places.size() >= kMaxPlaces && !places.contains(key)) return;
-        Place& place = places[key];
-        const int64_t origin_ns = grid.steps[0][stretch.cell.column].end_ns;
-        ++place.workers;
-        place.start.Add(static_cast<double>(stretch.start_ns - origin_ns));
-        place.end.Add(static_cast<double>(stretch.end_ns - origin_ns));
-      });
+  absl::Status read = Visit(reader, grid, milestones, columns, {}, [&](const Stretch& stretch) {
+    const std::tuple key(stretch.candidate.key(), stretch.cell.column, stretch.repeat);
+    if (places.size() >= kMaxPlaces && !places.contains(key)) return;
+    Place& place = places[key];
+    const int64_t origin_ns = grid.steps[0][stretch.cell.column].end_ns;
+    ++place.workers;
+    place.start.Add(static_cast<double>(stretch.start_ns - origin_ns));
+    place.end.Add(static_cast<double>(stretch.end_ns - origin_ns));
+  });
   if (!read.ok()) return read;
 
   struct Score {
@@ -174,8 +177,9 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
   double most_ns = 0;
   for (const auto& [key, score] : scores) {
     const double ns = score.start_ns - score.end_ns;
-    if (2 * score.columns > columns && ns > 1.5 * score.end_ns)
+    if (2 * score.columns > columns && ns > 1.5 * score.end_ns) {
       most_ns = std::max(most_ns, evened_ns[key] = ns);
+    }
   }
   absl::flat_hash_set<uint32_t> waits;
   for (const auto& [key, ns] : evened_ns) {
@@ -203,8 +207,9 @@ absl::Status InferWaits(trace::CaptureReader& reader, const StepGrid& grid,
     auto& [column, count] = counts[stretch.cell.row];
     if (std::exchange(column, stretch.cell.column) != stretch.cell.column) count = 0;
     // A span around a wait ends after it, and is none itself.
-    if ((!found.empty() && stretch.start_ns < found.back().end_ns) || ++count > most_in_step)
+    if ((!found.empty() && stretch.start_ns < found.back().end_ns) || ++count > most_in_step) {
       return;
+    }
     found.push_back(
         {.start_ns = stretch.start_ns,
          .end_ns = stretch.end_ns,
