@@ -25,12 +25,8 @@ struct DataTime {
 DataTime MeasureData(const Search& search, size_t row) {
   const StepGrid& grid = search.schedule.grid();
   const WorkerMilestones& worker = search.milestones.workers[grid.workers[row]];
-  DataTime time;
-  for (const DataSpan& span : worker.data) {
-    if (!worker.IsMain(span.track) || span.start_ns < grid.steps[row].front().start_ns ||
-        span.end_ns > grid.steps[row].back().end_ns)
-      continue;
-    time.spans.push_back(span);
+  DataTime time{DataSpansOf(search.milestones, grid, row)};
+  for (const DataSpan& span : time.spans) {
     time.total_ns += (span.end_ns - span.start_ns) / static_cast<int64_t>(grid.columns());
     time.blocked_ns += std::max<int64_t>(span.blocked_ns, 0) / static_cast<int64_t>(grid.columns());
     time.has_split &= span.blocked_ns >= 0;
@@ -96,8 +92,7 @@ void FindDataWaits(Search& search) {
     }
     if (4 * waiting <= 3 * peers.size()) continue;
 
-    const Cause cause =
-        std::ranges::max_element(causes, {}, &std::pair<const Cause, size_t>::second)->first;
+    const Cause cause = KeyOfLargest(causes);
     const bool only_blocked = cause == Cause::kBlocked;
     std::vector<int64_t> waits_ns;
     std::vector<int64_t> totals_ns;
@@ -110,8 +105,7 @@ void FindDataWaits(Search& search) {
       }
     }
     const int64_t usual_ns = LowerMedian(waits_ns);
-    const uint16_t name =
-        std::ranges::max_element(by_name, {}, &std::pair<const uint16_t, int64_t>::second)->first;
+    const uint16_t name = KeyOfLargest(by_name);
     Suspect suspect{{.kind = FindingKind::kInputBound,
                      .where = search.milestones.name(name),
                      .cause = cause,

@@ -71,13 +71,9 @@ void Describe(const Milestones& milestones, Schedule& schedule, const std::vecto
     for (const size_t row : groups[group]) times[row].peers = group;
   }
   for (size_t row = 0; row < grid.rows(); ++row) {
-    const WorkerMilestones& worker = milestones.workers[grid.workers[row]];
     TimeUse& use = times[row].use;
-    for (const DataSpan& span : worker.data) {
+    for (const DataSpan& span : DataSpansOf(milestones, grid, row)) {
       const auto step = std::ranges::lower_bound(grid.steps[row], span.end_ns, {}, &Step::end_ns);
-      if (!worker.IsMain(span.track) || step == grid.steps[row].end() ||
-          span.start_ns < grid.steps[row][0].start_ns)
-        continue;
       int64_t& from_ns = span.end_ns > step->start_ns ? use.compute_ns : use.idle_ns;
       const int64_t ns = std::min(span.end_ns - span.start_ns, from_ns);
       from_ns -= ns;

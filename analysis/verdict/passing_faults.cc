@@ -85,9 +85,8 @@ void AddSuspect(Search& search, std::span<const Hit> hits) {
     all_ns += static_cast<double>(hit.example.excess_ns);
     columns.insert(hit.example.slow.column);
   }
-  const auto [top_row, top_ns] =
-      *std::ranges::max_element(by_row, {}, &std::pair<const size_t, double>::second);
-  const bool is_one_rank = top_ns >= 0.85 * all_ns;
+  const size_t top_row = KeyOfLargest(by_row);
+  const bool is_one_rank = by_row[top_row] >= 0.85 * all_ns;
   Suspect suspect{.is_lasting = false};
   if (IsRare(columns.size(), search.schedule.grid().columns()) || columns.size() <= 2) {
     suspect.finding.kind = FindingKind::kStall;

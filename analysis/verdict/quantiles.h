@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <utility>
 #include <vector>
 
 namespace profctl::analysis {
@@ -24,6 +26,12 @@ inline int64_t LowerMedian(std::vector<int64_t> values) { return Quantile(std::m
 inline int64_t Median(std::vector<int64_t> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] / 2) + (values[values.size() / 2] / 2);
+}
+
+// The first of those with the largest value.
+template <typename Key, typename Value>
+Key KeyOfLargest(const std::map<Key, Value>& values) {
+  return std::ranges::max_element(values, {}, &std::pair<const Key, Value>::second)->first;
 }
 
 inline int64_t Scale(int64_t ns, double factor) {

@@ -122,9 +122,7 @@ void FindSlowTransfers(Search& search) {
   for (const size_t row : FindCulprits(search, evidence)) {
     finding.workers.push_back(search.schedule.grid().workers[row]);
   }
-  finding.where = search.milestones.name(
-      std::ranges::max_element(evidence.by_name, {}, &std::pair<const uint16_t, int64_t>::second)
-          ->first);
+  finding.where = search.milestones.name(KeyOfLargest(evidence.by_name));
   const SlowRow worst =
       std::ranges::max(evidence.rows | std::views::values, {}, &SlowRow::excess_ns);
   finding.elsewhere_ns = worst.usual_ns;

@@ -103,4 +103,16 @@ StepGrid AlignSteps(const Milestones& milestones) {
   return grid;
 }
 
+std::vector<DataSpan> DataSpansOf(const Milestones& milestones, const StepGrid& grid, size_t row) {
+  const WorkerMilestones& worker = milestones.workers[grid.workers[row]];
+  std::vector<DataSpan> spans;
+  for (const DataSpan& span : worker.data) {
+    if (worker.IsMain(span.track) && span.start_ns >= grid.steps[row].front().start_ns &&
+        span.end_ns <= grid.steps[row].back().end_ns) {
+      spans.push_back(span);
+    }
+  }
+  return spans;
+}
+
 }  // namespace profctl::analysis

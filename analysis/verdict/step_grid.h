@@ -31,6 +31,9 @@ struct Cell {
 
 StepGrid AlignSteps(const Milestones& milestones);
 
+// The data spans of a row's main thread, from its first step's start to its last one's end.
+std::vector<DataSpan> DataSpansOf(const Milestones& milestones, const StepGrid& grid, size_t row);
+
 }  // namespace profctl::analysis
 
 #endif  // PROFCTL_ANALYSIS_VERDICT_STEP_GRID_H_

@@ -156,3 +156,15 @@ export class Chart {
     return this.pen.createPattern(tile.canvas, "repeat");
   }
 }
+
+// The keys of a chart whose selection has a row and a column, for `move(rows, columns)`.
+export function gridKeys(move) {
+  return {
+    ArrowUp: () => move(-1, 0),
+    ArrowDown: () => move(1, 0),
+    ArrowLeft: () => move(0, -1),
+    ArrowRight: () => move(0, 1),
+    Home: () => move(0, -Infinity),
+    End: () => move(0, Infinity),
+  };
+}

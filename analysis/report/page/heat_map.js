@@ -1,7 +1,7 @@
 // Each rank's time in each step. Where ranks outnumber the rows, a row has the longest time of
 // several, and the culprits have rows of their own on top.
 
-import { AXIS, Chart, clamp, GUTTER, ROW } from "./chart.js";
+import { AXIS, Chart, clamp, GUTTER, gridKeys, ROW } from "./chart.js";
 import { culpritsFirst, data, isCulprit, labelOf, markedLabelOf } from "./data.js";
 import { choice, controls, element, note } from "./dom.js";
 import { HOW_TO_MARK_STEPS } from "./findings.js";
@@ -160,12 +160,7 @@ export function showHeatMap(section) {
   const zoomHelp = " Enter or a click shows the ranks around a cell, and Escape shows all.";
   const help = `Arrow keys, Home and End move.${rows.length > NAMED_ROWS ? zoomHelp : ""}`;
   const keys = {
-    ArrowUp: () => move(-1, 0),
-    ArrowDown: () => move(1, 0),
-    ArrowLeft: () => move(0, -1),
-    ArrowRight: () => move(0, 1),
-    Home: () => move(0, -Infinity),
-    End: () => move(0, Infinity),
+    ...gridKeys(move),
     Enter: zoomIn,
     Escape: zoomOut,
   };

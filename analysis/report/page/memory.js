@@ -1,6 +1,6 @@
 // Memory over the capture, a line for each worker.
 
-import { AXIS, Chart, clamp, GUTTER, ticks } from "./chart.js";
+import { AXIS, Chart, clamp, GUTTER, gridKeys, ticks } from "./chart.js";
 import { culpritsFirst, data, isCulprit, markedLabelOf } from "./data.js";
 import { choice, controls, note } from "./dom.js";
 import { bytes, count, duration } from "./format.js";
@@ -96,14 +96,7 @@ export function showMemory(section) {
     chart.draw();
   }
 
-  const keys = {
-    ArrowUp: () => move(-1, 0),
-    ArrowDown: () => move(1, 0),
-    ArrowLeft: () => move(0, -1),
-    ArrowRight: () => move(0, 1),
-    Home: () => move(0, -Infinity),
-    End: () => move(0, Infinity),
-  };
+  const keys = gridKeys(move);
   const help =
     "Left, Right, Home and End move in time, and Up and Down choose a worker. Its line is thick, " +
     `and culprits' are dashed. Each point is the most in ${duration(data.duration / slices)}, ` +
