@@ -22,6 +22,8 @@
 
 namespace profctl::agent {
 
+class Ring;
+
 // Times are on the worker's clock.
 struct ConsumerOptions {
   uint32_t categories = trace::kAllCategories;
@@ -34,6 +36,8 @@ struct ConsumerOptions {
   bool held = false;
   // It goes on from an earlier consumer, so allocators' counts do too.
   bool continues = false;
+  // If set, its chunks go there, and none is queued.
+  std::shared_ptr<Ring> ring;
 };
 
 // How a source that a consumer wanted has fared.

@@ -22,14 +22,14 @@ uint64_t RandomId() {
   return static_cast<uint64_t>(trace::WallNs()) ^ (static_cast<uint64_t>(getpid()) << 40);
 }
 
-void Describe(const Progress::Entry& entry, int64_t now_ns, v1::Milestone& out) {
-  const trace::Milestone& milestone = entry.milestone;
+void Describe(const trace::Milestone& milestone, int64_t now_ns, v1::Milestone& out) {
   out.set_number(milestone.number);
   out.set_entered_ns(now_ns - milestone.age_ns);
-  if (!milestone.inside) out.set_exited_ns(now_ns - entry.exit_age_ns);
+  if (!milestone.inside) out.set_exited_ns(now_ns - milestone.exit_age_ns);
   out.set_name(trace::ToValidUtf8(milestone.name));
   out.set_group(trace::ToValidUtf8(milestone.group));
   if (milestone.peer >= 0) out.set_peer(milestone.peer);
+  out.set_longest_interval_ns(milestone.longest_interval_ns);
 }
 
 }  // namespace
@@ -55,13 +55,47 @@ void DescribeWorker(v1::Worker& worker) {
   worker.set_version(trace::kVersion);
 }
 
-void DescribeProgress(const Clock& clock, v1::Progress& progress) {
-  const Progress read = ReadProgress();
+void DescribeProgress(const Clock& clock, v1::Progress& progress, size_t recent_steps) {
+  const Progress read = ReadProgress(recent_steps);
   const int64_t now_ns = clock.NowNs();
   progress.set_time_ns(now_ns);
   if (read.step) Describe(*read.step, now_ns, *progress.mutable_step());
-  for (const Progress::Entry& entry : read.collectives) {
+  for (const trace::Milestone& entry : read.collectives) {
     Describe(entry, now_ns, *progress.add_collectives());
+  }
+  progress.set_steps_entered(read.steps_entered);
+  progress.mutable_recent_step_ns()->Assign(read.recent_step_ns.begin(), read.recent_step_ns.end());
+}
+
+void DescribeSource(const trace::SourceInfo& source, v1::Source& out) {
+  out.set_name(source.name);
+  out.set_method(source.method.empty() ? "none" : source.method);
+  out.set_note(trace::ToValidUtf8(source.note));
+}
+
+void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out) {
+  out.set_buffers_full(dropped.buffers_full);
+  out.set_too_deep(dropped.too_deep);
+  out.set_slow_reader(dropped.slow_reader);
+}
+
+void DescribeThread(const trace::ThreadState& thread, v1::Thread& out) {
+  out.set_tid(thread.tid);
+  out.set_name(trace::ToValidUtf8(thread.name));
+  out.set_state(static_cast<v1::Thread::State>(thread.state));
+  out.set_system_call(thread.system_call);
+  out.set_native_stack(trace::ToValidUtf8(thread.native_stack));
+  out.set_python_stack(trace::ToValidUtf8(thread.python_stack));
+  out.set_holds_gil(thread.holds_gil);
+  out.set_leads(thread.leads);
+  for (const trace::OpenSpan& span : thread.open_spans) {
+    v1::OpenSpan& added = *out.add_open_spans();
+    added.set_name(trace::ToValidUtf8(span.name));
+    added.set_kind(static_cast<uint32_t>(span.kind));
+    added.set_age_ns(span.age_ns);
+    added.set_number(span.number);
+    added.set_group(trace::ToValidUtf8(span.group));
+    if (span.peer >= 0) added.set_peer(span.peer);
   }
 }
 

@@ -3,10 +3,17 @@
 #ifndef PROFCTL_AGENT_DESCRIPTION_H_
 #define PROFCTL_AGENT_DESCRIPTION_H_
 
+#include <cstddef>
+
 #include "agent/clock.h"
+#include "trace/capture_info.h"
+#include "trace/thread_state.h"
 
 namespace profctl::v1 {
+class Dropped;
 class Progress;
+class Source;
+class Thread;
 class Worker;
 }  // namespace profctl::v1
 
@@ -14,7 +21,14 @@ namespace profctl::agent {
 
 void DescribeWorker(v1::Worker& worker);
 
-void DescribeProgress(const Clock& clock, v1::Progress& progress);
+void DescribeProgress(const Clock& clock, v1::Progress& progress, size_t recent_steps = 0);
+
+void DescribeThread(const trace::ThreadState& thread, v1::Thread& out);
+
+// One that did not start has the method "none".
+void DescribeSource(const trace::SourceInfo& source, v1::Source& out);
+
+void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out);
 
 }  // namespace profctl::agent
 

@@ -38,6 +38,13 @@ void LogReader::StartSegment(Packer& packer) {
   in_segment_ = true;
 }
 
+// A ring keeps a thread's last events by whole segments, so those are short where that is cheap.
+bool LogReader::IsSegmentLong(const trace::ChunkEncoder& encoder) const {
+  constexpr size_t kSegmentBytes = 6 << 10;
+  const size_t repeated_bytes = kept_bytes_ + (4 * open_.size());
+  return encoder.size() - encoder.segments().back().size() > kSegmentBytes + (32 * repeated_bytes);
+}
+
 void LogReader::PopKept() {
   kept_bytes_ -= kept_.back().size();
   kept_.pop_back();
@@ -109,7 +116,7 @@ void LogReader::PackUntil(Packer& packer, const WordClock& clock, const Word* en
       const auto buffer = static_cast<uint32_t>(*next_ >> kCodeBits);
       arena_.buffers.Return(std::exchange(buffer_, buffer));
       next_ = arena_.buffers[buffer].words;
-      if (packer.SealIfFull()) in_segment_ = false;
+      if (packer.SealIfFull() || (in_segment_ && IsSegmentLong(packer.encoder()))) in_segment_ = false;
     } else if (clock(*next_) > until_ns) {
       return;
     } else if (CodeOf(*next_) == kEventCode) {

@@ -9,6 +9,7 @@
 #include <functional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "agent/clock.h"
 #include "agent/record.h"
 #include "agent/ticks.h"
@@ -45,7 +46,9 @@ class WordClock {
 
 class Packer {
  public:
-  using Deliver = std::function<void(trace::Chunk)>;
+  // Gets the encoder with a chunk that is ready, and calls the function to seal it.
+  using Deliver =
+      std::function<void(const trace::ChunkEncoder&, absl::FunctionRef<trace::Chunk()>)>;
 
   // A chunk counts as full at `chunk_bytes` before compression.
   Packer(const Clock& clock, size_t chunk_bytes, Deliver deliver);

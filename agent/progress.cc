@@ -1,5 +1,8 @@
 #include "agent/progress.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -41,6 +44,40 @@ class Label {
   std::atomic<uint64_t> words_[kWords];
 };
 
+// The times from one step's entry to the next. One thread adds at a time.
+class RecentIntervals {
+ public:
+  void Add(int64_t ns) {
+    // Relaxed: the channel's version orders its writers, and the count publishes the rest.
+    const uint64_t count = count_.load(std::memory_order_relaxed);
+    intervals_[count % std::size(intervals_)].store(ns, std::memory_order_relaxed);
+    count_.store(count + 1, std::memory_order_release);
+  }
+
+  // Returns how many there have been. A reader that is lapped gets later ones for the oldest.
+  uint64_t Read(size_t wanted, std::vector<int64_t>& out) const {
+    const uint64_t count = count_.load(std::memory_order_acquire);
+    for (uint64_t i = count - std::min({count, wanted, kMaxRecentSteps}); i < count; ++i) {
+      out.push_back(intervals_[i % std::size(intervals_)].load(std::memory_order_relaxed));
+    }
+    return count;
+  }
+
+ private:
+  std::atomic<uint64_t> count_;
+  std::atomic<int64_t> intervals_[2 * kMaxRecentSteps];
+};
+
+constinit RecentIntervals step_intervals;
+// Relaxed: nothing comes with it.
+constinit std::atomic<uint32_t> leading_tid = 0;
+
+void NoteLeadingThread() {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local uint32_t tid = 0;
+  if (tid == 0) tid = syscall(SYS_gettid);
+  leading_tid.store(tid, std::memory_order_relaxed);
+}
+
 // One numbered series: the steps, a group's collectives, or the sends to or receives from a peer.
 // A reader tries again if `version_` was odd or changed while it read.
 class Channel {
@@ -54,6 +91,9 @@ class Channel {
     return found == key;
   }
 
+  // Relaxed: nothing comes with it.
+  bool used() const { return version_.load(std::memory_order_relaxed) != 0; }
+
   // Relaxed: the job itself orders the collectives of one group.
   int64_t Number(int64_t given) {
     if (given < 0) return static_cast<int64_t>(next_.fetch_add(1, std::memory_order_relaxed));
@@ -63,7 +103,7 @@ class Channel {
 
   // Returns the version to give to Exit, or 0 if another thread is entering at this very moment,
   // and so is the one reported.
-  uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer) {
+  uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer, RecentIntervals* recent = nullptr) {
     uint32_t version = version_.load(std::memory_order_relaxed) & ~1U;
     if (!version_.compare_exchange_strong(version, version + 1, std::memory_order_acquire)) {
       return 0;
@@ -74,7 +114,7 @@ class Channel {
     }
     name_.Store(name);
     number_.store(number, std::memory_order_release);
-    entered_ns_.store(trace::MonotonicNs(), std::memory_order_release);
+    NoteEntry(version / 2, recent);
     version_.store(version + 2, std::memory_order_release);
     return version + 2;
   }
@@ -86,10 +126,10 @@ class Channel {
     exited_version_.store(version, std::memory_order_release);
   }
 
-  std::optional<Progress::Entry> Read() const {
+  std::optional<trace::Milestone> Read() const {
     // A writer may be preempted halfway, so the last try is taken as it is.
     constexpr int kTries = 100;
-    std::optional<Progress::Entry> entry;
+    std::optional<trace::Milestone> entry;
     for (int i = 0; i < kTries; ++i) {
       const uint32_t version = version_.load(std::memory_order_acquire);
       if (version < 2) break;
@@ -97,15 +137,31 @@ class Channel {
       const int64_t entered_ns = entered_ns_.load(std::memory_order_acquire);
       const int64_t exited_ns = exited_ns_.load(std::memory_order_acquire);
       const int64_t now_ns = trace::MonotonicNs();
-      entry = {{number_.load(std::memory_order_acquire), name_.Load(), group_.Load(),
-                peer_.load(std::memory_order_acquire), now_ns - entered_ns, inside},
-               now_ns - exited_ns};
+      entry = {number_.load(std::memory_order_acquire), name_.Load(), group_.Load(),
+               peer_.load(std::memory_order_acquire), now_ns - entered_ns, inside,
+               inside ? 0 : now_ns - exited_ns,
+               std::max(longest_ns_[0].load(std::memory_order_acquire),
+                        longest_ns_[1].load(std::memory_order_acquire))};
       if (version % 2 == 0 && version_.load(std::memory_order_acquire) == version) break;
     }
     return entry;
   }
 
  private:
+  // `count` entries came before. Relaxed: an odd version makes this thread the only writer.
+  void NoteEntry(uint32_t count, RecentIntervals* recent) {
+    constexpr uint32_t kEntriesInHalf = 16;
+    const int64_t now_ns = trace::MonotonicNs();
+    const int64_t interval_ns = now_ns - entered_ns_.load(std::memory_order_relaxed);
+    entered_ns_.store(now_ns, std::memory_order_release);
+    if (count == 0) return;
+    if (recent != nullptr) recent->Add(interval_ns);
+    std::atomic<int64_t>& longest_ns = longest_ns_[(count / kEntriesInHalf) % 2];
+    if (count % kEntriesInHalf == 0 || interval_ns > longest_ns.load(std::memory_order_relaxed)) {
+      longest_ns.store(interval_ns, std::memory_order_release);
+    }
+  }
+
   std::atomic<uint64_t> key_;
   std::atomic<uint64_t> next_;
   std::atomic<uint32_t> version_;
@@ -113,6 +169,7 @@ class Channel {
   std::atomic<int64_t> number_;
   std::atomic<int64_t> entered_ns_;
   std::atomic<int64_t> exited_ns_;
+  std::atomic<int64_t> longest_ns_[2];  // Of the intervals, in two halves that take turns.
   std::atomic<int32_t> peer_;
   Label name_;
   Label group_;
@@ -148,11 +205,13 @@ profctl_milestone BeginCollective(std::string_view name, profctl_text group, Dir
 }  // namespace
 
 uint64_t EnterStep(int64_t step) {
-  return Ticket(channels[0], channels[0].Enter(step, trace::kStepName, {}, -1));
+  NoteLeadingThread();
+  return Ticket(channels[0], channels[0].Enter(step, trace::kStepName, {}, -1, &step_intervals));
 }
 
 EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence) {
+  if (!channels[0].used()) NoteLeadingThread();
   uint64_t ticket = 0;
   if (Channel* channel = FindChannel(View(group), direction, peer)) {
     sequence = channel->Number(sequence);
@@ -171,15 +230,18 @@ void ExitMilestone(uint64_t ticket) {
   if (version != 0 && (ticket >> 32) < std::size(channels)) channels[ticket >> 32].Exit(version);
 }
 
-Progress ReadProgress() {
+uint32_t LeadingThread() { return leading_tid.load(std::memory_order_relaxed); }
+
+Progress ReadProgress(size_t recent_steps) {
   Progress progress{channels[0].Read()};
+  const uint64_t intervals = step_intervals.Read(recent_steps, progress.recent_step_ns);
+  if (progress.step) progress.steps_entered = intervals + 1;
   for (const Channel& channel : std::span(channels).subspan(1)) {
-    if (std::optional<Progress::Entry> entry = channel.Read()) {
+    if (std::optional<trace::Milestone> entry = channel.Read()) {
       progress.collectives.push_back(*std::move(entry));
     }
   }
-  std::ranges::sort(progress.collectives, {},
-                    [](const Progress::Entry& entry) { return entry.milestone.age_ns; });
+  std::ranges::sort(progress.collectives, {}, &trace::Milestone::age_ns);
   if (progress.collectives.size() > kMaxReported) progress.collectives.resize(kMaxReported);
   return progress;
 }

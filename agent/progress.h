@@ -17,16 +17,18 @@
 namespace profctl::agent {
 
 struct Progress {
-  struct Entry {
-    trace::Milestone milestone;
-    int64_t exit_age_ns = 0;  // Where it is not inside.
-  };
-
-  std::optional<Entry> step;
-  std::vector<Entry> collectives;  // The most recent first.
+  std::optional<trace::Milestone> step;
+  std::vector<trace::Milestone> collectives;  // The most recent first.
+  uint64_t steps_entered = 0;
+  std::vector<int64_t> recent_step_ns;  // As in trace::WorkerInfo.
 };
 
-Progress ReadProgress();
+inline constexpr size_t kMaxRecentSteps = 1024;
+
+Progress ReadProgress(size_t recent_steps = 0);
+
+// The thread that entered a step last or, in a job without steps, a collective. Else 0.
+uint32_t LeadingThread();
 
 enum class Direction : uint8_t { kAll, kSend, kReceive };
 

@@ -51,6 +51,8 @@ absl::StatusOr<Recorder*> Recorder::Start(const RecorderOptions& options) {
 Recorder::Recorder(const RecorderOptions& options)
     : options_(options), arena_(BufferBytes(options.memory_bytes)) {}
 
+size_t Recorder::ring_bytes() const { return QueueBytes(options_.memory_bytes) / 4 * 3; }
+
 absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOptions& options) {
   const MutexLock lock(mutex_);
   if (failed_) return absl::InternalError("the recorder ran out of memory and has shut down");

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <limits>
 #include <utility>
 
 #include "agent/op_detail.h"
+#include "agent/ring.h"
 #include "profctl/c_api.h"
 
 namespace profctl::agent {
@@ -41,7 +43,7 @@ Session::Session(const Clock& clock, Drain& drain, const Budget& budget)
       queue_bytes_(budget.queue_bytes),
       sources_(budget.source_bytes),
       packer_(clock, budget.chunk_bytes,
-              [this](trace::Chunk chunk) { Deliver(std::move(chunk)); }) {}
+              std::bind_front(&Session::Deliver, this)) {}
 
 Session::~Session() {
   for (const Member& member : std::exchange(members_, {})) Fail(*member.consumer, clock_.NowNs());
@@ -88,6 +90,7 @@ void Session::OpenDueWindows() {
       ResetAllocators();
     }
     member.stage = Stage::kOpen;
+    if (Ring* ring = member.ring()) ring->Open(now_ns - kEdgeNs, member.dropped_before);
     PublishCategories();
     member.consumer->Open(now_ns - kEdgeNs, sources_.Report(options.categories));
     drain_.RepeatOpenSpans(packer_);
@@ -107,14 +110,29 @@ void Session::CloseDueWindows() {
   }
 }
 
-// The last chunks list every open span, and are never dropped: a reader that missed chunks could
-// not otherwise tell which spans had ended in them.
-void Session::FinishClosedWindows() {
+std::vector<std::shared_ptr<const trace::Chunk>> Session::SendOpenSpans() {
   packer_.Seal();
   sending_open_spans_ = true;
   drain_.RepeatOpenSpans(packer_);
   packer_.Seal();
   sending_open_spans_ = false;
+  return std::exchange(open_span_chunks_, {});
+}
+
+void Session::MeetRingRequests(int64_t end_ns) {
+  for (Member& member : members_) {
+    const std::optional<uint64_t> request = std::exchange(member.ring_request, {});
+    if (!request) continue;
+    std::vector<std::shared_ptr<const trace::Chunk>> closing = SendOpenSpans();
+    member.consumer->SetSources(sources_.Report(member.consumer->options().categories));
+    member.consumer->options().ring->Mark(*request, end_ns, drain_.dropped(), std::move(closing));
+  }
+}
+
+// The last chunks list every open span, and are never dropped: a reader that missed chunks could
+// not otherwise tell which spans had ended in them.
+void Session::FinishClosedWindows() {
+  SendOpenSpans();
   std::erase_if(members_, [this](const Member& member) {
     if (member.stage != Stage::kFinishing) return false;
     member.consumer->SetSources(sources_.Report(member.consumer->options().categories));
@@ -127,13 +145,24 @@ void Session::FinishClosedWindows() {
   if ((wanted & trace::kKernelCategory) == 0) drain_.added().ForgetScheduling();
 }
 
-void Session::Deliver(trace::Chunk chunk) {
-  const bool has_room = live_chunk_bytes.load(std::memory_order_relaxed) < queue_bytes_;
-  const auto counted = std::make_shared<const CountedChunk>(std::move(chunk));
-  const std::shared_ptr<const trace::Chunk> shared(counted, &counted->chunk);
+void Session::Deliver(const trace::ChunkEncoder& encoder, absl::FunctionRef<trace::Chunk()> seal) {
+  size_t queues = 0;
   for (const Member& member : members_) {
-    if (member.stage == Stage::kWaiting) continue;
-    size_t budget_bytes = has_room ? queue_bytes_ / members_.size() : 0;
+    queues += member.consumer->options().ring == nullptr ? 1 : 0;
+    if (member.ring() != nullptr && !sending_open_spans_) member.ring()->KeepTails(encoder);
+  }
+  const bool has_room = live_chunk_bytes.load(std::memory_order_relaxed) < queue_bytes_;
+  const auto counted = std::make_shared<const CountedChunk>(seal());
+  const std::shared_ptr<const trace::Chunk> shared(counted, &counted->chunk);
+  if (sending_open_spans_) open_span_chunks_.push_back(shared);
+  for (const Member& member : members_) {
+    if (member.ring() != nullptr && !sending_open_spans_) {
+      member.ring()->Add(shared, drain_.dropped(), [this] {
+        return live_chunk_bytes.load(std::memory_order_relaxed) > queue_bytes_ / 8 * 7;
+      });
+    }
+    if (member.stage == Stage::kWaiting || member.consumer->options().ring != nullptr) continue;
+    size_t budget_bytes = has_room ? queue_bytes_ / std::max<size_t>(queues, 1) : 0;
     if (member.consumer->options().held)
       budget_bytes = std::min(budget_bytes, queue_bytes_ / 4 * 3);
     const bool essential = sending_open_spans_ && member.stage == Stage::kFinishing;
@@ -174,8 +203,15 @@ int64_t Session::Advance(bool seal) {
     member.stage = Stage::kFinishing;
     finishing = true;
   }
-  Collect(finishing);
+  bool asked = false;
+  for (Member& member : members_) {
+    if (member.ring() != nullptr) member.ring_request = member.ring()->Request();
+    asked |= member.ring_request.has_value();
+  }
+  const int64_t pass_ns = clock_.NowNs();
+  Collect(finishing || asked);
   ReportDrops();
+  MeetRingRequests(pass_ns);
   if (finishing) FinishClosedWindows();
   OpenDueWindows();
   if (seal || clock_.NowNs() - packer_.sealed_ns() >= kChunkNs) packer_.Seal();

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "agent/clock.h"
@@ -51,11 +52,15 @@ class Session {
   };
 
   struct Member {
+    // Null unless it is a ring's, and its window is open.
+    Ring* ring() const { return stage == Stage::kOpen ? consumer->options().ring.get() : nullptr; }
+
     std::shared_ptr<Consumer> consumer;
     Stage stage = Stage::kWaiting;
     int64_t start_ns = 0;
     int64_t end_ns = 0;
     trace::Dropped dropped_before;
+    std::optional<uint64_t> ring_request;  // That this pass is to meet.
   };
 
   void PublishCategories() const;
@@ -63,7 +68,10 @@ class Session {
   void OpenDueWindows();
   void CloseDueWindows();
   void FinishClosedWindows();
-  void Deliver(trace::Chunk chunk);
+  // Packs them into chunks of their own, and returns those.
+  std::vector<std::shared_ptr<const trace::Chunk>> SendOpenSpans();
+  void MeetRingRequests(int64_t end_ns);
+  void Deliver(const trace::ChunkEncoder& encoder, absl::FunctionRef<trace::Chunk()> seal);
   void ReportDrops();
 
   const Clock& clock_;
@@ -71,6 +79,7 @@ class Session {
   const size_t queue_bytes_;
   std::vector<Member> members_;
   bool sending_open_spans_ = false;
+  std::vector<std::shared_ptr<const trace::Chunk>> open_span_chunks_;
   RunningSources sources_;
   Packer packer_;
 };

@@ -70,6 +70,21 @@ absl::StatusOr<size_t> MemoryBytes(uint32_t given_mb) {
   return size_t{mb} << 20;
 }
 
+absl::StatusOr<uint32_t> FlightCategories(uint32_t given, bool dumps) {
+  constexpr uint32_t kOn = trace::kStepCategory | trace::kKernelCategory | trace::kInstantCategory;
+  constexpr uint32_t kWithOps = kOn | trace::kOperatorCategory;
+  if (given > PROFCTL_FLIGHT_OPS) {
+    return absl::InvalidArgumentError(absl::StrCat("flight_recorder cannot be ", given));
+  }
+  const std::string_view text = Variable("PROFCTL_FLIGHT_RECORDER");
+  if (!text.empty() && text != "0" && text != "1" && text != "ops") {
+    return absl::InvalidArgumentError(
+        absl::StrCat("PROFCTL_FLIGHT_RECORDER is '", text, "', and must be 0, 1 or ops"));
+  }
+  if (given == PROFCTL_FLIGHT_OPS || text == "ops") return kWithOps;
+  return given == PROFCTL_FLIGHT_ON || text == "1" || (dumps && text != "0") ? kOn : 0;
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
@@ -82,12 +97,19 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   if (!token.ok()) return token.status();
   const absl::StatusOr<size_t> memory_bytes = MemoryBytes(options->buffer_mb);
   if (!memory_bytes.ok()) return memory_bytes.status();
+  std::string_view dump_dir = View(options->dump_dir);
+  if (dump_dir.empty()) dump_dir = Variable("PROFCTL_DUMP_DIR");
+  const absl::StatusOr<uint32_t> flight_categories =
+      FlightCategories(options->flight_recorder, !dump_dir.empty());
+  if (!flight_categories.ok()) return flight_categories.status();
   std::string_view listen = View(options->listen);
   if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
   return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
                   .token = *std::move(token),
                   .insecure = options->insecure != 0 || Variable("PROFCTL_INSECURE") == "1",
                   .memory_bytes = *memory_bytes,
+                  .flight_categories = *flight_categories,
+                  .dump_dir = std::string(dump_dir),
                   .given = {.job = std::string(View(options->job)),
                             .role = std::string(View(options->role)),
                             .rank = options->rank,

@@ -5,6 +5,7 @@
 #define PROFCTL_AGENT_SETTINGS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -18,6 +19,8 @@ struct Settings {
   std::string token;  // Empty where none is required.
   bool insecure = false;
   size_t memory_bytes = 0;
+  uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
+  std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
   Identity given;     // By the caller.
   Identity launcher;  // By the environment.
 };

@@ -84,6 +84,7 @@ class Coordinator {
     *header.mutable_opts() = request_.opts();
     *header.mutable_config() = request_.config();
     header.set_all_available(request_.all_available() || options.mode == Mode::kDump);
+    header.set_snapshot(options.mode == Mode::kSnapshot);
     header.set_num_steps(options.num_steps);
     if (writer != nullptr) writer->WriteHeader(header);
     if (options.num_steps > 0) {
@@ -153,14 +154,16 @@ class Coordinator {
   void Start() {
     const int64_t round_trip_ns =
         std::ranges::max_element(workers_, {}, &WorkerCapture::round_trip_ns)->round_trip_ns();
+    const bool fetches = options_.mode == Mode::kDump || options_.mode == Mode::kSnapshot;
     const int64_t start_ns = MonotonicNs() + kLeadNs + round_trip_ns +
                              (kLeadPerWorkerNs * static_cast<int64_t>(workers_.size()));
     start_ns_ = start_ns;
-    end_ns_ = start_ns + (options_.mode == Mode::kDump ? 0 : options_.duration_ns);
+    end_ns_ = start_ns + (fetches ? 0 : options_.duration_ns);
     for (WorkerCapture& worker : workers_) {
       if (options_.mode == Mode::kLive) worker.Profile(request_, start_ns);
       if (options_.mode == Mode::kStart) worker.StartHeld(request_, start_ns);
       if (options_.mode == Mode::kDump) worker.Dump();
+      if (options_.mode == Mode::kSnapshot) worker.Snapshot(options_.duration_ns, options_.needs_past);
     }
   }
 

@@ -42,6 +42,9 @@ enum class Mode : uint8_t {
   kLive,   // Records into the file.
   kStart,  // Returns once the workers are recording, and writes no file. They hold the events.
   kDump,   // Fetches what they hold into the file. The sources and the duration are unused.
+  // Fetches the last duration_ns from their flight recorders, and what their threads are doing.
+  // The sources are unused.
+  kSnapshot,
 };
 
 struct CaptureOptions {
@@ -52,6 +55,8 @@ struct CaptureOptions {
   uint32_t num_steps = 0;
   std::string path;
   Mode mode = Mode::kLive;
+  // For kSnapshot: a worker whose flight recorder is off makes the capture partial.
+  bool needs_past = false;
 };
 
 struct CaptureProgress {

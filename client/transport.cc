@@ -228,8 +228,10 @@ Connection::~Connection() {
 }
 
 void Connection::Status(int64_t timeout_ns,
-                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done) {
-  new UnaryCall<v1::StatusResponse>(state_, &v1::Profiler::Stub::AsyncStatus, v1::StatusRequest(),
+                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done, uint32_t recent_steps) {
+  v1::StatusRequest request;
+  request.set_recent_steps(recent_steps);
+  new UnaryCall<v1::StatusResponse>(state_, &v1::Profiler::Stub::AsyncStatus, request,
                                     timeout_ns, std::move(done));
 }
 
@@ -248,6 +250,14 @@ void Connection::Profile(const v1::ProfileRequest& request,
 void Connection::Dump(std::function<void(const v1::ProfileResponse&)> take,
                       std::function<void(absl::Status)> done) {
   new ProfileCall(state_, &v1::Profiler::Stub::AsyncDump, v1::DumpRequest(), std::move(take),
+                  std::move(done));
+}
+
+void Connection::Snapshot(int64_t last_ns, std::function<void(const v1::ProfileResponse&)> take,
+                          std::function<void(absl::Status)> done) {
+  v1::SnapshotRequest request;
+  request.set_last(static_cast<double>(last_ns) / 1e9);
+  new ProfileCall(state_, &v1::Profiler::Stub::AsyncSnapshot, request, std::move(take),
                   std::move(done));
 }
 

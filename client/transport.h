@@ -66,7 +66,8 @@ class Connection {
   // Cancels every call. No callback runs afterwards.
   ~Connection();
 
-  void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done);
+  void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
+ uint32_t recent_steps = 0);
 
   // One at a time. `done` gets nothing if the worker cannot be pinged any more.
   void Ping(std::function<void(std::optional<trace::Ping>)> done);
@@ -78,6 +79,9 @@ class Connection {
 
   void Dump(std::function<void(const v1::ProfileResponse&)> take,
             std::function<void(absl::Status)> done);
+
+  void Snapshot(int64_t last_ns, std::function<void(const v1::ProfileResponse&)> take,
+                std::function<void(absl::Status)> done);
 
   void Start(const v1::StartRequest& request, int64_t timeout_ns,
              std::function<void(absl::StatusOr<v1::StartResponse>)> done);

@@ -25,6 +25,8 @@ constexpr int64_t kRoundNs = 60'000'000;
 constexpr int64_t kBetweenRoundsNs = 1'000'000'000;
 // The last round only tightens the clock's bound, so it is not worth a long wait.
 constexpr int64_t kLastRoundSilenceNs = 150'000'000;
+// A window that reaches far back from the first round needs the drift, from two rounds this far apart.
+constexpr int64_t kDriftBaseNs = 500'000'000;
 // A worker is late if it misses a tenth of the window, within these bounds.
 constexpr int64_t kMinLateNs = 150'000'000;
 constexpr int64_t kMaxLateNs = 1'000'000'000;
@@ -171,6 +173,14 @@ void WorkerCapture::Dump() {
                     [this](const absl::Status& status) { TakeClose(status); });
 }
 
+void WorkerCapture::Snapshot(int64_t last_ns, bool needs_past) {
+  if (!BeginStreaming(MonotonicNs())) return;
+  needs_past_ = needs_past;
+  connection_->Snapshot(
+      last_ns, [this](const v1::ProfileResponse& response) { Take(response); },
+      [this](const absl::Status& status) { TakeClose(status); });
+}
+
 void WorkerCapture::Stop() {
   if (!std::exchange(stopping_, true) && stage_ == Stage::kStreaming) SendStop();
 }
@@ -193,6 +203,8 @@ void WorkerCapture::Take(const v1::ProfileResponse& response) {
     writer_->WriteChunk(index_, response.chunk());
     if (const auto header = trace::ReadChunkHeader(response.chunk())) events_ += header->events;
     if (steps_ != nullptr) steps_->AddChunk(index_, response.chunk());
+  } else if (response.has_threads() && recorded()) {
+    TakeThreads(response.threads());
   } else if (response.has_ended() && recorded()) {
     TakeEnd(response.ended());
   }
@@ -206,8 +218,14 @@ void WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
   *update.mutable_progress() = started.progress();
   *update.mutable_unavailable() = started.unavailable();
   *update.mutable_sources() = started.sources();
+  if (started.has_flight()) *update.mutable_flight() = started.flight();
+  if (needs_past_ && !started.flight().has_opts()) {
+    v1::Unavailable& past = *update.add_unavailable();
+    past.set_name("the past");
+    past.set_reason("the flight recorder is off; start the job with PROFCTL_FLIGHT_RECORDER=1");
+  }
   Write(update);
-  capture_id_ = started.capture_id();
+  if (started.capture_id() != 0) capture_id_ = started.capture_id();
   if (stopping_) SendStop();
   if (steps_ != nullptr) steps_->Start(index_, started.start_ns());
   if (started.has_earlier_pings() && writer_ != nullptr && !ClockId().empty() &&
@@ -217,6 +235,13 @@ void WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
       pings.push_back(trace::ToPing(ping));
     writer_->WritePings(index_, pings);
   }
+}
+
+// They are not kept here, since they are large and only the file needs them.
+void WorkerCapture::TakeThreads(const v1::Threads& threads) {
+  v1::WorkerRecord update;
+  *update.mutable_threads() = threads.threads();
+  writer_->WriteWorker(index_, update);
 }
 
 void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
@@ -248,6 +273,9 @@ void WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   }
   stage_ = Stage::kLastRound;
   next_round_ns_ = 0;
+  if (record_.has_flight() && ended.end_ns() - record_.start_ns() > 2 * kDriftBaseNs) {
+    next_round_ns_ = first_round_.back().received_ns + kDriftBaseNs;
+  }
   if (!can_ping_) End({WorkerStatus::kOk});
 }
 

@@ -33,10 +33,11 @@ class WorkerCapture {
   bool ready() const { return stage_ != Stage::kMeasuring; }
   int64_t round_trip_ns() const { return round_trip_ns_; }
 
-  // One of these three follows. The first two ask the worker to record from `start_ns`.
+  // One of these four follows. The first two ask the worker to record from `start_ns`.
   void Profile(v1::ProfileRequest request, int64_t start_ns);
   void StartHeld(v1::ProfileRequest request, int64_t start_ns);
   void Dump();
+  void Snapshot(int64_t last_ns, bool needs_past);
 
   // StartHeld took the place of a capture that had not been dumped.
   bool replaced() const { return replaced_; }
@@ -73,6 +74,7 @@ class WorkerCapture {
   bool BeginStreaming(int64_t start_ns);
   void SendStop();
   void TakeStart(const v1::CaptureStarted& started);
+  void TakeThreads(const v1::Threads& threads);
   void TakeEnd(const v1::CaptureEnded& ended);
   void TakeClose(const absl::Status& status);
 
@@ -95,6 +97,7 @@ class WorkerCapture {
 
   std::vector<trace::Ping> first_round_;
   bool replaced_ = false;
+  bool needs_past_ = false;
   std::optional<int64_t> planned_start_ns_;  // On the worker's clock.
   int64_t allowed_delay_ns_ = 0;
   std::optional<uint64_t> capture_id_;

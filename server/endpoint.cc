@@ -64,11 +64,9 @@ class Credentials final : public grpc::ServerCredentials {
 
 class GrpcEndpoint final : public Endpoint {
  public:
-  GrpcEndpoint(agent::Recorder& recorder, const agent::Settings& settings,
-               std::unique_ptr<Listener> listener)
+  explicit GrpcEndpoint(std::unique_ptr<Listener> listener)
       : port_(listener->port()),
         siblings_(listener->ip(), port_, agent::ReadIdentity().job),
-        service_(MakeService(recorder, settings.token, &siblings_)),
         listener_(std::move(listener)) {}
 
   ~GrpcEndpoint() override {
@@ -81,7 +79,10 @@ class GrpcEndpoint final : public Endpoint {
 
   uint16_t port() const override { return port_; }
 
-  absl::Status Serve(const std::string& token) {
+  absl::Status Serve(agent::Recorder& recorder, const agent::Settings& settings) {
+    auto service = MakeService(recorder, settings, &siblings_);
+    if (!service.ok()) return service.status();
+    service_ = *std::move(service);
     const agent::SignalsBlocked blocked;
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
@@ -91,7 +92,7 @@ class GrpcEndpoint final : public Endpoint {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(token), passive_);
+    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(settings.token), passive_);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("the gRPC server did not start");
     server_->GetHealthCheckService()->SetServingStatus("profctl.v1.Profiler", true);
@@ -121,7 +122,7 @@ class GrpcEndpoint final : public Endpoint {
 
   const uint16_t port_;
   const Siblings siblings_;
-  const std::shared_ptr<grpc::Service> service_;
+  std::shared_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::experimental::PassiveListener> passive_;
   std::vector<SocketRef> connections_;  // The listener's thread owns this until it has ended.
   std::unique_ptr<grpc::Server> server_;
@@ -137,8 +138,8 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(const agent::Settings&
   if (!listener.ok()) return listener.status();
   const absl::StatusOr<agent::Recorder*> recorder = StartAgent(settings);
   if (!recorder.ok()) return recorder.status();
-  auto endpoint = std::make_unique<GrpcEndpoint>(**recorder, settings, *std::move(listener));
-  if (absl::Status serving = endpoint->Serve(settings.token); !serving.ok()) return serving;
+  auto endpoint = std::make_unique<GrpcEndpoint>(*std::move(listener));
+  if (absl::Status serving = endpoint->Serve(**recorder, settings); !serving.ok()) return serving;
   return endpoint;
 }
 

@@ -11,10 +11,12 @@ GrpcService::GrpcService(const Options& options) {
   const absl::StatusOr<agent::Settings> settings = agent::ReadSettings(&fields);
   const absl::StatusOr<agent::Recorder*> recorder =
       settings.ok() ? server::StartAgent(*settings) : settings.status();
-  if (recorder.ok()) {
-    service_ = server::MakeService(**recorder, settings->token, nullptr);
+  const auto service =
+      recorder.ok() ? server::MakeService(**recorder, *settings, nullptr) : recorder.status();
+  if (service.ok()) {
+    service_ = *service;
   } else {
-    error_ = "profctl: " + std::string(recorder.status().message());
+    error_ = "profctl: " + std::string(service.status().message());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "agent/description.h"
 #include "profctl/v1/profiler.pb.h"
 #include "trace/chunk_format.h"
 #include "trace/messages.h"
@@ -57,10 +58,7 @@ void ListSources(const v1::ProfileRequest& request, const agent::Consumer& consu
       unavailable.set_reason(trace::ToValidUtf8(info.note));
       continue;
     }
-    v1::Source& source = *started.add_sources();
-    source.set_name(info.name);
-    source.set_method(info.method.empty() ? "none" : info.method);
-    source.set_note(trace::ToValidUtf8(info.note));
+    agent::DescribeSource(info, *started.add_sources());
   }
 
   const auto lacks = [&started](bool asked, std::string_view name, std::string_view what) {

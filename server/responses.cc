@@ -4,7 +4,6 @@
 
 #include "agent/description.h"
 #include "server/request.h"
-#include "trace/text.h"
 
 namespace profctl::server {
 namespace {
@@ -40,9 +39,7 @@ absl::StatusOr<v1::CaptureStarted> AwaitStart(const agent::Clock& clock,
 absl::Status Responses::Send(v1::ProfileResponse& response) {
   if (const trace::Dropped dropped = lease_.consumer().dropped(); dropped != reported_) {
     reported_ = dropped;
-    response.mutable_dropped()->set_buffers_full(dropped.buffers_full);
-    response.mutable_dropped()->set_too_deep(dropped.too_deep);
-    response.mutable_dropped()->set_slow_reader(dropped.slow_reader);
+    agent::DescribeDrops(dropped, *response.mutable_dropped());
   }
   if (!call_.write(response)) return absl::CancelledError("the stream has closed");
   lease_.NoteProgress();
@@ -71,11 +68,7 @@ absl::Status Responses::SendEnd() {
   ended.set_end_ns(end->time_ns);
   ended.set_reason(ToReason(end->ending));
   for (const agent::SourceReport& report : lease_.consumer().sources()) {
-    if (report.info.method.empty()) continue;
-    v1::Source& source = *ended.add_sources();
-    source.set_name(report.info.name);
-    source.set_method(report.info.method);
-    source.set_note(trace::ToValidUtf8(report.info.note));
+    if (!report.info.method.empty()) agent::DescribeSource(report.info, *ended.add_sources());
   }
   v1::Worker worker;
   agent::DescribeWorker(worker);

@@ -6,11 +6,14 @@
 #include <utility>
 
 #include "agent/description.h"
+#include "agent/dump/signal_dump.h"
+#include "agent/flight/flight_recorder.h"
 #include "profctl/v1/profiler.grpc.pb.h"
 #include "rpc/token.h"
 #include "server/capture_slot.h"
 #include "server/held_capture.h"
 #include "server/profile_stream.h"
+#include "server/snapshot_stream.h"
 
 namespace profctl::server {
 namespace {
@@ -26,6 +29,25 @@ class ProfilerService final : public v1::Profiler::Service {
  public:
   ProfilerService(agent::Recorder& recorder, std::string token, const Siblings* siblings)
       : recorder_(recorder), token_(std::move(token)), siblings_(siblings) {}
+
+  absl::Status StartFlightRecorder(const agent::Settings& settings) {
+    if (settings.flight_categories != 0) {
+      auto flight = agent::FlightRecorder::Start(recorder_, settings.flight_categories);
+      if (!flight.ok()) return flight.status();
+      flight_ = *std::move(flight);
+    }
+    if (settings.dump_dir.empty()) return absl::OkStatus();
+    auto dump = agent::SignalDump::Arm(settings.dump_dir, recorder_.clock(), flight_.get());
+    if (dump.ok()) dump_ = *std::move(dump);
+    return dump.status();
+  }
+
+  grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,
+                        grpc::ServerWriter<v1::ProfileResponse>* writer) override {
+    return Serve(*context, [&] {
+      return StreamSnapshot(recorder_.clock(), flight_.get(), *request, CallOn(context, writer));
+    });
+  }
 
   grpc::Status Profile(grpc::ServerContext* context, const v1::ProfileRequest* request,
                        grpc::ServerWriter<v1::ProfileResponse>* writer) override {
@@ -46,11 +68,12 @@ class ProfilerService final : public v1::Profiler::Service {
     return Serve(*context, [&] { return DumpHeldCapture(CallOn(context, writer)); });
   }
 
-  grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* /*request*/,
+  grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* request,
                       v1::StatusResponse* response) override {
     return Serve(*context, [&] {
       agent::DescribeWorker(*response->mutable_worker());
-      agent::DescribeProgress(recorder_.clock(), *response->mutable_progress());
+      agent::DescribeProgress(recorder_.clock(), *response->mutable_progress(), request->recent_steps());
+      response->set_flight_recorder(flight_ != nullptr);
       response->set_busy(!CaptureSlot::Get().WaitUntilFree(0));
       if (siblings_ == nullptr) return absl::OkStatus();
       for (const Sibling& sibling : siblings_->List()) {
@@ -109,6 +132,8 @@ class ProfilerService final : public v1::Profiler::Service {
   agent::Recorder& recorder_;
   const std::string token_;
   const Siblings* const siblings_;
+  std::unique_ptr<agent::FlightRecorder> flight_;
+  std::unique_ptr<agent::SignalDump> dump_;
 };
 
 }  // namespace
@@ -120,9 +145,11 @@ absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings) {
   return recorder;
 }
 
-std::shared_ptr<grpc::Service> MakeService(agent::Recorder& recorder, std::string token,
+absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder, const agent::Settings& settings,
                                            const Siblings* siblings) {
-  return std::make_shared<ProfilerService>(recorder, std::move(token), siblings);
+  auto service = std::make_shared<ProfilerService>(recorder, settings.token, siblings);
+  if (absl::Status started = service->StartFlightRecorder(settings); !started.ok()) return started;
+  return service;
 }
 
 void EndCaptureForShutdown() {

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/thread_state.h"
+
 namespace profctl::trace {
 
 // The values are those of v1::WorkerRecord::Status.
@@ -44,6 +46,9 @@ struct Milestone {
   int32_t peer = -1;
   int64_t age_ns = 0;  // Since it was entered.
   bool inside = false;
+  int64_t exit_age_ns = 0;  // Since it was left, unless the worker is inside.
+  // From one entry to the next, among the last 16 to 32 of its series.
+  int64_t longest_interval_ns = 0;
 };
 
 struct Unavailable {
@@ -57,11 +62,16 @@ struct SourceInfo {
   std::string note;  // Where the method is second best.
 };
 
+// The values are those of v1::WorkerRecord::Alignment.
+enum class AlignedBy : uint8_t { kPings, kCollectives, kWallClock };
+inline constexpr std::string_view kAlignedByNames[] = {"pings", "collectives", "wall_clock"};
+
 // Corrected time is worker time minus offset_ns, which is given for the middle of the window.
 struct ClockAlignment {
   int64_t offset_ns = 0;
-  int64_t error_ns = 0;
+  int64_t error_ns = 0;  // No bound where the wall clock is all there is.
   double drift_ppm = 0;
+  AlignedBy by = AlignedBy::kPings;
 };
 
 // Text here came from the worker: escape it for wherever it is shown.
@@ -79,11 +89,23 @@ struct WorkerInfo {
   // The groups whose members were defined. Any other group is all workers.
   std::map<std::string, std::vector<int32_t>> groups;
   std::optional<Milestone> step;
-  std::vector<Milestone> collectives;
+  std::vector<Milestone> collectives;  // The one entered last comes first.
+  uint64_t steps_entered = 0;
+  // From one step's entry to the next one's, oldest first. The last ends where `step` was entered.
+  std::vector<int64_t> recent_step_ns;
+
+  // These three in a snapshot.
+  std::vector<ThreadState> threads;
+  bool flight_recorder = false;
+  int32_t signal = 0;  // That made it write a dump.
 
   bool recorded = false;  // It started recording, so the fields below mean something.
   int64_t start_ns = 0;   // Its window, on the capture's timeline.
   int64_t end_ns = 0;
+  // Later than start_ns where a flight recorder has overwritten events. Before it, there are only
+  // each thread's last ones.
+  int64_t whole_from_ns = 0;
+  uint32_t categories = 0;  // What it recorded.
   ClockAlignment clock;
   Dropped dropped;
   std::vector<Unavailable> unavailable;
@@ -106,6 +128,9 @@ struct CaptureInfo {
   uint32_t steps_asked = 0;  // 0 for a timed capture.
   uint32_t steps_kept = 0;
   bool interrupted = false;
+  // It looks back from one moment. Workers' progress is then from their windows' ends, and
+  // otherwise from their starts.
+  bool snapshot = false;
   std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.
   std::vector<WorkerInfo> workers;
 };

@@ -82,7 +82,7 @@ class CaptureReader::Scan {
   }
 
   // The window is left on the coordinator's clock.
-  static WorkerInfo DescribeWorker(const Worker& worker, const ClockModel& clock) {
+  WorkerInfo DescribeWorker(const Worker& worker, const ClockModel& clock) const {
     const v1::WorkerRecord& record = worker.record;
     WorkerInfo info = Describe(record);
     const int64_t start_ns = record.start_ns();
@@ -93,13 +93,21 @@ class CaptureReader::Scan {
     if (info.recorded) {
       info.start_ns = clock.Correct(start_ns);
       info.end_ns = clock.Correct(end_ns);
+      info.whole_from_ns = clock.Correct(
+          record.has_flight() ? std::clamp(record.flight().whole_from_ns(), start_ns, end_ns) : start_ns);
+      info.categories = info.flight_recorder ? CategoriesOf(record.flight().opts(), {}, false)
+                                             : info_.categories;
       info.clock = {clock.OffsetAt(start_ns + ((end_ns - start_ns) / 2)),
-                    clock.ErrorWithin(start_ns, end_ns), clock.drift() * 1e6};
+                    clock.ErrorWithin(start_ns, end_ns), clock.drift() * 1e6,
+                    v1::WorkerRecord::Alignment_IsValid(record.alignment())
+                        ? static_cast<AlignedBy>(record.alignment())
+                        : AlignedBy::kWallClock};
     }
     return info;
   }
 
   void Conclude() {
+    info_.categories = CategoriesOf(header_.opts(), header_.config(), header_.all_available());
     std::optional<int64_t> origin_ns;
     for (const Worker& worker : workers_) {
       const WorkerInfo& info = info_.workers.emplace_back(
@@ -112,13 +120,14 @@ class CaptureReader::Scan {
       if (!info.recorded) continue;
       info.start_ns -= reader_.origin_ns_;
       info.end_ns -= reader_.origin_ns_;
+      info.whole_from_ns -= reader_.origin_ns_;
       info_.duration_ns = std::max(info_.duration_ns, info.end_ns);
     }
     if (__builtin_add_overflow(header_.wall_ns(), reader_.origin_ns_ - header_ns,
                                &info_.start_wall_ns)) {
       info_.start_wall_ns = 0;
     }
-    info_.categories = CategoriesOf(header_.opts(), header_.config(), header_.all_available());
+    info_.snapshot = header_.snapshot();
     info_.steps_asked = header_.num_steps();
     if (footer_) {
       info_.steps_kept = footer_->steps_kept();
@@ -157,7 +166,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
     if (!worker.recorded || from_ns > to_ns || !selection.Includes(i)) continue;
     if (!selection.wants_chunk) worker.malformed_chunks = 0;
-    decoders[i].emplace(DecodeOptions{info_.categories, clocks_[i], origin_ns_, from_ns, to_ns});
+    decoders[i].emplace(DecodeOptions{worker.categories, clocks_[i], origin_ns_, from_ns, to_ns});
   }
 
   DecodedChunk decoded;

@@ -20,17 +20,22 @@ ChunkEncoder::ChunkEncoder(uint64_t first_sequence)
 
 uint32_t ChunkEncoder::Intern(const Name& name) {
   auto& names = names_[static_cast<uint8_t>(name.kind)];
-  const auto [entry, added] = names.try_emplace(name.text, name_count_);
+  const auto [entry, added] = names.try_emplace(name.text, definitions_.size());
   if (added) {
-    ++name_count_;
+    const size_t offset = details_.size();
     ops_.AddVarint(kNameOp);
     AppendVarint(details_, static_cast<uint8_t>(name.kind));
     AppendSized(details_, name.text);
+    definitions_.emplace_back(offset, details_.size() - offset);
   }
   return entry->second;
 }
 
 void ChunkEncoder::StartSegment(const Track& track, size_t reopened, int64_t start_ns) {
+  Segment& segment = segments_.emplace_back(Here());
+  segment.track_id = track.id;
+  segment.tid = track.tid;
+  segment.start_ns = start_ns;
   ops_.AddVarint(kSegmentOp);
   AppendVarint(details_, track.id);
   AppendVarint(details_, track.tid);
@@ -45,6 +50,19 @@ void ChunkEncoder::AddArgs(Args args) {
   if (args.empty()) return;
   ops_.AddVarint(kArgsOp);
   AppendSized(details_, args.bytes());
+}
+
+ChunkEncoder::Segment ChunkEncoder::Here() const {
+  return {{ops_.size(), time_heads_.size(), time_tails_.size(), details_.size()}, events_, last_ns_};
+}
+
+std::string_view ChunkEncoder::column(ChunkColumn column) const {
+  return std::array<std::string_view, kColumnCount>{ops_.view(), time_heads_.view(),
+                                                    time_tails_.view(), details_}[column];
+}
+
+std::string_view ChunkEncoder::Definition(uint32_t name) const {
+  return column(kDetailColumn).substr(definitions_[name].first, definitions_[name].second);
 }
 
 void ChunkEncoder::AppendColumn(std::string& out, std::string_view column, int level) {
@@ -80,7 +98,8 @@ Chunk ChunkEncoder::Seal(int64_t time_ns, int64_t wall_ns) {
   time_tails_.Clear();
   details_.clear();
   for (auto& names : names_) names.clear();
-  name_count_ = 0;
+  definitions_.clear();
+  segments_.clear();
   last_ns_ = 0;
   return chunk;
 }

@@ -12,10 +12,16 @@
 #ifndef PROFCTL_TRACE_CHUNK_ENCODER_H_
 #define PROFCTL_TRACE_CHUNK_ENCODER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numeric>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "trace/chunk_format.h"
@@ -32,6 +38,18 @@ struct Chunk {
 
 class ChunkEncoder {
  public:
+  // How things stood where a segment of the current chunk began.
+  struct Segment {
+    size_t size() const { return std::accumulate(offsets.begin(), offsets.end(), size_t{0}); }
+
+    std::array<size_t, kColumnCount> offsets{};
+    uint64_t events = 0;
+    int64_t previous_ns = 0;  // The time of the op before.
+    uint64_t track_id = 0;
+    uint32_t tid = 0;
+    int64_t start_ns = 0;
+  };
+
   explicit ChunkEncoder(uint64_t first_sequence = 0);
 
   // The bytes of the chunk so far, before compression.
@@ -58,6 +76,15 @@ class ChunkEncoder {
 
   // Returns the chunk and starts the next.
   Chunk Seal(int64_t time_ns, int64_t wall_ns);
+
+  // The current chunk as it stands, for copying parts of it.
+  std::span<const Segment> segments() const { return segments_; }
+  Segment EndOf(size_t segment) const {
+    return segment + 1 < segments_.size() ? segments_[segment + 1] : Here();
+  }
+  std::string_view column(ChunkColumn column) const;
+  // A name's kind and text, as they follow kNameOp.
+  std::string_view Definition(uint32_t name) const;
 
  private:
   // Room for a whole chunk, so that appending needs no check. Pages are touched only when used.
@@ -92,6 +119,7 @@ class ChunkEncoder {
     AddTimedOp(op, time_ns);
   }
 
+  Segment Here() const;
   void AppendColumn(std::string& out, std::string_view column, int level);
 
   uint64_t sequence_;
@@ -101,7 +129,8 @@ class ChunkEncoder {
   Column time_heads_;
   Column time_tails_;
   std::string details_;
-  uint32_t name_count_ = 0;
+  std::vector<Segment> segments_;
+  std::vector<std::pair<uint32_t, uint32_t>> definitions_;  // Offsets and sizes in details_.
   absl::flat_hash_map<std::string, uint32_t> names_[kKindCount];
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> zstd_;
   std::string packed_;

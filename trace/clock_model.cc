@@ -41,6 +41,18 @@ ClockModel::ClockModel(std::span<const Ping> pings) {
          ErrorBeyond(knots_.end()[-2], knots_.back().worker_ns) < knots_.back().error_ns) {
     knots_.pop_back();
   }
+  FitEarlyDrift();
+}
+
+// A snapshot's window lies before every ping.
+void ClockModel::FitEarlyDrift() {
+  if (knots_.size() < 2) return;
+  const double length = Distance(knots_[0].worker_ns, knots_[1].worker_ns);
+  const double drift = static_cast<double>(knots_[1].offset_ns - knots_[0].offset_ns) / length;
+  const double error = ((knots_[0].error_ns + knots_[1].error_ns) / length) + kWanderLimit;
+  if (error >= kDriftLimit || std::abs(drift) > kDriftLimit + error) return;
+  early_drift_ = drift;
+  early_drift_error_ = error;
 }
 
 ClockModel::Knot ClockModel::FitRound(std::span<const Ping> round) {
@@ -108,6 +120,7 @@ ClockModel::Piece ClockModel::PieceAt(int64_t worker_ns) const {
   piece.base_ns = base.worker_ns;
   piece.offset_ns = base.offset_ns;
   if (right != knots_.begin()) piece.from_ns = base.worker_ns;
+  if (right == knots_.begin()) piece.drift = early_drift_;
   if (right != knots_.end()) piece.to_ns = right->worker_ns;
   if (right != knots_.begin() && right != knots_.end()) {
     piece.drift = static_cast<double>(right->offset_ns - base.offset_ns) /
@@ -119,7 +132,9 @@ ClockModel::Piece ClockModel::PieceAt(int64_t worker_ns) const {
 int64_t ClockModel::ErrorWithin(int64_t from_ns, int64_t to_ns) const {
   if (knots_.empty()) return 0;
   double error = 0;
-  if (from_ns <= knots_.front().worker_ns) error = ErrorBeyond(knots_.front(), from_ns);
+  if (const Knot& first = knots_.front(); from_ns <= first.worker_ns) {
+    error = first.error_ns + (early_drift_error_ * Distance(from_ns, first.worker_ns));
+  }
   if (to_ns >= knots_.back().worker_ns) error = std::max(error, ErrorBeyond(knots_.back(), to_ns));
   for (size_t i = 1; i < knots_.size(); ++i) {
     const int64_t from = std::max(from_ns, knots_[i - 1].worker_ns);

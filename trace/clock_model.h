@@ -74,7 +74,12 @@ class ClockModel {
   static double ErrorBeyond(const Knot& knot, int64_t worker_ns);
   void Add(const Knot& knot);
 
+  void FitEarlyDrift();
+
   std::vector<Knot> knots_;  // Rising on both clocks.
+  // Before the first knot: the drift that is assumed, and how far that may be from the truth.
+  double early_drift_ = 0;
+  double early_drift_error_ = kDriftLimit;
 };
 
 }  // namespace profctl::trace

@@ -73,7 +73,9 @@ inline constexpr uint32_t kStackCategory = 64;
 inline constexpr uint32_t kFlopsCategory = 128;
 inline constexpr uint32_t kModulesCategory = 256;
 inline constexpr uint32_t kSampleCategory = 512;
-inline constexpr uint32_t kAllCategories = 1023;
+// Of no kind: asks a framework's hooks for its operators, which they record as spans.
+inline constexpr uint32_t kOperatorCategory = 1024;
+inline constexpr uint32_t kAllCategories = 2047;
 
 struct KindInfo {
   std::string_view name;

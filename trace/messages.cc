@@ -1,5 +1,7 @@
 #include "trace/messages.h"
 
+#include <algorithm>
+
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/chunk_format.h"
 #include "trace/event.h"
@@ -7,14 +9,43 @@
 namespace profctl::trace {
 namespace {
 
+int64_t ToDuration(int64_t ns) { return std::clamp<int64_t>(ns, 0, kMaxTimeNs); }
+
 Milestone ToMilestone(const v1::Milestone& milestone, int64_t now_ns) {
-  const bool timed = IsValidTime(now_ns) && IsValidTime(milestone.entered_ns());
+  const auto since = [now_ns](int64_t ns) {
+    return IsValidTime(now_ns) && IsValidTime(ns) ? now_ns - ns : 0;
+  };
   return {.number = milestone.number(),
           .name = milestone.name(),
           .group = milestone.group(),
           .peer = milestone.has_peer() ? milestone.peer() : -1,
-          .age_ns = timed ? now_ns - milestone.entered_ns() : 0,
-          .inside = !milestone.has_exited_ns()};
+          .age_ns = since(milestone.entered_ns()),
+          .inside = !milestone.has_exited_ns(),
+          .exit_age_ns = milestone.has_exited_ns() ? since(milestone.exited_ns()) : 0,
+          .longest_interval_ns = ToDuration(milestone.longest_interval_ns())};
+}
+
+ThreadState ToThreadState(const v1::Thread& message) {
+  ThreadState thread{.tid = message.tid(),
+                     .name = message.name(),
+                     .state = v1::Thread::State_IsValid(message.state())
+                                  ? static_cast<RunState>(message.state())
+                                  : RunState::kUnknown,
+                     .system_call = message.system_call(),
+                     .native_stack = message.native_stack(),
+                     .python_stack = message.python_stack(),
+                     .holds_gil = message.holds_gil(),
+                     .leads = message.leads()};
+  for (const v1::OpenSpan& span : message.open_spans()) {
+    thread.open_spans.push_back(
+        {.name = span.name(),
+         .kind = span.kind() < kKindCount ? static_cast<Kind>(span.kind()) : Kind::kSpan,
+         .age_ns = ToDuration(span.age_ns()),
+         .number = span.number(),
+         .group = span.group(),
+         .peer = span.has_peer() ? span.peer() : -1});
+  }
+  return thread;
 }
 
 }  // namespace
@@ -29,7 +60,7 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& confi
     return when(asked || all_available, category);
   };
   return kInstantCategory | when(defaults || opts.use_step_profiler(), kStepCategory) |
-         when(defaults || opts.use_kernel_profiler(), kKernelCategory) |
+         when(defaults || opts.use_kernel_profiler(), kKernelCategory | kOperatorCategory) |
          with(opts.use_extended_profiler(), kExtendedCategory) |
          with(opts.use_sample_profiler(), kSampleCategory) |
          with(config.profile_memory(), kMemoryCategory) |
@@ -63,6 +94,9 @@ void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo
   for (const v1::Milestone& collective : progress.collectives()) {
     info.collectives.push_back(ToMilestone(collective, progress.time_ns()));
   }
+  info.steps_entered = progress.steps_entered();
+  info.recent_step_ns.clear();
+  for (const int64_t ns : progress.recent_step_ns()) info.recent_step_ns.push_back(ToDuration(ns));
 }
 
 WorkerInfo Describe(const v1::WorkerRecord& record) {
@@ -76,6 +110,9 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
     info.message = "the file ends before this worker's data does";
   }
   Describe(record.worker(), record.progress(), info);
+  for (const v1::Thread& thread : record.threads()) info.threads.push_back(ToThreadState(thread));
+  info.flight_recorder = record.flight().has_opts();
+  info.signal = record.flight().signal();
   info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
                   record.dropped().slow_reader()};
   for (const v1::Unavailable& source : record.unavailable()) {

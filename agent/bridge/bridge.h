@@ -57,6 +57,9 @@ PROFCTL_EXPORT void profctl_internal_count_dropped() noexcept;
 // A framework's hooks cost time, so they are on only while some capture wants them. One thread
 // follows what is wanted.
 
+// Besides the PROFCTL_KIND_ values: the framework's operators, which it records as spans.
+enum : uint32_t { PROFCTL_INTERNAL_KIND_OPERATORS = 1024 };
+
 // Says that the hooks now serve the kinds in `applied`, and waits until others are wanted. A
 // capture waits a moment for this before it starts. Returns -1 once the following has ended.
 PROFCTL_EXPORT int64_t profctl_internal_follow(uint32_t applied) noexcept;

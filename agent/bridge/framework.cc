@@ -13,6 +13,8 @@
 namespace profctl::agent {
 namespace {
 
+static_assert(PROFCTL_INTERNAL_KIND_OPERATORS == trace::kOperatorCategory);
+
 // The follower needs the GIL, which takes 5 ms to come by unless a thread is stuck with it. A
 // remote capture is asked for earlier than this before its start.
 constexpr int64_t kPatienceNs = 40'000'000;

@@ -1,6 +1,4 @@
 #include <atomic>
-#include <csignal>
-#include <ctime>
 #include <filesystem>
 #include <system_error>
 
@@ -9,9 +7,9 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "client/cli/commands.h"
+#include "client/cli/interrupts.h"
 #include "client/cli/values.h"
 #include "client/cli/workers_report.h"
-#include "trace/system_clock.h"
 #include "trace/text.h"
 
 namespace profctl::cli {
@@ -21,60 +19,13 @@ constexpr char kDefaultDuration[] = "5";
 constexpr char kDefaultStepsDuration[] = "60";
 constexpr char kDefaultLimit[] = "10m";
 
-constinit std::atomic<int> interrupts = 0;
-
-// One request often arrives twice: `timeout`, for one, signals the process and then its group.
-void CountInterrupt(int /*signal*/) {
-  constexpr int64_t kSameRequestNs = 300'000'000;
-  static constinit std::atomic<int64_t> last_ns = -kSameRequestNs;
-  const int64_t now_ns = trace::MonotonicNs();
-  int64_t before_ns = last_ns;
-  if (now_ns - before_ns >= kSameRequestNs && last_ns.compare_exchange_strong(before_ns, now_ns))
-    ++interrupts;
-}
-
-// Counts requests to stop for a scope. Under nohup, a hangup stays ignored.
-class InterruptsCounted {
- public:
-  InterruptsCounted() {
-    struct sigaction action{};
-    action.sa_handler = CountInterrupt;
-    action.sa_flags = SA_RESTART;
-    for (size_t i = 0; i < std::size(kSignals); ++i) {
-      sigaction(kSignals[i], nullptr, &before_[i]);
-      if (kSignals[i] != SIGHUP || before_[i].sa_handler != SIG_IGN) {
-        sigaction(kSignals[i], &action, nullptr);
-      }
-    }
-  }
-  InterruptsCounted(const InterruptsCounted&) = delete;
-  InterruptsCounted& operator=(const InterruptsCounted&) = delete;
-  ~InterruptsCounted() {
-    for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &before_[i], nullptr);
-  }
-
- private:
-  static constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP};
-
-  struct sigaction before_[std::size(kSignals)]{};
-};
-
-std::string UnusedPath() {
-  const std::string stem =
-      absl::FormatTime("profctl-%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone());
-  std::string path = stem + ".pctl";
-  std::error_code ignored;
-  for (int i = 2; std::filesystem::exists(path, ignored); ++i)
-    path = absl::StrCat(stem, "-", i, ".pctl");
-  return path;
-}
-
 client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options) {
   const InterruptsCounted counted;
+  const std::atomic<int>& interrupts = InterruptsCounted::count();
   const ProgressLine line;
   line.Show("Connecting");
   return client::Capture(options, interrupts, [&](const client::CaptureProgress& progress) {
-    if (options.mode == client::Mode::kDump)
+    if (options.mode != client::Mode::kLive)
       return line.Show("Fetching: " + trace::FormatBytes(progress.bytes));
     line.Show(absl::StrCat(
         interrupts > 0 ? "Stopping: " : "Recording: ",
@@ -88,12 +39,24 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
 
 }  // namespace
 
+std::string UnusedPath(const std::string& folder) {
+  const std::string stem = std::filesystem::path(folder) /
+      absl::FormatTime("profctl-%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone());
+  std::string path = stem + ".pctl";
+  std::error_code ignored;
+  for (int i = 2; std::filesystem::exists(path, ignored); ++i)
+    path = absl::StrCat(stem, "-", i, ".pctl");
+  return path;
+}
+
 absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
                                                           client::Mode mode) {
+  const bool snapshot = mode == client::Mode::kSnapshot;
   const char* fallback = flags.num_steps > 0 ? kDefaultStepsDuration : kDefaultDuration;
-  const absl::StatusOr<int64_t> duration_ns = ParseDurationNs(
-      "--duration",
-      flags.duration.value_or(mode == client::Mode::kStart ? kDefaultLimit : fallback));
+  if (mode == client::Mode::kStart) fallback = kDefaultLimit;
+  if (snapshot) fallback = kDefaultLast;
+  const absl::StatusOr<int64_t> duration_ns =
+      ParseDurationNs(snapshot ? "--last" : "--duration", flags.duration.value_or(fallback));
   if (!duration_ns.ok()) return duration_ns.status();
   absl::StatusOr<client::Targets> targets = ReadTargets(flags.targets);
   if (!targets.ok()) return targets.status();
@@ -102,11 +65,16 @@ absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& fl
                                 *duration_ns,
                                 flags.num_steps,
                                 flags.output ? *flags.output : UnusedPath(),
-                                mode};
+                                mode,
+                                snapshot && flags.duration.has_value()};
 }
 
 ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {
   return CaptureToFile(flags, client::Mode::kLive, result);
+}
+
+ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result) {
+  return CaptureToFile(flags, client::Mode::kSnapshot, result);
 }
 
 ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result) {
@@ -116,8 +84,10 @@ ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const Resul
   if (absl::IsInvalidArgument(captured.status)) return Fail(captured.status, ExitCode::kUsage);
   if (!captured.status.ok())
     return FailSummary(std::move(captured.workers), captured.status, result);
+  return SummarizeNewFile(options->path, result);
+}
 
-  const std::string& path = options->path;
+ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result) {
   const ExitCode code = RunSummary(path, result);
   if (result.json || code == ExitCode::kFailed) return code;
   return Print(

@@ -13,6 +13,8 @@
 
 namespace profctl::cli {
 
+inline constexpr char kDefaultLast[] = "10";
+
 struct TargetFlags {
   std::vector<std::string> workers;
   std::optional<std::string> job;
@@ -53,6 +55,8 @@ struct RunFlags {
 };
 
 ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result);
+// Uses `targets`, `output`, and `duration` for how far to look back.
+ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result);
 ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result);
 ExitCode RunSummary(const std::string& path, const ResultFlags& result);
 ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result);
@@ -63,6 +67,12 @@ int RunProgram(RunFlags flags);
 // Shared between them.
 
 absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags);
+
+// A name for a new capture file, from the date and time.
+std::string UnusedPath(const std::string& folder = "");
+
+// Summarises a file that was just written, and says what to do with it next.
+ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result);
 
 // Reports a capture or a summary that has no result, with a JSON document where one was asked for.
 ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status& error,

@@ -13,8 +13,10 @@
 #include "absl/log/globals.h"
 #include "client/cli/commands.h"
 #include "client/cli/gate_command.h"
+#include "client/cli/import_command.h"
 #include "client/cli/remote_command.h"
 #include "client/cli/report_command.h"
+#include "client/cli/watch_command.h"
 #include "trace/export/export.h"
 #include "trace/messages.h"
 #include "trace/version.h"
@@ -120,6 +122,22 @@ void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
       ->type_name("N");
   AddOutputFlag(command, flags);
   AddSourceFlags(command, flags.sources);
+}
+
+void AddWatchFlags(CLI::App& command, WatchFlags& flags) {
+  AddTargetFlags(command, flags.targets);
+  AddText(command, "--on-slow-step", flags.on_slow_step, "Nx|TIME",
+          "Take a snapshot when a step takes this many times the usual, or this long");
+  AddText(command, "--on-stall", flags.on_stall, "TIME",
+          "Take a snapshot when a worker has not advanced for this long");
+  command
+      .add_option("--max-snapshots", flags.max_snapshots, "Exit after so many (default 3)")
+      ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
+      ->type_name("N");
+  AddText(command, "--last", flags.last, "TIME", "How far each looks back (default 10s)");
+  AddText(command, "-o,--output", flags.output, "FOLDER", "Where they go (default .)");
+  AddText(command, "--interval", flags.interval, "TIME", "How often to ask (default 500ms)");
+  AddText(command, "-d,--duration", flags.duration, "TIME", "Exit after this long");
 }
 
 void AddRunFlags(CLI::App& command, RunFlags& flags) {
@@ -271,6 +289,23 @@ int Run(int argc, char** argv) {
   AddOutputFlag(dump, capture_flags);
   AddSummaryFlags(dump, result);
 
+  CLI::App& snapshot = *app.add_subcommand(
+      "snapshot", "Fetch workers' recent past and their threads' stacks, and look for a hang");
+  AddTargetFlags(snapshot, capture_flags.targets);
+  AddText(snapshot, "--last", capture_flags.duration, "TIME", "How far to look back (default 10s)");
+  AddOutputFlag(snapshot, capture_flags);
+  AddSummaryFlags(snapshot, result);
+
+  WatchFlags watch_flags;
+  CLI::App& watch = *app.add_subcommand("watch", "Show each rank's step live, and take snapshots");
+  AddWatchFlags(watch, watch_flags);
+  AddResultFlags(watch, result);
+
+  CLI::App& merge = *app.add_subcommand("import", "Merge files into one capture, and summarise it");
+  merge.add_option("FILES", paths, "Dumps, or folders of them")->required()->type_name("");
+  AddOutputFlag(merge, capture_flags);
+  AddSummaryFlags(merge, result);
+
   RunFlags run_flags;
   CLI::App& run = *app.add_subcommand("run", "Run a program with the agent loaded into it");
   AddRunFlags(run, run_flags);
@@ -299,6 +334,9 @@ int Run(int argc, char** argv) {
     if (start.parsed()) return RunStart(capture_flags, result);
     if (stop.parsed()) return RunStop(capture_flags.targets, result);
     if (dump.parsed()) return RunDump(capture_flags, result);
+    if (snapshot.parsed()) return RunSnapshot(capture_flags, result);
+    if (watch.parsed()) return RunWatch(watch_flags, result);
+    if (merge.parsed()) return RunImport(paths, capture_flags.output, result);
     std::fputs(app.help().c_str(), stderr);
     return ExitCode::kUsage;
   };

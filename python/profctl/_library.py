@@ -20,6 +20,7 @@ class Kind(enum.IntFlag):
     STACK = 64
     FLOPS = 128
     MODULES = 256
+    OPERATORS = 1024  # Not public. Without it, the only spans are the job's own ranges.
 
 
 class Run(enum.IntFlag):
@@ -48,6 +49,8 @@ class Options(ctypes.Structure):
         ("world_size", c_int32),
         ("buffer_mb", c_uint32),
         ("insecure", c_uint32),
+        ("flight_recorder", c_uint32),
+        ("dump_dir", Text),
     )
 
 

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from profctl import _library, _native, _stacks
 from profctl._imports import when_imported
@@ -16,6 +16,8 @@ from profctl._library import Run, text
 
 if TYPE_CHECKING:
     from profctl._pytorch.hooks import Hooks
+
+_FLIGHT_MODES = (False, True, "ops")  # By their values in profctl_options.
 
 
 class Server:
@@ -93,6 +95,8 @@ def serve(
     world_size: int | None = None,
     buffer_mb: int | None = None,
     insecure: bool = False,
+    flight_recorder: bool | Literal["ops"] = False,
+    dump_dir: str | os.PathLike[str] = "",
 ) -> Server:
     """Lets `profctl capture` reach this process. What is left out comes from the environment.
 
@@ -101,6 +105,8 @@ def serve(
     for name, number in [("rank", rank), ("world_size", world_size), ("buffer_mb", buffer_mb)]:
         if number is not None and not 0 <= number < 2**31:
             raise ValueError(f"{name} cannot be {number}")
+    if flight_recorder not in _FLIGHT_MODES:
+        raise ValueError(f"flight_recorder is {flight_recorder!r}, and must be True, False or 'ops'")
     options = _library.Options(
         ctypes.sizeof(_library.Options),
         *map(text, [listen, job, role, token]),
@@ -108,6 +114,8 @@ def serve(
         -1 if world_size is None else world_size,
         buffer_mb or 0,
         insecure,
+        _FLIGHT_MODES.index(flight_recorder),
+        text(os.fsencode(dump_dir)),
     )
     with _state.lock:
         if _state.server:

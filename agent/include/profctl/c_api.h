@@ -42,6 +42,11 @@ static inline profctl_text profctl_text_of(const char* string) PROFCTL_NOEXCEPT 
 
 typedef struct profctl_server profctl_server;
 
+enum {
+  PROFCTL_FLIGHT_ON = 1,
+  PROFCTL_FLIGHT_OPS = 2, /* On, and with a framework's operators too. */
+};
+
 /* Set `size` to sizeof(profctl_options). Where a field is empty, 0 or, for the ranks, negative,
  * the environment gives its value. */
 typedef struct profctl_options {
@@ -54,6 +59,8 @@ typedef struct profctl_options {
   int32_t world_size;
   uint32_t buffer_mb;
   uint32_t insecure;
+  uint32_t flight_recorder; /* One of the values above. */
+  profctl_text dump_dir;
 } profctl_options;
 
 /* Starts serving. `options` may be null. Ask profctl_server_error whether it worked, and pass the

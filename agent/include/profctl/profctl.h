@@ -84,6 +84,8 @@ struct Options {
   int world_size = -1;
   unsigned buffer_mb = 0;  // PROFCTL_BUFFER_MB, or 64. The process's first server decides.
   bool insecure = false;   // PROFCTL_INSECURE.
+  bool flight_recorder = false;  // PROFCTL_FLIGHT_RECORDER. Keeps the recent past for snapshots.
+  std::string dump_dir;  // PROFCTL_DUMP_DIR. Where that past goes at a fatal signal or SIGTERM.
 };
 
 inline namespace PROFCTL_INTERNAL_VARIANT {
@@ -137,7 +139,7 @@ inline Server Serve(std::string_view listen) {
   return Server(options);
 }
 
-// Whether a capture is running.
+// Whether a capture or the flight recorder is running.
 inline bool IsRecording() noexcept { return PROFCTL_INTERNAL_ON(~0U); }
 
 // These three may be called before or after Serve.

@@ -109,8 +109,8 @@ class Hooks:
     def _apply(self, kinds: Kind | None = None) -> None:
         with self._lock:
             if kinds is not None:
+                self._late &= kinds == self._kinds
                 self._kinds = kinds
-                self._late &= bool(kinds)
             try:
                 lacks = self._switch(self._kinds)
             except Exception as error:  # Such as a PyTorch that has changed.
