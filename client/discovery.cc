@@ -128,9 +128,6 @@ class Search {
   std::map<uint16_t, Probe> probes_;
 };
 
-// The number of workers in each job.
-using Jobs = std::map<std::string, size_t>;
-
 std::string ListJobs(const Jobs& jobs) {
   std::string list;
   for (const auto& [job, count] : jobs) {
@@ -203,6 +200,10 @@ absl::Status CheckOneJob(const std::vector<Contact>& contacts) {
   for (const Contact& contact : contacts) {
     if (contact.from_bare_host && !contact.failure) ++jobs[contact.reply.worker().job()];
   }
+  return CheckOneJob(jobs);
+}
+
+absl::Status CheckOneJob(const Jobs& jobs) {
   if (jobs.size() <= 1) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("these hosts run several jobs: ", ListJobs(jobs), "; choose one with --job"));

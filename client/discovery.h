@@ -4,8 +4,10 @@
 #define PROFCTL_CLIENT_DISCOVERY_H_
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -31,8 +33,12 @@ struct Contact {
 absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
                                               const std::atomic<int>& interrupts);
 
+// The number of workers in each job.
+using Jobs = std::map<std::string, size_t>;
+
 // Fails with InvalidArgument, listing the jobs, if bare hosts yielded more than one.
 absl::Status CheckOneJob(const std::vector<Contact>& contacts);
+absl::Status CheckOneJob(const Jobs& jobs);
 
 }  // namespace profctl::client
 

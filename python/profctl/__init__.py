@@ -11,7 +11,7 @@ collectives need no marks.
 """
 
 from profctl import _worker
-from profctl._capture import capture
+from profctl._capture import capture, snapshot
 from profctl._control import dump, dumps, pause, resume, set_config, set_state
 from profctl._error import Error
 from profctl._load import Capture, load
@@ -47,6 +47,7 @@ __all__ = [
     "serve",
     "set_config",
     "set_state",
+    "snapshot",
     "span",
     "step",
 ]

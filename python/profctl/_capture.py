@@ -1,4 +1,4 @@
-"""`profctl capture`, for scripts."""
+"""`profctl capture` and `profctl snapshot`, for scripts."""
 
 from __future__ import annotations
 
@@ -70,4 +70,36 @@ def capture(
         "all": all,
     }
     words = ["capture", *_child.flag_words(flags), *_child.switch_words(switches)]
+    return summarise(words, path, allow_partial)
+
+
+def snapshot(
+    workers: str | Iterable[str],
+    last: float | str | None = None,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    job: str | None = None,
+    timeout: float | str | None = None,
+    use_proxy: bool = False,
+    group_by: GroupBy | None = None,
+    sort: Sort | None = None,
+    allow_partial: bool = False,
+) -> Capture:
+    """Fetches the workers' recent past and their threads' stacks into one file.
+
+    The keywords are the flags of `profctl snapshot`. Otherwise it is as `capture`.
+    """
+    from profctl import _child
+
+    path = None if output is None else absolute(output)
+    flags = {
+        "workers": with_commas(workers),
+        "last": last,
+        "output": path,
+        "job": job,
+        "timeout": timeout,
+        "group_by": group_by,
+        "sort": sort,
+    }
+    words = ["snapshot", *_child.flag_words(flags), *_child.switch_words({"use_proxy": use_proxy})]
     return summarise(words, path, allow_partial)

@@ -1,4 +1,4 @@
-"""profctl.capture and profctl.load, against the C++ test worker."""
+"""profctl.capture, profctl.snapshot and profctl.load, against the C++ test worker."""
 
 import os
 import signal
@@ -165,11 +165,24 @@ show(steps.path.name, steps.summary, str(timed.path), timed.summary)
     assert result.err == ""
 
 
-def test_capture_has_a_keyword_for_every_flag(python, installed):
-    words = installed.run("capture", "--help").out.replace(",", " ").replace("{", " ").split()
+def test_snapshot_fetches_the_past(python, installed):
+    worker = installed.worker(0, PROFCTL_FLIGHT_RECORDER="1")
+    worker.do("spans 5")
+    script = """
+past = profctl.snapshot(sys.argv[1], "1h", output="past.pctl", timeout=30)
+show(past.path.name, past.events()["name"].count("work"), raised(profctl.snapshot, "host", -1))
+"""
+    name, spans, error = python(script, worker.address).json
+    assert (name, spans) == ("past.pctl", 5)
+    assert error[0] == "ValueError" and "--last" in error[1]
+
+
+@pytest.mark.parametrize("command", ["capture", "snapshot"])
+def test_there_is_a_keyword_for_every_flag(python, installed, command):
+    words = installed.run(command, "--help").out.replace(",", " ").replace("{", " ").split()
     flags = {word[2:].replace("-", "_") for word in words if word.startswith("--")}
     (keywords,) = python(
-        "import inspect; show([*inspect.signature(profctl.capture).parameters])"
+        f"import inspect; show([*inspect.signature(profctl.{command}).parameters])"
     ).json
     assert set(keywords) == flags - {"help", "json", "top", "no_step", "no_kernel"}
 

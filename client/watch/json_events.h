@@ -1,0 +1,27 @@
+// The lines of `watch --json`. docs/watch.md lists the fields. They are a public interface: add to
+// them, and never change one.
+
+#ifndef PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_
+#define PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "client/watch/reading.h"
+#include "client/watch/triggers.h"
+
+namespace profctl::analysis {
+struct Summary;
+}  // namespace profctl::analysis
+
+namespace profctl::client::watch {
+
+std::string StatusEvent(Readings readings, int64_t wall_ns);
+
+// `path` is empty if the snapshot failed.
+std::string SnapshotEvent(const Alarm& alarm, const analysis::Summary& summary,
+                          const std::string& path, int64_t wall_ns);
+
+}  // namespace profctl::client::watch
+
+#endif  // PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_

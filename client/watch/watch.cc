@@ -1,0 +1,144 @@
+#include "client/watch/watch.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "client/capture.h"
+#include "client/watch/poller.h"
+#include "trace/capture_reader.h"
+#include "trace/messages.h"
+#include "trace/system_clock.h"
+
+namespace profctl::client::watch {
+namespace {
+
+using trace::MonotonicNs;
+
+constexpr int64_t kTickNs = 20'000'000;
+// From an alarm until the workers are asked, apart from the wait for silent ones.
+constexpr int64_t kReachNs = 1'000'000'000;
+constexpr auto kMaxLastNs = static_cast<int64_t>(trace::kMaxDurationSeconds * 1e9);
+
+bool IsAwaited(const Reading* reading) { return reading->heard_ns == 0 && reading->answering(); }
+
+class Session {
+ public:
+  Session(const WatchOptions& options, const std::atomic<int>& interrupts, Observer& observer)
+      : options_(options),
+        interrupts_(interrupts),
+        observer_(observer),
+        triggers_(options.triggers, MonotonicNs()),
+        poller_({options.targets, options.interval_ns, options.triggers.on_slow_step()}) {}
+
+  absl::StatusOr<bool> Run() {
+    const int64_t start_ns = MonotonicNs();
+    for (bool over = false; !over && snapshots_ < options_.max_snapshots;) {
+      const int64_t until_ns = MonotonicNs() + std::min(kTickNs, options_.interval_ns);
+      if (absl::Status polled = poller_.Run(until_ns); !polled.ok()) return polled;
+      const int64_t now_ns = MonotonicNs();
+      over = options_.duration_ns && now_ns - start_ns >= *options_.duration_ns;
+      const std::optional<Alarm> alarm = triggers_.Check(poller_.readings(), now_ns, over);
+      WarnOfNews();
+      Show(now_ns);
+      if (interrupts_ > 0 || !observer_.listening()) break;
+      if (alarm) TakeSnapshot(*alarm);
+    }
+    if (!heard_) return absl::UnavailableError("no worker answered");
+    for (const Reading* reading : poller_.readings()) {
+      if (reading->heard_ns != 0 || reading->answering()) continue;
+      observer_.OnWarning(reading->info.address + " never answered");
+      complete_ = false;
+    }
+    return complete_;
+  }
+
+ private:
+  void Show(int64_t now_ns) {
+    if (now_ns < show_ns_) return;
+    std::vector<const Reading*> shown(poller_.readings().begin(), poller_.readings().end());
+    // The first table waits a little for all of its rows.
+    const bool awaiting = std::erase_if(shown, IsAwaited) > 0;
+    if (shown.empty() || (awaiting && show_ns_ == 0)) return;
+    show_ns_ = now_ns + options_.interval_ns;
+    observer_.OnProgress(shown);
+  }
+
+  // Each kind of trouble is told once, however many workers have it and for however long.
+  bool IsNews(std::string_view kind) { return told_.insert(kind).second; }
+
+  void WarnOfNews() {
+    for (const Reading* reading : poller_.readings()) {
+      const trace::WorkerInfo& worker = reading->info;
+      if (!worker.message.empty() && IsNews(trace::StatusName(worker.status))) {
+        observer_.OnWarning(absl::StrCat(worker.address, ": ", worker.message));
+      }
+      if (reading->heard_ns == 0) continue;
+      heard_ = true;
+      if (options_.triggers.any() && !worker.flight_recorder && IsNews("flight recorder")) {
+        observer_.OnWarning(
+            absl::StrCat("the flight recorder is off on ", worker.ShortLabel(),
+                         ", so snapshots will hold its stacks and not its past; start the job with "
+                         "PROFCTL_FLIGHT_RECORDER=1"));
+      }
+    }
+    if (poller_.other_job() && IsNews("other job")) {
+      observer_.OnWarning(absl::StrCat("found the job '", *poller_.other_job(),
+                                       "', which is not being watched; --job chooses"));
+    }
+    if (triggers_.missed_steps() > 0 && IsNews("missed steps")) {
+      observer_.OnWarning(
+          absl::StrCat("a worker took more than ", kMaxRecentSteps,
+                       " steps between two answers, so a slow one among them can be missed"));
+    }
+  }
+
+  void TakeSnapshot(const Alarm& alarm) {
+    const int64_t needed_ns =
+        MonotonicNs() - alarm.since_ns + kReachNs + options_.targets.timeout_ns;
+    const CaptureOptions capture{
+        .targets = poller_.targets(),
+        .duration_ns = std::min(std::max(options_.last_ns, needed_ns), kMaxLastNs),
+        .path = options_.new_path(),
+        .mode = Mode::kSnapshot,
+        .needs_past = alarm.kind == Alarm::Kind::kSlowStep};
+    CaptureResult result = Capture(capture, interrupts_, [](const CaptureProgress&) {});
+    triggers_.Settle(alarm, MonotonicNs());
+    if (absl::IsCancelled(result.status)) {
+      return observer_.OnWarning("interrupted before the snapshot was taken: " + alarm.reason);
+    }
+    absl::StatusOr<trace::CaptureReader> reader =
+        result.status.ok() ? trace::CaptureReader::Open(capture.path) : result.status;
+    absl::StatusOr<analysis::Summary> summary =
+        reader.ok() ? analysis::Summarize(*reader) : reader.status();
+    if (!summary.ok()) {
+      summary = analysis::SummarizeFailure(std::move(result.workers),
+                                           std::string(summary.status().message()));
+    }
+    snapshots_ += result.status.ok() ? 1 : 0;
+    complete_ = complete_ && summary->losses.empty();
+    observer_.OnSnapshot(alarm, *summary, result.status.ok() ? capture.path : "");
+  }
+
+  const WatchOptions& options_;
+  const std::atomic<int>& interrupts_;
+  Observer& observer_;
+  Triggers triggers_;
+  Poller poller_;
+  std::set<std::string_view> told_;
+  int64_t show_ns_ = 0;
+  uint32_t snapshots_ = 0;
+  bool heard_ = false;
+  bool complete_ = true;
+};
+
+}  // namespace
+
+absl::StatusOr<bool> Watch(const WatchOptions& options, const std::atomic<int>& interrupts,
+                           Observer& observer) {
+  return Session(options, interrupts, observer).Run();
+}
+
+}  // namespace profctl::client::watch

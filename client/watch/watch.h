@@ -1,0 +1,53 @@
+// Follows a job's workers, and takes a snapshot of all of them when a trigger fires. It runs on the
+// calling thread, and does not poll during a snapshot.
+
+#ifndef PROFCTL_CLIENT_WATCH_WATCH_H_
+#define PROFCTL_CLIENT_WATCH_WATCH_H_
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "analysis/summary.h"
+#include "client/targets.h"
+#include "client/watch/reading.h"
+#include "client/watch/triggers.h"
+
+namespace profctl::client::watch {
+
+struct WatchOptions {
+  Targets targets;
+  TriggerOptions triggers;
+  int64_t interval_ns = 0;
+  std::optional<int64_t> duration_ns;
+  int64_t last_ns = 0;  // The least that a snapshot looks back.
+  uint32_t max_snapshots = 1;
+  std::function<std::string()> new_path;
+};
+
+// Is told what happens. Its text may come from workers.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void OnProgress(Readings readings) = 0;
+  // If it failed, `path` is empty and the summary's losses say why.
+  virtual void OnSnapshot(const Alarm& alarm, const analysis::Summary& summary,
+                          const std::string& path) = 0;
+  virtual void OnWarning(const std::string& message) = 0;
+  // False ends the watch.
+  virtual bool listening() const = 0;
+};
+
+// Returns whether all is complete: every snapshot, and no address that failed without ever
+// answering. Fails with InvalidArgument for several jobs on bare hosts, and with Unavailable if no
+// worker ever answered. It ends once `interrupts` is not 0.
+absl::StatusOr<bool> Watch(const WatchOptions& options, const std::atomic<int>& interrupts,
+                           Observer& observer);
+
+}  // namespace profctl::client::watch
+
+#endif  // PROFCTL_CLIENT_WATCH_WATCH_H_

@@ -1,0 +1,300 @@
+"""profctl watch, on live jobs."""
+
+import fcntl
+import itertools
+import json
+import os
+import pty
+import re
+import select
+import signal
+import socket
+import struct
+import termios
+
+import pytest
+
+from harness import Worker, read_events, wait_until
+
+HOUR_MS = 3_600_000
+RING = {"PROFCTL_FLIGHT_RECORDER": "1"}
+
+
+def start_job(lab, size):
+    ends = {}
+    for one, other in itertools.combinations(range(size), 2):
+        ends[one, other], ends[other, one] = socket.socketpair()
+    workers = []
+    for rank in range(size):
+        fds = [end.fileno() for (owner, _), end in ends.items() if owner == rank]
+        env = RING | {"PROFCTL_LISTEN": "127.0.0.1:0", "RANK": str(rank), "WORLD_SIZE": str(size)}
+        process = lab.spawn([lab.bin / "tests/e2e/watch/job", *fds], env, pass_fds=fds)
+        workers.append(Worker(process, "127.0.0.1"))
+    for end in ends.values():
+        end.close()
+    return workers
+
+
+def lone_rank(lab, rank, listen="127.0.0.1:0", **env):
+    return lab.worker(rank, listen=listen, program=lab.bin / "tests/e2e/watch/job", **RING | env)
+
+
+def addresses(workers):
+    return ",".join(each if isinstance(each, str) else each.address for each in workers)
+
+
+class Watch:
+    """A run of `watch --json`, whose events are read from a file as they come."""
+
+    def __init__(self, lab, workers, *args, timeout=30):
+        path = lab.folder / "events"
+        with path.open("w") as out:
+            words = ["--json", "-w", addresses(workers), "--interval", "50ms", "--timeout", timeout]
+            self.run = lab.start("watch", *words, *args, stdout=out)
+        self._path = path
+
+    def events(self, kind):
+        lines = self._path.read_text().split("\n")[:-1]
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+    def wait_for_status(self, wanted):
+        """Waits for a new status whose workers are as wanted, and returns them."""
+        seen = len(self.events("status"))
+        found = []
+
+        def arrived():
+            assert self.run.process.poll() is None, self.run.wait()
+            found.extend(e["workers"] for e in self.events("status")[seen:] if wanted(e["workers"]))
+            return found
+
+        wait_until(arrived, "the workers are as wanted")
+        return found[0]
+
+    def wait_until_stepping(self, *workers):
+        """Waits until exactly these are listed, and have warmed up."""
+        pids = sorted(worker.pid for worker in workers)
+        return self.wait_for_status(
+            lambda rows: (
+                sorted(row["pid"] for row in rows) == pids
+                and all(row["status"] == "ok" and row["usual_step_ns"] for row in rows)
+            )
+        )
+
+    def wait_for_polls(self, count):
+        seen = len(self.events("status"))
+        wait_until(lambda: len(self.events("status")) >= seen + count, "it has polled again")
+
+    def wait_for_snapshot(self, number):
+        wait_until(lambda: len(self.events("snapshot")) >= number, f"snapshot {number} is taken")
+        return self.events("snapshot")[number - 1]
+
+
+def guilty_spans(lab, snapshot):
+    return [event for event in read_events(lab, snapshot["file"]) if event.name == "guilty"]
+
+
+def test_a_one_off_stall_is_caught_with_the_guilty_span(lab):
+    workers = start_job(lab, 3)
+    watch = Watch(lab, workers, "--on-slow-step", "2x", "--max-snapshots", 1000, "-o", "new/folder")
+    watch.wait_until_stepping(*workers)
+    # A loaded machine has slow steps of its own, and a stall during their snapshot raises no other.
+    for _ in range(20):
+        watch.wait_for_polls(4)
+        seen = len(watch.events("snapshot"))
+        workers[1].do("200")
+        step = watch.wait_until_stepping(*workers)[1]["step"]
+        watch.wait_for_status(lambda rows, step=step: all(row["step"] > step + 60 for row in rows))
+        caught = [
+            (snapshot, span)
+            for snapshot in watch.events("snapshot")[seen:]
+            for span in guilty_spans(lab, snapshot)
+            if not span.cut
+        ]
+        if caught:
+            break
+    assert watch.run.interrupt().code == 0
+    snapshot, span = caught[0]
+    assert (span.rank, span.parent) == ("1", "load_batch")
+    assert span.end_ns - span.start_ns >= 199_000_000
+    assert (snapshot["trigger"], snapshot["complete"]) == ("slow_step", True)
+    assert re.fullmatch(r"step \d+ .* on rank \d, where .* is usual", snapshot["reason"])
+    assert snapshot["file"].startswith("new/folder/")
+    assert lab.run("summary", "--json", snapshot["file"]).column("rank") == [0, 1, 2]
+
+
+def test_a_step_that_does_not_end_is_covered_though_longer_than_last(lab):
+    workers = start_job(lab, 2)
+    watch = Watch(lab, workers, "--on-slow-step", "1s", "--last", "1ms", "--max-snapshots", 1000)
+    watch.wait_until_stepping(*workers)
+    watch.wait_for_polls(2)
+    workers[0].do(str(HOUR_MS))
+    snapshot = watch.wait_for_snapshot(1)
+    assert "has run for" in snapshot["reason"]
+    events = read_events(lab, snapshot["file"])
+    (span,) = (event for event in events if event.name == "guilty")
+    assert span.end_ns - span.start_ns > 900_000_000
+    assert any(event.name == "all_reduce" and event.end_ns < span.start_ns for event in events)
+    watch.wait_for_polls(5)
+    assert len(watch.events("snapshot")) == 1
+
+
+def test_each_stall_takes_one_snapshot_up_to_the_count(lab):
+    workers = start_job(lab, 2)
+    workers[1].do(str(HOUR_MS))
+    watch = Watch(lab, workers, "--on-stall", "1s", "--max-snapshots", 2)
+    first = watch.wait_for_snapshot(1)
+    assert first["trigger"] == "stall"
+    assert re.fullmatch(r"rank \d has not (advanced|answered) for .*", first["reason"])
+    assert [span.rank for span in guilty_spans(lab, first)] == ["1"]
+    watch.wait_for_polls(25)
+    assert len(watch.events("snapshot")) == 1
+
+    workers[1].send("0")
+    workers[0].do(str(HOUR_MS))
+    assert watch.run.wait().code == 0
+    files = [snapshot["file"] for snapshot in watch.events("snapshot")]
+    assert sorted(files) == sorted(path.name for path in lab.folder.glob("*.pctl"))
+    assert len(files) == 2
+
+
+def test_text_says_why_and_where_and_warns_of_the_ring_once(lab):
+    workers = [lab.worker(rank) for rank in range(2)]
+    for worker in workers:
+        worker.do("hang_in_collective 7 3")
+    result = lab.run(
+        *("watch", "-w", addresses(workers), "--timeout", 30, "--interval", "20ms"),
+        *("--on-stall", "300ms", "--max-snapshots", 1, "--allow-partial"),
+    )
+    (file,) = lab.folder.iterdir()
+    assert result.code == 0, result.err
+    assert re.search(rf"^Stall: rank \d has not .*\n  Wrote {file.name}$", result.out, re.M)
+    assert result.err.count("so snapshots will hold") == 1
+    assert "\x1b" not in result.out
+
+
+def test_it_waits_for_workers_and_follows_them_to_other_ports(lab, new_host):
+    host = new_host()
+    watch = Watch(lab, [host])
+    watch.wait_for_status(lambda rows: [row["status"] for row in rows] == ["unreachable"])
+    first, second = (lone_rank(lab, rank, host, PROFCTL_JOB="a") for rank in range(2))
+    watch.wait_until_stepping(first, second)
+
+    second.kill()
+    watch.wait_for_status(lambda rows: [row["status"] for row in rows] == ["ok", "unreachable"])
+    second = lone_rank(lab, 1, f"{host}:7475", PROFCTL_JOB="a")
+    third = lone_rank(lab, 2, host, PROFCTL_JOB="a")
+    stranger = lone_rank(lab, 0, host, PROFCTL_JOB="b")
+    watch.wait_until_stepping(first, second, third)
+
+    for worker in (stranger, first, second, third):
+        worker.kill()
+    watch.wait_until_stepping(lone_rank(lab, 0, f"{host}:7480", PROFCTL_JOB="renamed"))
+    result = watch.run.interrupt()
+    assert result.code == 0, result.err
+    assert result.err.count("connection refused") == 1
+
+
+def test_a_restart_on_the_same_address_is_no_slow_step(lab, new_host):
+    address = f"{new_host()}:7470"
+    old = lone_rank(lab, 0, address)
+    watch = Watch(lab, [address], "--on-slow-step", "100x")
+    watch.wait_until_stepping(old)
+    old.kill()
+    new = lab.worker(0, listen=address, **RING)
+    watch.wait_for_status(lambda rows: rows[0]["pid"] == new.pid)
+    taken = len(watch.events("snapshot"))
+    new.do("hang_in_collective 0 0")
+    watch.wait_for_status(
+        lambda rows: re.match(r"in step 0 for ([4-9]|\d\d)\.\d+ s", rows[0]["position"])
+    )
+    assert len(watch.events("snapshot")) == taken
+    assert watch.run.interrupt().code in (0, 3)
+
+
+def test_a_stopped_worker_holds_up_no_poll(lab):
+    stopped, running = (lone_rank(lab, rank) for rank in range(2))
+    stopped.freeze()
+    watch = Watch(lab, [stopped, running], timeout="1h")
+    rows = watch.wait_for_status(lambda rows: len(rows) == 2 and rows[1]["step"])
+    assert rows[0]["status"] == "timeout"
+    watch.wait_for_status(lambda later: later[1]["step"] > rows[1]["step"] + 10)
+    stopped.thaw()
+    watch.wait_until_stepping(stopped, running)
+
+
+def test_a_failed_snapshot_is_reported_and_the_watch_goes_on(lab, new_host):
+    address = f"{new_host()}:7470"
+    worker = lone_rank(lab, 0, address)
+    watch = Watch(lab, [address], "--on-stall", "2s", "--max-snapshots", 1)
+    watch.wait_until_stepping(worker)
+    worker.kill()
+    snapshot = watch.wait_for_snapshot(1)
+    assert snapshot["reason"].startswith("rank 0 has not answered for ")
+    assert (snapshot["file"], snapshot["complete"]) == (None, False)
+    watch.wait_until_stepping(lone_rank(lab, 0, address))
+    result = watch.run.interrupt()
+    assert (result.code, "no worker could be captured" in result.err) == (3, True)
+
+
+def test_several_jobs_on_a_bare_host_need_a_choice(lab, new_host):
+    host = new_host()
+    workers = [lone_rank(lab, 0, host, PROFCTL_JOB=job) for job in "ab"]
+    result = lab.run("watch", "-w", host, "--timeout", 30)
+    assert result.code == 2
+    assert "'a' (1 worker), 'b' (1 worker); choose one with --job" in result.err
+    Watch(lab, [host], "--job", "b").wait_until_stepping(workers[1])
+
+
+def test_it_fails_if_nobody_ever_answers(lab, new_host):
+    result = lab.run("watch", "-w", f"{new_host()}:7470", "--duration", "100ms")
+    assert (result.code, "no worker answered" in result.err) == (1, True)
+
+
+def test_a_terminal_is_redrawn_within_its_size(lab):
+    workers = [lone_rank(lab, rank) for rank in range(4)]
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 5, 40, 0, 0))
+    before = termios.tcgetattr(theirs)
+    words = ["watch", "-w", addresses(workers), "--interval", "20ms", "--timeout", 30]
+    watch = lab.start(*words, stdout=theirs, env={"TERM": "xterm"})
+    shown = bytearray()
+
+    def read():
+        while select.select([ours], [], [], 0)[0]:
+            shown.extend(os.read(ours, 65536))
+        return shown.decode()
+
+    wait_until(lambda: read().count("and 2 more") >= 3, "it has drawn three times")
+    watch.signal(signal.SIGINT)
+    wait_until(lambda: read() and watch.process.poll() is not None, "it has ended")
+    assert watch.wait().code == 0
+    assert termios.tcgetattr(theirs) == before
+    for drawn, frame in itertools.pairwise(re.split(r"\r\x1b\[(?=\d+A)", read())):
+        table = re.fullmatch(r"(?:\d+A\x1b\[J)?\x1b\[\?7l([^\x1b]*)\x1b\[\?7h", drawn)[1]
+        lines = table.splitlines()
+        assert len(lines) <= 4 and max(map(len, lines)) <= 40
+        assert frame.startswith(f"{len(lines)}A")
+    assert read().endswith("\x1b[?7h")
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        *(("--on-slow-step", value) for value in ["", "x", "1x", "nanx", "infx", "2", "0s", "a"]),
+        *(("--on-stall", value) for value in ["", "0", "2x"]),
+        ("--interval", "1ms"),
+        ("--last", "25h"),
+        ("--duration", "soon"),
+        ("--max-snapshots", "0"),
+        ("--output", "file/below"),
+        ("--output", ""),
+    ],
+)
+def test_a_bad_value_names_its_flag(lab, new_host, flag, value):
+    (lab.folder / "file").touch()
+    trigger = [] if flag == "--on-stall" else ["--on-stall", 30]
+    result = lab.run("watch", "-w", new_host(), *trigger, flag, value)
+    assert (result.code, result.out) == (2, "")
+    assert flag in result.err
