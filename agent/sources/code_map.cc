@@ -141,8 +141,10 @@ CodeMap::Code CodeMap::Describe(Mapping& mapping, uint64_t address) {
     offset = *own;  // As addr2line takes it.
     name = mapping.file->FunctionAt(offset);
     code.rule = mapping.file->RuleAt(offset);
-    // So that a function without a symbol has one name too.
-    if (name.empty() && code.rule) offset = mapping.file->FunctionStartAt(offset).value_or(offset);
+    if (const auto start = code.rule ? mapping.file->FunctionStartAt(offset) : std::nullopt) {
+      code.function = address - (offset - *start);
+      offset = *start;  // So that a function without a symbol has one name too.
+    }
   }
   if (name.empty()) {
     const std::string_view path = absl::StripSuffix(mapping.path, kDeleted);

@@ -25,6 +25,7 @@ class CodeMap {
   struct Code {
     std::string_view name;  // The function's, or else `library+0xoffset`.
     std::optional<UnwindRule> rule;
+    uint64_t function = 0;  // Where it starts. 0 without a rule.
   };
 
   // What it remembers of addresses stays within about `cache_bytes`.
@@ -32,6 +33,12 @@ class CodeMap {
 
   // Says that time has passed, so that libraries may have come and gone.
   void BeginPass() { ++pass_; }
+
+  // The same for passes that are rare, which may read the list of mappings whatever that costs.
+  void BeginThoroughPass() {
+    BeginPass();
+    read_cost_ns_ = 0;
+  }
 
   // Null if no code is there. Valid until the next call.
   const Code* Find(uint64_t address);

@@ -7,6 +7,7 @@ namespace profctl::agent {
 namespace {
 
 constinit std::atomic<FrameReader> current_reader = nullptr;
+constinit std::atomic<const PythonThreadReader*> thread_reader = nullptr;
 constinit std::atomic<bool> obstacle_claimed = false;
 constinit std::atomic<const char*> obstacle = nullptr;
 constinit char obstacle_text[512] = {};
@@ -15,12 +16,19 @@ constinit char obstacle_text[512] = {};
 
 FrameReader CurrentFrameReader() { return current_reader; }
 
+const PythonThreadReader* CurrentPythonThreadReader() { return thread_reader; }
+
 const char* FrameReaderObstacle() { return obstacle; }
 
 }  // namespace profctl::agent
 
 void profctl_internal_set_frame_reader(profctl::agent::FrameReader reader) noexcept {
   profctl::agent::current_reader = reader;
+}
+
+void profctl_internal_set_python_thread_reader(
+    const profctl::agent::PythonThreadReader* reader) noexcept {
+  profctl::agent::thread_reader = reader;
 }
 
 void profctl_internal_set_frame_obstacle(const char* why) noexcept {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "agent/sources/proc_file.h"
 #include "trace/system_clock.h"
 
@@ -37,18 +38,25 @@ constexpr std::string_view kAgentNames[] = {"profctl", "grpc", "event_engine", "
 
 }  // namespace
 
+bool ThreadStatus::IsAgents() const {
+  return has_agent_name &&
+         (blocked_signals == kAgentMask || (blocked_signals & kGlibcSignals) == kGlibcSignals);
+}
+
 std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid) {
   char buffer[4096];
   const std::string_view text =
       ReadProcFile(absl::StrCat(kTaskFolder, "/", tid, "/status").c_str(), buffer);
   const std::string_view state = WordAfter(text, "State:");
   if (state.empty() || state == "Z" || state == "X") return std::nullopt;
-  const std::string_view name = WordAfter(text, "Name:");
+  const std::string_view name = absl::StripPrefix(text.substr(0, text.find('\n')), "Name:\t");
   return ThreadStatus{
       .runnable = state == "R",
       .blocked_signals = ParseNumber(WordAfter(text, "SigBlk:"), 16).value_or(0),
       .has_agent_name = std::ranges::any_of(
           kAgentNames, [&](std::string_view prefix) { return name.starts_with(prefix); }),
+      .state = state[0],
+      .name = std::string(name),
   };
 }
 

@@ -14,6 +14,7 @@
 #include <deque>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -24,6 +25,11 @@ struct ThreadStatus {
   bool runnable = false;
   uint64_t blocked_signals = 0;  // Bit 0 is signal 1.
   bool has_agent_name = false;
+  char state = 0;  // The kernel's letter.
+  std::string name;
+
+  // Whether it is one of the agent's, or is being born of one.
+  bool IsAgents() const;
 };
 
 // These two give nothing for a thread that has ended, or is another process's.

@@ -46,14 +46,21 @@ inline size_t CopyByHand(uint64_t from, size_t size, char* to) {
   return size;
 }
 
-// The first of those where it is allowed, and otherwise the second.
+// `file` is the process's `mem` in /proc.
+inline size_t CopyByFile(int file, uint64_t from, size_t size, char* to) {
+  return std::max<int64_t>(syscall(SYS_pread64, file, to, size, from), 0);
+}
+
+// By hand only where it has no other way.
 struct MemoryCopier {
   size_t Copy(uint64_t from, size_t size, char* to) const {
+    if (file >= 0) return CopyByFile(file, from, size, to);
     return by_kernel ? CopyByKernel(pid, from, size, to) : CopyByHand(from, size, to);
   }
 
   bool by_kernel = false;
   pid_t pid = 0;
+  int file = -1;
 };
 
 }  // namespace profctl::agent

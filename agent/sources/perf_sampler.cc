@@ -1,7 +1,5 @@
 #include "agent/sources/perf_sampler.h"
 
-#include <asm/perf_regs.h>
-
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -13,6 +11,7 @@
 #include "agent/sources/job_threads.h"
 #include "agent/sources/perf_access.h"
 #include "agent/sources/perf_ring.h"
+#include "agent/sources/perf_stack.h"
 #include "agent/sources/sample_writer.h"
 #include "agent/sources/unsampled_time.h"
 #include "trace/system_clock.h"
@@ -21,44 +20,15 @@ namespace profctl::agent {
 namespace {
 
 // Every sample takes its full size in the ring, so a thread gets longer copies only once its stack
-// has proved deep. The last is close to the most that a record can hold.
+// has proved deep.
 constexpr size_t kShortCopyBytes = 15 << 10;
-constexpr size_t kLongCopyBytes = 63 << 10;
+constexpr size_t kLongCopyBytes = kMaxPerfCopyBytes;
 constexpr size_t kMinSamplesInRing = 4;
 constexpr size_t kMinRingBytes = std::bit_ceil(kShortCopyBytes * kMinSamplesInRing);
 // A ring is large enough if the drain can be this late.
 constexpr int64_t kSlackNs = 250'000'000;
 // A thread with no sample for this long and two periods may lose its ring to another.
 constexpr int64_t kIdleNs = 100'000'000;
-
-// The kernel's registers in its order, each with its DWARF number.
-constexpr std::pair<int, size_t> kRegisters[] = {
-    {PERF_REG_X86_AX, 0},   {PERF_REG_X86_BX, 3},   {PERF_REG_X86_CX, 2},   {PERF_REG_X86_DX, 1},
-    {PERF_REG_X86_SI, 4},   {PERF_REG_X86_DI, 5},   {PERF_REG_X86_BP, 6},   {PERF_REG_X86_SP, 7},
-    {PERF_REG_X86_IP, 16},  {PERF_REG_X86_R8, 8},   {PERF_REG_X86_R9, 9},   {PERF_REG_X86_R10, 10},
-    {PERF_REG_X86_R11, 11}, {PERF_REG_X86_R12, 12}, {PERF_REG_X86_R13, 13}, {PERF_REG_X86_R14, 14},
-    {PERF_REG_X86_R15, 15}};
-
-perf_event_attr SamplingEvent(int64_t period_ns, bool in_kernel) {
-  perf_event_attr attributes = SoftwareEvent(PERF_COUNT_SW_CPU_CLOCK);
-  attributes.sample_period = period_ns;
-  attributes.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  for (const auto& [bit, number] : kRegisters) attributes.sample_regs_user |= uint64_t{1} << bit;
-  attributes.sample_stack_user = kShortCopyBytes;
-  attributes.exclude_kernel = in_kernel ? 0 : 1;
-  return attributes;
-}
-
-// What follows a sample's time.
-StackCopy ParseStack(std::string_view body) {
-  StackCopy stack;
-  if (TakeField(body) == PERF_SAMPLE_REGS_ABI_NONE) return stack;
-  for (const auto& [bit, number] : kRegisters) stack.registers[number] = TakeField(body);
-  const size_t size = std::min<size_t>(TakeField(body), body.size());
-  std::string_view after = body.substr(size);
-  stack.bytes = body.substr(0, std::min<size_t>(TakeField(after), size));
-  return stack;
-}
 
 class PerfSampler final : public Source {
  public:
@@ -265,7 +235,7 @@ absl::StatusOr<std::unique_ptr<Source>> StartPerfSampler(const SamplingPlan& pla
   }
   absl::Status tried;
   for (const bool in_kernel : {true, false}) {
-    const perf_event_attr event = SamplingEvent(plan.period_ns, in_kernel);
+    const perf_event_attr event = SamplingEvent(plan.period_ns, in_kernel, kShortCopyBytes);
     tried = PerfRing::Open(event, 0, kPageBytes).status();
     if (tried.ok()) return std::make_unique<PerfSampler>(plan, *access, event);
   }

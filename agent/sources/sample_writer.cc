@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "agent/sources/frame_cursor.h"
+
 namespace profctl::agent {
 namespace {
 
@@ -41,24 +43,11 @@ void SampleWriter::AddWithoutStack(const Sample& sample, SourceSink& sink) {
 // Leaves a separator after every frame.
 Step SampleWriter::Unwind(const StackCopy& stack, size_t room) {
   frames_.clear();
-  Registers registers = stack.registers;
-  for (bool returns_here = false;;) {
-    // A call may be the last instruction of its function.
-    const CodeMap::Code* code = code_map_.Find(registers[kProgramCounter] - (returns_here ? 1 : 0));
+  for (FrameCursor cursor(code_map_, stack);;) {
+    const CodeMap::Code* code = cursor.FindCode();
     if (code == nullptr || frames_.size() + code->name.size() >= room) return Step::kFailed;
     frames_.append(code->name).push_back(trace::kFrameSeparator);
-
-    const UnwindRule& rule = code->rule ? *code->rule : frame_pointer_rule_;
-    const uint64_t stack_pointer = registers[kStackPointer];
-    const Step step = rule.Apply(stack, registers);
-    if (step != Step::kCaller) return code->rule ? step : Step::kFailed;
-    // Only the innermost frame, or one that was interrupted, can have nothing on the stack.
-    if (returns_here && !rule.is_signal_frame() && registers[kStackPointer] <= stack_pointer) {
-      return Step::kFailed;
-    }
-    // Coroutine libraries end their stacks this way.
-    if (registers[kProgramCounter] == 0 && code->rule) return Step::kOutermost;
-    returns_here = !rule.is_signal_frame();
+    if (const Step step = cursor.Advance(*code); step != Step::kCaller) return step;
   }
 }
 

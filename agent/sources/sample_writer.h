@@ -39,7 +39,6 @@ class SampleWriter {
   UnwindRule::Step Unwind(const StackCopy& stack, size_t room);
 
   CodeMap code_map_;
-  const UnwindRule frame_pointer_rule_ = UnwindRule::FramePointer();
   std::string frames_;
   std::string merged_;
 };

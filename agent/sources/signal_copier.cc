@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <mutex>
 #include <utility>
 
 #include "agent/mapped_array.h"
@@ -32,6 +33,7 @@ struct Slot {
   char bytes[kStackBytes - 256];
   char python[kPythonBytes];
 };
+static_assert(sizeof(Slot) <= SignalCopier::kSlotBytes);
 
 }  // namespace
 
@@ -48,10 +50,13 @@ struct SignalCopier::Slots {
     return kCopyPageBytes - (from % kCopyPageBytes);
   }
 
+  FramesWritten WritePython(uint32_t tid, char* out) const {
+    if (python) return python(tid, out, kPythonBytes);
+    const FrameReader reader = CurrentFrameReader();
+    return reader != nullptr ? reader(copier, out, kPythonBytes) : FramesWritten{};
+  }
+
   void Fill(const siginfo_t& info, const mcontext_t& context) {
-    constexpr int kByDwarfNumber[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                      REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                      REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     // The first that is free, so that few pages are ever touched.
     for (size_t index = 0; index < count; ++index) {
       Slot& slot = slots[index];
@@ -64,14 +69,12 @@ struct SignalCopier::Slots {
       copy.tid = info.si_value.sival_int;
       copy.time_ns = trace::MonotonicNs();
       copy.periods = int64_t{1} + info.si_overrun;
-      for (size_t i = 0; i < std::size(kByDwarfNumber); ++i) {
-        copy.stack.registers[i] = context.gregs[kByDwarfNumber[i]];
-      }
+      copy.stack.registers = RegistersOf(context);
+      copy.stack.known = kAllRegisters;
       const uint64_t from = copy.stack.registers[kStackPointer];
       copy.stack.bytes = {slot.bytes, copier.Copy(from, Extent(from), slot.bytes)};
-      const FrameReader reader = CurrentFrameReader();
-      const FramesWritten written =
-          reader != nullptr ? reader(copier, slot.python, kPythonBytes) : FramesWritten{};
+      const FramesWritten written = WritePython(copy.tid, slot.python);
+      copy.holds_gil = written.holds_gil;
       copy.python = {{slot.python, written.bytes}, written.whole};
       slot.state.store(Slot::State::kReady, std::memory_order_release);
       return;
@@ -83,39 +86,66 @@ struct SignalCopier::Slots {
   const MappedArray<Slot> slots;
   const uint64_t main_stack_top = getauxval(AT_RANDOM);
   MemoryCopier copier{.pid = getpid()};
+  CopyPurpose purpose = CopyPurpose::kSamples;
+  PythonWriter python;
   std::atomic<uint64_t> lost = 0;
 };
 
 namespace {
 
-// Sequentially consistent: a handler that finds the slots is seen by whoever takes them away.
-constinit std::atomic<SignalCopier::Slots*> current_slots = nullptr;
-constinit std::atomic<int> running_handlers = 0;
+struct Channel {
+  // Sequentially consistent: a handler that finds the slots is seen by whoever takes them away.
+  std::atomic<SignalCopier::Slots*> slots = nullptr;
+  std::atomic<int> running_handlers = 0;
+  int signal = 0;  // Under claim_mutex.
+};
+constinit Channel channels[2];
+constinit std::mutex claim_mutex;
 
+Channel& ChannelFor(CopyPurpose purpose) { return channels[static_cast<size_t>(purpose)]; }
+
+template <CopyPurpose Purpose>
 void OnSignal(int /*signal*/, siginfo_t* info, void* context) {
   if (info->si_code != SI_TIMER) return;
   const int job_errno = errno;
-  ++running_handlers;
-  if (SignalCopier::Slots* slots = current_slots) {
+  Channel& channel = ChannelFor(Purpose);
+  ++channel.running_handlers;
+  if (SignalCopier::Slots* slots = channel.slots) {
     slots->Fill(*info, static_cast<ucontext_t*>(context)->uc_mcontext);
   }
-  --running_handlers;
+  --channel.running_handlers;
   errno = job_errno;
+}
+
+auto HandlerFor(CopyPurpose purpose) {
+  return purpose == CopyPurpose::kSamples ? OnSignal<CopyPurpose::kSamples>
+                                          : OnSignal<CopyPurpose::kSnapshot>;
+}
+
+bool HasHandler(int signal, CopyPurpose purpose) {
+  struct sigaction found{};
+  return signal != 0 && sigaction(signal, nullptr, &found) == 0 &&
+         found.sa_sigaction == HandlerFor(purpose);
+}
+
+// A forked child lacks the threads that were in the handler, or were claiming a signal.
+void ForgetOtherThreads() {
+  for (Channel& channel : channels) channel.running_handlers = 0;
+  std::construct_at(&claim_mutex);
 }
 
 }  // namespace
 
-int ClaimCopySignal() {
-  static int claimed = 0;
-  struct sigaction found{};
-  if (claimed != 0 && sigaction(claimed, nullptr, &found) == 0 && found.sa_sigaction == OnSignal) {
-    return claimed;
-  }
+int ClaimCopySignal(CopyPurpose purpose) {
+  const std::scoped_lock lock(claim_mutex);
+  int& claimed = ChannelFor(purpose).signal;
+  if (HasHandler(claimed, purpose)) return claimed;
   // Programs take these signals from either end, so the search starts well inside.
   for (int signal = SIGRTMAX - 7; signal >= SIGRTMIN; --signal) {
+    struct sigaction found{};
     if (sigaction(signal, nullptr, &found) != 0 || found.sa_handler != SIG_DFL) continue;
     struct sigaction action{};
-    action.sa_sigaction = OnSignal;
+    action.sa_sigaction = HandlerFor(purpose);
     action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
     sigfillset(&action.sa_mask);  // No handler of the job's may jump out of this one.
     if (sigaction(signal, &action, nullptr) == 0) return claimed = signal;
@@ -123,12 +153,25 @@ int ClaimCopySignal() {
   return claimed = 0;
 }
 
-std::unique_ptr<SignalCopier> SignalCopier::Start(size_t bytes) {
-  // A forked child lacks the threads that were in the handler.
-  [[maybe_unused]] static const int kOnce =
-      pthread_atfork(nullptr, nullptr, [] { running_handlers = 0; });
+void ReleaseCopySignal(CopyPurpose purpose) {
+  const std::scoped_lock lock(claim_mutex);
+  const int signal = std::exchange(ChannelFor(purpose).signal, 0);
+  if (!HasHandler(signal, purpose)) return;
+  // Ignoring a signal discards it in every thread that has it pending.
+  for (const auto handler : {SIG_IGN, SIG_DFL}) {
+    struct sigaction action{};
+    action.sa_handler = handler;
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+std::unique_ptr<SignalCopier> SignalCopier::Start(size_t bytes, CopyPurpose purpose,
+                                                  PythonWriter python) {
+  [[maybe_unused]] static const int kOnce = pthread_atfork(nullptr, nullptr, ForgetOtherThreads);
   auto slots = std::make_unique<Slots>(bytes / sizeof(Slot));
   if (!slots->slots.ok()) return nullptr;
+  slots->purpose = purpose;
+  slots->python = std::move(python);
   char copied = 0;
   slots->copier.by_kernel = SurvivesSystemCall(SYS_process_vm_readv) &&
                             CopyByKernel(slots->copier.pid, slots->main_stack_top, 1, &copied) == 1;
@@ -136,12 +179,13 @@ std::unique_ptr<SignalCopier> SignalCopier::Start(size_t bytes) {
 }
 
 SignalCopier::SignalCopier(std::unique_ptr<Slots> slots) : slots_(std::move(slots)) {
-  current_slots = slots_.get();
+  ChannelFor(slots_->purpose).slots = slots_.get();
 }
 
 SignalCopier::~SignalCopier() {
-  current_slots = nullptr;
-  while (running_handlers != 0) usleep(100);
+  Channel& channel = ChannelFor(slots_->purpose);
+  channel.slots = nullptr;
+  while (channel.running_handlers != 0) usleep(100);
 }
 
 uint64_t SignalCopier::Take(absl::FunctionRef<void(const Copy&)> visit) {

@@ -1,25 +1,33 @@
 // A signal handler that copies the interrupted thread's registers, stack and Python frames into a
 // free slot, and does nothing else: it takes no lock, allocates nothing and unwinds no native code.
-// It stays installed for good, so a signal that comes late is harmless.
 //
-// At most one copier exists at a time, and one thread uses it.
+// At most one copier exists at a time for each purpose, and one thread uses it.
 
 #ifndef PROFCTL_AGENT_SOURCES_SIGNAL_COPIER_H_
 #define PROFCTL_AGENT_SOURCES_SIGNAL_COPIER_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "agent/sources/frame_reader.h"
 #include "agent/sources/python_merge.h"
 #include "agent/sources/stack_copy.h"
 
 namespace profctl::agent {
 
+// Each has its own signal, so that a snapshot can be taken while samples are.
+enum class CopyPurpose : uint8_t { kSamples, kSnapshot };
+
 // The real-time signal that has the handler. If none has it, or no longer, one that the job neither
 // handles nor ignores is claimed. 0 if there is none.
-int ClaimCopySignal();
+// The handler stays until it is released, so a signal that comes late is harmless.
+int ClaimCopySignal(CopyPurpose purpose = CopyPurpose::kSamples);
+
+// Discards the signals that are pending, and takes the handler away. No timer may be left.
+void ReleaseCopySignal(CopyPurpose purpose);
 
 class SignalCopier {
  public:
@@ -29,10 +37,18 @@ class SignalCopier {
     int64_t periods;  // More than 1 where the kernel merged signals.
     StackCopy stack;
     FrameList python;
+    bool holds_gil;
   };
 
+  // Called in the handler, in place of the current FrameReader.
+  using PythonWriter = std::function<FramesWritten(uint32_t tid, char* out, size_t room)>;
+
+  static constexpr size_t kSlotBytes = 40 << 10;
+
   // Null if the memory cannot be had.
-  static std::unique_ptr<SignalCopier> Start(size_t bytes);
+  static std::unique_ptr<SignalCopier> Start(size_t bytes,
+                                             CopyPurpose purpose = CopyPurpose::kSamples,
+                                             PythonWriter python = nullptr);
 
   SignalCopier(const SignalCopier&) = delete;
   SignalCopier& operator=(const SignalCopier&) = delete;

@@ -1,17 +1,13 @@
 #include "agent/sources/timer_sampler.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
-#include <ctime>
 #include <map>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agent/sources/cpu_timer.h"
 #include "agent/sources/job_threads.h"
 #include "agent/sources/sample_writer.h"
 #include "agent/sources/signal_copier.h"
@@ -19,39 +15,6 @@
 
 namespace profctl::agent {
 namespace {
-
-// The kernel's own calls, which need no librt. A forked child inherits no timer.
-class CpuTimer {
- public:
-  CpuTimer() = default;
-  CpuTimer(const CpuTimer&) = delete;
-  CpuTimer& operator=(const CpuTimer&) = delete;
-  ~CpuTimer() { Stop(); }
-
-  bool Start(uint32_t tid, int signal, int64_t period_ns) {
-    sigevent event{};
-    event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = signal;
-    event.sigev_value.sival_int = tid;
-    event._sigev_un._tid = tid;
-    int id = 0;
-    if (syscall(SYS_timer_create, ThreadCpuClock(tid), &event, &id) != 0) return false;
-    id_ = id;
-    const timespec period{period_ns / 1'000'000'000, period_ns % 1'000'000'000};
-    const itimerspec setting{period, period};
-    if (syscall(SYS_timer_settime, id, 0, &setting, nullptr) != 0) Stop();
-    return running();
-  }
-
-  void Stop() {
-    if (running()) syscall(SYS_timer_delete, std::exchange(id_, -1));
-  }
-
-  bool running() const { return id_ >= 0; }
-
- private:
-  int id_ = -1;
-};
 
 class TimerSampler final : public Source {
  public:

@@ -65,14 +65,14 @@ std::optional<uint64_t> Combine(uint8_t code, uint64_t left, uint64_t right) {
 // Evaluates the operations that compilers, linkers and glibc put in call frame information.
 class Evaluator {
  public:
-  Evaluator(const StackCopy& stack, const Registers& registers)
-      : stack_(stack), registers_(registers) {}
+  Evaluator(const StackCopy& stack, const Registers& registers, RegisterSet known)
+      : stack_(stack), registers_(registers), known_(known) {}
 
   std::optional<uint64_t> Load(uint64_t address) {
     const uint64_t offset = address - stack_.registers[kStackPointer];
     uint64_t word = 0;
     if (stack_.bytes.size() < sizeof word || offset > stack_.bytes.size() - sizeof word) {
-      past_the_copy_ = address >= stack_.registers[kStackPointer];
+      if (address >= stack_.registers[kStackPointer]) failure_ = UnwindRule::Step::kPastTheCopy;
       return std::nullopt;
     }
     std::memcpy(&word, stack_.bytes.data() + offset, sizeof word);
@@ -88,7 +88,7 @@ class Evaluator {
       if (op.code == DW_OP_call_frame_cfa) {
         value = frame_address;
       } else if (op.code == DW_OP_bregx) {
-        if (op.base < registers_.size()) value = registers_[op.base] + op.number;
+        value = Register(op);
       } else if (op.code == DW_OP_constu) {
         value = op.number;
       } else if (count >= 1 && (op.code == DW_OP_plus_uconst || op.code == DW_OP_stack_value)) {
@@ -105,14 +105,20 @@ class Evaluator {
     return count > 0 ? std::optional(values[count - 1]) : std::nullopt;
   }
 
-  UnwindRule::Step failure() const {
-    return past_the_copy_ ? UnwindRule::Step::kPastTheCopy : UnwindRule::Step::kFailed;
-  }
+  UnwindRule::Step failure() const { return failure_; }
 
  private:
+  std::optional<uint64_t> Register(const Operation& op) {
+    if (op.base >= registers_.size()) return std::nullopt;
+    if ((known_ & RegisterBit(op.base)) != 0) return registers_[op.base] + op.number;
+    failure_ = UnwindRule::Step::kUnknownRegister;
+    return std::nullopt;
+  }
+
   const StackCopy& stack_;
   const Registers& registers_;
-  bool past_the_copy_ = false;
+  const RegisterSet known_;
+  UnwindRule::Step failure_ = UnwindRule::Step::kFailed;
 };
 
 std::span<const Operation> TakeExpression(std::span<const Operation>& operations) {
@@ -156,13 +162,19 @@ UnwindRule UnwindRule::FramePointer() {
   return rule;
 }
 
-UnwindRule::Step UnwindRule::Apply(const StackCopy& stack, Registers& registers) const {
+bool UnwindRule::uses_frame_pointer() const {
+  return operations_[0].code == DW_OP_bregx && operations_[0].base == kFramePointer;
+}
+
+UnwindRule::Step UnwindRule::Apply(const StackCopy& stack, Registers& registers,
+                                   RegisterSet& known) const {
   if (is_outermost_) return Step::kOutermost;
-  Evaluator evaluator(stack, registers);
+  Evaluator evaluator(stack, registers, known);
   std::span<const Operation> rest = operations_;
   const std::optional<uint64_t> frame_address = evaluator.Run(TakeExpression(rest), 0);
   if (!frame_address) return evaluator.failure();
   Registers caller = registers;
+  RegisterSet restored = 0;
   caller[kStackPointer] = *frame_address;
   while (!rest.empty()) {
     const std::span<const Operation> expression = TakeExpression(rest);
@@ -175,8 +187,10 @@ UnwindRule::Step UnwindRule::Apply(const StackCopy& stack, Registers& registers)
     }
     if (!value) return evaluator.failure();
     caller[target] = *value;
+    restored |= RegisterBit(target);
   }
   registers = caller;
+  known |= restored;
   return Step::kCaller;
 }
 

@@ -24,10 +24,13 @@ class UnwindRule {
   // A guess for code with no such information, such as a JIT compiler's.
   static UnwindRule FramePointer();
 
-  enum class Step : uint8_t { kCaller, kOutermost, kPastTheCopy, kFailed };
+  enum class Step : uint8_t { kCaller, kOutermost, kPastTheCopy, kUnknownRegister, kFailed };
 
-  // Changes `registers` into the caller's. It reads nothing but `stack`.
-  Step Apply(const StackCopy& stack, Registers& registers) const;
+  // Changes `registers` and `known` into the caller's. It reads nothing but `stack`.
+  Step Apply(const StackCopy& stack, Registers& registers, RegisterSet& known) const;
+
+  // Whether the frame's address is found by way of the frame pointer.
+  bool uses_frame_pointer() const;
 
   // The "caller" was interrupted, so its address is not a return address.
   bool is_signal_frame() const { return is_signal_frame_; }

@@ -1,9 +1,306 @@
 #include "agent/threads/thread_states.h"
 
-namespace profctl::agent {
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
 
-ThreadStates ReadThreadStates(const InterruptedThread& /*interrupted*/) {
-  return {.source = {"stacks", "none", "not written yet"}};
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "agent/sources/code_map.h"
+#include "agent/sources/job_threads.h"
+#include "agent/threads/native_stack.h"
+#include "agent/threads/python_threads.h"
+#include "agent/threads/running_copier.h"
+#include "agent/threads/safe_copier.h"
+#include "agent/threads/system_call.h"
+#include "trace/system_clock.h"
+
+namespace profctl::agent {
+namespace {
+
+using trace::RunState;
+using trace::ThreadState;
+
+constexpr char kSourceName[] = "stacks";
+constexpr size_t kCacheBytes = 2 << 20;
+// The text of each of a thread's two stacks. It is less once all together have reached kTextBytes.
+constexpr size_t kRoom = 16'000;
+constexpr size_t kScarceRoom = 1 << 10;
+constexpr size_t kTextBytes = 16 << 20;
+// A copy ends with the stack's mapping, so few are this long. The second is for what needs more.
+constexpr size_t kShortCopyBytes = 32 << 10;
+constexpr size_t kLongCopyBytes = 2 << 20;
+// CPU time, so that a busy machine does not cost a snapshot its stacks.
+constexpr int64_t kMaxWorkNs = 1'500'000'000;
+constexpr int64_t kMaxWaitNs = 500'000'000;
+constexpr int kShortestPauseUs = 200;
+constexpr int kLongestPauseUs = 4000;
+
+RunState ToRunState(char letter) {
+  switch (letter) {
+    case 'R':
+      return RunState::kRunning;
+    case 'S':
+    case 'I':
+      return RunState::kBlocked;
+    case 'D':
+      return RunState::kUninterruptible;
+    case 'T':
+    case 't':
+      return RunState::kStopped;
+    default:
+      return RunState::kUnknown;
+  }
+}
+
+bool IsOwn(uint32_t tid, const ThreadStatus& status) {
+  if (status.name == "profctl-follow" || status.name == "profctl-build") return true;
+  return status.IsAgents() && std::cmp_not_equal(tid, getpid());
+}
+
+// `frames` has a separator after each.
+std::string StackText(std::string_view frames, bool whole) {
+  if (!whole) return absl::StrCat(frames, trace::kIncompleteFrame);
+  return std::string(frames.substr(0, frames.size() - (frames.empty() ? 0 : 1)));
+}
+
+struct PythonStack {
+  bool operator==(const PythonStack&) const = default;
+
+  std::string frames;
+  bool whole = true;
+  bool holds_gil = false;
+};
+
+// One reading of all the threads.
+class Survey {
+ public:
+  Survey(CodeMap& code_map, std::vector<uint32_t> tids)
+      : code_map_(code_map), tids_(std::move(tids)), python_(copier_.get(), tids_.size()) {}
+
+  ThreadStates Run(const InterruptedThread& interrupted) {
+    const int64_t caller = syscall(SYS_gettid);
+    if (interrupted.context != nullptr) ReadInterrupted(interrupted);
+    for (const uint32_t tid : tids_) {
+      if (tid != caller && !threads_.contains(tid)) Look(tid);
+    }
+    const int64_t deadline_ns = trace::MonotonicNs() + kMaxWaitNs;
+    for (int pause_us = kShortestPauseUs; !awaited_.empty() && trace::MonotonicNs() < deadline_ns;
+         pause_us = std::min(pause_us * 3 / 2, kLongestPauseUs)) {
+      usleep(pause_us);
+      TakeCopies();
+      for (const uint32_t tid : std::set(awaited_)) {
+        if (trace::MonotonicNs() < deadline_ns) Look(tid);
+      }
+    }
+    TakeCopies();
+    for (const uint32_t tid : awaited_) {
+      Keep(threads_.at(tid), {}, IsOutOfTime() ? Unread(tid) : ReadMovingPython(tid));
+    }
+
+    ThreadStates result{.source = {kSourceName, "proc", Note()}};
+    result.threads.reserve(threads_.size());
+    for (auto& [tid, thread] : threads_) {
+      thread.holds_gil = tid == gil_holder_;
+      result.threads.push_back(std::move(thread));
+    }
+    return result;
+  }
+
+ private:
+  // Reads the thread if it is blocked, and otherwise asks for a copy and leaves it in `awaited_`.
+  void Look(uint32_t tid) {
+    awaited_.erase(tid);
+    const std::optional<int64_t> cpu_ns = ReadThreadCpuNs(tid);
+    const std::optional<ThreadStatus> status = ReadThreadStatus(tid);
+    if (!status || IsOwn(tid, *status)) {
+      threads_.erase(tid);
+      running_.Forget(tid);
+      return;
+    }
+    ThreadState& thread = threads_[tid];
+    thread = {.tid = tid, .name = status->name, .state = ToRunState(status->state)};
+    if (IsOutOfTime()) {
+      ++skipped_;
+      Keep(thread, {}, Unread(tid));
+    } else if (status->runnable || !ReadBlocked(thread, cpu_ns)) {
+      awaited_.insert(tid);
+      running_.Ask(tid, *status);
+      return;
+    }
+    running_.Forget(tid);
+  }
+
+  // False if the thread has run since its clock read `cpu_ns`.
+  bool ReadBlocked(ThreadState& thread, std::optional<int64_t> cpu_ns) {
+    const KernelEntry entry = ReadKernelEntry(thread.tid);
+    if (entry.kind == KernelEntry::Kind::kRunning) return false;
+    const auto stood_still = [&] {
+      return ReadKernelEntry(thread.tid) == entry && ReadThreadCpuNs(thread.tid) == cpu_ns;
+    };
+    const PythonStack python = ReadPython(thread.tid);
+    std::optional<NativeStack> native = NativeStack();
+    if (entry.kind == KernelEntry::Kind::kBlocked) {
+      native = CopyAndUnwind({.registers = entry.registers, .known = entry.known}, stood_still);
+    } else if (stood_still()) {
+      ++unpublished_;
+    } else {
+      return false;
+    }
+    if (!native) return false;
+    thread.system_call = SystemCallName(entry.system_call);
+    Keep(thread, *native, python);
+    return true;
+  }
+
+  void ReadInterrupted(const InterruptedThread& interrupted) {
+    const std::optional<ThreadStatus> status = ReadThreadStatus(interrupted.tid);
+    ThreadState& thread = threads_[interrupted.tid];
+    thread = {
+        .tid = interrupted.tid, .name = status ? status->name : "", .state = RunState::kRunning};
+    const StackCopy stack{
+        RegistersOf(static_cast<const ucontext_t*>(interrupted.context)->uc_mcontext)};
+    Keep(thread, CopyAndUnwind(stack, [] { return true; }).value_or(NativeStack()),
+         ReadPython(thread.tid));
+  }
+
+  // `stack` has only registers. Nothing if the thread moved.
+  std::optional<NativeStack> CopyAndUnwind(StackCopy stack, absl::FunctionRef<bool()> stood_still) {
+    std::optional<NativeStack> native;
+    for (const size_t bytes : {kShortCopyBytes, kLongCopyBytes}) {
+      stack.bytes = CopyStack(stack.registers[kStackPointer], bytes);
+      if (!stood_still()) break;
+      native = UnwindStack(code_map_, copier_.get(), stack, Room());
+      if (native->whole || native->full || stack.bytes.size() < bytes) break;
+    }
+    return native;
+  }
+
+  std::string_view CopyStack(uint64_t from, size_t bytes) {
+    const MemoryCopier* copier = copier_.get();
+    if (copier == nullptr) return {};
+    if (copy_.size() < bytes) copy_.resize(bytes);
+    return {copy_.data(), copier->Copy(from, bytes, copy_.data())};
+  }
+
+  void TakeCopies() {
+    running_.Take([&](uint32_t tid, const StackCopy& stack, const SignalCopier::Copy* signalled) {
+      awaited_.erase(tid);
+      ThreadState& thread = threads_.at(tid);
+      thread.state = RunState::kRunning;
+      Keep(thread, UnwindStack(code_map_, copier_.get(), stack, Room()),
+           signalled == nullptr ? ReadMovingPython(tid)
+                                : PythonStack{std::string(signalled->python.text),
+                                              signalled->python.whole, signalled->holds_gil});
+    });
+  }
+
+  PythonStack ReadPython(uint32_t tid) {
+    const FramesWritten written = python_.Write(tid, python_text_.data(), Room());
+    return {python_text_.substr(0, written.bytes), written.whole, written.holds_gil};
+  }
+
+  // Frames that change while they are read can come out mixed, but hardly twice in the same way.
+  PythonStack ReadMovingPython(uint32_t tid) {
+    constexpr int kTries = 32;
+    PythonStack last = ReadPython(tid);
+    for (int tries = 0; tries < kTries; ++tries) {
+      PythonStack next = ReadPython(tid);
+      if (next == last) return next;
+      last = std::move(next);
+    }
+    return {.whole = false, .holds_gil = last.holds_gil};
+  }
+
+  PythonStack Unread(uint32_t tid) const { return {.whole = !python_.Has(tid)}; }
+
+  void Keep(ThreadState& thread, const NativeStack& native, const PythonStack& python) {
+    thread.native_stack = StackText(native.frames, native.whole);
+    thread.python_stack = StackText(python.frames, python.whole);
+    text_bytes_ += thread.native_stack.size() + thread.python_stack.size();
+    if (python.holds_gil) gil_holder_ = thread.tid;
+  }
+
+  size_t Room() const { return text_bytes_ < kTextBytes ? kRoom : kScarceRoom; }
+
+  bool IsOutOfTime() const {
+    return trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_ > kMaxWorkNs;
+  }
+
+  std::string Note() const {
+    std::vector<std::string> notes;
+    const auto count = [&](size_t threads, std::string_view why) {
+      if (threads == 0) return;
+      notes.push_back(absl::StrCat(threads, threads == 1 ? " thread has" : " threads have",
+                                   " no native stack, because ", why));
+    };
+    count(unpublished_,
+          "/proc/self/task/TID/syscall cannot be read, as in a process that is not dumpable: see "
+          "PR_SET_DUMPABLE");
+    count(awaited_.size(),
+          "neither a perf event nor a CPU-time timer gave one in time: a running thread needs a "
+          "turn on a CPU, and either perf events or an unblocked real-time signal");
+    count(skipped_, "the time for reading stacks ran out");
+    if (copier_.get() == nullptr) {
+      notes.emplace_back(
+          "there are no Python stacks, and no callers of blocked threads, because both "
+          "process_vm_readv and /proc/self/mem are forbidden");
+    }
+    if (!python_.note().empty()) notes.push_back(python_.note());
+    return absl::StrJoin(notes, "; ");
+  }
+
+  CodeMap& code_map_;
+  const std::vector<uint32_t> tids_;
+  const int64_t start_cpu_ns_ = trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+  const SafeCopier copier_;
+  const PythonThreads python_;
+  RunningCopier running_{python_};
+  std::map<uint32_t, ThreadState> threads_;
+  std::set<uint32_t> awaited_;
+  std::string copy_;
+  std::string python_text_ = std::string(kRoom, '\0');
+  size_t text_bytes_ = 0;
+  uint32_t gil_holder_ = 0;  // Threads are read one by one, so the last that was seen with it.
+  size_t unpublished_ = 0;
+  size_t skipped_ = 0;
+};
+
+ThreadStates Unavailable(std::string why) {
+  return {.source = {kSourceName, "none", std::move(why)}};
+}
+
+}  // namespace
+
+ThreadStates ReadThreadStates(const InterruptedThread& interrupted) {
+  // A forked child may have inherited the mutex locked, and the code map half changed.
+  static constinit std::atomic<pid_t> owner = 0;
+  if (pid_t first = 0; !owner.compare_exchange_strong(first, getpid()) && first != getpid()) {
+    return Unavailable("threads are not read in a forked child");
+  }
+  static constinit std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::vector<uint32_t> tids = ListThreads();
+  if (tids.empty()) {
+    return Unavailable(
+        "/proc/self/task cannot be listed: /proc is not mounted, or the job has no descriptor to "
+        "spare");
+  }
+  // Kept, because indexing a large library's symbols takes far longer than all the rest.
+  static CodeMap& code_map = *new CodeMap(kCacheBytes);
+  code_map.BeginThoroughPass();
+  return Survey(code_map, std::move(tids)).Run(interrupted);
 }
 
 }  // namespace profctl::agent

@@ -19,12 +19,14 @@ struct InterruptedThread {
 };
 
 struct ThreadStates {
-  // In order of tid, without the agent's own. `leads` and `open_spans` are left empty.
+  // In order of tid, without the agent's own and the caller. `leads` and `open_spans` are left
+  // empty.
   std::vector<trace::ThreadState> threads;
   trace::SourceInfo source;  // Named "stacks". Its note says what is missing, and why.
 };
 
-// Takes about a second at most.
+// Takes milliseconds as a rule. It waits at most 0.5 s for running threads, and stops reading
+// stacks after 1.5 s of its own CPU time. Concurrent calls take turns.
 ThreadStates ReadThreadStates(const InterruptedThread& interrupted = {});
 
 }  // namespace profctl::agent

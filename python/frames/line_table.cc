@@ -1,5 +1,6 @@
 #include "python/frames/line_table.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstring>
@@ -7,8 +8,33 @@
 namespace profctl::frames {
 namespace {
 
+// The contents of a bytes object. They end where they cannot be read.
+class CheckedTable {
+ public:
+  CheckedTable(const Layout& layout, CheckedMemory& memory, uint64_t object)
+      : memory_(memory),
+        data_(object + layout.bytes_data),
+        size_(std::min(Load<uint64_t>(memory, object + kObjectSize), kMaxBytes)) {}
+
+  size_t size() const { return size_; }
+
+  char operator[](size_t index) {
+    const char* view = memory_.View(data_ + index, 1);
+    if (view == nullptr) size_ = 0;
+    return view != nullptr ? *view : '\0';
+  }
+
+ private:
+  static constexpr uint64_t kMaxBytes = 4 << 20;
+
+  CheckedMemory& memory_;
+  const uint64_t data_;
+  size_t size_;
+};
+
 // 3.10: pairs of a length in bytes of code and a change of line.
-int32_t FromPairs(std::string_view table, int64_t instruction) {
+template <typename Table>
+int32_t FromPairs(Table& table, int64_t instruction) {
   constexpr int8_t kNoLine = -128;
   int64_t left = instruction * int64_t{kInstructionBytes};
   int32_t line = 0;
@@ -22,7 +48,8 @@ int32_t FromPairs(std::string_view table, int64_t instruction) {
 }
 
 // Six bits to a byte, the lowest first, and the lowest of all is the sign.
-int32_t SignedNumberAt(std::string_view table, size_t at) {
+template <typename Table>
+int32_t SignedNumberAt(Table& table, size_t at) {
   uint32_t number = 0;
   for (int shift = 0; at < table.size() && shift < 32; shift += 6, ++at) {
     number |= static_cast<uint32_t>(table[at] & 0x3f) << shift;
@@ -33,7 +60,8 @@ int32_t SignedNumberAt(std::string_view table, size_t at) {
 }
 
 // Since 3.11: only the first byte of an entry has the top bit. It holds a form and a length.
-int32_t FromLocations(std::string_view table, int64_t instruction) {
+template <typename Table>
+int32_t FromLocations(Table& table, int64_t instruction) {
   constexpr int kSameLine = 10;  // The next two go on by one line and by two.
   constexpr int kNoColumns = 13;
   constexpr int kLong = 14;
@@ -88,6 +116,13 @@ int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruc
     answer.store((hash & ~kOffsetMask) | offset, std::memory_order_relaxed);
   }
   return offset;
+}
+
+int32_t LineOffset(const Layout& layout, CheckedMemory& memory, uint64_t table,
+                   int64_t instruction) {
+  CheckedTable bytes(layout, memory, table);
+  return layout.inline_instructions ? FromLocations(bytes, instruction)
+                                    : FromPairs(bytes, instruction);
 }
 
 }  // namespace profctl::frames

@@ -7,11 +7,16 @@
 #include <string_view>
 
 #include "python/frames/layout.h"
+#include "python/frames/memory.h"
 
 namespace profctl::frames {
 
 // How far the line is from the code's first. 0 for an instruction that has no line.
 int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruction);
+
+// The same from the address of a bytes object, which may have been freed.
+int32_t LineOffset(const Layout& layout, CheckedMemory& memory, uint64_t table,
+                   int64_t instruction);
 
 }  // namespace profctl::frames
 

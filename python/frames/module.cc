@@ -11,6 +11,7 @@
 #include "python/frames/calibration.h"
 #include "python/frames/own_state.h"
 #include "python/frames/stack_text.h"
+#include "python/frames/thread_list.h"
 
 namespace profctl::frames {
 namespace {
@@ -24,6 +25,7 @@ constinit std::atomic<int> readers = 0;
 // Written once, before kReading.
 constinit Layout layout;
 constinit OwnState own_state;
+constinit std::optional<ThreadList> thread_list;
 
 // While one that is allowed exists, Disable does not return.
 class Reading {
@@ -52,11 +54,31 @@ size_t WriteStack(char* out, size_t room) {
   return WriteOwnLines(layout, reinterpret_cast<uint64_t>(thread_state), out, room);
 }
 
+bool ListThreads(const agent::MemoryCopier& copier, agent::PythonThread* out, size_t room,
+                 size_t& count) {
+  const Reading reading;
+  count = 0;
+  return reading.allowed() && thread_list && thread_list->Read(layout, copier, {out, room}, count);
+}
+
+agent::FramesWritten ReadThread(const agent::MemoryCopier& copier, agent::PythonThread thread,
+                                char* out, size_t room) {
+  const Reading reading;
+  if (!reading.allowed() || !thread_list || !thread_list->StillHas(copier, thread)) return {};
+  agent::FramesWritten written =
+      WriteFunctions(layout, copier, thread.state, out, room, Line::kExecuting);
+  written.holds_gil = thread_list->GilHolder(copier) == thread.state;
+  return written;
+}
+
+constexpr agent::PythonThreadReader kThreadReader = {ListThreads, ReadThread};
+
 void EnableOnce() {
   if (state != State::kUntried) return;
   Layout found;
   const char* failure = Calibrate(found);
   const std::optional<OwnState> way = OwnState::Find();
+  const std::optional<ThreadList> threads = ThreadList::Find();
   if (state != State::kUntried) return;  // Other threads may have run meanwhile.
   if (failure != nullptr) {
     state = State::kRefused;
@@ -65,7 +87,9 @@ void EnableOnce() {
   }
   layout = found;
   own_state = way.value_or(OwnState());
+  thread_list = threads;
   state = State::kReading;
+  profctl_internal_set_python_thread_reader(&kThreadReader);
   if (way) {
     profctl_internal_set_frame_reader(ReadSample);
   } else {

@@ -12,7 +12,8 @@
 namespace profctl::frames {
 namespace {
 
-void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, Lines& lines) {
+void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, int32_t line_offset,
+                 Lines& lines) {
   constexpr size_t kMaxNameCharacters = 256;
   constexpr size_t kMaxFileCharacters = 96;
   Text name(layout, memory, code.qualified_name);
@@ -23,19 +24,20 @@ void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, 
   file.KeepBaseName(kMaxFileCharacters);
   file.AddTo(lines);
   lines.Add(":");
-  lines.AddNumber(std::max(code.first_line, 0));
+  lines.AddNumber(std::max<int64_t>(int64_t{code.first_line} + line_offset, 0));
   lines.Add(")");
 }
 
 }  // namespace
 
 agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
-                                    uint64_t thread_state, char* out, size_t room) {
+                                    uint64_t thread_state, char* out, size_t room, Line line) {
   // Recursion and wrappers put the same code in a stack many times. It is read once.
   struct Seen {
     uint64_t address = 0;
     std::optional<Code> code;
     std::string_view line;
+    int64_t instruction = 0;
   };
   constexpr size_t kSeen = 13;
   Seen seen[kSeen];
@@ -48,7 +50,16 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
     Seen& known = seen[frame->code % kSeen];
     if (known.address != frame->code) known = {frame->code, ReadCode(layout, objects, frame->code)};
     if (!known.code || !IsShown(layout, *frame, *known.code)) continue;
-    known.line.empty() ? AddFunction(layout, objects, *known.code, lines) : lines.Add(known.line);
+    if (!known.line.empty() && (line == Line::kFirst || known.instruction == frame->instruction)) {
+      lines.Add(known.line);
+    } else {
+      const int32_t offset =
+          line == Line::kFirst
+              ? 0
+              : LineOffset(layout, objects, known.code->line_table, frame->instruction);
+      AddFunction(layout, objects, *known.code, offset, lines);
+    }
+    known.instruction = frame->instruction;
     known.line = lines.End();
     if (lines.full()) break;
   }

@@ -13,10 +13,13 @@
 
 namespace profctl::frames {
 
-// `qualified.name (file.py:FIRSTLINE)`. The state may be any thread's, at any instant. Names are
+enum class Line : uint8_t { kFirst, kExecuting };
+
+// `qualified.name (file.py:LINE)`. The state may be any thread's, at any instant. Names are
 // read at once, while the frames keep their code alive: later, other code may have its address.
 agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
-                                    uint64_t thread_state, char* out, size_t room);
+                                    uint64_t thread_state, char* out, size_t room,
+                                    Line line = Line::kFirst);
 
 // `/path/file.py:LINE name`, with the line that is executing. It reads without checks, so the state
 // must be the caller's own, and the caller not a signal handler.

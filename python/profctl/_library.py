@@ -101,6 +101,12 @@ def define_group(group: str, ranks: Sequence[int]) -> bool:
     return bool(_define_group(text(group), (c_int32 * len(ranks))(*ranks), len(ranks)))
 
 
+def name_thread(name: str) -> None:
+    """Names the calling thread to the kernel, which is how snapshots know the package's own."""
+    set_name = 15  # PR_SET_NAME
+    ctypes.CDLL(None).prctl(set_name, name.encode(), 0, 0, 0)
+
+
 def path() -> str:
     """The file that the library was loaded from."""
     info = (c_char_p * 4)()  # A Dl_info, which begins with the name.

@@ -1,4 +1,4 @@
-"""Python frames for `--sample` and `--stack`, which the `_frames` extension reads."""
+"""Python frames for `--sample`, `--stack` and snapshots, which the `_frames` extension reads."""
 
 import contextlib
 import os

@@ -1,0 +1,39 @@
+// The Python stacks of the threads that the interpreter has when this is made. In a process without
+// Python there are none. Thread-safe.
+
+#ifndef PROFCTL_AGENT_THREADS_PYTHON_THREADS_H_
+#define PROFCTL_AGENT_THREADS_PYTHON_THREADS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "agent/sources/frame_reader.h"
+#include "agent/sources/memory_copy.h"
+
+namespace profctl::agent {
+
+class PythonThreads {
+ public:
+  // `copier` cannot fault, or is null. The process has about `threads` threads.
+  PythonThreads(const MemoryCopier* copier, size_t threads);
+
+  bool Has(uint32_t tid) const { return states_.contains(tid); }
+
+  // The thread should stand still meanwhile. It may be the caller, in a signal handler.
+  FramesWritten Write(uint32_t tid, char* out, size_t room) const;
+
+  // What is missing, and why.
+  const std::string& note() const { return note_; }
+
+ private:
+  const MemoryCopier* const copier_;
+  const PythonThreadReader* const reader_ = CurrentPythonThreadReader();
+  absl::flat_hash_map<uint32_t, uint64_t> states_;
+  std::string note_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_THREADS_PYTHON_THREADS_H_

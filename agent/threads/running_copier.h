@@ -1,0 +1,62 @@
+// Gets one copy of the stack of each of some running threads, in the samplers' two ways, neither of
+// which interrupts a system call. Nothing of either is left afterwards. One exists at a time, and
+// one thread uses it.
+
+#ifndef PROFCTL_AGENT_THREADS_RUNNING_COPIER_H_
+#define PROFCTL_AGENT_THREADS_RUNNING_COPIER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "agent/sources/cpu_timer.h"
+#include "agent/sources/job_threads.h"
+#include "agent/sources/perf_ring.h"
+#include "agent/sources/signal_copier.h"
+#include "agent/sources/stack_copy.h"
+#include "agent/threads/python_threads.h"
+
+namespace profctl::agent {
+
+class RunningCopier {
+ public:
+  // `signalled` has the Python frames of the same instant, and is null for a copy by a perf event.
+  using Visitor = absl::FunctionRef<void(uint32_t tid, const StackCopy& stack,
+                                         const SignalCopier::Copy* signalled)>;
+
+  explicit RunningCopier(const PythonThreads& python) : python_(python) {}
+  RunningCopier(const RunningCopier&) = delete;
+  RunningCopier& operator=(const RunningCopier&) = delete;
+  ~RunningCopier();
+
+  // Call it again while the copy has not come: if one way gives nothing, it adds the other.
+  void Ask(uint32_t tid, const ThreadStatus& status);
+  void Forget(uint32_t tid);
+
+  // Visits the copies that have come, and forgets their threads.
+  void Take(Visitor visit);
+
+ private:
+  struct Request {
+    int64_t cpu_ns = 0;  // The thread's, when it was first asked for.
+    PerfRing ring;
+    CpuTimer timer;
+  };
+
+  bool StartPerfEvent(uint32_t tid, Request& request);
+  bool StartTimer(uint32_t tid, const ThreadStatus& status, Request& request);
+
+  const PythonThreads& python_;
+  std::map<uint32_t, Request> requests_;
+  std::optional<size_t> spare_rings_;  // Unset until perf events have been tried.
+  bool in_kernel_ = true;
+  std::optional<int> signal_;  // Unset until timers have been tried, and 0 if they cannot be used.
+  std::unique_ptr<SignalCopier> signal_copier_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_THREADS_RUNNING_COPIER_H_

@@ -1,0 +1,49 @@
+// Finds every thread of the interpreter, and the one that holds the GIL, without holding it. As in
+// calibration.h, the places are found by experiment. Thread-safe.
+
+#ifndef PROFCTL_PYTHON_FRAMES_THREAD_LIST_H_
+#define PROFCTL_PYTHON_FRAMES_THREAD_LIST_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "agent/sources/frame_reader.h"
+#include "agent/sources/memory_copy.h"
+#include "python/frames/layout.h"
+#include "python/frames/memory.h"
+
+namespace profctl::frames {
+
+class ThreadList {
+ public:
+  // Nothing if the interpreter is not laid out as expected. It needs the GIL.
+  static std::optional<ThreadList> Find();
+
+  // As PythonThreadReader::list.
+  bool Read(const Layout& layout, const agent::MemoryCopier& copier,
+            std::span<agent::PythonThread> out, size_t& count) const;
+
+  // Whether the state is still that thread's.
+  bool StillHas(const agent::MemoryCopier& copier, agent::PythonThread thread) const;
+
+  // The address of a thread state. 0 if the GIL is free, or was not found.
+  uint64_t GilHolder(const agent::MemoryCopier& copier) const;
+
+ private:
+  bool FindHead();
+  uint32_t TidOf(CheckedMemory& memory, uint64_t state) const;
+
+  // Addresses.
+  uint64_t interpreter_ = 0;
+  uint64_t head_ = 0;
+  uint64_t gil_ = 0;
+  // 3.10 keeps no tid. Every version keeps a pthread_t, and what that points to has the tid.
+  size_t state_pthread_ = 0;
+  size_t pthread_tid_ = 0;
+};
+
+}  // namespace profctl::frames
+
+#endif  // PROFCTL_PYTHON_FRAMES_THREAD_LIST_H_
