@@ -1,11 +1,187 @@
 #include "agent/dump/signal_dump.h"
 
-namespace profctl::agent {
+#include <semaphore.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
 
-absl::StatusOr<std::unique_ptr<SignalDump>> SignalDump::Arm(const std::string& /*folder*/,
-                                                            const Clock& /*clock*/,
-                                                            const FlightRecorder* /*flight*/) {
-  return absl::UnimplementedError("not written yet");
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+#include <exception>
+#include <filesystem>
+#include <system_error>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agent/background_thread.h"
+#include "agent/dump/dump_contents.h"
+#include "agent/dump/signal_chain.h"
+#include "agent/this_thread.h"
+#include "trace/system_clock.h"
+
+namespace profctl::agent {
+namespace {
+
+// How often the job's handlers are looked at, and who the worker is.
+constexpr int64_t kLookNs = 100'000'000;
+constexpr int kLooksPerRefresh = 10;
+// A snapshot takes two seconds at most, unless it is stuck.
+constexpr int64_t kStuckNs = 5'000'000'000;
+constexpr int64_t kLongestWaitNs = 20'000'000'000;
+
+absl::StatusOr<std::string> MakeFolder(const std::string& folder) {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::absolute(folder, error);
+  if (!error) std::filesystem::create_directories(path, error);
+  if (!error && access(path.c_str(), W_OK | X_OK) != 0) error = {errno, std::generic_category()};
+  if (!error) return path.string();
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot write dumps in ", folder, ": ", error.message(),
+                   "; set PROFCTL_DUMP_DIR or dump_dir to a folder that can be written"));
+}
+
+}  // namespace
+
+class SignalDump::Writer {
+ public:
+  Writer(const std::string& folder, const Clock& clock, const FlightRecorder* flight)
+      : clock_(clock), flight_(flight), file_(folder), bare_(folder, clock, flight) {
+    sem_init(&wake_, 0, 0);
+  }
+
+  absl::Status Start() {
+    if (Writer* none = nullptr; !armed.compare_exchange_strong(none, this)) {
+      return absl::FailedPreconditionError(
+          "another server in this process writes dumps already; close it first");
+    }
+    StartWitnessing([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
+    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
+    if (thread.ok()) {
+      thread_ = *std::move(thread);
+    } else {
+      Disarm();
+    }
+    return thread.status();
+  }
+
+  // Returns false if the thread will never end.
+  bool Stop() {
+    stopping_ = true;
+    sem_post(&wake_);
+    while (!stopped_ && !FaultWasContained()) SleepOneMillisecond();
+    if (stopped_) thread_.join();
+    Disarm();
+    return stopped_;
+  }
+
+ private:
+  static void Disarm() {
+    StopWitnessing();
+    armed = nullptr;
+  }
+
+  // In the signal handler.
+  void Dump(const CaughtSignal& caught) {
+    if (!asked_ && caught.tid != tid_) {
+      caught_ = caught;
+      if (caught.context != nullptr) {
+        // The thread may read it after this handler has given up.
+        std::memcpy(&context_, caught.context, offsetof(ucontext_t, uc_sigmask));
+        caught_.context = &context_;
+      }
+      failed_ = false;
+      asked_ = true;
+      sem_post(&wake_);
+      if (AwaitThread()) return;
+    }
+    // A file system that holds up the thread would hold up this handler too.
+    if (file_.activity() % 2 == 0) bare_.Write(caught.number);
+  }
+
+  bool AwaitThread() const {
+    const int64_t start_ns = trace::MonotonicNs();
+    int64_t active_ns = start_ns;
+    uint64_t activity = file_.activity();
+    while (asked_) {
+      const int64_t now_ns = trace::MonotonicNs();
+      if (std::exchange(activity, file_.activity()) != file_.activity()) active_ns = now_ns;
+      if (stopped_ || FaultWasContained() || now_ns - active_ns > kStuckNs ||
+          now_ns - start_ns > kLongestWaitNs) {
+        break;
+      }
+      SleepOneMillisecond();
+    }
+    return !asked_ && !failed_;
+  }
+
+  void Run() {
+    tid_ = syscall(SYS_gettid);
+    for (int look = 1; !stopping_; look = (look + 1) % kLooksPerRefresh) {
+      const int64_t until_ns = trace::WallNs() + kLookNs;
+      const timespec until{until_ns / 1'000'000'000, until_ns % 1'000'000'000};
+      sem_timedwait(&wake_, &until);
+      if (asked_) {
+        ContainFaultsOf(tid_);
+        failed_ = !Try([this] { WriteSnapshot(clock_, flight_, caught_, file_); });
+        file_.Discard();
+        ContainFaultsOf(0);
+        asked_ = false;
+        continue;
+      }
+      RetakeSignals();
+      if (look == 0) Try([this] { bare_.Refresh(); });
+    }
+    stopped_ = true;
+  }
+
+  template <typename Work>
+  static bool Try(Work work) {
+    try {
+      work();
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  static inline constinit std::atomic<Writer*> armed = nullptr;
+
+  const Clock& clock_;
+  const FlightRecorder* const flight_;
+  DumpFile file_;
+  BareDump bare_;
+  std::thread thread_;
+  std::atomic<uint32_t> tid_ = 0;
+  sem_t wake_{};  // A signal handler may post to a semaphore.
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<bool> failed_ = false;
+  // While this is set, the two below are the thread's.
+  std::atomic<bool> asked_ = false;
+  CaughtSignal caught_;
+  ucontext_t context_{};
+};
+
+absl::StatusOr<std::unique_ptr<SignalDump>> SignalDump::Arm(const std::string& folder,
+                                                            const Clock& clock,
+                                                            const FlightRecorder* flight) {
+  const absl::StatusOr<std::string> path = MakeFolder(folder);
+  if (!path.ok()) return path.status();
+  auto writer = std::make_unique<Writer>(*path, clock, flight);
+  if (absl::Status started = writer->Start(); !started.ok()) return started;
+  ProvideSignalStack();
+  return std::unique_ptr<SignalDump>(new SignalDump(std::move(writer)));
+}
+
+SignalDump::SignalDump(std::unique_ptr<Writer> writer) : writer_(std::move(writer)) {}
+
+SignalDump::~SignalDump() {
+  // A forked child does not have the thread.
+  if (InForkedChild() || !writer_->Stop()) std::ignore = writer_.release();
 }
 
 }  // namespace profctl::agent

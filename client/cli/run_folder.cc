@@ -41,6 +41,7 @@ void AlignByWallClock(const v1::FileHeader& header, uint32_t worker, trace::Capt
   const trace::Ping ping{here_ns, here_ns, header.time_ns()};
   writer.WritePings(worker, {&ping, 1});
   v1::WorkerRecord record;
+  record.set_alignment(v1::WorkerRecord::ALIGNMENT_WALL_CLOCK);
   v1::Unavailable& clock = *record.add_unavailable();
   clock.set_name("clock alignment");
   clock.set_reason(

@@ -1,0 +1,59 @@
+// What goes into a dump: a whole snapshot where that can be taken, and otherwise the bare ring.
+
+#ifndef PROFCTL_AGENT_DUMP_DUMP_CONTENTS_H_
+#define PROFCTL_AGENT_DUMP_DUMP_CONTENTS_H_
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "agent/clock.h"
+#include "agent/dump/dump_file.h"
+#include "agent/dump/signal_chain.h"
+#include "agent/flight/flight_recorder.h"
+
+namespace profctl::v1 {
+class FileHeader;
+class WorkerRecord;
+}  // namespace profctl::v1
+
+namespace profctl::agent {
+
+// Allocates, and takes the agent's locks.
+void WriteSnapshot(const Clock& clock, const FlightRecorder* flight, const CaughtSignal& caught,
+                   DumpFile& file);
+
+// Holds beforehand all that it takes to write the ring from a signal handler.
+class BareDump {
+ public:
+  BareDump(const std::string& folder, const Clock& clock, const FlightRecorder* flight);
+  ~BareDump();
+
+  // Reads again who the worker is. One thread at a time.
+  void Refresh();
+
+  // Safe in a signal handler, on one thread at a time.
+  void Write(int signal);
+
+ private:
+  struct Introduction {
+    std::string stem;
+    std::string record;
+  };
+
+  const Clock& clock_;
+  const FlightRecorder* const flight_;
+  DumpFile file_;
+  const std::unique_ptr<v1::FileHeader> header_;
+  const std::unique_ptr<v1::WorkerRecord> ending_;
+  std::string bytes_;
+  // Refresh fills the one that is not current, unless Write may still be reading it.
+  std::array<Introduction, 2> introductions_;
+  std::atomic<size_t> current_ = 0;
+  std::atomic<bool> writing_ = false;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_DUMP_DUMP_CONTENTS_H_

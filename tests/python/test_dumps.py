@@ -1,0 +1,57 @@
+"""Dumps beside Python's own signal handling."""
+
+import os
+from signal import SIGSEGV, SIGTERM
+
+import pytest
+
+from harness import wait_until
+
+# The address of the C handler that the kernel would call.
+HANDLER = """
+import ctypes
+def handler(number):
+    action = (ctypes.c_size_t * 32)()
+    ctypes.CDLL(None).sigaction(number, None, action)
+    return action[0]
+"""
+
+
+def prepare(python, setup, number, early):
+    python.run(HANDLER)
+    python.run("import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))")
+    if early:
+        python.run(setup)
+    python.serve("dump_dir='dumps'")
+    if not early:
+        python.run(f"{setup}; own = handler({number:d})")
+        wait_until(lambda: python.run(f"result = handler({number:d}) != own"), "the agent has it")
+    python.run("with profctl.span('work'): pass")
+
+
+def check_dump(installed, number):
+    (path,) = (installed.folder / "dumps").iterdir()
+    summary = installed.run("summary", "--json", path)
+    assert (summary.code, summary.column("signal"), summary.counts["work"]) == (0, [number], 1)
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_python_handler_still_runs(installed, python, early):
+    setup = "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))"
+    prepare(python, setup, SIGTERM, early)
+    python.send("signal.raise_signal(signal.SIGTERM)")
+    assert python.wait().code == 7
+    check_dump(installed, SIGTERM)
+
+
+@pytest.mark.skipif(
+    bool(os.environ.get("PROFCTL_TEST_SANITIZER")), reason="the sanitizer handles SIGSEGV itself"
+)
+@pytest.mark.parametrize("early", [True, False])
+def test_faulthandler_still_prints(installed, python, early):
+    prepare(python, "import faulthandler; faulthandler.enable()", SIGSEGV, early)
+    python.send("ctypes.string_at(0)")
+    ended = python.wait()
+    assert ended.code == -SIGSEGV
+    assert ended.err.count("Fatal Python error: Segmentation fault") == 1
+    check_dump(installed, SIGSEGV)

@@ -1,0 +1,29 @@
+// The formats that can be imported. Each is one file, and one line in the table in import.cc.
+
+#ifndef PROFCTL_TRACE_IMPORT_FORMATS_H_
+#define PROFCTL_TRACE_IMPORT_FORMATS_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "trace/import/sink.h"
+
+namespace profctl::trace {
+
+inline constexpr size_t kLeadingBytes = 4096;
+
+struct ImportFormat {
+  // From a file's first kLeadingBytes, or all of a shorter one.
+  bool (*recognises)(std::string_view leading);
+  // Fails only before it has added a worker. Damage after that is one of the file's losses.
+  absl::Status (*read)(const std::string& path, ImportSink& sink);
+};
+
+bool IsCaptureFile(std::string_view leading);
+absl::Status ImportCaptureFile(const std::string& path, ImportSink& sink);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_IMPORT_FORMATS_H_

@@ -1,0 +1,318 @@
+#include "trace/import/import.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <optional>
+#include <set>
+#include <system_error>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "profctl/v1/capture_file.pb.h"
+#include "trace/import/alignment.h"
+#include "trace/import/formats.h"
+#include "trace/import/sink.h"
+#include "trace/text.h"
+#include "trace/version.h"
+
+namespace profctl::trace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr ImportFormat kFormats[] = {
+    {IsCaptureFile, ImportCaptureFile},
+};
+
+constexpr size_t kMaxListed = 5;
+
+struct Input {
+  std::string path;
+  bool named = false;  // Otherwise it was found in a folder.
+};
+
+// What the output says about the import itself.
+struct Remarks {
+  std::vector<std::string> notes;
+  std::vector<std::string> losses;
+};
+
+std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
+  const size_t listed = std::min(items.size(), kMaxListed);
+  return absl::StrCat(
+      absl::StrJoin(std::span(items).first(listed), separator),
+      items.size() > listed ? absl::StrCat(separator, "and ", items.size() - listed, " more") : "");
+}
+
+std::string Skipped(const std::vector<std::string>& files, std::string_view why) {
+  return absl::StrCat("skipped ", files.size(), files.size() == 1 ? " file " : " files ", why, " (",
+                      ListSome(files, "; "), ")");
+}
+
+// Each file once, and the named ones first.
+absl::StatusOr<std::vector<Input>> ListInputs(const std::vector<std::string>& paths,
+                                              const std::string& output) {
+  std::vector<Input> inputs;
+  std::set<fs::path> found;
+  std::set<fs::path> seen;
+  std::error_code ignored;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (fs::is_directory(status)) {
+      for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
+           entry.increment(error)) {
+        if (entry->is_regular_file(ignored)) found.insert(entry->path());
+      }
+    } else if (!error && !fs::is_regular_file(status)) {
+      return absl::InvalidArgumentError(absl::StrCat(path, " is neither a file nor a folder"));
+    } else if (fs::equivalent(path, output, ignored)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(path, " is both an input and the output; give -o another path"));
+    } else if (seen.insert(fs::canonical(path, ignored)).second) {
+      inputs.push_back({path, true});
+    }
+    if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot read ", path));
+  }
+  for (const fs::path& path : found) {
+    if (fs::equivalent(path, output, ignored)) continue;
+    if (seen.insert(fs::canonical(path, ignored)).second) inputs.push_back({path.string()});
+  }
+  return inputs;
+}
+
+// Null if it is of no known format.
+absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
+  std::string leading(kLeadingBytes, '\0');
+  leading.resize(file.read(leading.data(), kLeadingBytes).gcount());
+  for (const ImportFormat& format : kFormats) {
+    if (format.recognises(leading)) return &format;
+  }
+  return nullptr;
+}
+
+class Merge {
+ public:
+  explicit Merge(ImportSink& sink) : sink_(sink) {}
+
+  absl::Status Run(const std::vector<Input>& inputs, CaptureWriter& writer) {
+    if (absl::Status read = Read(inputs); !read.ok()) return read;
+    if (absl::Status chosen = ChooseJob(); !chosen.ok()) return chosen;
+    KeepLatestOfEachProcess();
+    std::ranges::stable_sort(kept_, {}, [this](uint32_t i) {
+      const v1::Worker& worker = sink_.workers()[i].record->worker();
+      return std::tuple(!worker.has_rank(), worker.rank(), std::string_view(worker.host()),
+                        worker.pid());
+    });
+    const absl::StatusOr<Alignment> alignment = Align(sink_, kept_);
+    return alignment.ok() ? Write(*alignment, writer) : alignment.status();
+  }
+
+ private:
+  const ImportedFile& FileOf(uint32_t worker) const {
+    return sink_.files()[sink_.workers()[worker].file];
+  }
+
+  absl::Status Read(const std::vector<Input>& inputs) {
+    std::vector<std::string> foreign;
+    std::vector<std::string> unreadable;
+    for (const Input& input : inputs) {
+      const absl::StatusOr<const ImportFormat*> format = Recognise(input.path);
+      if (format.ok() && *format == nullptr) {
+        if (input.named) {
+          return absl::InvalidArgumentError(absl::StrCat(
+              input.path, " is not a capture file; import takes dumps and other .pctl files"));
+        }
+        foreign.push_back(input.path);
+        continue;
+      }
+      const absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
+      if (!read.ok() && input.named) return read;
+      if (!read.ok()) unreadable.emplace_back(read.message());
+      if (!sink_.scratch().status().ok()) return sink_.scratch().status();
+      if (input.named) named_files_ = sink_.files().size();
+    }
+    if (!foreign.empty()) general_.notes.push_back(Skipped(foreign, "of no known format"));
+    if (!unreadable.empty()) general_.losses.push_back(Skipped(unreadable, "that cannot be read"));
+    if (!sink_.workers().empty()) return absl::OkStatus();
+    std::string message = "found no capture file to import";
+    for (const auto* remarks : {&general_.losses, &general_.notes}) {
+      for (const std::string& remark : *remarks) absl::StrAppend(&message, "; ", remark);
+    }
+    return absl::NotFoundError(message);
+  }
+
+  // That of the first file named, or else of the newest.
+  absl::Status ChooseJob() {
+    const std::vector<ImportedFile>& files = sink_.files();
+    std::map<size_t, std::set<std::string>> jobs;
+    for (const ImportedWorker& worker : sink_.workers()) {
+      std::set<std::string>& of_file = jobs[worker.file];
+      // One that never answered has told nothing.
+      if (worker.record->has_start_ns()) of_file.insert(worker.record->worker().job());
+    }
+    const auto& [chosen, wanted] = *std::ranges::max_element(jobs, {}, [&](const auto& entry) {
+      const bool named = entry.first < named_files_;
+      return std::tuple(!entry.second.empty(), named,
+                        named ? -static_cast<int64_t>(entry.first)
+                              : files[entry.first].header->wall_ns());
+    });
+    const auto job_of = [&](size_t file) {
+      return absl::StrCat("job \"", absl::StrJoin(jobs[file], "\" and \"").substr(0, 300), "\"");
+    };
+    std::vector<std::string> others;
+    for (const auto& [file, its_jobs] : jobs) {
+      if (std::ranges::includes(wanted, its_jobs)) continue;
+      others.push_back(absl::StrCat(files[file].path, " is of ", job_of(file)));
+      if (file < named_files_) {
+        return absl::FailedPreconditionError(absl::StrCat(files[chosen].path, " is of ",
+                                                          job_of(chosen), " and ", others.back(),
+                                                          "; import one job's files at a time"));
+      }
+    }
+    if (!others.empty()) {
+      general_.notes.push_back(Skipped(others, absl::StrCat("not of ", job_of(chosen))));
+    }
+    for (uint32_t i = 0; i < sink_.workers().size(); ++i) {
+      if (std::ranges::includes(wanted, jobs[sink_.workers()[i].file])) kept_.push_back(i);
+    }
+    return absl::OkStatus();
+  }
+
+  // A dump that was cut has lost its latest events, so a whole one is better even if it is older.
+  void KeepLatestOfEachProcess() {
+    const auto merit = [this](uint32_t i) {
+      const ImportedWorker& worker = sink_.workers()[i];
+      return std::tuple(worker.record->has_start_ns(), FileOf(i).losses.empty(),
+                        worker.record->unavailable().empty(), worker.EndNs());
+    };
+    std::map<uint64_t, std::vector<uint32_t>> processes;
+    std::erase_if(kept_, [&](uint32_t i) {
+      const uint64_t id = sink_.workers()[i].record->worker().instance_id();
+      if (id != 0) processes[id].push_back(i);
+      return id != 0;
+    });
+    for (const auto& [id, copies] : processes) {
+      const uint32_t best = *std::ranges::max_element(copies, {}, merit);
+      kept_.push_back(best);
+      std::vector<std::string> others;
+      for (const uint32_t copy : copies) {
+        if (copy != best) others.push_back(FileOf(copy).path);
+      }
+      if (others.empty()) continue;
+      remarks_[best].notes.push_back(absl::StrCat(
+          "this process is in ", copies.size(), " files; kept the latest that is most whole, ",
+          FileOf(best).path, ", and left out ", ListSome(others, ", ")));
+    }
+  }
+
+  v1::FileHeader MergeHeaders(int64_t zero_wall_ns) const {
+    v1::FileHeader merged;
+    bool snapshot = true;
+    for (const uint32_t worker : kept_) {
+      const v1::FileHeader& header = *FileOf(worker).header;
+      merged.MergeFrom(header);
+      snapshot = snapshot && header.snapshot();
+      const v1::TraceOpts& opts = header.opts();
+      if (!opts.use_step_profiler() && !opts.use_kernel_profiler() &&
+          !opts.use_extended_profiler() && !opts.use_gpu_profiler() && !opts.use_sample_profiler()) {
+        merged.mutable_opts()->set_use_step_profiler(true);
+        merged.mutable_opts()->set_use_kernel_profiler(true);
+      }
+    }
+    merged.set_writer_version(kVersion);
+    merged.set_snapshot(snapshot);
+    merged.set_time_ns(0);
+    merged.set_wall_ns(zero_wall_ns);
+    merged.clear_num_steps();
+    return merged;
+  }
+
+  v1::WorkerRecord Ending(size_t index, const Placement& placement) {
+    Remarks& own = remarks_[kept_[index]];
+    const auto append = [](std::vector<std::string>& to, const std::vector<std::string>& more) {
+      to.insert(to.end(), more.begin(), more.end());
+    };
+    if (!placement.note.empty()) own.notes.push_back(placement.note);
+    if (told_files_.insert(sink_.workers()[kept_[index]].file).second) {
+      append(own.losses, FileOf(kept_[index]).losses);
+    }
+    if (index == 0) {
+      append(own.notes, general_.notes);
+      append(own.losses, general_.losses);
+    }
+    v1::WorkerRecord ending;
+    if (placement.by) ending.set_alignment(static_cast<v1::WorkerRecord::Alignment>(*placement.by));
+    for (const std::string& loss : own.losses) {
+      v1::Unavailable& lost = *ending.add_unavailable();
+      lost.set_name("some of the input");
+      lost.set_reason(ToValidUtf8(loss));
+    }
+    if (!own.notes.empty()) {
+      v1::Source& source = *ending.add_sources();
+      source.set_name("import");
+      source.set_method("files");
+      source.set_note(ToValidUtf8(absl::StrJoin(own.notes, "; ")));
+    }
+    return ending;
+  }
+
+  absl::Status Write(const Alignment& alignment, CaptureWriter& writer) {
+    absl::StatusOr<RecordReader> scratch = RecordReader::Open(sink_.scratch().working_path());
+    if (!scratch.ok()) return scratch.status();
+    writer.WriteHeader(MergeHeaders(alignment.zero_wall_ns));
+    std::map<uint32_t, uint32_t> places;
+    for (uint32_t i = 0; i < kept_.size(); ++i) {
+      places[kept_[i]] = i;
+      writer.WriteWorker(i, {});
+      WriteAllPings(i, alignment.placements[i].pings, writer);
+    }
+    while (const std::optional<Record> record = scratch->Next()) {
+      const auto place = places.find(record->worker);
+      if (place == places.end()) continue;
+      if (record->type == RecordType::kChunk) writer.WriteChunk(place->second, record->payload);
+      if (v1::WorkerRecord update;
+          record->type == RecordType::kWorker && update.ParseFromString(record->payload)) {
+        writer.WriteWorker(place->second, update);
+      }
+    }
+    if (!scratch->damage().empty()) {
+      return absl::DataLossError(absl::StrCat("the scratch file ", scratch->damage()));
+    }
+    v1::FileFooter footer;
+    for (uint32_t i = 0; i < kept_.size(); ++i) {
+      writer.WriteWorker(i, Ending(i, alignment.placements[i]));
+      if (FileOf(kept_[i]).interrupted) footer.set_interrupted(true);
+    }
+    return writer.Finish(footer);
+  }
+
+  ImportSink& sink_;
+  size_t named_files_ = 0;      // So many of the sink's files, from the first.
+  std::vector<uint32_t> kept_;  // Indices into the sink's workers.
+  Remarks general_;             // The first worker carries these.
+  std::map<uint32_t, Remarks> remarks_;
+  std::set<size_t> told_files_;
+};
+
+}  // namespace
+
+absl::Status Import(const std::vector<std::string>& paths, const std::string& output) {
+  const absl::StatusOr<std::vector<Input>> inputs = ListInputs(paths, output);
+  if (!inputs.ok()) return inputs.status();
+  absl::StatusOr<CaptureWriter> writer = CaptureWriter::Create(output);
+  if (!writer.ok()) return writer.status();
+  const absl::StatusOr<std::unique_ptr<ImportSink>> sink = ImportSink::Create(output);
+  absl::Status merged = sink.ok() ? Merge(**sink).Run(*inputs, *writer) : sink.status();
+  if (!merged.ok()) writer->Discard();
+  return merged;
+}
+
+}  // namespace profctl::trace
