@@ -116,7 +116,8 @@ void LogReader::PackUntil(Packer& packer, const WordClock& clock, const Word* en
       const auto buffer = static_cast<uint32_t>(*next_ >> kCodeBits);
       arena_.buffers.Return(std::exchange(buffer_, buffer));
       next_ = arena_.buffers[buffer].words;
-      if (packer.SealIfFull() || (in_segment_ && IsSegmentLong(packer.encoder()))) in_segment_ = false;
+      if (packer.SealIfFull() || (in_segment_ && IsSegmentLong(packer.encoder())))
+        in_segment_ = false;
     } else if (clock(*next_) > until_ns) {
       return;
     } else if (CodeOf(*next_) == kEventCode) {

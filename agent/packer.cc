@@ -41,7 +41,8 @@ bool Packer::SealIfFull() {
 void Packer::Seal() {
   site_indices_.clear();
   sealed_ns_ = clock_.NowNs();
-  deliver_(encoder_, [this, wall_ns = clock_.WallNs()] { return encoder_.Seal(sealed_ns_, wall_ns); });
+  deliver_(encoder_,
+           [this, wall_ns = clock_.WallNs()] { return encoder_.Seal(sealed_ns_, wall_ns); });
 }
 
 }  // namespace profctl::agent

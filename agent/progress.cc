@@ -103,7 +103,8 @@ class Channel {
 
   // Returns the version to give to Exit, or 0 if another thread is entering at this very moment,
   // and so is the one reported.
-  uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer, RecentIntervals* recent = nullptr) {
+  uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer,
+                 RecentIntervals* recent = nullptr) {
     uint32_t version = version_.load(std::memory_order_relaxed) & ~1U;
     if (!version_.compare_exchange_strong(version, version + 1, std::memory_order_acquire)) {
       return 0;
@@ -137,8 +138,12 @@ class Channel {
       const int64_t entered_ns = entered_ns_.load(std::memory_order_acquire);
       const int64_t exited_ns = exited_ns_.load(std::memory_order_acquire);
       const int64_t now_ns = trace::MonotonicNs();
-      entry = {number_.load(std::memory_order_acquire), name_.Load(), group_.Load(),
-               peer_.load(std::memory_order_acquire), now_ns - entered_ns, inside,
+      entry = {number_.load(std::memory_order_acquire),
+               name_.Load(),
+               group_.Load(),
+               peer_.load(std::memory_order_acquire),
+               now_ns - entered_ns,
+               inside,
                inside ? 0 : now_ns - exited_ns,
                std::max(longest_ns_[0].load(std::memory_order_acquire),
                         longest_ns_[1].load(std::memory_order_acquire))};

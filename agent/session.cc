@@ -42,8 +42,7 @@ Session::Session(const Clock& clock, Drain& drain, const Budget& budget)
       drain_(drain),
       queue_bytes_(budget.queue_bytes),
       sources_(budget.source_bytes),
-      packer_(clock, budget.chunk_bytes,
-              std::bind_front(&Session::Deliver, this)) {}
+      packer_(clock, budget.chunk_bytes, std::bind_front(&Session::Deliver, this)) {}
 
 Session::~Session() {
   for (const Member& member : std::exchange(members_, {})) Fail(*member.consumer, clock_.NowNs());

@@ -21,8 +21,8 @@ struct Settings {
   size_t memory_bytes = 0;
   uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
   std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
-  Identity given;     // By the caller.
-  Identity launcher;  // By the environment.
+  Identity given;                  // By the caller.
+  Identity launcher;               // By the environment.
 };
 
 // `options` may be null.

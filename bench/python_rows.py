@@ -87,6 +87,7 @@ def pytorch_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
     yield ratio("with an idle agent", "idle", "off", 1.01)
     yield ratio("the same over a process that never had a thread", "idle", "alone")
     yield ratio("with --no-kernel", "no_kernel", "off", 1.02)
+    yield ratio("with the flight recorder", "ring", "off", 1.02)
     yield ratio("with operators", "ours", "off")
     yield ratio("the same over one under torch.profiler", "ours", "theirs", 0.92)
 

@@ -85,6 +85,18 @@ def idle() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def in_ring() -> Iterator[None]:
+    import profctl
+
+    with profctl.serve("127.0.0.1:0", flight_recorder=True) as server:
+        yield
+        words = ["snapshot", "--json", "-w", f"127.0.0.1:{server.port}", "-o", "ring.pctl"]
+        (worker,) = json.loads(subprocess.check_output([sys.argv[1], *words]))["workers"]
+        if worker["steps"] < 100:
+            sys.exit("bench: the ring lacks steps")
+
+
+@contextlib.contextmanager
 def captured(*flags: str) -> Iterator[None]:
     import profctl
 
@@ -155,6 +167,7 @@ CONTENDERS: dict[str, Callable[[], contextlib.AbstractContextManager[None]]] = {
     "control": threaded,
     "idle": idle,
     "no_kernel": lambda: captured("--no-kernel"),
+    "ring": in_ring,
     "ours": captured,
     "theirs": profiled,
 }
@@ -214,7 +227,7 @@ def main() -> None:
     results = {
         # Short turns cancel the machine's changes of speed.
         "light": [
-            compare(["alone", "off", "control", "idle", "no_kernel"], 50, 2)
+            compare(["alone", "off", "control", "idle", "no_kernel", "ring"], 50, 2)
             for _ in range(3 * GROUPS)
         ],
         # In long ones the drain works during our own turn, and not a rival's.

@@ -35,7 +35,9 @@ absl::Status CheckOptions(const CaptureOptions& options) {
   const Sources& sources = options.sources;
   if (options.duration_ns <= 0 ||
       static_cast<double>(options.duration_ns) > trace::kMaxDurationSeconds * 1e9) {
-    return absl::InvalidArgumentError("the duration must be more than 0 and at most 24 hours");
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.mode == Mode::kSnapshot ? "--last" : "the duration",
+                     " must be more than 0 and at most 24 hours"));
   }
   if (options.num_steps > 0 && !sources.step) {
     return absl::InvalidArgumentError("--num-steps needs steps, which --no-step switches off");
@@ -163,7 +165,8 @@ class Coordinator {
       if (options_.mode == Mode::kLive) worker.Profile(request_, start_ns);
       if (options_.mode == Mode::kStart) worker.StartHeld(request_, start_ns);
       if (options_.mode == Mode::kDump) worker.Dump();
-      if (options_.mode == Mode::kSnapshot) worker.Snapshot(options_.duration_ns, options_.needs_past);
+      if (options_.mode == Mode::kSnapshot)
+        worker.Snapshot(options_.duration_ns, options_.needs_past);
     }
   }
 

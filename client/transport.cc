@@ -228,11 +228,12 @@ Connection::~Connection() {
 }
 
 void Connection::Status(int64_t timeout_ns,
-                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done, uint32_t recent_steps) {
+                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
+                        uint32_t recent_steps) {
   v1::StatusRequest request;
   request.set_recent_steps(recent_steps);
-  new UnaryCall<v1::StatusResponse>(state_, &v1::Profiler::Stub::AsyncStatus, request,
-                                    timeout_ns, std::move(done));
+  new UnaryCall<v1::StatusResponse>(state_, &v1::Profiler::Stub::AsyncStatus, request, timeout_ns,
+                                    std::move(done));
 }
 
 void Connection::Ping(std::function<void(std::optional<trace::Ping>)> done) {

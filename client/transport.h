@@ -67,7 +67,7 @@ class Connection {
   ~Connection();
 
   void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
- uint32_t recent_steps = 0);
+              uint32_t recent_steps = 0);
 
   // One at a time. `done` gets nothing if the worker cannot be pinged any more.
   void Ping(std::function<void(std::optional<trace::Ping>)> done);

@@ -25,7 +25,8 @@ constexpr int64_t kRoundNs = 60'000'000;
 constexpr int64_t kBetweenRoundsNs = 1'000'000'000;
 // The last round only tightens the clock's bound, so it is not worth a long wait.
 constexpr int64_t kLastRoundSilenceNs = 150'000'000;
-// A window that reaches far back from the first round needs the drift, from two rounds this far apart.
+// A window that reaches far back from the first round needs the drift, from two rounds this far
+// apart.
 constexpr int64_t kDriftBaseNs = 500'000'000;
 // A worker is late if it misses a tenth of the window, within these bounds.
 constexpr int64_t kMinLateNs = 150'000'000;

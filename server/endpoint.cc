@@ -92,7 +92,8 @@ class GrpcEndpoint final : public Endpoint {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(settings.token), passive_);
+    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(settings.token),
+                                              passive_);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("the gRPC server did not start");
     server_->GetHealthCheckService()->SetServingStatus("profctl.v1.Profiler", true);

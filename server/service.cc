@@ -72,7 +72,8 @@ class ProfilerService final : public v1::Profiler::Service {
                       v1::StatusResponse* response) override {
     return Serve(*context, [&] {
       agent::DescribeWorker(*response->mutable_worker());
-      agent::DescribeProgress(recorder_.clock(), *response->mutable_progress(), request->recent_steps());
+      agent::DescribeProgress(recorder_.clock(), *response->mutable_progress(),
+                              request->recent_steps());
       response->set_flight_recorder(flight_ != nullptr);
       response->set_busy(!CaptureSlot::Get().WaitUntilFree(0));
       if (siblings_ == nullptr) return absl::OkStatus();
@@ -145,8 +146,9 @@ absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings) {
   return recorder;
 }
 
-absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder, const agent::Settings& settings,
-                                           const Siblings* siblings) {
+absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder,
+                                                           const agent::Settings& settings,
+                                                           const Siblings* siblings) {
   auto service = std::make_shared<ProfilerService>(recorder, settings.token, siblings);
   if (absl::Status started = service->StartFlightRecorder(settings); !started.ok()) return started;
   return service;

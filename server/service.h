@@ -21,9 +21,11 @@ namespace profctl::server {
 absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings);
 
 // `siblings` is null where the server does not announce itself, and otherwise outlives the service.
-// With a token, every call must carry it. The flight recorder runs for as long as the service lives.
-absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder, const agent::Settings& settings,
-                                           const Siblings* siblings);
+// With a token, every call must carry it. The flight recorder runs for as long as the service
+// lives.
+absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder,
+                                                           const agent::Settings& settings,
+                                                           const Siblings* siblings);
 
 // Ends a running capture, and waits briefly for its client to take the rest. Call this before
 // shutting the gRPC server down, which would otherwise wait for the capture's deadline.

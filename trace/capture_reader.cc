@@ -94,9 +94,10 @@ class CaptureReader::Scan {
       info.start_ns = clock.Correct(start_ns);
       info.end_ns = clock.Correct(end_ns);
       info.whole_from_ns = clock.Correct(
-          record.has_flight() ? std::clamp(record.flight().whole_from_ns(), start_ns, end_ns) : start_ns);
-      info.categories = info.flight_recorder ? CategoriesOf(record.flight().opts(), {}, false)
-                                             : info_.categories;
+          record.has_flight() ? std::clamp(record.flight().whole_from_ns(), start_ns, end_ns)
+                              : start_ns);
+      info.categories =
+          info.flight_recorder ? CategoriesOf(record.flight().opts(), {}, false) : info_.categories;
       info.clock = {clock.OffsetAt(start_ns + ((end_ns - start_ns) / 2)),
                     clock.ErrorWithin(start_ns, end_ns), clock.drift() * 1e6,
                     v1::WorkerRecord::Alignment_IsValid(record.alignment())

@@ -53,7 +53,8 @@ void ChunkEncoder::AddArgs(Args args) {
 }
 
 ChunkEncoder::Segment ChunkEncoder::Here() const {
-  return {{ops_.size(), time_heads_.size(), time_tails_.size(), details_.size()}, events_, last_ns_};
+  return {
+      {ops_.size(), time_heads_.size(), time_tails_.size(), details_.size()}, events_, last_ns_};
 }
 
 std::string_view ChunkEncoder::column(ChunkColumn column) const {

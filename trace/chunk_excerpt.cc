@@ -50,7 +50,8 @@ class Copier {
     if (op == kArgsOp) {
       AppendSized(out, details.Sized());
     } else if (op == kSegmentOp) {
-      AppendVarint(out, details.Varint());  // The track's id, tid, name and whether it is scheduled.
+      AppendVarint(out,
+                   details.Varint());  // The track's id, tid, name and whether it is scheduled.
       AppendVarint(out, details.Varint());
       AppendSized(out, details.Sized());
       AppendVarint(out, details.Varint());

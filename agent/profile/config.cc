@@ -153,7 +153,8 @@ uint32_t CategoriesOf(const v1::ProfileConfig& config) {
   const auto when = [](bool asked, uint32_t category) { return asked ? category : 0; };
   const bool all = config.profile_all();
   return trace::kInstantCategory | when(all || config.profile_symbolic(), trace::kStepCategory) |
-         when(all || config.profile_imperative(), trace::kKernelCategory | trace::kOperatorCategory) |
+         when(all || config.profile_imperative(),
+              trace::kKernelCategory | trace::kOperatorCategory) |
          when(all || config.profile_api(), trace::kExtendedCategory) |
          when(all || config.profile_memory(), trace::kMemoryCategory) |
          when(config.sample(), trace::kSampleCategory) |

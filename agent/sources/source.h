@@ -41,7 +41,8 @@ class SourceSink {
 struct SourcePass {
   // The live threads that have recorded something themselves.
   std::span<const uint32_t> recording_tids;
-  // A consumer's window has closed, or a snapshot is being taken, so whatever is still in progress should be added as it stands.
+  // A consumer's window has closed, or a snapshot is being taken, so whatever is still in progress
+  // should be added as it stands.
   bool closing = false;
 };
 

@@ -40,7 +40,8 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
 }  // namespace
 
 std::string UnusedPath(const std::string& folder) {
-  const std::string stem = std::filesystem::path(folder) /
+  const std::string stem =
+      std::filesystem::path(folder) /
       absl::FormatTime("profctl-%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone());
   std::string path = stem + ".pctl";
   std::error_code ignored;

@@ -130,8 +130,7 @@ void AddWatchFlags(CLI::App& command, WatchFlags& flags) {
           "Take a snapshot when a step takes this many times the usual, or this long");
   AddText(command, "--on-stall", flags.on_stall, "TIME",
           "Take a snapshot when a worker has not advanced for this long");
-  command
-      .add_option("--max-snapshots", flags.max_snapshots, "Exit after so many (default 3)")
+  command.add_option("--max-snapshots", flags.max_snapshots, "Exit after so many (default 3)")
       ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
       ->type_name("N");
   AddText(command, "--last", flags.last, "TIME", "How far each looks back (default 10s)");

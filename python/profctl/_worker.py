@@ -106,7 +106,9 @@ def serve(
         if number is not None and not 0 <= number < 2**31:
             raise ValueError(f"{name} cannot be {number}")
     if flight_recorder not in _FLIGHT_MODES:
-        raise ValueError(f"flight_recorder is {flight_recorder!r}, and must be True, False or 'ops'")
+        raise ValueError(
+            f"flight_recorder is {flight_recorder!r}, and must be True, False or 'ops'"
+        )
     options = _library.Options(
         ctypes.sizeof(_library.Options),
         *map(text, [listen, job, role, token]),

@@ -5,6 +5,7 @@
 #include <latch>
 #include <memory>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -104,6 +105,15 @@ void AddBackgroundCommands(Commands& commands) {
     return forever([] {
       for (int i = 0; i < 100; ++i) EmitHeavySpan();
       SleepUs(500);
+    });
+  };
+  // As tests/agent/numbered.h checks them, as fast as they can come.
+  commands["numbered"] = [=](std::istream&) {
+    return forever([] {
+      for (int64_t n = 0, before_ns = 0;; ++n) {
+        const int64_t earlier_ns = std::exchange(before_ns, trace::WallNs());
+        PROFCTL_SPAN("numbered", "n", n, "before_ns", earlier_ns);
+      }
     });
   };
   commands["churn"] = [=](std::istream&) {

@@ -180,6 +180,11 @@ class Lab:
         duration = () if "--duration" in args else ("--duration", "0.1")
         return self.start_capture(workers, *duration, *args, **options).wait()
 
+    def snapshot(self, workers: Sequence[Worker], *args: object) -> Result:
+        addresses = ",".join(worker.address for worker in workers)
+        flags = ["--timeout", LIMIT_S // 2, "-o", self.output]
+        return self.run("snapshot", "--json", "--workers", addresses, *flags, *args)
+
     def recording(self, workers: Sequence[Worker], *args: object, **options: Any) -> Running:
         """Starts a capture, and returns once all of `workers` are recording."""
         capture = self.start_capture(workers, *args, **options)

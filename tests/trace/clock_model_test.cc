@@ -118,6 +118,21 @@ TEST(ClockModel, IgnoresImpossiblePings) {
   EXPECT_EQ(ClockModel().Correct(123), 123);
 }
 
+TEST(ClockModel, TwoRoundsBoundThePastByTheDriftBetweenThem) {
+  constexpr int64_t kSecondNs = 1'000'000'000;
+  const auto worker_ns = [](int64_t ns) { return ns + (7 * kSecondNs) + (ns / 5000); };  // 200 ppm
+  const auto ping = [&](int64_t ns) { return Ping{ns - 15'000, ns + 5'000, worker_ns(ns)}; };
+  const int64_t then_ns = worker_ns(90 * kSecondNs);
+  const ClockModel one(std::vector{ping(100 * kSecondNs)});
+  const ClockModel two(std::vector{ping(100 * kSecondNs), ping(101 * kSecondNs)});
+  for (const ClockModel& model : {one, two}) {
+    EXPECT_LE(std::abs(model.Correct(then_ns) - (90 * kSecondNs)),
+              model.ErrorWithin(then_ns, then_ns));
+  }
+  EXPECT_GT(one.ErrorWithin(then_ns, then_ns), 5'000'000);
+  EXPECT_LT(two.ErrorWithin(then_ns, then_ns), 320'000);
+}
+
 }  // namespace
 
 }  // namespace profctl::trace

@@ -82,8 +82,8 @@ struct Options {
   std::string token;   // PROFCTL_TOKEN or PROFCTL_TOKEN_FILE.
   int rank = -1;       // From torchrun, Open MPI, PMI or Slurm.
   int world_size = -1;
-  unsigned buffer_mb = 0;  // PROFCTL_BUFFER_MB, or 64. The process's first server decides.
-  bool insecure = false;   // PROFCTL_INSECURE.
+  unsigned buffer_mb = 0;        // PROFCTL_BUFFER_MB, or 64. The process's first server decides.
+  bool insecure = false;         // PROFCTL_INSECURE.
   bool flight_recorder = false;  // PROFCTL_FLIGHT_RECORDER. Keeps the recent past for snapshots.
   std::string dump_dir;  // PROFCTL_DUMP_DIR. Where that past goes at a fatal signal or SIGTERM.
 };

@@ -70,11 +70,18 @@ def test_it_survives_loops_of_throw_dlopen_malloc_and_fork(job):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         library = shutil.copy(job.lab.bin / "tests/agent/sources/first.so", folder)
-        capture = job.recording(*FAST)
-        assert job.do(f"torment {library}") == "survived"
-        assert capture.interrupt().column("status") == ["ok"]
-    frames = {frame for frames, _ in stacks(job) for frame in frames}
-    assert {"profctl::testing::Allocate()", "In_first"} <= frames
+        unseen = {"profctl::testing::Allocate()", "In_first"}
+
+        # The library's function gets its name only if it is loaded when the sampler looks.
+        def torment():
+            capture = job.recording(*FAST)
+            assert job.do(f"torment {library}") == "survived"
+            assert capture.interrupt().column("status") == ["ok"]
+            job.worker.wait_recording(False)
+            unseen.difference_update(frame for frames, _ in stacks(job) for frame in frames)
+            return not unseen
+
+        wait_until(torment, "the loops have been sampled")
     assert job.worker.wait() == Result(0, "", "")
 
 

@@ -63,10 +63,12 @@ inline profctl_text Text(const char* text) noexcept { return profctl_text_of(tex
 // The result points into `options`.
 template <typename Options>
 profctl_options ToFields(const Options& options) {
-  return {sizeof(profctl_options), Text(options.listen), Text(options.job),
-          Text(options.role),      Text(options.token),  options.rank,
-          options.world_size,      options.buffer_mb,    options.insecure ? 1U : 0U,
- options.flight_recorder ? uint32_t{PROFCTL_FLIGHT_ON} : 0U, Text(options.dump_dir)};
+  return {sizeof(profctl_options),    Text(options.listen),
+          Text(options.job),          Text(options.role),
+          Text(options.token),        options.rank,
+          options.world_size,         options.buffer_mb,
+          options.insecure ? 1U : 0U, options.flight_recorder ? uint32_t{PROFCTL_FLIGHT_ON} : 0U,
+          Text(options.dump_dir)};
 }
 
 template <typename Value>
