@@ -142,7 +142,8 @@ void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* conte
     if (witnessed && pid == 1) {
       // It dies only if the fault comes again.
       WitnessUpTo(kSurvivedDumps, caught);
-    } else if (uint32_t none = 0; witnessed && dying_tid.compare_exchange_strong(none, caught.tid)) {
+    } else if (uint32_t none = 0;
+               witnessed && dying_tid.compare_exchange_strong(none, caught.tid)) {
       Witness(caught);
     } else {
       AwaitDeath();

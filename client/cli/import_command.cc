@@ -7,8 +7,7 @@ namespace profctl::cli {
 
 ExitCode RunImport(const std::vector<std::string>& paths, const std::optional<std::string>& output,
                    const ResultFlags& result) {
-  const absl::Status options =
-      analysis::ParseSummaryOptions(result.group_by, result.sort).status();
+  const absl::Status options = analysis::ParseSummaryOptions(result.group_by, result.sort).status();
   if (!options.ok()) return Fail(options, ExitCode::kUsage);
   const std::string path = output ? *output : UnusedPath();
   const absl::Status imported = trace::Import(paths, path);

@@ -1,6 +1,7 @@
 """Dumps beside Python's own signal handling."""
 
 import os
+import sys
 from signal import SIGSEGV, SIGTERM
 
 import pytest
@@ -55,3 +56,17 @@ def test_faulthandler_still_prints(installed, python, early):
     assert ended.code == -SIGSEGV
     assert ended.err.count("Fatal Python error: Segmentation fault") == 1
     check_dump(installed, SIGSEGV)
+
+
+def test_under_profctl_run(installed, package_env):
+    code = """
+import profctl, signal
+with profctl.span("work"):
+    pass
+signal.signal(signal.SIGQUIT, signal.getsignal(signal.SIGQUIT))
+signal.raise_signal(signal.SIGTERM)
+"""
+    env = package_env | {"PROFCTL_DUMP_DIR": "dumps", "PROFCTL_LISTEN": "127.0.0.1:0"}
+    ended = installed.run("run", "--", sys.executable, "-c", code, env=env)
+    assert ended.code == -SIGTERM, ended.err
+    check_dump(installed, SIGTERM)

@@ -83,8 +83,9 @@ class Aligner {
       Shift(pings, ValidOrZero(ValidOrZero(HeaderAt(i).wall_ns()) - result_.zero_wall_ns -
                                ValidOrZero(HeaderAt(i).time_ns())));
       result_.placements.push_back({std::move(pings)});
-      const size_t index = alone ? parties_.size()
-                                 : party_of_file.try_emplace(worker.file, parties_.size()).first->second;
+      const size_t index =
+          alone ? parties_.size()
+                : party_of_file.try_emplace(worker.file, parties_.size()).first->second;
       if (index == parties_.size()) parties_.emplace_back();
       Party& party = parties_[index];
       party.members.push_back(i);
@@ -120,7 +121,8 @@ class Aligner {
     const auto visit = [&](const EventBatch& batch) {
       for (const Event& event : batch.events) {
         const Name& name = batch.names[event.name];
-        if (name.kind != Kind::kCollective || event.cut() || !WaitsForAllMembers(name.text)) continue;
+        if (name.kind != Kind::kCollective || event.cut() || !WaitsForAllMembers(name.text))
+          continue;
         const std::optional<int64_t> number = event.args.Find<int64_t>(kSequenceArg);
         if (!number || series.size() == kMaxSeries) continue;
         const std::string_view group = event.args.Find<std::string_view>(kGroupArg).value_or("");
@@ -143,7 +145,8 @@ class Aligner {
         for (Sighting own : std::exchange(seen[kept_[i]], {})) {
           own.entered_ns -= error_ns;
           own.exited_ns += error_ns;
-          if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns)) sightings[p].push_back(own);
+          if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns))
+            sightings[p].push_back(own);
         }
       }
     }
@@ -165,7 +168,8 @@ class Aligner {
           placement.by = bounded ? AlignedBy::kCollectives : AlignedBy::kWallClock;
         }
         if (tie.contradicted) {
-          placement.note = "no clock offset fits most of the collectives that it shares with others";
+          placement.note =
+              "no clock offset fits most of the collectives that it shares with others";
         }
         if (model.measured()) Move(tie.pings, model, parties_[p].rigid, placement);
       }

@@ -66,8 +66,8 @@ absl::Status ImportCaptureFile(const std::string& path, ImportSink& sink) {
   std::string damage = record ? "is corrupt" : reader->damage();
   if (damage.empty()) damage = "is cut short";
   if (workers.empty()) {
-    return absl::DataLossError(absl::StrCat(
-        path, " ", whole ? "holds no worker" : damage + " before its first worker"));
+    return absl::DataLossError(
+        absl::StrCat(path, " ", whole ? "holds no worker" : damage + " before its first worker"));
   }
   ImportedFile& file = sink.file();
   file.interrupted = footer.interrupted();

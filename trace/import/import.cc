@@ -160,9 +160,9 @@ class Merge {
     }
     const auto& [chosen, wanted] = *std::ranges::max_element(jobs, {}, [&](const auto& entry) {
       const bool named = entry.first < named_files_;
-      return std::tuple(!entry.second.empty(), named,
-                        named ? -static_cast<int64_t>(entry.first)
-                              : files[entry.first].header->wall_ns());
+      return std::tuple(
+          !entry.second.empty(), named,
+          named ? -static_cast<int64_t>(entry.first) : files[entry.first].header->wall_ns());
     });
     const auto job_of = [&](size_t file) {
       return absl::StrCat("job \"", absl::StrJoin(jobs[file], "\" and \"").substr(0, 300), "\"");
@@ -222,7 +222,8 @@ class Merge {
       snapshot = snapshot && header.snapshot();
       const v1::TraceOpts& opts = header.opts();
       if (!opts.use_step_profiler() && !opts.use_kernel_profiler() &&
-          !opts.use_extended_profiler() && !opts.use_gpu_profiler() && !opts.use_sample_profiler()) {
+          !opts.use_extended_profiler() && !opts.use_gpu_profiler() &&
+          !opts.use_sample_profiler()) {
         merged.mutable_opts()->set_use_step_profiler(true);
         merged.mutable_opts()->set_use_kernel_profiler(true);
       }

@@ -123,9 +123,8 @@ void CrashTwice() {
 // malloc_stats holds an arena's lock while it writes to stderr.
 void AbortInsideMalloc() {
   // NOLINTNEXTLINE(misc-non-copyable-objects): glibc lets it be set.
-  stderr = fopencookie(nullptr, "w", {.write = [](void*, const char*, size_t) -> ssize_t {
-                         std::abort();
-                       }});
+  stderr = fopencookie(nullptr, "w",
+                       {.write = [](void*, const char*, size_t) -> ssize_t { std::abort(); }});
   std::setvbuf(stderr, nullptr, _IONBF, 0);
   malloc_stats();
 }
@@ -189,7 +188,9 @@ int main(int argc, char** argv) {
   setrlimit(RLIMIT_CORE, &no_core);
   for (int i = 1; i < argc; ++i) Run(argv[i]);
   server = profctl::Serve();
-  std::cout << (server ? std::to_string(server.port()) : std::string(server.error())) << "\n" << std::flush;
-  for (std::string line; std::getline(std::cin, line);) std::cout << Run(line) << "\n" << std::flush;
+  std::cout << (server ? std::to_string(server.port()) : std::string(server.error())) << "\n"
+            << std::flush;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << Run(line) << "\n" << std::flush;
   server = {};
 }

@@ -40,7 +40,7 @@ def test_merges_by_rank_and_aligns_by_collectives(lab, folder, start, dump):
     assert result.code == 0, result.err
     assert result.column("rank") == [0, 1]
     assert result.column("signal") == [SIGTERM, SIGTERM]
-    assert [clock["by"] for clock in result.column("clock")] == ["collectives"] * 2
+    assert [clock["aligned_by"] for clock in result.column("clock")] == ["collectives"] * 2
     assert (result.counts["work"], result.counts["all_reduce"]) == (20, 100)
     spans = {(e.rank, e.args["sequence"]): e for e in read_events(lab) if e.kind == "collective"}
     error_ns = sum(clock["error_ns"] for clock in result.column("clock"))
@@ -52,7 +52,7 @@ def test_merges_by_rank_and_aligns_by_collectives(lab, folder, start, dump):
 def test_without_collectives_it_says_that_the_wall_clock_is_all(lab, start, dump):
     result = merge(lab, *(dump(start(rank=rank)) for rank in range(2)))
     assert result.code == 0, result.err
-    assert [clock["by"] for clock in result.column("clock")] == ["wall_clock"] * 2
+    assert [clock["aligned_by"] for clock in result.column("clock")] == ["wall_clock"] * 2
     assert "wall clock" in lab.run("summary", lab.output).out
 
 
@@ -113,4 +113,4 @@ def test_an_ordinary_capture_comes_through_unchanged(lab, start):
     after = merge(lab, "live.pctl", "./live.pctl")
     assert (after.code, after.counts) == (0, before.counts)
     assert read_events(lab) == read_events(lab, lab.folder / "live.pctl")
-    assert [clock["by"] for clock in after.column("clock")] == ["pings"] * 2
+    assert [clock["aligned_by"] for clock in after.column("clock")] == ["pings"] * 2

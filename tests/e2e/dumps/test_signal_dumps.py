@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
+import time
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP
 
 import pytest
@@ -189,3 +191,16 @@ def test_a_dump_that_does_not_fit_leaves_only_a_message(folder, start):
     assert (ended.code, ended.out) == (-SIGTERM, "")
     assert re.search(r"cannot write \S+\.pctl: it is past the limit", ended.err)
     assert not list(folder.iterdir())
+
+
+def test_a_name_that_is_taken_is_not_overwritten(folder, start):
+    job = start()
+    name = f"rank0-{re.sub(r'[^A-Za-z0-9-]', '_', socket.gethostname())}-pid{job.pid}"
+    now = int(time.time())
+    taken = {folder / f"{name}-{second}-1.pctl" for second in range(now, now + 120)}
+    for path in taken:
+        path.touch()
+    assert end(job, "abort").code == -SIGABRT
+    (new,) = set(folder.iterdir()) - taken
+    assert new.name.endswith("-2.pctl")
+    assert all(path.stat().st_size == 0 for path in taken)
