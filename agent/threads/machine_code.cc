@@ -42,12 +42,18 @@ uint64_t ReadPointer(const MemoryCopier& copier, uint64_t address) {
   return At<uint64_t>(ReadBytes(copier, address, sizeof(uint64_t)), 0);
 }
 
-// A stub is `endbr64; bnd jmp [rip + offset]`, where the first two are optional.
-uint64_t PastStub(const MemoryCopier& copier, uint64_t target) {
-  const std::string bytes = ReadBytes(copier, target, kInstructionBytes);
-  std::string_view rest = absl::StripPrefix(absl::StripPrefix(bytes, "\xf3\x0f\x1e\xfa"), "\xf2");
-  if (!absl::ConsumePrefix(&rest, "\xff\x25")) return target;
-  return ReadPointer(copier, target + (bytes.size() - rest.size()) + 4 + At<int32_t>(rest, 0));
+// A stub is `endbr64; bnd jmp`, where the first two are optional. One may lead to another.
+uint64_t PastStubs(const MemoryCopier& copier, uint64_t target) {
+  constexpr int kMaxStubs = 4;
+  for (int stubs = 0; stubs < kMaxStubs; ++stubs) {
+    const std::string bytes = ReadBytes(copier, target, kInstructionBytes);
+    std::string_view rest = absl::StripPrefix(absl::StripPrefix(bytes, "\xf3\x0f\x1e\xfa"), "\xf2");
+    const bool by_pointer = absl::ConsumePrefix(&rest, "\xff\x25");
+    if (!by_pointer && !absl::ConsumePrefix(&rest, "\xe9")) break;
+    target += (bytes.size() - rest.size()) + sizeof(int32_t) + At<int32_t>(rest, 0);
+    if (by_pointer) target = ReadPointer(copier, target);
+  }
+  return target;
 }
 
 // Compilers put moves and sums among a prologue's pushes. 0 for any other instruction.
@@ -80,8 +86,8 @@ std::optional<uint64_t> CallBefore(const MemoryCopier& copier, uint64_t address)
   const std::string bytes = ReadBytes(copier, address - kLongest, kLongest);
   const auto last = [&](size_t count) { return std::string_view(bytes).substr(kLongest - count); };
   const uint64_t relative = address + At<int32_t>(last(4), 0);
-  if (last(5).starts_with('\xe8')) return PastStub(copier, relative);
-  if (last(6).starts_with("\xff\x15")) return ReadPointer(copier, relative);
+  if (last(5).starts_with('\xe8')) return PastStubs(copier, relative);
+  if (last(6).starts_with("\xff\x15")) return PastStubs(copier, ReadPointer(copier, relative));
   for (size_t size = 2; size <= kLongest; ++size) {
     if (last(size).starts_with('\xff') && (At<uint8_t>(last(size), 1) & 0x38) == 0x10 &&
         OperandBytes(last(size - 1)) == size - 1) {

@@ -37,8 +37,8 @@ class FramePointerSearch {
     for (uint64_t pointer = lowest; pointer < end && trials < kMaxTrials; pointer += kWord) {
       FrameCursor caller = frame_;
       caller.Assume(kFramePointer, pointer);
-      if (caller.Advance(code_) != Step::kCaller || caller.FindCode() == nullptr) continue;
-      const std::optional<uint64_t> target = CallBefore(copier_, caller.pc());
+      if (caller.Advance(code_) != Step::kCaller) continue;
+      const std::optional<uint64_t> target = CalledFrom(caller);
       if (!target) continue;
       const bool calls_this = target == code_.function;
       const bool as_prologue_says = prologue && prologue->fixed && pointer == lowest;
@@ -52,6 +52,14 @@ class FramePointerSearch {
   }
 
  private:
+  // As CallBefore. A signal handler's caller is the kernel, which makes no call.
+  std::optional<uint64_t> CalledFrom(const FrameCursor& caller) const {
+    const CodeMap::Code* code = caller.FindCode();
+    if (code == nullptr) return std::nullopt;
+    if (code->rule && code->rule->is_signal_frame()) return 0;
+    return CallBefore(copier_, caller.pc());
+  }
+
   // The call frame information must agree that the frame pointer is set there.
   std::optional<Prologue> CheckedPrologue() {
     const std::optional<Prologue> prologue = ReadPrologue(copier_, code_.function, frame_.pc());
