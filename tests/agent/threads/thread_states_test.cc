@@ -36,6 +36,7 @@ using trace::RunState;
 
 constexpr int64_t kMs = 1'000'000;
 
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): it is GCC's.
 [[gnu::noipa]] void Spin(const std::atomic<bool>* stop) {
   while (!*stop) {
   }
@@ -266,6 +267,7 @@ TEST(ThreadStatesTest, ShowsAnInterruptedThreadAsItWas) {
   handler_context = nullptr;
 }
 
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): it is GCC's.
 [[gnu::noipa]] void CallsThrough(void* function) {
   reinterpret_cast<void (*)()>(function)();
   asm volatile("");  // So that it is not a tail call.

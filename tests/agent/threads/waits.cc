@@ -8,6 +8,7 @@
 #include <ctime>
 
 // Neither inlined, cloned nor merged, and with no frames of a sanitizer's making.
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): it is GCC's.
 #define FRAME [[gnu::noipa, gnu::no_sanitize("address", "thread")]]
 
 namespace profctl::testing {
