@@ -60,12 +60,12 @@ class SignalDump::Writer {
     }
     StartWitnessing([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
     absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
-    if (thread.ok()) {
-      thread_ = *std::move(thread);
-    } else {
+    if (!thread.ok()) {
       Disarm();
+      return thread.status();
     }
-    return thread.status();
+    thread_ = *std::move(thread);
+    return absl::OkStatus();
   }
 
   // Returns false if the thread will never end.

@@ -133,7 +133,7 @@ class Merge {
         foreign.push_back(input.path);
         continue;
       }
-      const absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
+      absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
       if (!read.ok() && input.named) return read;
       if (!read.ok()) unreadable.emplace_back(read.message());
       if (!sink_.scratch().status().ok()) return sink_.scratch().status();
