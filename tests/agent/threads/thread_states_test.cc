@@ -169,6 +169,9 @@ TEST(ThreadStatesTest, SaysWhyARunningThreadHasNoStack) {
 }
 
 TEST(ThreadStatesTest, GivesWhatItCanWhenNotDumpable) {
+  if (Contents("/proc/self/uid_map").find("4294967295") == std::string::npos) {
+    GTEST_SKIP() << "in this user namespace there may be no other user to become";
+  }
   RunApart([] {
     Spinner().ExpectSeen();  // While the program's file can still be opened.
     constexpr uid_t kNobody = 65534;
