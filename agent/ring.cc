@@ -84,7 +84,9 @@ Past Ring::Read(int64_t last_ns, int64_t timeout_ns) {
     changed_.WaitFor(mutex_, ns);
   }
   if (marked_.request >= request) return Window(marked_, last_ns);
-  return Window({.chunks = added_, .end_ns = latest_ns_, .dropped = dropped_}, last_ns);
+  Past past = Window({.chunks = added_, .end_ns = latest_ns_, .dropped = dropped_}, last_ns);
+  past.stale = true;
+  return past;
 }
 
 Past Ring::Window(const Marked& marked, int64_t last_ns) const {

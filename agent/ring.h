@@ -37,6 +37,7 @@ struct Past {
   int64_t start_ns = 0;
   int64_t whole_from_ns = 0;  // Before this, there are only each track's last events.
   int64_t end_ns = 0;
+  bool stale = false;      // The drain did not answer, so it ends early and may lack open spans.
   trace::Dropped dropped;  // By the recorder, from about whole_from_ns on.
   std::deque<Piece> pieces;
   size_t closing = 0;  // So many at the end list every span that was open at end_ns.

@@ -4,9 +4,11 @@
 #include <ranges>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "agent/description.h"
 #include "agent/progress.h"
 #include "trace/chunk_decoder.h"
+#include "trace/text.h"
 
 namespace profctl::agent {
 namespace {
@@ -78,6 +80,13 @@ Snapshot TakeSnapshot(const Clock& clock, const FlightRecorder* flight, int64_t 
     past = flight->Recall(last_ns);
     started.mutable_flight()->mutable_opts()->set_use_step_profiler(true);
     started.mutable_flight()->mutable_opts()->set_use_kernel_profiler(true);
+    if (past.stale) {
+      v1::Unavailable& latest = *started.add_unavailable();
+      latest.set_name("the end of the window");
+      latest.set_reason(absl::StrCat("the agent's drain is stuck or starved, so the last ",
+                                     trace::FormatDuration(clock.NowNs() - past.end_ns),
+                                     " and the open spans are missing"));
+    }
     for (const SourceReport& report : flight->sources()) {
       DescribeSource(report.info, *started.add_sources());
     }

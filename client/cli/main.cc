@@ -298,7 +298,8 @@ int Run(int argc, char** argv) {
   WatchFlags watch_flags;
   CLI::App& watch = *app.add_subcommand("watch", "Show each rank's step live, and take snapshots");
   AddWatchFlags(watch, watch_flags);
-  AddResultFlags(watch, result);
+  watch.add_flag("--json", result.json, "Print one JSON object a line");
+  AddPartialFlag(watch, result);
 
   CLI::App& merge = *app.add_subcommand("import", "Merge files into one capture, and summarise it");
   merge.add_option("FILES", paths, "Dumps, or folders of them")->required()->type_name("");

@@ -194,14 +194,13 @@ TEST_P(FlightUnderLoad, AThousandSnapshotsLoseNothingUncountedAndRepeatNothing) 
   const auto take = [&] {
     while (taken++ < (drops ? 100 : 1000) || spans == 0) {
       const int64_t had = emitted.load(std::memory_order_acquire);
-      const int64_t asked_ns = recorder.clock().NowNs();
       const Past past = flight->Recall(taken % 20 == 0 ? kAllNs : 15'000'000);
       testing::NumberCheck check(past.whole_from_ns);
       Decode(past, check);
       spans += check.spans();
       ASSERT_EQ(check.repeated(), 0);
       ASSERT_LE(check.gaps(), past.dropped.total());
-      if (drops || past.end_ns < asked_ns) continue;  // The drain was starved for a second.
+      if (drops || past.stale) continue;
       drained = had;
       ASSERT_EQ(past.dropped.total(), 0);
       for (const auto& [track, last] : check.last_numbers()) ASSERT_GE(last, had);

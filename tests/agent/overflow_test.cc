@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "agent/flight/flight_recorder.h"
 #include "profctl/profctl.h"
 #include "tests/agent/recording.h"
 
@@ -54,6 +55,20 @@ void EmitNest(int64_t n) {
   const AsyncSpan span = PROFCTL_ASYNC_SPAN("async");
   PROFCTL_MARKER("marker");
   PROFCTL_SPAN("inner");
+}
+
+TEST_F(Overflow, ASnapshotDoesNotWaitForAStuckDrainAndSaysSo) {
+  Recorder& recorder = *Recorder::Start({}).value();
+  auto flight = FlightRecorder::Start(recorder, trace::kKernelCategory).value();
+  EmitNest(0);
+  recorder.Flush();
+  kClock->Close();
+  const Past past = flight->Recall(trace::kMaxTimeNs);
+  kClock->Open();
+  EXPECT_TRUE(past.stale);
+  EXPECT_FALSE(past.pieces.empty());
+  flight.reset();
+  recorder.Flush();
 }
 
 // That this ends at all shows that the job's threads never wait for the drain.

@@ -118,6 +118,6 @@ def test_snapshots_under_full_load_lose_and_repeat_nothing(lab, count):
         (dropped,) = result.column("dropped")
         assert repeated == 0
         assert gaps <= dropped
-        assert result.code == (3 if dropped else 0)
+        assert result.code == (3 if dropped or "starved" in result.err else 0)
         whole += spans > 0 and dropped == 0
     print(f"{whole} of {taken} snapshots had spans and no drops")
