@@ -7,6 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/hang/hangs.h"
+#include "analysis/hang/rank_ranges.h"
+#include "analysis/hang/thread_words.h"
 #include "analysis/verdict/judge.h"
 
 namespace profctl::analysis {
@@ -23,8 +26,8 @@ absl::StatusOr<Enum> ParseWord(std::string_view flag, std::span<const std::strin
       absl::StrCat(flag, ": '", word, "' is not one of ", absl::StrJoin(words, ", ")));
 }
 
-void CountStep(const trace::Event& step, WorkerSummary& worker) {
-  if (step.cut()) return;
+void CountStep(const trace::Event& step, int64_t whole_from_ns, WorkerSummary& worker) {
+  if (step.cut() || step.start_ns < whole_from_ns) return;
   worker.steps.Add(step.duration_ns());
   if (!step.has_split) return;
   if (!worker.step_split) worker.step_split.emplace();
@@ -45,7 +48,7 @@ void CountProcessCounter(std::string_view name, const trace::Event& event, Worke
   counter.max = std::max(counter.max, *value);
 }
 
-void Count(const trace::EventBatch& batch, WorkerSummary& worker) {
+void Count(const trace::EventBatch& batch, int64_t whole_from_ns, WorkerSummary& worker) {
   uint64_t not_spans = 0;
   for (const trace::Event& event : batch.events) {
     const trace::Name& name = batch.names[event.name];
@@ -60,12 +63,22 @@ void Count(const trace::EventBatch& batch, WorkerSummary& worker) {
     } else if (name.kind == Kind::kProcessCounter) {
       CountProcessCounter(name.text, event, worker);
     } else if (name.kind == Kind::kStep) {
-      CountStep(event, worker);
+      CountStep(event, whole_from_ns, worker);
     } else if (name.kind == Kind::kCollective) {
       worker.collective_ns = trace::SaturatingAdd(worker.collective_ns, event.duration_ns());
     }
   }
   worker.spans += batch.events.size() - not_spans;
+}
+
+void NoteActivity(const trace::EventBatch& batch, Activity& activity) {
+  for (const trace::Event& event : batch.events) {
+    if (activity == Activity::kStepsOrCollectives) return;
+    const Kind kind = batch.names[event.name].kind;
+    if (trace::IsInstant(kind) || (event.cut_start && event.cut_end)) continue;
+    activity = kind == Kind::kStep || kind == Kind::kCollective ? Activity::kStepsOrCollectives
+                                                                : Activity::kSpans;
+  }
 }
 
 // Spares a walk over the events.
@@ -140,6 +153,34 @@ void ExplainIdleWorkers(Summary& summary) {
   }
 }
 
+void ExplainSnapshot(Summary& summary) {
+  std::map<std::pair<std::string, std::string>, std::vector<RankOrAddress>> workers_by_note;
+  for (const trace::WorkerInfo& worker : summary.info.workers) {
+    if (!worker.recorded) continue;
+    const auto add = [&](std::string before, std::string after) {
+      workers_by_note[{std::move(before), std::move(after)}].push_back(
+          {worker.rank, worker.address});
+    };
+    if (!worker.flight_recorder) {
+      add("the flight recorder is off on ",
+          ", so there are stacks but no spans; start the job with PROFCTL_FLIGHT_RECORDER=1");
+    } else if (worker.whole_from_ns > worker.start_ns) {
+      add("the ring has overwritten events on ",
+          ", and before its whole part has only each thread's last ones; raise PROFCTL_BUFFER_MB "
+          "to look further back");
+    }
+    if (worker.signal != 0) add(NameSignal(worker.signal) + " caused the dump of ", "");
+    if (worker.clock.by == trace::AlignedBy::kCollectives) {
+      add("collectives, and not pings, align the clock of ", ", which is less exact");
+    } else if (worker.clock.by == trace::AlignedBy::kWallClock) {
+      add("only the wall clock aligns ", ", so times may be off between workers by any amount");
+    }
+  }
+  for (const auto& [words, workers] : workers_by_note) {
+    summary.notes.push_back(absl::StrCat(words.first, NameRanks(workers), words.second));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
@@ -161,8 +202,10 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   Judge judge(reader.info());
   PerStepStats per_step(reader.info());
   std::vector<AllocatorStats> allocators(summary.workers.size());
+  std::vector<Activity> activity(summary.workers.size());
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
-    Count(batch, summary.workers[batch.worker]);
+    Count(batch, reader.info().workers[batch.worker].whole_from_ns, summary.workers[batch.worker]);
+    NoteActivity(batch, activity[batch.worker]);
     ops.Add(batch);
     judge.Add(batch);
     per_step.Add(batch);
@@ -179,6 +222,8 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
   if (!verdict.ok()) return verdict.status();
   summary.verdict = *std::move(verdict);
+  AddHangs(summary.info, activity, summary.verdict);
+  summary.stacks = GroupStacks(summary.info, summary.verdict);
   summary.per_step = per_step.Finish(summary.verdict);
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
@@ -194,7 +239,11 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
                      " names share one row; put ids in a span's arguments, not its name"));
   }
   ExplainSources(summary);
-  ExplainIdleWorkers(summary);
+  if (summary.info.snapshot) {
+    ExplainSnapshot(summary);
+  } else {
+    ExplainIdleWorkers(summary);
+  }
   return summary;
 }
 

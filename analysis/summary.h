@@ -16,6 +16,7 @@
 #include "analysis/allocator_stats.h"
 #include "analysis/function_stats.h"
 #include "analysis/gate/per_step.h"
+#include "analysis/hang/stack_groups.h"
 #include "analysis/span_groups.h"
 #include "analysis/verdict/verdict.h"
 #include "trace/capture_info.h"
@@ -65,6 +66,7 @@ struct Summary {
   std::vector<FunctionRow> functions;
   Verdict verdict;
   PerStep per_step;
+  std::vector<StackGroup> stacks;  // Of a snapshot.
   // What is missing, a sentence for each thing. A capture with no loss is complete.
   std::vector<std::string> losses;
   // What a reader should know, though nothing is missing.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/hang/whereabouts.h"
 #include "trace/text.h"
 
 namespace profctl::analysis {
@@ -104,6 +105,49 @@ Json AllocatorsJson(const WorkerSummary& worker) {
   return allocators;
 }
 
+Json OpenSpansJson(const trace::WorkerInfo& worker) {
+  Json spans = Json::array();
+  for (const trace::ThreadState& thread : worker.threads) {
+    for (const trace::OpenSpan& span : thread.open_spans) {
+      Json& json = spans.emplace_back(
+          Json{{"tid", thread.tid}, {"name", ToValidUtf8(span.name)}, {"age_ns", span.age_ns}});
+      if (span.kind == trace::Kind::kStep || span.kind == trace::Kind::kCollective)
+        json["number"] = span.number;
+      if (span.kind == trace::Kind::kCollective)
+        json.update({{"group", ToValidUtf8(span.group)}, {"peer", span.peer}});
+    }
+  }
+  return spans;
+}
+
+Json FramesJson(std::string_view stack) {
+  Json frames = Json::array();
+  for (const std::string_view frame : SplitFrames(stack)) frames.push_back(ToValidUtf8(frame));
+  return frames;
+}
+
+Json StackJson(const trace::CaptureInfo& info, const StackGroup& group) {
+  Json ranks = Json::array();
+  Json threads = Json::array();
+  for (const auto& [index, thread] : group.threads) {
+    const trace::WorkerInfo& worker = info.workers[index];
+    if (ranks.empty() || ranks.back() != worker.rank) ranks.push_back(worker.rank);
+    threads.push_back({{"worker", index},
+                       {"tid", worker.threads[thread].tid},
+                       {"name", ToValidUtf8(worker.threads[thread].name)}});
+  }
+  const trace::ThreadState& first = group.first(info);
+  return {
+      {"role", kStackRoleNames[static_cast<size_t>(group.role)]},
+      {"ranks", std::move(ranks)},
+      {"threads", std::move(threads)},
+      {"state", trace::kRunStateNames[static_cast<size_t>(first.state)]},
+      {"system_call", first.system_call.empty() ? Json() : Json(ToValidUtf8(first.system_call))},
+      {"holds_gil", first.holds_gil},
+      {"native", FramesJson(first.native_stack)},
+      {"python", FramesJson(first.python_stack)}};
+}
+
 Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
   Json unavailable = Json::array();
   for (const trace::Unavailable& source : info.unavailable) {
@@ -117,6 +161,10 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                {"samples", worker.samples},
                {"start_ns", info.start_ns},
                {"end_ns", info.end_ns},
+               {"whole_from_ns", info.whole_from_ns},
+               {"flight_recorder", info.flight_recorder},
+               {"signal", info.signal != 0 ? Json(info.signal) : Json()},
+               {"open_spans", OpenSpansJson(info)},
                {"step_time",
                 {{"total_ns", worker.steps.total_ns()},
                  {"min_ns", worker.steps.min_ns()},
@@ -127,7 +175,8 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                {"clock",
                 {{"offset_ns", info.clock.offset_ns},
                  {"error_ns", info.clock.error_ns},
-                 {"drift_ppm", info.clock.drift_ppm}}},
+                 {"drift_ppm", info.clock.drift_ppm},
+                 {"aligned_by", trace::kAlignedByNames[static_cast<size_t>(info.clock.by)]}}},
                {"unavailable", std::move(unavailable)},
                {"sources", SourcesJson(info)},
                {"process_counters", CountersJson(worker)},
@@ -177,6 +226,12 @@ Json FunctionJson(const FunctionRow& function) {
           {"total_ns", function.total_ns},           {"span", TextOrNull(function.span)}};
 }
 
+Json HangJson(const Hang& hang) {
+  return {{"kind", kHangKindNames[static_cast<size_t>(hang.kind)]},
+          {"waiting_ranks", hang.waiting_ranks},
+          {"duration_ns", hang.duration_ns}};
+}
+
 Json FindingJson(const Summary& summary, const Finding& finding) {
   Json ranks = Json::array();
   Json addresses = Json::array();
@@ -185,7 +240,7 @@ Json FindingJson(const Summary& summary, const Finding& finding) {
     addresses.push_back(ToValidUtf8(summary.info.workers[worker].address));
   }
   return {{"kind", kFindingKindNames[static_cast<size_t>(finding.kind)]},
-          {"ranks", std::move(ranks)},
+          {"ranks", finding.hang ? Json(finding.hang->ranks) : std::move(ranks)},
           {"addresses", std::move(addresses)},
           {"where", ToValidUtf8(finding.where)},
           {"cause", kCauseNames[static_cast<size_t>(finding.cause)]},
@@ -194,7 +249,9 @@ Json FindingJson(const Summary& summary, const Finding& finding) {
           {"steps", finding.steps},
           {"there_ns", finding.there_ns},
           {"elsewhere_ns", finding.elsewhere_ns},
-          {"worst_step", summary.verdict.step_numbers[finding.worst_step]},
+          {"worst_step",
+           finding.hang ? Json() : Json(summary.verdict.step_numbers[finding.worst_step])},
+          {"hang", finding.hang ? HangJson(*finding.hang) : Json()},
           {"message", ToValidUtf8(finding.sentence)}};
 }
 
@@ -252,12 +309,15 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   for (const GroupRow& group : summary.groups) groups.push_back(GroupJson(summary, group));
   Json functions = Json::array();
   for (const FunctionRow& function : summary.functions) functions.push_back(FunctionJson(function));
+  Json stacks = Json::array();
+  for (const StackGroup& group : summary.stacks) stacks.push_back(StackJson(summary.info, group));
   return Dump({{"schema", kSchema},
                {"complete", summary.losses.empty()},
                {"file", path.empty() ? Json() : Json(ToValidUtf8(path))},
                {"start_unix_ns", summary.info.start_wall_ns},
                {"duration_ns", summary.info.duration_ns},
                {"interrupted", summary.info.interrupted},
+               {"snapshot", summary.info.snapshot},
                {"losses", Texts(summary.losses)},
                {"absent_ranks", trace::ListAbsentRanks(summary.info.workers)},
                {"workers", std::move(workers)},
@@ -266,6 +326,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"group_by", kGroupByNames[static_cast<size_t>(summary.options.group_by)]},
                {"groups", std::move(groups)},
                {"functions", std::move(functions)},
+               {"stacks", std::move(stacks)},
                {"findings", std::move(findings)},
                {"verdict",
                 {{"status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]},

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "analysis/hang/stacks_text.h"
 #include "analysis/table.h"
 #include "trace/text.h"
 
@@ -77,13 +78,43 @@ std::string Headline(const Summary& summary) {
   for (const WorkerSummary& worker : summary.workers) spans += worker.spans;
   const std::vector<trace::WorkerInfo>& workers = summary.info.workers;
   return absl::StrCat(summary.losses.empty() ? "Complete" : "Partial",
-                      " capture: ", std::ranges::count_if(workers, &trace::WorkerInfo::recorded),
-                      " of ", workers.size(), workers.size() == 1 ? " worker, " : " workers, ",
+                      summary.info.snapshot ? " snapshot: " : " capture: ",
+                      std::ranges::count_if(workers, &trace::WorkerInfo::recorded), " of ",
+                      workers.size(), workers.size() == 1 ? " worker, " : " workers, ",
                       FormatDuration(summary.info.duration_ns), ", ", FormatCount(spans),
                       " spans\n");
 }
 
+std::string ClockError(const trace::ClockAlignment& clock) {
+  return clock.by == trace::AlignedBy::kWallClock ? "unknown" : FormatDuration(clock.error_ns);
+}
+
+// Where each worker of a snapshot is, and how far back it reached.
+std::string SnapshotTable(const trace::CaptureInfo& info) {
+  if (!info.snapshot) return "";
+  Table table({{"rank"},
+               {"worker", kLeft},
+               {"status", kLeft},
+               Optional("looks back"),
+               Optional("in part"),
+               Optional("position", kLeft)});
+  for (const trace::WorkerInfo& worker : info.workers) {
+    const bool has_past = worker.recorded && worker.flight_recorder;
+    table.AddRow({NumberOrDash(worker.rank, 0), worker.address,
+                  std::string(trace::StatusName(worker.status)),
+                  has_past ? FormatDuration(worker.end_ns - worker.whole_from_ns) : "",
+                  has_past && worker.start_ns < worker.whole_from_ns
+                      ? FormatDuration(worker.end_ns - worker.start_ns)
+                      : "",
+                  worker.Position()});
+  }
+  return table.ToString();
+}
+
 std::string WorkerTable(const Summary& summary) {
+  if (summary.info.snapshot &&
+      std::ranges::none_of(summary.info.workers, &trace::WorkerInfo::flight_recorder))
+    return "";
   Table table({{"rank"},
                {"worker", kLeft},
                {"status", kLeft},
@@ -108,7 +139,7 @@ std::string WorkerTable(const Summary& summary) {
                                  worker.collective_ns > 0
                                      ? Percent(worker.collective_ns, info.end_ns - info.start_ns)
                                      : "-",
-                                 FormatDuration(info.clock.error_ns)});
+                                 ClockError(info.clock)});
     }
     table.AddRow(cells);
   }
@@ -302,8 +333,10 @@ std::string VerdictText(const Verdict& verdict) {
 std::string SummaryText(const Summary& summary, size_t max_rows) {
   std::string text = Headline(summary);
   for (const std::string& table :
-       {WorkerTable(summary), CpuTable(summary), OpTable(summary, max_rows),
-        FunctionTable(summary, max_rows), MemoryTable(summary, max_rows), CounterTable(summary)}) {
+       {SnapshotTable(summary.info), WorkerTable(summary), CpuTable(summary),
+        OpTable(summary, max_rows), FunctionTable(summary, max_rows),
+        MemoryTable(summary, max_rows), CounterTable(summary),
+        StacksText(summary.info, summary.stacks)}) {
     if (!table.empty()) absl::StrAppend(&text, "\n", table);
   }
   if (!summary.notes.empty()) text += "\n";

@@ -230,6 +230,7 @@ GateResult Check(std::span<const Run> baselines, const Run& run, const Limits& l
     const double step_ns = EstimateMean(run.batch_step_ns, run.batch_steps).mean;
     checks.push_back(CheckStragglers(run, *limits.straggler_share * step_ns));
   }
+  if (!run.hang.empty()) checks.push_back({"hang", Outcome::kFailed, "the job hangs: " + run.hang});
   checks.push_back(CheckComplete(baselines, run));
   return result;
 }

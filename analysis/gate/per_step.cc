@@ -27,7 +27,10 @@ int64_t Mean(uint64_t sum, uint64_t count) {
 }  // namespace
 
 PerStepStats::PerStepStats(const trace::CaptureInfo& info)
-    : part_ns_((info.duration_ns / int64_t{kBatches}) + 1), workers_(info.workers.size()) {}
+    : part_ns_((info.duration_ns / int64_t{kBatches}) + 1), workers_(info.workers.size()) {
+  for (size_t i = 0; i < workers_.size(); ++i)
+    workers_[i].whole_from_ns = info.workers[i].whole_from_ns;
+}
 
 size_t PerStepStats::PartOf(int64_t ns) const {
   return std::clamp<int64_t>(ns / part_ns_, 0, kBatches - 1);
@@ -49,6 +52,7 @@ uint32_t PerStepStats::Find(const trace::Name& name) {
 }
 
 void PerStepStats::AddStep(const trace::Event& step, Worker& worker) {
+  if (step.start_ns < worker.whole_from_ns) return;
   const size_t batch = PartOf(step.end_ns);
   if (worker.steps == 0) {
     if (step.start_ns < worker.first_start_ns) return;  // Some of its spans were let go.

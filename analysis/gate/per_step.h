@@ -88,6 +88,7 @@ class PerStepStats {
     bool used = false;
   };
   struct Worker {
+    int64_t whole_from_ns = 0;
     uint64_t steps = 0;
     int64_t first_start_ns = -1;              // Of its whole steps. What ends before is left out.
     int64_t last_end_ns = -1;                 // What ends later waits for its step.

@@ -155,8 +155,10 @@ Run ReadDocument(const Json& document) {
   if (Number(verdict, "cut_step_ns") > 0) {
     run.losses.emplace_back("a step that is far longer than the others crosses its edge");
   }
+  if (status == "hung") run.losses.emplace_back("the job hangs in it");
   for (const Json& finding : List(document, "findings")) {
-    if (Text(finding, "kind") == "input_bound") continue;
+    if (Text(finding, "kind") == "hang" && run.hang.empty()) run.hang = Text(finding, "message");
+    if (Text(finding, "kind") == "input_bound" || Text(finding, "kind") == "hang") continue;
     run.straggler_cost_ns += Number(finding, "cost_ns_per_step");
     run.findings.push_back(Text(finding, "message"));
     if (Text(finding, "kind") == "rotating_straggler") {

@@ -48,6 +48,7 @@ struct Run {
   Peak step_p99_ns;
   std::optional<Peak> memory_bytes;
 
+  std::string hang;  // The first such finding, if there is one.
   bool undecided = false;
   std::vector<std::string> caveats;
   // Of the findings that blame some ranks.

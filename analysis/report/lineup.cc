@@ -43,7 +43,8 @@ int64_t PeakBytes(const WorkerSummary& worker) {
   return static_cast<int64_t>(std::clamp(resident->second.max, 0.0, 1e18));
 }
 
-void FindCulprits(const Verdict& verdict, const Workers& recorded, Lineup& lineup) {
+void FindCulprits(const Summary& summary, const Workers& recorded, Lineup& lineup) {
+  const Verdict& verdict = summary.verdict;
   std::vector<bool> blamed(verdict.workers.size());
   for (const Finding& finding : verdict.findings) {
     if (finding.kind == FindingKind::kInputBound) continue;
@@ -56,7 +57,9 @@ void FindCulprits(const Verdict& verdict, const Workers& recorded, Lineup& lineu
       if (!blamed[worker]) lineup.culprits.push_back(worker);
       blamed[worker] = true;
     }
-    if (&finding == &verdict.findings.front()) lineup.suspects = workers;
+    if (&finding == &verdict.findings.front()) {
+      lineup.suspects = Filter(workers, [&](size_t i) { return summary.info.workers[i].recorded; });
+    }
   }
   if (lineup.suspects.empty()) return;
   lineup.rotates = verdict.findings.front().kind == FindingKind::kRotatingStraggler;
@@ -85,7 +88,7 @@ Lineup ChooseLineup(const Summary& summary) {
   const Workers recorded = Filter(all, [&](size_t i) { return info[i].recorded; });
 
   Lineup lineup;
-  FindCulprits(summary.verdict, recorded, lineup);
+  FindCulprits(summary, recorded, lineup);
 
   Workers& timeline = lineup.in_timeline;
   TakeFirst(lineup.culprits, 1, timeline);
@@ -95,6 +98,7 @@ Lineup ChooseLineup(const Summary& summary) {
     TakeFirst(finding.workers, std::min(timeline.size() + 1, kMaxInTimeline / 2), timeline);
   }
   TakeFirst(lineup.culprits, kMaxInTimeline / 2, timeline);
+  std::erase_if(timeline, [&](size_t i) { return !info[i].recorded; });
   const size_t culprits = timeline.size();
   const bool one_role = lineup.peers.size() + lineup.culprits.size() >= recorded.size();
   TakeEvenly(lineup.peers, one_role ? kMaxInTimeline : kMaxInTimeline * 3 / 4, timeline);

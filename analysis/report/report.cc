@@ -10,6 +10,7 @@
 #include "analysis/report/page_json.h"
 #include "analysis/report/stack_tree.h"
 #include "analysis/report/summary_data.h"
+#include "analysis/report/thread_stacks.h"
 #include "analysis/report/timeline.h"
 
 namespace profctl::analysis::report {
@@ -37,6 +38,7 @@ absl::StatusOr<std::string> MakeReport(trace::CaptureReader& reader, const Summa
 
   PageJson json;
   WriteSummaryData(summary, lineup, json.Open("{").Field("title", title));
+  WriteThreadStacks(summary, json.Key("threads"));
   timeline.Write(json.Key("timeline"));
   stacks.Write(json.Key("stacks"));
   memory.Write(json.Key("memory"));

@@ -40,7 +40,8 @@ void WriteIds(std::span<const size_t> workers, const Lineup& lineup, PageJson& j
 void WriteVerdict(const Verdict& verdict, PageJson& json) {
   json.Open("{").Field("status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]);
   json.Field("steps", verdict.step_numbers.size()).Field("meanStep", verdict.mean_step_ns);
-  if (verdict.worst_step < verdict.step_numbers.size()) {
+  if (verdict.worst_step < verdict.step_numbers.size() &&
+      verdict.status != Verdict::Status::kHung) {
     json.Field("worstStep", absl::StrCat(verdict.step_numbers[verdict.worst_step]));
   }
   WriteSentences(verdict.caveats, json.Key("caveats"));
@@ -51,6 +52,7 @@ void WriteVerdict(const Verdict& verdict, PageJson& json) {
     json.Field("cause", kCauseNames[static_cast<size_t>(finding.cause)]);
     json.Field("where", finding.where).Field("function", finding.function);
     json.Field("cost", finding.cost_ns_per_step).Field("steps", finding.steps);
+    if (finding.hang) json.Field("hang", kHangKindNames[static_cast<size_t>(finding.hang->kind)]);
     json.Key("sentence").Text(finding.sentence, PageJson::kSentenceBytes).Close("}");
   }
   json.Close("]").Close("}");
@@ -64,7 +66,10 @@ void WriteWorker(const Summary& summary, size_t id, PageJson& json) {
   json.Field("status", trace::StatusName(info.status));
   if (info.recorded) {
     json.Field("spans", counts.spans).Field("steps", counts.steps.count());
-    json.Field("samples", counts.samples).Field("clockError", info.clock.error_ns);
+    json.Field("samples", counts.samples);
+    if (info.clock.by != trace::AlignedBy::kWallClock)
+      json.Field("clockError", info.clock.error_ns);
+    if (summary.info.snapshot) json.Field("looksBack", info.end_ns - info.whole_from_ns);
     json.Field("dropped", std::min<uint64_t>(info.dropped.total(), INT64_MAX));
   }
   if (const WorkerSteps& worker = summary.verdict.workers[id]; !worker.steps.empty()) {
@@ -140,6 +145,7 @@ void WriteSummaryData(const Summary& summary, const Lineup& lineup, PageJson& js
   json.Field("startUnixMs", info.start_wall_ns / 1'000'000).Field("duration", info.duration_ns);
   json.Field("workerCount", info.workers.size()).Field("opCount", summary.ops.size());
   json.Field("recordedCount", std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded));
+  json.Key("snapshot").Bool(info.snapshot);
   WriteVerdict(summary.verdict, json.Key("verdict"));
   WriteSentences(summary.losses, json.Key("losses"));
   WriteSentences(summary.notes, json.Key("notes"));

@@ -49,6 +49,10 @@ Timeline::Timeline(const Summary& summary, const Lineup& lineup) : verdict_(summ
   }
   selection_.from_ns = from_ns < to_ns ? from_ns : 0;
   selection_.to_ns = from_ns < to_ns ? to_ns : summary.info.duration_ns;
+  if (is_hung()) {
+    selection_.from_ns = 0;
+    selection_.to_ns = summary.info.duration_ns;
+  }
   for (const Finding& finding : verdict_.findings) blamed_names_.push_back(finding.where);
 }
 
@@ -108,7 +112,7 @@ void Timeline::Write(PageJson& json) const {
     tracks.resize(std::min(tracks.size(), kMaxTracks));
 
     const std::vector<StepTimes>& steps = verdict_.workers[worker].steps;
-    const StepTimes step = verdict_.worst_step < steps.size()
+    const StepTimes step = verdict_.worst_step < steps.size() && !is_hung()
                                ? steps[verdict_.worst_step]
                                : StepTimes{selection_.from_ns, selection_.to_ns};
     json.Open("{").Field("id", worker).Field("stepStart", step.start_ns - selection_.from_ns);

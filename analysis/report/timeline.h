@@ -30,6 +30,9 @@ class Timeline {
   void Write(PageJson& json) const;
 
  private:
+  // The whole capture is then shown, since it is the end that matters.
+  bool is_hung() const { return verdict_.status == Verdict::Status::kHung; }
+
   struct Span {
     int64_t start_ns = 0;
     int64_t duration_ns = 0;

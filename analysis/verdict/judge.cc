@@ -55,12 +55,17 @@ std::string WhyTooFew(const trace::CaptureInfo& info, const StepGrid& grid) {
   if ((info.categories & trace::kStepCategory) == 0) {
     return "steps were not recorded; leave out --no-step";
   }
+  if (info.snapshot && std::ranges::none_of(info.workers, &trace::WorkerInfo::flight_recorder)) {
+    return "without the flight recorder, a snapshot can show a hang but not a slow rank";
+  }
+  const std::string_view longer =
+      info.snapshot ? "look further back with --last" : "capture for longer";
   if (grid.columns() == 0) {
-    return "there is no whole step; mark steps with PROFCTL_STEP or profctl.step, or capture for "
-           "longer";
+    return absl::StrCat("there is no whole step; mark steps with PROFCTL_STEP or profctl.step, or ",
+                        longer);
   }
   return absl::StrCat("too few steps to judge: ", grid.columns(),
-                      " whole on every worker, and it takes ", kMinSteps, "; capture for longer");
+                      " whole on every worker, and it takes ", kMinSteps, "; ", longer);
 }
 
 void Describe(const Milestones& milestones, Schedule& schedule, const std::vector<Peers>& groups,
@@ -103,6 +108,17 @@ bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
   verdict.caveats.push_back(absl::StrCat(
       "a step that crosses the capture's edge lasted at least ", trace::FormatDuration(cut_ns),
       ", and is not judged; the job stalled, hung or stopped training"));
+  return true;
+}
+
+// Returns whether there is one.
+bool NoteWallClock(const trace::CaptureInfo& info, const StepGrid& grid, Verdict& verdict) {
+  const auto is_unbounded = [&](size_t i) {
+    return info.workers[i].clock.by == trace::AlignedBy::kWallClock;
+  };
+  if (grid.rows() < 2 || std::ranges::none_of(grid.workers, is_unbounded)) return false;
+  verdict.caveats.emplace_back(
+      "who waited for whom rests on the hosts' wall clocks, whose error is unknown");
   return true;
 }
 
@@ -184,6 +200,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
     is_unsure = true;
   }
   is_unsure |= NoteCutStep(milestones, verdict);
+  is_unsure |= NoteWallClock(info, grid, verdict);
   is_unsure |= NoteOmissions(info, grid, verdict);
   if (!verdict.findings.empty()) {
     verdict.status = Verdict::Status::kSlow;

@@ -125,12 +125,15 @@ void Milestones::Add(const trace::EventBatch& batch) {
     roles_.push_back((is_milestone ? kMilestone : 0) | (is_data ? kData : 0));
   }
   if (std::ranges::count(roles_, 0) == std::ssize(roles_)) return;
+  const int64_t whole_from_ns = info.workers[batch.worker].whole_from_ns;
   for (const trace::Event& event : batch.events) {
     if (roles_[event.name] == 0) [[likely]] {
       continue;
     }
     const auto& [kind, text] = batch.names[event.name];
     const trace::Track& track = batch.tracks[event.track];
+    // A flight recorder has overwritten some of what belongs with it.
+    if (event.start_ns < whole_from_ns && !event.cut_end) continue;
     const bool has_parent = event.parent != trace::kNoName;
     if (kind == Kind::kStep) AddStep(track, event, worker);
     if (kind == Kind::kCollective) AddCollective(batch, event);

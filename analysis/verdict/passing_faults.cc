@@ -76,7 +76,7 @@ int64_t TypicalSize(std::vector<Hit>& hits) {
   return 0;
 }
 
-void AddSuspect(Search& search, std::span<const Hit> hits) {
+void AddSuspect(Search& search, std::span<const Hit> hits, bool is_sought = false) {
   std::map<size_t, double> by_row;
   std::set<size_t> columns;
   double all_ns = 0;
@@ -87,7 +87,7 @@ void AddSuspect(Search& search, std::span<const Hit> hits) {
   }
   const size_t top_row = KeyOfLargest(by_row);
   const bool is_one_rank = by_row[top_row] >= 0.85 * all_ns;
-  Suspect suspect{.is_lasting = false};
+  Suspect suspect{.is_lasting = false, .is_sought = is_sought};
   if (IsRare(columns.size(), search.schedule.grid().columns()) || columns.size() <= 2) {
     suspect.finding.kind = FindingKind::kStall;
   } else if (!is_one_rank) {
@@ -124,6 +124,19 @@ void AddSuspects(Search& search, std::span<const Hit> hits) {
   for (const auto& [row, own] : by_row) AddSuspect(search, own);
 }
 
+// In a long run of short steps, noise adds up to more than one stall, and would hide it.
+void TakeSoughtStalls(Search& search, std::vector<Hit>& hits) {
+  constexpr int64_t kLeastNs = 100'000'000;
+  const int64_t least_ns = std::max(kLeastNs, search.OfStep(5));
+  const auto stalls = std::ranges::stable_partition(
+      hits, [=](const Hit& hit) { return hit.example.excess_ns < least_ns; });
+  std::set<size_t> columns;
+  for (const Hit& hit : stalls) columns.insert(hit.example.slow.column);
+  if (columns.empty() || !IsRare(columns.size(), search.schedule.grid().columns())) return;
+  AddSuspect(search, stalls, /*is_sought=*/true);
+  hits.erase(stalls.begin(), stalls.end());
+}
+
 }  // namespace
 
 void FindPassingFaults(Search& search) {
@@ -135,6 +148,7 @@ void FindPassingFaults(Search& search) {
         search, groups.emplace_back(search.schedule, search.work, rows, PeerWork::Part::kOwn),
         hits);
   }
+  if (search.milestones.info.snapshot) TakeSoughtStalls(search, hits);
   if (hits.empty()) return;
   // Hits of very different sizes have different causes: a stall, say, among pauses or noise.
   const int64_t typical_ns = TypicalSize(hits);

@@ -32,6 +32,7 @@ std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Susp
 
 // The share of a step that it must cost.
 double LeastCost(const Schedule& schedule, const Suspect& suspect) {
+  if (suspect.is_sought) return 0;
   if (suspect.is_lasting) return kMinCost;
   // Any busy machine takes a CPU away now and then.
   if (suspect.finding.cause == Cause::kPreempted &&
@@ -51,7 +52,7 @@ double CutNs(const Suspect& suspect) {
 
 std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
   const auto story = [](const Suspect& each) {
-    return std::tie(each.finding.kind, each.finding.where, each.finding.cause);
+    return std::tie(each.finding.kind, each.finding.where, each.finding.cause, each.is_sought);
   };
   std::vector<Suspect> merged;
   for (Suspect& suspect : suspects) {

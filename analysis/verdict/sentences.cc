@@ -53,6 +53,8 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
                           " has more work than the others, and holds up every step by ", cost);
     case FindingKind::kInputBound:
       return absl::StrCat(who, " wait", s, " for data, which holds up every step by ", cost);
+    case FindingKind::kHang:
+      break;
   }
   return who;
 }

@@ -36,6 +36,7 @@ struct Suspect {
   std::vector<Cut> cuts;
   std::vector<Example> examples;
   bool is_lasting = true;  // Otherwise it comes and goes, as noise does.
+  bool is_sought = false;  // A stall such as a snapshot is taken for. It is told whatever it costs.
 };
 
 }  // namespace profctl::analysis

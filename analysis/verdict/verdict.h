@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,14 +18,33 @@ enum class FindingKind : uint8_t {
   kStall,              // A few steps that are far longer than the rest.
   kUnbalancedStage,    // One stage of a pipeline has more work than the others.
   kInputBound,         // Every rank waits for data.
+  kHang,               // The job stands still. docs/hangs.md gives the rules.
 };
 enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown };
 
 // The words for them in JSON, in the same order.
-inline constexpr std::string_view kFindingKindNames[] = {"straggler", "rotating_straggler", "stall",
-                                                         "unbalanced_stage", "input_bound"};
+inline constexpr std::string_view kFindingKindNames[] = {
+    "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang"};
 inline constexpr std::string_view kCauseNames[] = {"compute", "blocked",  "preempted",
                                                    "gc",      "transfer", "unknown"};
+
+enum class HangKind : uint8_t {
+  kMismatch,      // Ranks entered different collectives at the same number.
+  kCycle,         // Ranks wait for each other.
+  kUnresponsive,  // Ranks wait for one that is stopped, dead or not in the capture.
+  kNeverArrived,  // Ranks wait for one that is doing something else.
+  kInCollective,  // Every member has entered it, and it does not end.
+  kStuck,         // A step does not end, and no collective is to blame.
+};
+inline constexpr std::string_view kHangKindNames[] = {
+    "mismatch", "cycle", "unresponsive", "never_arrived", "in_collective", "stuck"};
+
+struct Hang {
+  HangKind kind = HangKind::kStuck;
+  std::vector<int32_t> ranks;          // The culprits, of which some may have no worker.
+  std::vector<int32_t> waiting_ranks;  // Those that they hold up, directly or through others.
+  int64_t duration_ns = 0;
+};
 
 // Text here holds the job's names: escape it for wherever it is shown.
 struct Finding {
@@ -42,6 +62,7 @@ struct Finding {
   int64_t elsewhere_ns = 0;
   size_t worst_step = 0;  // An index into Verdict::step_numbers.
   std::string sentence;
+  std::optional<Hang> hang;  // For kHang, which has no cost and no steps.
 };
 
 // One worker's part in one step. The last three add up to its duration.
@@ -73,10 +94,11 @@ struct Verdict {
     kUndecided,  // There is no finding, and the caveats say why one could hide.
     kHealthy,
     kSlow,  // There are findings.
+    kHung,  // The first of them is a hang.
   };
 
   Status status = Status::kUndecided;
-  std::vector<Finding> findings;     // By cost, the largest first.
+  std::vector<Finding> findings;     // Hangs, and then by cost, the largest first.
   std::vector<std::string> caveats;  // A sentence for each limit of the evidence.
   // Of the steps that are whole on every worker that takes steps.
   std::vector<int64_t> step_numbers;
@@ -87,7 +109,7 @@ struct Verdict {
   std::vector<WorkerSteps> workers;  // One for each of CaptureInfo::workers.
 };
 
-inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy", "slow"};
+inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy", "slow", "hung"};
 
 }  // namespace profctl::analysis
 

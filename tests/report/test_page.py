@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.hangs import hang_of, snapshot_of_hang, start_hanging_job, wait_for_age
 from readers.captures import Event, Track, Worker, allocation, sample
 
 MS = 1_000_000
@@ -243,3 +244,20 @@ def test_deep_traces_with_many_long_names_fit(show, write_capture):
     assert all(name.endswith("<…") for name in column(page, "ops", 1))
     after(page, "timeline", *["ArrowDown"] * 40)
     assert page.each("#timeline .chart", "e.scrollTop")[0] > 0
+
+
+def test_a_hang_comes_first_and_its_culprit_leads_the_stacks(lab, show):
+    ranks = start_hanging_job(lab, ring=True)
+    ranks[2].do("read")
+    wait_for_age(lab, ranks, 2)
+    message = hang_of(snapshot_of_hang(lab, ranks))["message"]
+    page = show(lab.output)
+    assert page.texts("#findings .sentence")[0] == message.replace("`", "")
+    guilty, waiting = page.texts("#stacks summary")[:2]
+    assert re.fullmatch(r"◆ rank 2, .*: blocked in read, inside step > load_batch", guilty)
+    assert waiting.startswith("ranks 0, 1 and 3, 3 threads")
+    assert "job::ReadShard" in page.text("#stacks details[open]")
+
+    ranks[2].kill()
+    snapshot_of_hang(lab, ranks)
+    assert "rank 2 does not answer" in show(lab.output, code=3).text("#findings .sentence")

@@ -7,11 +7,12 @@
 
 namespace profctl::testing {
 
-CaptureBuilder::CaptureBuilder(const std::string& path)
-    : writer_(trace::CaptureWriter::Create(path).value()) {
+CaptureBuilder::CaptureBuilder(const std::string& path, std::optional<Snapshot> snapshot)
+    : writer_(trace::CaptureWriter::Create(path).value()), snapshot_(snapshot) {
   v1::FileHeader header;
   header.set_wall_ns(kWallNs);
   header.set_all_available(true);
+  header.set_snapshot(snapshot.has_value());
   writer_.WriteHeader(header);
 }
 
@@ -26,9 +27,20 @@ void CaptureBuilder::AddWorker(int rank, int64_t start_ns, int64_t end_ns, int64
   record.set_status(v1::WorkerRecord::STATUS_OK);
   record.set_start_ns(start_ns);
   record.set_end_ns(end_ns);
+  int64_t way_ns = 0;
+  if (snapshot_) {
+    v1::Flight& flight = *record.mutable_flight();
+    if (snapshot_->flight_recorder) flight.mutable_opts();
+    flight.set_whole_from_ns(snapshot_->whole_from_ns);
+    flight.set_signal(snapshot_->signal);
+    record.set_alignment(static_cast<v1::WorkerRecord::Alignment>(snapshot_->aligned_by));
+    way_ns = snapshot_->round_trip_ns / 2;
+  }
   writer_.WriteWorker(index, record);
-  writer_.WritePings(index, {{{start_ns - offset_ns, start_ns - offset_ns, start_ns},
-                              {end_ns - offset_ns, end_ns - offset_ns, end_ns}}});
+  const auto ping = [&](int64_t ns) {
+    return trace::Ping{ns - offset_ns - way_ns, ns - offset_ns + way_ns, ns};
+  };
+  writer_.WritePings(index, {{ping(start_ns), ping(end_ns)}});
 }
 
 void CaptureBuilder::AddChunk(uint32_t worker, int64_t time_ns,

@@ -9,10 +9,12 @@
 #define PROFCTL_TESTS_SUPPORT_CAPTURE_BUILDER_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "trace/capture_info.h"
 #include "trace/capture_writer.h"
 #include "trace/chunk_encoder.h"
 
@@ -23,7 +25,16 @@ class CaptureBuilder {
   // The moment since the Unix epoch at which the coordinator's clock read zero.
   static constexpr int64_t kWallNs = 1'790'000'000'123'456'789;
 
-  explicit CaptureBuilder(const std::string& path);
+  // What each worker of a snapshot says.
+  struct Snapshot {
+    bool flight_recorder = true;
+    int64_t whole_from_ns = 0;
+    int32_t signal = 0;
+    trace::AlignedBy aligned_by = trace::AlignedBy::kPings;
+    int64_t round_trip_ns = 0;
+  };
+
+  explicit CaptureBuilder(const std::string& path, std::optional<Snapshot> snapshot = std::nullopt);
 
   // Adds the next worker, on "host<index>" with pid 41 and the status ok. Its clock is ahead of
   // the coordinator's by `offset_ns`, and its window is given on its own clock.
@@ -38,6 +49,7 @@ class CaptureBuilder {
 
  private:
   trace::CaptureWriter writer_;
+  std::optional<Snapshot> snapshot_;
   std::vector<uint64_t> sequences_;
 };
 

@@ -22,7 +22,18 @@ function card(status, sentence, ...rest) {
   return element("div", { class: `card ${status}` }, text, ...rest);
 }
 
+function hangCard(finding) {
+  const facts = [
+    `hang: ${finding.hang.replaceAll("_", " ")}`,
+    ...(finding.where ? [`in: ${finding.where}`] : []),
+    ...(finding.function ? [`function: ${finding.function}`] : []),
+    `cause: ${finding.cause}`,
+  ];
+  return card("slow", finding.sentence, element("p", { class: "note" }, facts.join(" · ")));
+}
+
 function findingCard(finding) {
+  if (finding.hang) return hangCard(finding);
   const { meanStep, steps } = data.verdict;
   const share = meanStep > 0 ? ` (${percent(finding.cost / meanStep)})` : "";
   const facts = [

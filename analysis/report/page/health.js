@@ -21,6 +21,9 @@ export function showHealth(section) {
     ...(data.workers.some((worker) => worker.role) ? [text("role")] : []),
     text("status"),
     ...["steps", "spans", "samples", "dropped"].map(number),
+    ...(data.snapshot
+      ? [{ title: "looks back", value: (worker) => worker.looksBack, show: duration }]
+      : []),
     { title: "clock error", value: (worker) => worker.clockError, show: duration },
   ];
   const workers = [...data.workers].sort((a, b) => isMarked(b) - isMarked(a));

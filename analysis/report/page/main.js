@@ -9,11 +9,13 @@ import { showHealth } from "./health.js";
 import { showHeatMap } from "./heat_map.js";
 import { showMemory } from "./memory.js";
 import { showOps } from "./ops.js";
+import { showThreads } from "./threads.js";
 import { showTimeSplit } from "./time_split.js";
 import { showTimeline } from "./timeline.js";
 
 const SECTIONS = {
   findings: showFindings,
+  stacks: showThreads,
   "heat-map": showHeatMap,
   "time-split": showTimeSplit,
   timeline: showTimeline,

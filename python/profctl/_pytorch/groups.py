@@ -1,6 +1,7 @@
 """Follows torch.distributed: the rank, each group's members, and sends and receives."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -35,11 +36,15 @@ class Groups:
         # Callers may hold init_process_group itself already, but it looks these up each time.
         _follow(c10d, "_update_default_pg", self._follow_default)
         _follow(c10d, "_register_process_group", on_change)
+        # A group's members are known only once it has been made. A job may hang in it at once.
+        if hasattr(c10d, "_new_group_with_tag"):
+            _follow(c10d, "_new_group_with_tag", self.define_quietly)
         self._count("send", Direction.SEND)
         self._count("recv", Direction.RECEIVE)
         self._count("recv_anysource", None)
         self._count("monitored_barrier", None)  # It is made of sends and receives.
         self._follow_default()
+        self.define_quietly()
 
     def attach(self, callback: Callback) -> bool:
         """Returns whether collectives get their groups and numbers from now on."""
@@ -61,6 +66,11 @@ class Groups:
                 backends = {group._get_backend(each).name() for each in group._device_types}
                 for ending in ["", *(f"/{each}" for each in backends if len(backends) > 1)]:
                     self.too_many |= not _library.define_group(name + ending, list(ranks))
+
+    def define_quietly(self) -> None:
+        """For the job's own threads, which must not fail."""
+        with contextlib.suppress(Exception):
+            self.define()
 
     @property
     def _suffix(self) -> str:

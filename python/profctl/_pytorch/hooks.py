@@ -158,10 +158,10 @@ class Hooks:
             self._on_training = None
         if self._callback is not None:
             self._callback.touch()
+        if self._groups is not None:
+            self._groups.define_quietly()
         # The job's step must not fail.
         with contextlib.suppress(Exception):
-            if self._kinds and self._groups is not None:
-                self._groups.define()
             if Kind.MEMORY in self._kinds and torch.cuda.is_initialized():
                 _count_cuda_memory()
         return self._on_training is None and Kind.MEMORY not in self._kinds

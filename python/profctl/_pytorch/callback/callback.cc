@@ -76,7 +76,8 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   pytorch::ranges.Switch(spans);
   // Off before on, so that no operator is recorded by both.
   (detail ? pytorch::plain : pytorch::detailed).Switch(false);
-  (detail ? pytorch::detailed : pytorch::plain).Switch((kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0);
+  (detail ? pytorch::detailed : pytorch::plain)
+      .Switch((kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0);
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;

@@ -1,0 +1,26 @@
+// Finds who a job that stands still is waiting for, from its workers' progress and threads.
+// docs/hangs.md gives the rules.
+//
+//   AddHangs(info, activity, verdict);
+
+#ifndef PROFCTL_ANALYSIS_HANG_HANGS_H_
+#define PROFCTL_ANALYSIS_HANG_HANGS_H_
+
+#include <cstdint>
+#include <span>
+
+#include "analysis/verdict/verdict.h"
+#include "trace/capture_info.h"
+
+namespace profctl::analysis {
+
+// The most that began or ended on a worker within its window.
+enum class Activity : uint8_t { kNothing, kSpans, kStepsOrCollectives };
+
+// Puts hangs before the verdict's other findings, and adds a caveat for what may become one.
+// `activity` has an entry for each worker. A snapshot needs none.
+void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity, Verdict& verdict);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_HANG_HANGS_H_

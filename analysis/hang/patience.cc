@@ -1,0 +1,61 @@
+#include "analysis/hang/patience.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "trace/chunk_format.h"
+
+namespace profctl::analysis {
+namespace {
+
+constexpr size_t kWarmUpSteps = 3;
+constexpr int64_t kWithNoPastNs = 10'000'000'000;
+constexpr int64_t kMostAfterFirstStepNs = 30'000'000'000;
+constexpr int64_t kLongestNs = trace::kMaxTimeNs / 4;
+
+// Without the job's first steps, which compile and fill caches, unless there are no others.
+std::vector<int64_t> UsualIntervals(const trace::WorkerInfo& worker,
+                                    const trace::Milestone* awaited) {
+  std::vector<int64_t> intervals = worker.recent_step_ns;
+  if (!intervals.empty()) {
+    const uint64_t all = std::max<uint64_t>(worker.steps_entered, intervals.size() + 1) - 1;
+    const uint64_t forgotten = all - intervals.size();
+    const uint64_t warm_up = std::min<uint64_t>(kWarmUpSteps, all / 2);
+    if (warm_up > forgotten) {
+      intervals.erase(intervals.begin(), intervals.begin() + static_cast<int>(warm_up - forgotten));
+    }
+  } else if (worker.step && worker.step->longest_interval_ns > 0) {
+    intervals = {worker.step->longest_interval_ns};
+  } else if (awaited != nullptr && awaited->longest_interval_ns > 0) {
+    intervals = {awaited->longest_interval_ns};
+  }
+  return intervals;
+}
+
+}  // namespace
+
+Patience PatienceOf(const trace::WorkerInfo& worker, const trace::Milestone* awaited) {
+  std::vector<int64_t> intervals = UsualIntervals(worker, awaited);
+  if (intervals.empty()) return {kLeastPatienceNs, kWithNoPastNs, trace::kMaxTimeNs};
+  std::ranges::sort(intervals);
+  const int64_t median_ns =
+      std::clamp<int64_t>(intervals[(intervals.size() - 1) / 2], 0, kLongestNs);
+  const int64_t longest_ns = std::clamp<int64_t>(intervals.back(), 0, kLongestNs);
+  const int64_t unusual_ns = longest_ns + (longest_ns / 2);
+  const int64_t step_ns = std::max({kLeastPatienceNs, 3 * median_ns, unusual_ns});
+  const int64_t wait_ns =
+      worker.steps_entered == 2 ? std::min(step_ns, kMostAfterFirstStepNs) : step_ns;
+  return {std::clamp(unusual_ns, kProofNs, wait_ns), wait_ns, step_ns};
+}
+
+int64_t StillNs(const trace::WorkerInfo& worker) {
+  const auto since = [](const trace::Milestone& each) {
+    return each.inside ? each.age_ns : each.exit_age_ns;
+  };
+  int64_t still_ns = worker.step ? since(*worker.step) : trace::kMaxTimeNs;
+  for (const trace::Milestone& each : worker.collectives)
+    still_ns = std::min(still_ns, since(each));
+  return std::clamp<int64_t>(still_ns, 0, trace::kMaxTimeNs);
+}
+
+}  // namespace profctl::analysis

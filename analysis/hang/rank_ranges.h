@@ -1,0 +1,23 @@
+// Names many workers in few words.
+
+#ifndef PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_
+#define PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profctl::analysis {
+
+struct RankOrAddress {
+  int32_t rank = -1;
+  std::string_view address;  // Used where the rank is unknown.
+};
+
+// "rank 2", "ranks 0, 1 and 3", "ranks 0-511 and 513-1023", or "ranks 0, 2, 4, 6 and 508 more".
+std::string NameRanks(std::vector<RankOrAddress> workers);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_

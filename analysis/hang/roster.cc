@@ -1,0 +1,132 @@
+#include "analysis/hang/roster.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/hang/patience.h"
+#include "analysis/hang/rank_ranges.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::WorkerInfo;
+using trace::WorkerStatus;
+using Presence = Member::Presence;
+
+// Of all jobs together. A worker may claim any world size.
+constexpr size_t kMaxUnseen = 1 << 17;
+
+// The other failures come from a process that is alive.
+bool IsSilent(const WorkerInfo& worker) {
+  return worker.status == WorkerStatus::kUnreachable || worker.status == WorkerStatus::kTimeout ||
+         worker.status == WorkerStatus::kLost;
+}
+
+}  // namespace
+
+std::vector<Roster> Roster::OfJobs(const trace::CaptureInfo& info) {
+  std::map<std::string_view, Roster> jobs;
+  int64_t last_end_ns = 0;
+  for (const WorkerInfo& worker : info.workers) {
+    if (worker.status != WorkerStatus::kOk) continue;
+    jobs.try_emplace(worker.job);
+    last_end_ns = std::max(last_end_ns, worker.end_ns);
+  }
+  for (const WorkerInfo& worker : info.workers) {
+    const bool is_known = worker.status == WorkerStatus::kOk || worker.rank >= 0;
+    if (const auto job = jobs.find(worker.job); is_known && job != jobs.end()) {
+      job->second.Add(worker, last_end_ns);
+    } else if (!is_known && IsSilent(worker) && jobs.size() == 1) {
+      jobs.begin()->second.unplaced_.push_back(&worker);
+    }
+  }
+  std::vector<Roster> rosters;
+  rosters.reserve(jobs.size());
+  for (auto& [job, roster] : jobs) {
+    roster.AddUnseen(kMaxUnseen / jobs.size());
+    rosters.push_back(std::move(roster));
+  }
+  return rosters;
+}
+
+void Roster::Add(const WorkerInfo& worker, int64_t last_end_ns) {
+  Member member{worker.rank, IsSilent(worker) ? Presence::kSilent : Presence::kAbsent, &worker};
+  if (worker.status == WorkerStatus::kOk) {
+    member.still_ns = StillNs(worker);
+    // One that had long stood still when its signal came was hung, and did not hang by dying.
+    const bool died = worker.signal != 0 && worker.end_ns <= last_end_ns - kProofNs &&
+                      member.still_ns < PatienceOf(worker, nullptr).wait_ns;
+    member.presence = died ? Presence::kDied : Presence::kAnswered;
+  }
+  if (worker.rank >= 0) by_rank_.try_emplace(worker.rank, members_.size());
+  for (const auto& [name, ranks] : worker.groups) groups_.try_emplace(name, &ranks);
+  members_.push_back(member);
+}
+
+void Roster::AddUnseen(size_t limit) {
+  if (by_rank_.empty()) {
+    for (const WorkerInfo* worker : std::exchange(unplaced_, {})) {
+      members_.push_back({-1, Presence::kSilent, worker});
+    }
+    return;
+  }
+  int64_t world = 0;
+  for (const Member& member : members_) world = std::max<int64_t>(world, member.worker->world_size);
+  if (world == 0) {
+    world = std::max(by_rank_.rbegin()->first + int64_t{1},
+                     std::ssize(by_rank_) + std::ssize(unplaced_));
+  }
+  const size_t seen = members_.size();
+  const auto add = [&](int32_t rank) {
+    if (rank >= 0 && members_.size() - seen < limit &&
+        by_rank_.try_emplace(rank, members_.size()).second) {
+      members_.push_back({rank});
+    }
+  };
+  for (int32_t rank = 0; rank < world && members_.size() - seen < limit; ++rank) add(rank);
+  for (const auto& [name, ranks] : groups_) std::ranges::for_each(*ranks, add);
+  for (size_t i = 0; i < seen; ++i) {
+    for (const trace::Milestone& each : members_[i].worker->collectives) add(each.peer);
+  }
+
+  const std::span<Member> unseen = std::span(members_).subspan(seen);
+  if (unseen.size() > unplaced_.size()) return;
+  for (Member& member : unseen) member.presence = Presence::kSilent;
+  if (unseen.size() == 1 && unplaced_.size() == 1) {
+    unseen[0].worker = unplaced_[0];
+    unplaced_.clear();
+  }
+}
+
+std::optional<size_t> Roster::Find(int32_t rank) const {
+  const auto found = by_rank_.find(rank);
+  return found != by_rank_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Members Roster::OfGroup(const std::string& group) const {
+  Members found;
+  if (const auto defined = groups_.find(group); defined != groups_.end() && !by_rank_.empty()) {
+    for (const int32_t rank : *defined->second) {
+      if (const std::optional<size_t> member = Find(rank)) found.push_back(*member);
+    }
+    return found;
+  }
+  // Among ranks, a worker without one is a launcher or the like.
+  for (size_t i = 0; i < members_.size(); ++i) {
+    if (members_[i].rank >= 0 || by_rank_.empty()) found.push_back(i);
+  }
+  return found;
+}
+
+std::string Roster::Name(const Members& members) const {
+  std::vector<RankOrAddress> names;
+  names.reserve(members.size());
+  for (const size_t i : members) {
+    const Member& member = members_[i];
+    names.push_back(
+        {member.rank, member.worker != nullptr ? member.worker->address : std::string_view()});
+  }
+  return NameRanks(std::move(names));
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,67 @@
+// The members of one job: those that answered, and those that the others' ranks, world size and
+// groups imply. It points into the CaptureInfo.
+
+#ifndef PROFCTL_ANALYSIS_HANG_ROSTER_H_
+#define PROFCTL_ANALYSIS_HANG_ROSTER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trace/capture_info.h"
+
+namespace profctl::analysis {
+
+struct Member {
+  enum class Presence : uint8_t {
+    kAnswered,
+    kDied,    // It left a dump, well before the others did.
+    kSilent,  // Its address refused, timed out or broke off.
+    kAbsent,  // Nothing is known of it.
+  };
+
+  int32_t rank = -1;
+  Presence presence = Presence::kAbsent;
+  const trace::WorkerInfo* worker = nullptr;  // Never null if it answered or died.
+  int64_t still_ns = 0;
+
+  bool answered() const { return presence == Presence::kAnswered; }
+};
+
+// Indices into Roster::members().
+using Members = std::vector<size_t>;
+
+class Roster {
+ public:
+  // One for each job that has a worker that answered.
+  static std::vector<Roster> OfJobs(const trace::CaptureInfo& info);
+
+  const std::vector<Member>& members() const { return members_; }
+  const Member& operator[](size_t member) const { return members_[member]; }
+
+  std::optional<size_t> Find(int32_t rank) const;
+  Members OfGroup(const std::string& group) const;
+
+  // The addresses that are silent, and could not be told apart by rank.
+  std::span<const trace::WorkerInfo* const> unplaced() const { return unplaced_; }
+
+  // As NameRanks does.
+  std::string Name(const Members& members) const;
+
+ private:
+  void Add(const trace::WorkerInfo& worker, int64_t last_end_ns);
+  void AddUnseen(size_t limit);
+
+  std::vector<Member> members_;
+  std::map<int32_t, size_t> by_rank_;
+  std::map<std::string_view, const std::vector<int32_t>*> groups_;
+  std::vector<const trace::WorkerInfo*> unplaced_;
+};
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_HANG_ROSTER_H_

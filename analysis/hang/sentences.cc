@@ -1,0 +1,231 @@
+#include "analysis/hang/sentences.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/hang/thread_words.h"
+#include "trace/text.h"
+
+namespace profctl::analysis {
+namespace {
+
+using Doubt = Standstill::Doubt;
+using Presence = Member::Presence;
+
+constexpr size_t kMaxSides = 4;
+
+std::string_view Have(const Members& members) { return members.size() == 1 ? " has" : " have"; }
+
+std::string OfGroup(const trace::Milestone& collective) {
+  return collective.group.empty() ? "" : " of group " + collective.group;
+}
+
+// "`all_reduce` #812 of group dp", or "`send` #3 to rank 1 of group pp".
+std::string NameCollective(const trace::Milestone& collective) {
+  std::string text = absl::StrCat("`", collective.name, "` #", collective.number);
+  if (collective.peer >= 0) {
+    absl::StrAppend(&text, Sends(collective) ? " to" : " from", " rank ", collective.peer);
+  }
+  return text + OfGroup(collective);
+}
+
+class Teller {
+ public:
+  Teller(const Roster& roster, const Standstill& standstill, int64_t since_ns)
+      : roster_(roster),
+        it_(standstill),
+        since_ns_(since_ns),
+        who_(roster.Name(standstill.culprits)) {}
+
+  std::string Tell() const {
+    switch (it_.kind) {
+      case HangKind::kMismatch:
+        return Mismatch();
+      case HangKind::kCycle:
+        return Cycle();
+      case HangKind::kUnresponsive:
+        return absl::StrCat(Waiters(), "; ", who_, Silence(), Others());
+      case HangKind::kNeverArrived:
+        return absl::StrCat(Waiters(), "; ", who_, Lateness(), Others());
+      case HangKind::kInCollective:
+        return Inside();
+      case HangKind::kStuck:
+        break;
+    }
+    return Stuck();
+  }
+
+ private:
+  std::string Time(int64_t ns) const { return trace::FormatDuration(ns + since_ns_); }
+  bool one() const { return it_.culprits.size() == 1; }
+  const Member& first() const { return roster_[it_.culprits[0]]; }
+
+  std::string Waiters() const {
+    if (it_.waits.empty()) {
+      return absl::StrCat(roster_.Name(it_.waiting), Have(it_.waiting),
+                          " stood still in a step for ", Time(it_.duration_ns));
+    }
+    const Wait& wait = *it_.waits[0];
+    return absl::StrCat(roster_.Name(wait.members), Have(wait.members),
+                        wait.is_queued ? " stood still for " : " waited ", Time(wait.longest_ns),
+                        wait.is_queued ? " after starting " : " in ",
+                        NameCollective(*wait.collective));
+  }
+
+  // Those that are held up, and that no wait in the sentence names.
+  std::string Others() const {
+    if (it_.waits.empty()) return "";
+    std::vector<bool> named(roster_.members().size());
+    for (const Wait* wait : it_.waits) {
+      for (const size_t member : wait->members) named[member] = true;
+    }
+    Members others = it_.waiting;
+    std::erase_if(others, [&](size_t member) { return named[member]; });
+    return others.empty() ? "" : absl::StrCat("; that also holds up ", roster_.Name(others));
+  }
+
+  // "has been in `load_batch` for 42.0 s, blocked in `read`", with a space before it. Or nothing.
+  std::string Place() const {
+    const Whereabouts& place = it_.place;
+    if (it_.is_scattered) return " are in various places";
+    if (place.thread == nullptr) return "";
+    const std::string state = DescribeState(*place.thread);
+    const std::string_view is = one() ? " is" : " are";
+    if (place.span == nullptr && place.function.empty())
+      return state.empty() ? "" : absl::StrCat(is, " ", state);
+    return absl::StrCat(place.span != nullptr
+                            ? absl::StrCat(Have(it_.culprits), " been in `", place.span->name,
+                                           "` for ", Time(place.span->age_ns))
+                            : absl::StrCat(is, " in `", place.function, "`"),
+                        state.empty() ? "" : ", ", state);
+  }
+
+  std::string Lateness() const {
+    const trace::Milestone& awaited = *it_.waits[0]->collective;
+    std::string text = it_.doubt == Doubt::kNone
+                           ? " never entered "
+                           : absl::StrCat(Have(it_.culprits), " not entered ");
+    text += awaited.peer < 0 ? "it" : (Sends(awaited) ? "the receive" : "the send");
+    const std::string place = Place();
+    return place.empty() ? text : absl::StrCat(text, " and", place);
+  }
+
+  static std::string WhySilent(const trace::WorkerInfo& worker) {
+    if (worker.status == trace::WorkerStatus::kTimeout) return worker.address + " timed out";
+    return worker.address +
+           (worker.status == trace::WorkerStatus::kLost ? " broke off" : " is unreachable");
+  }
+
+  std::string Silence() const {
+    const std::string_view it_is = one() ? "it is" : "they are";
+    if (first().presence == Presence::kDied) {
+      const std::string_view place = it_.place.name();
+      return absl::StrCat(" died of ", NameSignal(first().worker->signal),
+                          place.empty() ? "" : absl::StrCat(" in `", place, "`"));
+    }
+    std::vector<const trace::WorkerInfo*> silent(roster_.unplaced().begin(),
+                                                 roster_.unplaced().end());
+    for (const size_t member : it_.culprits) {
+      if (roster_[member].presence == Presence::kSilent && roster_[member].worker != nullptr) {
+        silent.push_back(roster_[member].worker);
+      }
+    }
+    std::string addresses;
+    if (!silent.empty()) {
+      addresses = absl::StrCat(
+          " (", WhySilent(*silent[0]),
+          silent.size() > 1 ? absl::StrCat(", and ", silent.size() - 1, " more failed") : "", ")");
+    }
+    if (first().presence == Presence::kAbsent) {
+      return absl::StrCat(one() ? " is" : " are", " not in the capture", addresses, ": ", it_is,
+                          " dead, or ", one() ? "was" : "were",
+                          " not among the addresses that answered");
+    }
+    const auto timed_out = [](const auto* each) {
+      return each->status == trace::WorkerStatus::kTimeout;
+    };
+    std::string_view state = "stopped, dead";
+    if (std::ranges::all_of(silent, timed_out)) state = "stopped";
+    if (std::ranges::none_of(silent, timed_out)) state = "dead";
+    return absl::StrCat(one() ? " does" : " do", " not answer", addresses, ": ", it_is, " ", state,
+                        " or cut off");
+  }
+
+  template <typename Say>
+  std::string Sides(std::string_view separator, const Say& say) const {
+    std::vector<std::string> parts;
+    for (const Wait* side : it_.waits) {
+      if (parts.size() == kMaxSides) {
+        parts.push_back(absl::StrCat("and ", it_.waits.size() - kMaxSides, " more"));
+        break;
+      }
+      parts.push_back(roster_.Name(side->members) + say(*side));
+    }
+    return absl::StrJoin(parts, separator);
+  }
+
+  std::string Mismatch() const {
+    const trace::Milestone& any = *it_.waits[0]->collective;
+    const auto entered = [](const Wait& side) {
+      return absl::StrCat(" entered `", side.collective->name, "`");
+    };
+    return absl::StrCat("ranks disagree on collective #", any.number, OfGroup(any),
+                        ", and have waited ", Time(it_.duration_ns), ": ", Sides("; ", entered),
+                        Others());
+  }
+
+  std::string Cycle() const {
+    const auto waits = [](const Wait& side) {
+      return absl::StrCat(side.members.size() == 1 ? " is in " : " are in ",
+                          NameCollective(*side.collective));
+    };
+    return absl::StrCat("ranks have waited ", Time(it_.duration_ns),
+                        " for each other, in a cycle: ", Sides("; ", waits), Others());
+  }
+
+  std::string Inside() const {
+    const Wait& wait = *it_.waits[0];
+    const std::string text =
+        absl::StrCat(roster_.Name(wait.members), Have(wait.members), " been in ",
+                     NameCollective(*wait.collective), " for ", Time(it_.duration_ns), ", though ",
+                     wait.collective->peer < 0 ? "every member" : "the peer", " has entered it");
+    if (it_.culprits.size() < wait.members.size() && !Place().empty())
+      return absl::StrCat(text, "; ", who_, Place(), Others());
+    return absl::StrCat(text,
+                        it_.doubt == Doubt::kNone
+                            ? ": suspect the network, a device, or arguments that differ"
+                            : "",
+                        Others());
+  }
+
+  std::string Stuck() const {
+    const std::string place = Place();
+    std::string text = absl::StrCat(who_, Have(it_.culprits), " stood still in step ",
+                                    first().worker->step->number, " for ", Time(it_.duration_ns),
+                                    place.empty() ? "" : " and", place);
+    if (it_.waiting.empty()) return text;
+    return absl::StrCat(text, "; ", roster_.Name(it_.waiting),
+                        " stand still too, all in one other place, and may be waiting");
+  }
+
+  const Roster& roster_;
+  const Standstill& it_;
+  const int64_t since_ns_;
+  const std::string who_;
+};
+
+}  // namespace
+
+std::string DescribeStandstill(const Roster& roster, const Standstill& standstill,
+                               int64_t since_ns) {
+  constexpr std::string_view kDoubts[] = {
+      "", "; for this job that is not yet long enough to be a hang, so look again later",
+      "; that is no hang as long as there is progress in other steps or collectives",
+      "; that may be a hang, other work, or the end of training"};
+  return absl::StrCat(Teller(roster, standstill, since_ns).Tell(),
+                      kDoubts[static_cast<size_t>(standstill.doubt)]);
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,353 @@
+#include "analysis/hang/standstills.h"
+
+#include <algorithm>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "analysis/hang/patience.h"
+#include "trace/chunk_format.h"
+
+namespace profctl::analysis {
+namespace {
+
+using Doubt = Standstill::Doubt;
+using Presence = Member::Presence;
+
+// Of each kind. Further places share the last finding, and further cycles are left out.
+constexpr size_t kMaxOfKind = 6;
+
+size_t Size(const Wait* wait) { return wait->members.size(); }
+
+Members Without(Members members, Members others) {
+  std::ranges::sort(members);
+  std::ranges::sort(others);
+  members.erase(std::ranges::unique(members).begin(), members.end());
+  Members rest;
+  std::ranges::set_difference(members, others, std::back_inserter(rest));
+  return rest;
+}
+
+class Search {
+ public:
+  Search(const Roster& roster, const WaitGraph& graph, int64_t since_ns)
+      : roster_(roster),
+        graph_(graph),
+        since_ns_(since_ns),
+        in_mismatch_(roster.members().size()) {}
+
+  std::vector<Standstill> Run() && {
+    for (const std::vector<const Wait*>& sides : graph_.mismatches()) AddMismatch(sides);
+    for (const Members& root : graph_.Roots()) {
+      if (std::ranges::any_of(root, [this](size_t i) { return in_mismatch_[i]; })) continue;
+      if (graph_.WaitsForAnyone(root[0])) {
+        AddCycle(root);
+      } else {
+        Sort(root[0]);
+      }
+    }
+    for (const auto& [doubt, members] : late_) AddLate(members, doubt);
+    for (const auto& [wait, members] : inside_) AddInside(members);
+    for (const auto& [presence, members] : gone_) {
+      // A rank that was not asked may only be waiting for the culprit too.
+      if (presence != Presence::kAbsent || !IsHung()) AddGone(members, presence);
+    }
+    if (!IsHung()) AddStuck();
+    std::ranges::stable_sort(found_, {}, &Standstill::kind);
+    return std::move(found_);
+  }
+
+ private:
+  bool IsHung() const { return std::ranges::count(found_, Doubt::kNone, &Standstill::doubt) > 0; }
+
+  bool HasRoom(HangKind kind) const {
+    return std::cmp_less(std::ranges::count(found_, kind, &Standstill::kind), kMaxOfKind);
+  }
+
+  int64_t Longest(int64_t Patience::* which, const Members& members, const Wait* wait) const {
+    int64_t ns = 0;
+    for (const size_t i : members) {
+      ns = std::max(
+          ns, PatienceOf(*roster_[i].worker, wait != nullptr ? wait->collective : nullptr).*which);
+    }
+    return ns;
+  }
+
+  // That of the wait's own members, found once for however many ranks they wait for.
+  int64_t PatienceIn(const Wait& wait) {
+    const auto [entry, added] = patience_.try_emplace(&wait);
+    if (added) entry->second = Longest(&Patience::wait_ns, wait.members, &wait);
+    return entry->second;
+  }
+
+  int64_t LeastStillNs(const Members& members) const {
+    return roster_[std::ranges::min(members, {}, [this](size_t i) { return roster_[i].still_ns; })]
+        .still_ns;
+  }
+
+  Whereabouts PlaceOf(size_t member) const {
+    const Member& who = roster_[member];
+    return who.worker != nullptr ? Locate(*who.worker, who.still_ns) : Whereabouts();
+  }
+
+  // The largest first.
+  std::vector<Members> ByPlace(const Members& members) const {
+    std::map<std::pair<std::string_view, Cause>, Members> places;
+    for (const size_t member : members) {
+      const Whereabouts place = PlaceOf(member);
+      places[{place.name(), place.cause}].push_back(member);
+    }
+    std::vector<Members> sets;
+    sets.reserve(places.size());
+    for (auto& [place, set] : places) sets.push_back(std::move(set));
+    std::ranges::stable_sort(sets, std::greater(), [](const Members& set) { return set.size(); });
+    return sets;
+  }
+
+  // `involved` are held up too, unless they are culprits.
+  void Add(Standstill found, Members involved = {}) {
+    if (found.doubt != Doubt::kNone && found.duration_ns + since_ns_ < kLeastPatienceNs) return;
+    std::ranges::sort(found.culprits);
+    involved.insert(involved.end(), found.culprits.begin(), found.culprits.end());
+    std::ranges::copy(graph_.HeldUpBy(involved), std::back_inserter(involved));
+    found.waiting = Without(std::move(involved), found.culprits);
+    found.place = PlaceOf(found.culprits[0]);
+    found_.push_back(std::move(found));
+  }
+
+  void AddForEachPlace(std::vector<Members> places, const std::function<void(Members, bool)>& add) {
+    const bool is_scattered = places.size() > kMaxOfKind;
+    for (; places.size() > kMaxOfKind; places.pop_back()) {
+      std::ranges::copy(places.back(), std::back_inserter(places[kMaxOfKind - 1]));
+    }
+    for (size_t i = 0; i < places.size(); ++i)
+      add(std::move(places[i]), is_scattered && i + 1 == places.size());
+  }
+
+  void AddMismatch(std::vector<const Wait*> sides) {
+    std::ranges::stable_sort(sides, std::greater(), Size);
+    Standstill found{.kind = HangKind::kMismatch, .waits = sides};
+    Members all;
+    int64_t disagreed_ns = trace::kMaxTimeNs;
+    for (const Wait* side : sides) {
+      std::ranges::copy(side->members, std::back_inserter(all));
+      found.duration_ns = std::max(found.duration_ns, side->longest_ns);
+      disagreed_ns = std::min(disagreed_ns, side->longest_ns);
+    }
+    if (disagreed_ns + since_ns_ < kProofNs) return;
+    for (const size_t member : all) in_mismatch_[member] = true;
+    found.culprits = Without(all, Size(sides[0]) > Size(sides[1]) ? sides[0]->members : Members());
+    if (HasRoom(found.kind)) Add(std::move(found), all);
+  }
+
+  // Those whose collective is open in the background, while they are seen to do something else.
+  Members Elsewhere(const Members& cycle) const {
+    Members elsewhere;
+    bool any_waits = false;
+    for (const size_t member : cycle) {
+      const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+      if (thread == nullptr) continue;
+      if (IsCommunicating(*thread)) {
+        any_waits = true;
+      } else if (!thread->native_stack.empty() &&
+                 !thread->native_stack.ends_with(trace::kIncompleteFrame)) {
+        elsewhere.push_back(member);
+      }
+    }
+    return any_waits ? elsewhere : Members();
+  }
+
+  void AddCycle(const Members& cycle) {
+    if (const Members elsewhere = Elsewhere(cycle); !elsewhere.empty()) {
+      for (const size_t member : elsewhere) SortLate(member);
+      return;
+    }
+    Standstill found{.kind = HangKind::kCycle};
+    std::map<const Wait*, Members> sides;
+    for (const size_t member : cycle) {
+      const auto [side, added] = sides.try_emplace(graph_.WaitOf(member));
+      if (added) found.waits.push_back(side->first);
+      side->second.push_back(member);
+    }
+    std::ranges::stable_sort(found.waits, std::greater(),
+                             [&](const Wait* wait) { return sides[wait].size(); });
+    const Members& most = sides[found.waits[0]];
+    found.culprits =
+        Without(cycle, 2 * most.size() > cycle.size() && sides.size() > 1 ? most : Members());
+    // It is proof only if each has done nothing since it entered, and so is surely held there.
+    int64_t needed_ns = kProofNs;
+    for (const auto& [wait, members] : sides) {
+      found.duration_ns = std::max(found.duration_ns, wait->longest_ns);
+      if (wait->is_queued || wait->shortest_ns - LeastStillNs(members) > kProofNs / 1000) {
+        needed_ns = std::max(needed_ns, PatienceIn(*wait));
+      }
+    }
+    const int64_t still_ns = LeastStillNs(cycle) + since_ns_;
+    if (still_ns < kProofNs || !HasRoom(found.kind)) return;
+    if (still_ns < needed_ns) found.doubt = Doubt::kNotLongYet;
+    Add(std::move(found), cycle);
+  }
+
+  // A member that waits for nobody.
+  void Sort(size_t member) {
+    const Wait* own = graph_.WaitOf(member);
+    const bool is_awaited = graph_.LongestWaitFor({member}) != nullptr;
+    if (!roster_[member].answered()) {
+      if (is_awaited) gone_[roster_[member].presence].push_back(member);
+    } else if (own != nullptr && !IsInBackground(member, *own)) {
+      // Both ends of a transfer go together.
+      const trace::Milestone& each = *own->collective;
+      const int32_t rank = each.peer >= 0 ? roster_[member].rank : -1;
+      inside_[{each.group, each.number, std::min(rank, each.peer), std::max(rank, each.peer)}]
+          .push_back(member);
+    } else if (is_awaited) {
+      SortLate(member);
+    } else {
+      alone_.push_back(member);
+    }
+  }
+
+  // A send or a receive that is asynchronous may stay open until somebody asks for its result.
+  bool IsInBackground(size_t member, const Wait& wait) const {
+    if (wait.shortest_ns - roster_[member].still_ns > kProofNs) return true;
+    const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+    return wait.collective->peer >= 0 && wait.collective->name.starts_with("gloo:") &&
+           thread != nullptr && !thread->python_stack.empty() && !IsCommunicating(*thread);
+  }
+
+  void SortLate(size_t member) {
+    const Wait* wait = graph_.LongestWaitFor({member});
+    if (wait == nullptr) return;
+    int64_t needed_ns = PatienceIn(*wait);
+    if (!roster_[member].worker->recent_step_ns.empty()) {
+      needed_ns = std::max(needed_ns, Longest(&Patience::wait_ns, {member}, wait));
+    }
+    const int64_t still_ns = roster_[member].still_ns + since_ns_;
+    if (wait->longest_ns + since_ns_ < needed_ns) {
+      late_[Doubt::kNotLongYet].push_back(member);
+    } else {
+      // Those that are late alike stopped at about the same time, and are told of together.
+      late_[still_ns < needed_ns / 2 ? Doubt::kAdvances : Doubt::kNone].push_back(member);
+    }
+  }
+
+  void AddLate(const Members& members, Doubt doubt) {
+    AddForEachPlace(ByPlace(members), [&](Members late, bool is_scattered) {
+      const Wait* wait = graph_.LongestWaitFor(late);
+      Add({.kind = HangKind::kNeverArrived,
+           .culprits = std::move(late),
+           .waits = {wait},
+           .is_scattered = is_scattered,
+           .duration_ns = wait->longest_ns,
+           .doubt = doubt});
+    });
+  }
+
+  void AddInside(const Members& members) {
+    if (!HasRoom(HangKind::kInCollective)) return;
+    const Wait* wait = graph_.WaitOf(members[0]);
+    Standstill found{
+        .kind = HangKind::kInCollective, .waits = {wait}, .duration_ns = LeastStillNs(members)};
+    std::ranges::copy_if(members, std::back_inserter(found.culprits), [this](size_t member) {
+      const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+      return thread != nullptr && (thread->state == trace::RunState::kStopped ||
+                                   thread->state == trace::RunState::kUninterruptible);
+    });
+    if (found.culprits.empty()) found.culprits = members;
+    if (found.duration_ns < PatienceIn(*wait)) found.doubt = Doubt::kNotLongYet;
+    Add(std::move(found), members);
+  }
+
+  void AddGone(const Members& members, Presence presence) {
+    const Wait* wait = graph_.LongestWaitFor(members);
+    const int64_t needed_ns = presence == Presence::kAbsent
+                                  ? PatienceIn(*wait)
+                                  : Longest(&Patience::silence_ns, wait->members, wait);
+    Add({.kind = HangKind::kUnresponsive,
+         .culprits = members,
+         .waits = {wait},
+         .duration_ns = wait->longest_ns,
+         .doubt = wait->longest_ns < needed_ns ? Doubt::kNotLongYet : Doubt::kNone});
+  }
+
+  // Whether something besides the step's age says that it is not just doing other work.
+  bool IsSeenStuck(size_t member) const {
+    const trace::WorkerInfo& worker = *roster_[member].worker;
+    const Whereabouts place = PlaceOf(member);
+    if (place.span != nullptr) return place.thread->open_spans.back().age_ns >= kProofNs;
+    return !HasEndlessSteps(worker) || (place.cause == Cause::kBlocked && IsInModel(*place.thread));
+  }
+
+  void AddStuck() {
+    Members stuck;
+    Members unsure;
+    for (const size_t member : alone_) {
+      const Member& who = roster_[member];
+      if (!who.worker->step || !who.worker->step->inside) continue;
+      const int64_t needed_ns = PatienceOf(*who.worker, nullptr).step_ns;
+      if (who.still_ns >= needed_ns) {
+        stuck.push_back(member);
+      } else if (needed_ns == trace::kMaxTimeNs || who.still_ns + since_ns_ >= needed_ns) {
+        unsure.push_back(member);
+      }
+    }
+    if (stuck.empty()) {
+      if (!unsure.empty())
+        Add({.culprits = unsure,
+             .is_scattered = ByPlace(unsure).size() > 1,
+             .duration_ns = LeastStillNs(unsure),
+             .doubt = Doubt::kMayBeBusy});
+      return;
+    }
+    // They may be waiting in collectives that are not marked, or that return at once.
+    Members gone;
+    for (size_t i = 0; i < roster_.members().size(); ++i) {
+      if (roster_[i].presence == Presence::kSilent || roster_[i].presence == Presence::kDied)
+        gone.push_back(i);
+    }
+    if (!gone.empty() && stuck.size() == alone_.size()) {
+      return Add(
+          {.kind = HangKind::kUnresponsive, .culprits = gone, .duration_ns = LeastStillNs(stuck)},
+          stuck);
+    }
+    std::vector<Members> places = ByPlace(stuck);
+    Members waiting;
+    if (places.size() > 1 && 2 * places[0].size() > stuck.size()) {
+      waiting = std::move(places[0]);
+      places.erase(places.begin());
+    }
+    AddForEachPlace(std::move(places), [&](Members culprits, bool is_scattered) {
+      const bool is_sure =
+          std::ranges::any_of(culprits, [this](size_t i) { return IsSeenStuck(i); });
+      const int64_t still_ns = LeastStillNs(culprits);
+      Add({.culprits = std::move(culprits),
+           .is_scattered = is_scattered,
+           .duration_ns = still_ns,
+           .doubt = is_sure ? Doubt::kNone : Doubt::kMayBeBusy},
+          waiting);
+    });
+  }
+
+  const Roster& roster_;
+  const WaitGraph& graph_;
+  const int64_t since_ns_;
+  std::vector<bool> in_mismatch_;
+  std::map<const Wait*, int64_t> patience_;
+  // The roots, by what they are doing.
+  std::map<Doubt, Members> late_;
+  std::map<std::tuple<std::string_view, int64_t, int32_t, int32_t>, Members> inside_;
+  std::map<Presence, Members> gone_;
+  Members alone_;
+  std::vector<Standstill> found_;
+};
+
+}  // namespace
+
+std::vector<Standstill> FindStandstills(const Roster& roster, const WaitGraph& graph,
+                                        int64_t since_ns) {
+  return Search(roster, graph, since_ns).Run();
+}
+
+}  // namespace profctl::analysis

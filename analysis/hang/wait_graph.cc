@@ -1,0 +1,227 @@
+#include "analysis/hang/wait_graph.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "analysis/hang/patience.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::Milestone;
+
+// A file may name any number of groups, each of all ranks.
+constexpr size_t kMaxPlaces = 1 << 22;
+
+bool ReturnsAtOnce(const Milestone& each) { return each.name.starts_with("nccl:"); }
+
+// Whether a member may be waiting for the result of a call that has returned. A send may have gone
+// into a buffer, and gloo's ranges last until the work is done.
+bool MayAwait(const Member& member, const Milestone& left) {
+  const trace::WorkerInfo& worker = *member.worker;
+  if (left.name.starts_with("gloo:") || (Sends(left) && !ReturnsAtOnce(left))) return false;
+  if (worker.step && !worker.step->inside) return false;
+  return left.exit_age_ns - member.still_ns <= PatienceOf(worker, &left).wait_ns;
+}
+
+const Wait* Longer(const Wait* a, const Wait* b) {
+  return a == nullptr || (b != nullptr && b->longest_ns > a->longest_ns) ? b : a;
+}
+
+}  // namespace
+
+bool Sends(const Milestone& collective) {
+  return collective.peer >= 0 && absl::StrContains(collective.name, "send");
+}
+
+WaitGraph::WaitGraph(const Roster& roster)
+    : members_(roster.members().size()), nodes_(members_), wait_of_(members_) {
+  // By group, sender and receiver.
+  std::map<std::tuple<std::string_view, int32_t, int32_t>, std::vector<Entry>> series;
+  for (size_t i = 0; i < members_; ++i) {
+    if (!roster[i].answered()) continue;
+    for (const Milestone& each : roster[i].worker->collectives) {
+      const int32_t own = each.peer >= 0 ? roster[i].rank : -1;
+      series[{each.group, Sends(each) ? own : each.peer, Sends(each) ? each.peer : own}].push_back(
+          {i, &each});
+    }
+  }
+  size_t places = 0;
+  for (auto& [key, entries] : series) {
+    const auto& [group, sender, receiver] = key;
+    const Milestone& any = *entries[0].collective;
+    Members expected = any.peer < 0 ? roster.OfGroup(any.group) : Members();
+    for (const int32_t rank : {sender, receiver}) {
+      if (const std::optional<size_t> member = roster.Find(rank)) expected.push_back(*member);
+    }
+    places += expected.size();
+    if (places > kMaxPlaces) break;
+    AddSeries(roster, std::move(entries), expected);
+  }
+}
+
+void WaitGraph::AddSeries(const Roster& roster, std::vector<Entry> entries,
+                          const Members& expected) {
+  std::ranges::stable_sort(entries, {}, [](const Entry& each) { return each.collective->number; });
+  absl::flat_hash_set<size_t> entered;
+  // A worker may report a series twice: long names of groups are cut.
+  std::erase_if(entries, [&](const Entry& each) { return !entered.insert(each.member).second; });
+  Members behind;
+  Members absent;
+  for (const size_t member : expected) {
+    if (entered.contains(member)) continue;
+    (roster[member].presence == Member::Presence::kAbsent ? absent : behind).push_back(member);
+  }
+  const bool all_began =
+      std::ranges::none_of(behind, [&](size_t i) { return roster[i].answered(); });
+  // A rank of which nothing is known is suspected only if all the others are there.
+  if (all_began && entries[0].collective->inside)
+    behind.insert(behind.end(), absent.begin(), absent.end());
+
+  std::optional<size_t> lower;
+  const size_t first_node = nodes_.size();
+  for (auto level = entries.begin(); level != entries.end();) {
+    const size_t node = nodes_.size();
+    nodes_.emplace_back();
+    for (const size_t member : std::exchange(behind, {})) Link(node, member);
+    if (lower && !nodes_[*lower].out.empty()) Link(node, *lower);
+
+    std::map<std::string_view, Wait> by_name;
+    std::set<std::string_view> awaited;  // The others matter only if their names differ.
+    const int64_t number = level->collective->number;
+    for (; level != entries.end() && level->collective->number == number; ++level) {
+      const auto& [member, collective] = *level;
+      behind.push_back(member);
+      // Without a rank that is known to be behind, a call that has returned is over.
+      const bool is_ahead = lower || (ReturnsAtOnce(*collective) && !all_began);
+      const bool waits = collective->inside || (is_ahead && MayAwait(roster[member], *collective));
+      if (!waits && !ReturnsAtOnce(*collective)) continue;
+      const int64_t ns = collective->inside ? collective->age_ns : roster[member].still_ns;
+      Wait& wait =
+          by_name.try_emplace(collective->name, Wait{collective, {}, ns, ns, !collective->inside})
+              .first->second;
+      wait.members.push_back(member);
+      wait.longest_ns = std::max(wait.longest_ns, ns);
+      wait.shortest_ns = std::min(wait.shortest_ns, ns);
+      if (waits) awaited.insert(collective->name);
+    }
+    std::vector<const Wait*> sides;
+    for (auto& [name, wait] : by_name) {
+      sides.push_back(&waits_.emplace_back(std::move(wait)));
+      if (awaited.contains(name)) AddWait(*sides.back(), node);
+    }
+    if (sides.size() > 1 && sides[0]->collective->peer < 0) mismatches_.push_back(std::move(sides));
+    lower = node;
+  }
+  for (size_t node = nodes_.size() - 1; node > first_node; --node) {
+    nodes_[node - 1].longest = Longer(nodes_[node - 1].longest, nodes_[node].longest);
+  }
+}
+
+void WaitGraph::AddWait(const Wait& wait, size_t node) {
+  nodes_[node].longest = Longer(nodes_[node].longest, &wait);
+  const bool is_kept = !nodes_[node].out.empty();
+  for (const size_t member : wait.members) {
+    const Wait*& chosen = wait_of_[member];
+    const bool was_kept = WaitsForAnyone(member);
+    if (chosen == nullptr ||
+        (is_kept != was_kept ? is_kept : wait.longest_ns < chosen->longest_ns)) {
+      chosen = &wait;
+    }
+    if (is_kept) Link(member, node);
+  }
+}
+
+void WaitGraph::Link(size_t from, size_t to) {
+  nodes_[from].out.push_back(to);
+  nodes_[to].in.push_back(from);
+}
+
+bool WaitGraph::WaitsForAnyone(size_t member) const { return !nodes_[member].out.empty(); }
+
+std::vector<size_t> WaitGraph::FinishingOrder() const {
+  std::vector<size_t> order;
+  std::vector<bool> seen(nodes_.size());
+  std::vector<std::pair<size_t, size_t>> path;  // A node, and its next edge.
+  for (size_t start = 0; start < nodes_.size(); ++start) {
+    if (seen[start]) continue;
+    seen[start] = true;
+    path.emplace_back(start, 0);
+    while (!path.empty()) {
+      auto& [node, edge] = path.back();
+      if (edge == nodes_[node].out.size()) {
+        order.push_back(node);
+        path.pop_back();
+      } else if (const size_t next = nodes_[node].out[edge++]; !seen[next]) {
+        seen[next] = true;
+        path.emplace_back(next, 0);
+      }
+    }
+  }
+  return order;
+}
+
+// Kosaraju's strongly connected components.
+std::vector<Members> WaitGraph::Roots() const {
+  const size_t none = nodes_.size();
+  std::vector<size_t> component(nodes_.size(), none);
+  std::vector<Members> roots;
+  const std::vector<size_t> order = FinishingOrder();
+  for (const size_t start : std::views::reverse(order)) {
+    if (component[start] != none) continue;
+    component[start] = start;
+    std::vector<size_t> found = {start};
+    for (size_t i = 0; i < found.size(); ++i) {
+      for (const size_t next : nodes_[found[i]].in) {
+        if (component[next] != none) continue;
+        component[next] = start;
+        found.push_back(next);
+      }
+    }
+    const auto stays = [&](size_t node) {
+      return std::ranges::all_of(nodes_[node].out,
+                                 [&](size_t to) { return component[to] == start; });
+    };
+    if (!std::ranges::all_of(found, stays)) continue;
+    std::erase_if(found, [this](size_t node) { return node >= members_; });
+    std::ranges::sort(found);
+    if (!found.empty()) roots.push_back(std::move(found));
+  }
+  std::ranges::sort(roots);
+  return roots;
+}
+
+const Wait* WaitGraph::LongestWaitFor(const Members& members) const {
+  const Wait* longest = nullptr;
+  for (const size_t member : members) {
+    for (const size_t node : nodes_[member].in) longest = Longer(longest, nodes_[node].longest);
+  }
+  return longest;
+}
+
+Members WaitGraph::HeldUpBy(const Members& members) const {
+  absl::flat_hash_set<size_t> seen(members.begin(), members.end());
+  std::vector<size_t> pending = members;
+  Members held;
+  while (!pending.empty()) {
+    const size_t node = pending.back();
+    pending.pop_back();
+    for (const size_t next : nodes_[node].in) {
+      if (!seen.insert(next).second) continue;
+      pending.push_back(next);
+      if (next < members_) held.push_back(next);
+    }
+  }
+  std::ranges::sort(held);
+  return held;
+}
+
+}  // namespace profctl::analysis

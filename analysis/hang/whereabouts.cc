@@ -1,0 +1,147 @@
+#include "analysis/hang/whereabouts.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <tuple>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::Kind;
+using trace::RunState;
+using trace::ThreadState;
+using Words = std::initializer_list<std::string_view>;
+
+bool Mentions(std::string_view text, Words words) {
+  return std::ranges::any_of(words, [text](auto word) { return absl::StrContains(text, word); });
+}
+
+bool IsPythonRuntime(std::string_view frame) {
+  return frame.starts_with('[') ||
+         Mentions(frame, {"(threading.py:", "(queue.py:", "(queues.py:", "(selectors.py:",
+                          "(socket.py:", "(ssl.py:", "(connection.py:", "(synchronize.py:",
+                          "(subprocess.py:", "(contextlib.py:", "(_contextlib.py:", "(_base.py:",
+                          "(c10d_logger.py:", "(<frozen "});
+}
+
+// A frame has no library's name, so the C library's functions are known by their own.
+bool IsNativeRuntime(std::string_view frame) {
+  constexpr std::string_view kPrefixes[] = {"_",         "[",         "std::",
+                                            "Py",        "pthread_",  "sem_",
+                                            "futex",     "lll_",      "do_futex",
+                                            "cnd_",      "mtx_",      "epoll_",
+                                            "clock_",    "absl::",    "profctl_",
+                                            "profctl::", "operator ", "new_sem_",
+                                            "gomp_",     "GOMP_",     "execute_native_thread"};
+  constexpr std::string_view kNames[] = {
+      "read",         "readv",    "pread",        "pread64",    "write",   "writev",
+      "pwrite",       "pwrite64", "recv",         "recvfrom",   "recvmsg", "send",
+      "sendto",       "sendmsg",  "accept",       "accept4",    "connect", "poll",
+      "ppoll",        "select",   "pselect",      "sleep",      "usleep",  "nanosleep",
+      "pause",        "syscall",  "sched_yield",  "wait",       "wait4",   "waitpid",
+      "waitid",       "sigwait",  "sigtimedwait", "sigsuspend", "open",    "open64",
+      "openat",       "close",    "ioctl",        "fcntl",      "flock",   "fsync",
+      "fdatasync",    "fread",    "fwrite",       "fgets",      "getc",    "getchar",
+      "getline",      "getdelim", "malloc",       "free",       "memcpy",  "memmove",
+      "memset",       "raise",    "abort",        "gsignal",    "clone",   "clone3",
+      "start_thread", "take_gil", "gettimeofday"};
+  // A template's name may come after its return type.
+  const std::string_view head = frame.substr(0, frame.find_first_of("<("));
+  return Mentions(frame, {"+0x"}) || Mentions(head, {" std::"}) ||
+         std::ranges::any_of(kPrefixes,
+                             [frame](auto prefix) { return frame.starts_with(prefix); }) ||
+         std::ranges::find(kNames, frame.substr(0, frame.find('@'))) != std::end(kNames);
+}
+
+bool WantsGil(const ThreadState& thread) {
+  return !thread.holds_gil &&
+         Mentions(thread.native_stack, {"take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread",
+                                        "PyGILState_Ensure", "_PyThreadState_Attach"});
+}
+
+// The thread on which the package switches PyTorch's hooks.
+bool FollowsCaptures(const ThreadState& thread) {
+  return Mentions(thread.python_stack, {"_follow (hooks.py:"});
+}
+
+}  // namespace
+
+std::string_view Whereabouts::name() const {
+  if (span != nullptr) return span->name;
+  const bool is_python = thread != nullptr && Mentions(thread->python_stack, {function});
+  return is_python ? function.substr(0, function.find(" (")) : function;
+}
+
+std::vector<std::string_view> SplitFrames(std::string_view stack) {
+  return absl::StrSplit(stack, trace::kFrameSeparator, absl::SkipEmpty());
+}
+
+std::string_view MeaningfulFunction(const ThreadState& thread) {
+  for (const std::string_view frame : SplitFrames(thread.python_stack)) {
+    if (!IsPythonRuntime(frame)) return frame;
+  }
+  for (const std::string_view frame : SplitFrames(thread.native_stack)) {
+    if (!IsNativeRuntime(frame)) return frame;
+  }
+  return {};
+}
+
+const ThreadState* ThreadThatMatters(const trace::WorkerInfo& worker) {
+  // In a PyTorch job without steps, the thread that leads is one of the backend's.
+  const auto claim = [&worker](const ThreadState& thread) {
+    const bool is_python = !thread.python_stack.empty() && !FollowsCaptures(thread);
+    return std::tuple(thread.tid != 0, thread.leads && (is_python || worker.step), is_python,
+                      thread.leads, IsCommunicating(thread), !thread.open_spans.empty(),
+                      thread.tid == static_cast<uint32_t>(worker.pid));
+  };
+  const auto best = std::ranges::max_element(worker.threads, {}, claim);
+  if (best == worker.threads.end() || best->tid == 0) return nullptr;
+  const auto holder = std::ranges::find_if(worker.threads, &ThreadState::holds_gil);
+  return WantsGil(*best) && holder != worker.threads.end() ? &*holder : &*best;
+}
+
+Whereabouts Locate(const trace::WorkerInfo& worker, int64_t still_ns) {
+  const ThreadState* thread = ThreadThatMatters(worker);
+  if (thread == nullptr) return {};
+  Whereabouts found{.thread = thread, .function = MeaningfulFunction(*thread)};
+  // The young spans inside an old one are turns of a loop, which the old one names.
+  for (const trace::OpenSpan& span : thread->open_spans) {
+    const bool in_old = found.span != nullptr && found.span->age_ns >= still_ns / 2;
+    if (span.kind != Kind::kStep && (!in_old || span.age_ns >= still_ns / 2)) found.span = &span;
+  }
+  if (thread->state == RunState::kRunning) found.cause = Cause::kCompute;
+  if (thread->state == RunState::kBlocked || thread->state == RunState::kUninterruptible) {
+    found.cause = Cause::kBlocked;
+  }
+  return found;
+}
+
+bool IsCommunicating(const ThreadState& thread) {
+  return std::ranges::count(thread.open_spans, Kind::kCollective, &trace::OpenSpan::kind) > 0 ||
+         Mentions(thread.python_stack, {"(distributed_c10d.py:"}) ||
+         Mentions(thread.native_stack,
+                  {"c10d::", "gloo::", "nccl", "MPI_", "libcuda", "Synchronize"});
+}
+
+bool IsInModel(const ThreadState& thread) {
+  return Mentions(thread.python_stack, {"_call_impl (module.py:", "_engine_run_backward ("});
+}
+
+bool HasEndlessSteps(const trace::WorkerInfo& worker) {
+  for (const ThreadState& thread : worker.threads) {
+    if (std::ranges::count(thread.open_spans, Kind::kStep, &trace::OpenSpan::kind) > 0) {
+      return thread.tid == 0;
+    }
+  }
+  const auto is_c10d = [](const trace::Milestone& each) {
+    return Mentions(each.name, {"gloo:", "nccl:"});
+  };
+  return std::ranges::count(worker.sources, "pytorch", &trace::SourceInfo::name) > 0 ||
+         std::ranges::any_of(worker.collectives, is_c10d) ||
+         std::ranges::any_of(worker.threads, FollowsCaptures);
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,45 @@
+#include "analysis/report/thread_stacks.h"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/hang/whereabouts.h"
+
+namespace profctl::analysis::report {
+namespace {
+
+constexpr size_t kMaxBytes = 1 << 20;
+constexpr size_t kMaxGroups = 500;
+constexpr size_t kMaxFrames = 100;
+
+void WriteFrames(std::string_view stack, PageJson& json) {
+  const std::vector<std::string_view> frames = SplitFrames(stack);
+  json.Open("[");
+  for (size_t i = 0; i < std::min(frames.size(), kMaxFrames); ++i) json.Text(frames[i]);
+  if (frames.size() > kMaxFrames)
+    json.Text(absl::StrCat("(", frames.size() - kMaxFrames, " more frames)"));
+  json.Close("]");
+}
+
+}  // namespace
+
+void WriteThreadStacks(const Summary& summary, PageJson& json) {
+  const size_t end = json.text().size() + kMaxBytes;
+  json.Open("{").Field("count", summary.stacks.size()).Key("groups").Open("[");
+  for (const StackGroup& group :
+       std::span(summary.stacks).first(std::min(summary.stacks.size(), kMaxGroups))) {
+    if (json.text().size() > end) break;
+    const trace::ThreadState& thread = group.first(summary.info);
+    json.Open("{").Field("role", kStackRoleNames[static_cast<size_t>(group.role)]);
+    json.Key("heading").Text(DescribeStackGroup(summary.info, group), PageJson::kSentenceBytes);
+    WriteFrames(thread.python_stack, json.Key("python"));
+    WriteFrames(thread.native_stack, json.Key("native"));
+    json.Close("}");
+  }
+  json.Close("]").Close("}");
+}
+
+}  // namespace profctl::analysis::report

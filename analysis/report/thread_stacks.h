@@ -1,0 +1,15 @@
+// A snapshot's stacks, for the page.
+
+#ifndef PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
+#define PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
+
+#include "analysis/report/page_json.h"
+#include "analysis/summary.h"
+
+namespace profctl::analysis::report {
+
+void WriteThreadStacks(const Summary& summary, PageJson& json);
+
+}  // namespace profctl::analysis::report
+
+#endif  // PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
