@@ -256,8 +256,11 @@ def test_a_hang_comes_first_and_its_culprit_leads_the_stacks(lab, show):
     guilty, waiting = page.texts("#stacks summary")[:2]
     assert re.fullmatch(r"◆ rank 2, .*: blocked in read, inside step > load_batch", guilty)
     assert waiting.startswith("ranks 0, 1 and 3, 3 threads")
-    assert "job::ReadShard" in page.text("#stacks details[open]")
+    assert "job::ReadShard" in page.texts("#stacks details[open]")[0]
 
+
+def test_a_hang_whose_culprit_is_dead(lab, show):
+    ranks = start_hanging_job(lab, ring=True)
     ranks[2].kill()
     snapshot_of_hang(lab, ranks)
     assert "rank 2 does not answer" in show(lab.output, code=3).text("#findings .sentence")
