@@ -263,4 +263,4 @@ def test_a_hang_whose_culprit_is_dead(lab, show):
     ranks = start_hanging_job(lab, ring=True)
     ranks[2].kill()
     snapshot_of_hang(lab, ranks)
-    assert "rank 2 does not answer" in show(lab.output, code=3).text("#findings .sentence")
+    assert "rank 2 does not answer" in show(lab.output, code=3).texts("#findings .sentence")[0]
