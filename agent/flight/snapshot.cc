@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agent/bridge/framework.h"
 #include "agent/description.h"
 #include "agent/progress.h"
 #include "trace/chunk_decoder.h"
@@ -76,6 +77,7 @@ Snapshot TakeSnapshot(const Clock& clock, const FlightRecorder* flight, int64_t 
   Snapshot snapshot;
   Past& past = snapshot.past;
   v1::CaptureStarted& started = snapshot.started;
+  std::vector<SourceReport> reports;
   if (flight != nullptr) {
     past = flight->Recall(last_ns);
     started.mutable_flight()->mutable_opts()->set_use_step_profiler(true);
@@ -87,12 +89,12 @@ Snapshot TakeSnapshot(const Clock& clock, const FlightRecorder* flight, int64_t 
                                      trace::FormatDuration(clock.NowNs() - past.end_ns),
                                      " and the open spans are missing"));
     }
-    for (const SourceReport& report : flight->sources()) {
-      DescribeSource(report.info, *started.add_sources());
-    }
+    reports = flight->sources();
   } else {
     past.start_ns = past.whole_from_ns = past.end_ns = clock.NowNs();
+    ReportFramework(/*categories=*/0, reports);
   }
+  for (const SourceReport& report : reports) DescribeSource(report.info, *started.add_sources());
   DescribeProgress(clock, *started.mutable_progress(), kRecentSteps);
   DescribeWorker(*started.mutable_worker());
   started.set_start_ns(past.start_ns);

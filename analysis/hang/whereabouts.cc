@@ -62,11 +62,6 @@ bool WantsGil(const ThreadState& thread) {
                                         "PyGILState_Ensure", "_PyThreadState_Attach"});
 }
 
-// The thread on which the package switches PyTorch's hooks.
-bool FollowsCaptures(const ThreadState& thread) {
-  return Mentions(thread.python_stack, {"_follow (hooks.py:"});
-}
-
 }  // namespace
 
 std::string_view Whereabouts::name() const {
@@ -92,7 +87,7 @@ std::string_view MeaningfulFunction(const ThreadState& thread) {
 const ThreadState* ThreadThatMatters(const trace::WorkerInfo& worker) {
   // In a PyTorch job without steps, the thread that leads is one of the backend's.
   const auto claim = [&worker](const ThreadState& thread) {
-    const bool is_python = !thread.python_stack.empty() && !FollowsCaptures(thread);
+    const bool is_python = !thread.python_stack.empty();
     return std::tuple(thread.tid != 0, thread.leads && (is_python || worker.step), is_python,
                       thread.leads, IsCommunicating(thread), !thread.open_spans.empty(),
                       thread.tid == static_cast<uint32_t>(worker.pid));
@@ -140,8 +135,7 @@ bool HasEndlessSteps(const trace::WorkerInfo& worker) {
     return Mentions(each.name, {"gloo:", "nccl:"});
   };
   return std::ranges::count(worker.sources, "pytorch", &trace::SourceInfo::name) > 0 ||
-         std::ranges::any_of(worker.collectives, is_c10d) ||
-         std::ranges::any_of(worker.threads, FollowsCaptures);
+         std::ranges::any_of(worker.collectives, is_c10d);
 }
 
 }  // namespace profctl::analysis

@@ -175,6 +175,10 @@ def _count_cuda_memory() -> None:
 
 
 def _start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, name=name, daemon=True)
+    def run() -> None:
+        _library.name_thread(name)
+        work()
+
+    thread = threading.Thread(target=run, name=name, daemon=True)
     thread.start()
     return thread

@@ -47,8 +47,8 @@ TEST(Config, DefaultsAreMxnets) {
   EXPECT_EQ(config.dump_period(), 1);
   EXPECT_FALSE(config.aggregate_stats());
   EXPECT_EQ(CategoriesOf(config), trace::kInstantCategory | trace::kStepCategory |
-                                      trace::kKernelCategory | trace::kOperatorCategory | trace::kExtendedCategory |
-                                      trace::kMemoryCategory);
+                                      trace::kKernelCategory | trace::kOperatorCategory |
+                                      trace::kExtendedCategory | trace::kMemoryCategory);
   EXPECT_EQ(ReadConfig(ListSettings(config))->SerializeAsString(), config.SerializeAsString());
 }
 
