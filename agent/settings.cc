@@ -1,6 +1,8 @@
 #include "agent/settings.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
@@ -90,9 +92,13 @@ absl::StatusOr<uint32_t> FlightCategories(uint32_t given, bool dumps) {
 absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   constexpr profctl_options kNone{.size = sizeof kNone, .rank = -1, .world_size = -1};
   if (options == nullptr) options = &kNone;
-  if (options->size < sizeof kNone) {
+  if (options->size < offsetof(profctl_options, flight_recorder)) {
     return absl::InvalidArgumentError("profctl_options.size must be sizeof(profctl_options)");
   }
+  // A program that was built against an older header knows fewer fields.
+  profctl_options known = kNone;
+  std::memcpy(&known, options, std::min(options->size, sizeof known));
+  options = &known;
   absl::StatusOr<std::string> token = rpc::LoadToken(View(options->token));
   if (!token.ok()) return token.status();
   const absl::StatusOr<size_t> memory_bytes = MemoryBytes(options->buffer_mb);

@@ -96,7 +96,7 @@ def serve(
     buffer_mb: int | None = None,
     insecure: bool = False,
     flight_recorder: bool | Literal["ops"] = False,
-    dump_dir: str | os.PathLike[str] = "",
+    dump_dir: str | os.PathLike[str] | None = None,
 ) -> Server:
     """Lets `profctl capture` reach this process. What is left out comes from the environment.
 
@@ -117,7 +117,7 @@ def serve(
         buffer_mb or 0,
         insecure,
         _FLIGHT_MODES.index(flight_recorder),
-        text(os.fsencode(dump_dir)),
+        text(os.fsencode(dump_dir or "")),
     )
     with _state.lock:
         if _state.server:
