@@ -77,6 +77,7 @@ void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out) {
   out.set_buffers_full(dropped.buffers_full);
   out.set_too_deep(dropped.too_deep);
   out.set_slow_reader(dropped.slow_reader);
+  out.set_gpu(dropped.gpu);
 }
 
 void DescribeThread(const trace::ThreadState& thread, v1::Thread& out) {

@@ -17,6 +17,7 @@ _LIBRARIES = {
     "gtest_main": ["gmock_main"],
     "json": [],
     "protobuf": ["protobuf"],
+    "simdjson": ["simdjson"],
     "spdlog": ["spdlog"],
     "zlib": ["zlib"],
     "zstd": ["libzstd"],
@@ -66,6 +67,10 @@ def _prefix_libraries_impl(ctx):
         "cc_library(name = 'elfutils', linkopts = %r)" %
         ["-Wl,--as-needed", "-Wl,-rpath," + prefix + "/lib", "-L" + prefix + "/lib", "-ldw", "-lelf"],
     ]
+    ctx.symlink(prefix + "/targets/x86_64-linux/include", "cuda")
+
+    # Only the headers: the agent loads CUPTI at run time.
+    build.append("cc_library(name = 'cupti', hdrs = glob(['cuda/*.h', 'cuda/crt/*', 'cuda/nvtx3/**']), includes = ['cuda'])")
     for name, modules in _LIBRARIES.items():
         flags = _pkg_config(ctx, prefix, "--cflags", modules)
         defines = depset([flag[2:] for flag in flags if flag.startswith("-D")]).to_list()

@@ -26,6 +26,11 @@ void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses
         " events were dropped because they came faster than they were read; raise "
         "PROFCTL_BUFFER_MB there, or capture from a nearer or less busy machine");
   }
+  if (worker.dropped.gpu > 0) {
+    add(worker.dropped.gpu,
+        " GPU events were dropped, or came without times; raise PROFCTL_BUFFER_MB there, and see "
+        "the note on the source gpu");
+  }
   if (worker.dropped.too_deep > 0) {
     add(worker.dropped.too_deep, " spans were dropped because they were nested more than ",
         kMaxDepth, " deep");

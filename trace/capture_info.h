@@ -33,8 +33,9 @@ struct Dropped {
   uint64_t buffers_full = 0;
   uint64_t too_deep = 0;
   uint64_t slow_reader = 0;
+  uint64_t gpu = 0;
 
-  uint64_t total() const { return buffers_full + too_deep + slow_reader; }
+  uint64_t total() const { return buffers_full + too_deep + slow_reader + gpu; }
   bool operator==(const Dropped&) const = default;
 };
 

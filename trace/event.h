@@ -20,7 +20,7 @@ enum class Kind : uint8_t {
   kStep = 2,        // Named kStepName. Has kStepArg.
   kCollective = 3,  // Has kGroupArg and kSequenceArg; a send or a receive also kPeerArg.
   kVerboseSpan = 4,
-  // The rest are instants.
+  // From here to kDetail they are instants.
   kCounter = 5,  // Has kValueArg.
   kMarker = 6,
   kProcessCounter = 7,  // The same as a counter, about the whole process, on kProcessTrack.
@@ -34,17 +34,27 @@ enum class Kind : uint8_t {
   kOffCpu = 10,
   // Adds its arguments to an open span. Decoding does that, so no batch holds one.
   kDetail = 11,
+  // Spans again. trace/gpu.h has their arguments and tracks.
+  kGpuKernel = 12,
+  kGpuCopy = 13,  // Or a set.
+  kGpuCall = 14,  // Into the GPU's runtime or driver.
+  kNvtxRange = 15,
 };
-inline constexpr uint8_t kKindCount = 12;
+inline constexpr uint8_t kKindCount = 16;
 
 inline constexpr std::string_view kStepName = "step";
 inline constexpr std::string_view kStepArg = "step";          // int64_t
 inline constexpr std::string_view kGroupArg = "group";        // text
 inline constexpr std::string_view kSequenceArg = "sequence";  // int64_t
 inline constexpr std::string_view kPeerArg = "peer";          // int64_t
-inline constexpr std::string_view kValueArg = "value";        // double
-inline constexpr std::string_view kBytesArg = "bytes";        // int64_t
-inline constexpr std::string_view kAddressArg = "address";    // uint64_t
+// Of a collective: its caller goes on meanwhile, it was asked for so long before it began, and its
+// group has so many members.
+inline constexpr std::string_view kAsyncArg = "async";           // bool
+inline constexpr std::string_view kQueuedArg = "queued_ns";      // int64_t
+inline constexpr std::string_view kGroupSizeArg = "group_size";  // int64_t
+inline constexpr std::string_view kValueArg = "value";           // double
+inline constexpr std::string_view kBytesArg = "bytes";           // int64_t
+inline constexpr std::string_view kAddressArg = "address";       // uint64_t
 // int64_t: the allocator's net bytes after this event, over all threads, since recording began.
 inline constexpr std::string_view kInUseArg = "in_use";
 inline constexpr std::string_view kDurationArg = "duration_ns";  // int64_t
@@ -60,7 +70,7 @@ inline constexpr char kFrameSeparator = '\n';
 // The outermost frame of a stack that could not be followed to its end.
 inline constexpr std::string_view kIncompleteFrame = "[incomplete]";
 
-constexpr bool IsInstant(Kind kind) { return kind >= Kind::kCounter; }
+constexpr bool IsInstant(Kind kind) { return kind >= Kind::kCounter && kind <= Kind::kDetail; }
 
 // A capture asks for a set of categories, as a bit mask.
 inline constexpr uint32_t kStepCategory = 1;
@@ -75,7 +85,8 @@ inline constexpr uint32_t kModulesCategory = 256;
 inline constexpr uint32_t kSampleCategory = 512;
 // Of no kind: asks a framework's hooks for its operators, which they record as spans.
 inline constexpr uint32_t kOperatorCategory = 1024;
-inline constexpr uint32_t kAllCategories = 2047;
+inline constexpr uint32_t kGpuCategory = 2048;
+inline constexpr uint32_t kAllCategories = 4095;
 
 struct KindInfo {
   std::string_view name;
@@ -88,6 +99,8 @@ inline constexpr KindInfo kKinds[kKindCount] = {
     {"marker", kInstantCategory},    {"process_counter", kExtendedCategory},
     {"allocation", kMemoryCategory}, {"sample", kSampleCategory},
     {"off_cpu", kKernelCategory},    {"detail", kKernelCategory},
+    {"gpu_kernel", kGpuCategory},    {"gpu_copy", kGpuCategory},
+    {"gpu_call", kGpuCategory},      {"nvtx", kGpuCategory},
 };
 
 constexpr std::string_view KindName(Kind kind) { return kKinds[static_cast<uint8_t>(kind)].name; }

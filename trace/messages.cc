@@ -63,6 +63,7 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& confi
          when(defaults || opts.use_kernel_profiler(), kKernelCategory | kOperatorCategory) |
          with(opts.use_extended_profiler(), kExtendedCategory) |
          with(opts.use_sample_profiler(), kSampleCategory) |
+         with(opts.use_gpu_profiler(), kGpuCategory) |
          with(config.profile_memory(), kMemoryCategory) |
          with(config.report_input_shapes(), kShapesCategory) |
          with(config.with_stack(), kStackCategory) | with(config.with_flops(), kFlopsCategory) |
@@ -114,7 +115,7 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   info.flight_recorder = record.flight().has_opts();
   info.signal = record.flight().signal();
   info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
-                  record.dropped().slow_reader()};
+                  record.dropped().slow_reader(), record.dropped().gpu()};
   for (const v1::Unavailable& source : record.unavailable()) {
     info.unavailable.push_back({source.name(), source.reason()});
   }

@@ -94,12 +94,13 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
   if (added) {
     const auto defined = who.groups.find(group);
     const int64_t size = defined != who.groups.end() ? std::ssize(defined->second) : who.world_size;
-    const int64_t members = peer ? 2 : event.args.Find<int64_t>("group_size").value_or(size);
+    const int64_t members =
+        peer ? 2 : event.args.Find<int64_t>(trace::kGroupSizeArg).value_or(size);
     channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value(),
                         batch.tracks[event.track].tid == 0});
   }
   // A backend may start it some time after it was asked for.
-  const std::optional<int64_t> queued_ns = event.args.Find<int64_t>("queued_ns");
+  const std::optional<int64_t> queued_ns = event.args.Find<int64_t>(trace::kQueuedArg);
   const trace::Track& track = batch.tracks[event.track];
   const bool on_other_thread = track.tid != 0 && !worker.steps_on_lane && !worker.IsMain(track.id);
   worker.collectives.push_back(
@@ -108,7 +109,7 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
        .sequence = event.args.Find<int64_t>(trace::kSequenceArg).value_or(0),
        .channel = entry->second,
        .name = Intern(name),
-       .overlaps = on_other_thread || event.args.Find<bool>("async").value_or(false),
+       .overlaps = on_other_thread || event.args.Find<bool>(trace::kAsyncArg).value_or(false),
        .sends = sends,
        .is_on_lane = track.tid == 0,
        .has_call_time = queued_ns.has_value()});

@@ -12,9 +12,14 @@ dependencies:
   - gmock=1.17
   - cli11=2.7
   - nlohmann_json=3.12
+  - simdjson=4.6
   - zstd=1.5.7
   - elfutils=0.194
   - zlib=1.3
+  - cuda-cupti-dev=13.2
+  - cuda-cudart-dev_linux-64=13.2
+  - cuda-crt-dev_linux-64=13.2
+  - cuda-nvtx-dev=13.2
   - patchelf=0.19
   - pkg-config=0.29
   - python=3.12

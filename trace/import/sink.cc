@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -32,6 +33,10 @@ ImportSink::ImportSink(CaptureWriter writer) : writer_(std::move(writer)) {}
 
 void ImportSink::BeginFile(const std::string& path, const v1::FileHeader& header) {
   files_.push_back({path, std::make_shared<v1::FileHeader>(header)});
+}
+
+std::string ImportSink::folder() const {
+  return std::filesystem::absolute(writer_.working_path()).parent_path();
 }
 
 uint32_t ImportSink::AddWorker(const v1::WorkerRecord& record) {

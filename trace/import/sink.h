@@ -52,6 +52,8 @@ class ImportSink {
   // marked ALIGNMENT_WALL_CLOCK.
   void BeginFile(const std::string& path, const v1::FileHeader& header);
   ImportedFile& file() { return files_.back(); }
+  // Where scratch files can go.
+  std::string folder() const;
 
   uint32_t AddWorker(const v1::WorkerRecord& record);
   void UpdateWorker(uint32_t worker, const v1::WorkerRecord& record);
