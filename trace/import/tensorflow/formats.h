@@ -1,0 +1,23 @@
+// TensorFlow's two formats, plain or gzipped, for the table in trace/import/import.cc. JAX writes
+// XSpace too.
+
+#ifndef PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_
+#define PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "trace/import/sink.h"
+
+namespace profctl::trace {
+
+bool IsXSpace(std::string_view leading);
+absl::Status ImportXSpace(const std::string& path, ImportSink& sink);
+
+bool IsRunMetadata(std::string_view leading);
+absl::Status ImportRunMetadata(const std::string& path, ImportSink& sink);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_
