@@ -19,6 +19,7 @@
 #include "server/preconditions.h"
 #include "server/service.h"
 #include "server/siblings.h"
+#include "server/tensorflow/service.h"
 
 namespace profctl::server {
 namespace {
@@ -83,10 +84,12 @@ class GrpcEndpoint final : public Endpoint {
     auto service = MakeService(recorder, settings, &siblings_);
     if (!service.ok()) return service.status();
     service_ = *std::move(service);
+    tensorflow_service_ = MakeTensorFlowService(recorder, settings);
     const agent::SignalsBlocked blocked;
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     builder.RegisterService(service_.get());
+    builder.RegisterService(tensorflow_service_.get());
     builder.SetResourceQuota(grpc::ResourceQuota("profctl").SetMaxThreads(kMaxCallThreads));
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
@@ -124,6 +127,7 @@ class GrpcEndpoint final : public Endpoint {
   const uint16_t port_;
   const Siblings siblings_;
   std::shared_ptr<grpc::Service> service_;
+  std::shared_ptr<grpc::Service> tensorflow_service_;
   std::unique_ptr<grpc::experimental::PassiveListener> passive_;
   std::vector<SocketRef> connections_;  // The listener's thread owns this until it has ended.
   std::unique_ptr<grpc::Server> server_;

@@ -1,4 +1,5 @@
-// The agent's own gRPC server: the Profiler service, reflection and health, on one port.
+// The agent's own gRPC server: the Profiler service, TensorFlow's, reflection and health, on one
+// port.
 
 #ifndef PROFCTL_SERVER_ENDPOINT_H_
 #define PROFCTL_SERVER_ENDPOINT_H_

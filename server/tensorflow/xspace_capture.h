@@ -1,0 +1,73 @@
+// Runs one capture for TensorFlow's Profile call, and packs it into the reply.
+//
+// While the window is open the chunks are only held. Afterwards the threads' buffers are free, and
+// the reply takes their share of the cap. Thread-safe.
+
+#ifndef PROFCTL_SERVER_TENSORFLOW_XSPACE_CAPTURE_H_
+#define PROFCTL_SERVER_TENSORFLOW_XSPACE_CAPTURE_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "agent/mapped_array.h"
+#include "agent/mutex.h"
+#include "agent/recorder.h"
+#include "agent/settings.h"
+
+namespace profctl::v1 {
+class TfProfileRequest;
+}  // namespace profctl::v1
+
+namespace profctl::server {
+
+// A TfProfileResponse in wire form. It is mapped, so destroying it returns its memory at once.
+class XSpaceReply {
+ public:
+  explicit XSpaceReply(size_t size);
+  ~XSpaceReply();
+
+  // Null if the kernel refused.
+  char* data() const { return bytes_.ok() ? &bytes_[0] : nullptr; }
+  size_t size() const { return size_; }
+
+ private:
+  const size_t size_;
+  const agent::MappedArray<char> bytes_;
+};
+
+struct XSpaceCall {
+  // Blocks until the reply has gone out or the call has ended.
+  std::function<void(std::unique_ptr<XSpaceReply>)> write;
+  std::function<bool()> cancelled;
+  // Ends the call. Called from another thread.
+  std::function<void()> cancel;
+  std::optional<int64_t> time_left_ns;  // Until the call's deadline.
+};
+
+class XSpaceCaptures {
+ public:
+  XSpaceCaptures(agent::Recorder& recorder, const agent::Settings& settings);
+
+  absl::Status Run(const v1::TfProfileRequest& request, const XSpaceCall& call)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Ends the capture that is running under this id, if one is. Its reply has what it recorded.
+  void Terminate(std::string_view session_id) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  agent::Recorder& recorder_;
+  const size_t cap_bytes_;
+  const bool flight_recorder_;
+  agent::Mutex mutex_;
+  std::string session_id_ ABSL_GUARDED_BY(mutex_);  // These two of the latest capture.
+  uint64_t capture_id_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_TENSORFLOW_XSPACE_CAPTURE_H_
