@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <deque>
 #include <map>
 #include <set>
 #include <span>
@@ -12,14 +11,12 @@
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/capture_reader.h"
 #include "trace/import/collective_bounds.h"
+#include "trace/import/sightings.h"
 #include "trace/text.h"
 
 namespace profctl::trace {
 namespace {
 
-// Each worker's latest. More would cost memory and add little.
-constexpr size_t kMaxSightings = 4096;
-constexpr size_t kMaxSeries = 1 << 16;
 constexpr size_t kPingsPerRecord = 4096;
 constexpr int64_t kRemarkableNs = 1'000'000'000;
 
@@ -116,23 +113,9 @@ class Aligner {
     }
     // The scratch header says that zero on the common clock is the epoch.
     const int64_t origin_ns = info.start_wall_ns;
-    std::map<std::pair<std::string, std::string>, uint32_t> series;
-    std::vector<std::deque<Sighting>> seen(info.workers.size());
+    Sightings seen(info.workers.size());
     const auto visit = [&](const EventBatch& batch) {
-      for (const Event& event : batch.events) {
-        const Name& name = batch.names[event.name];
-        if (name.kind != Kind::kCollective || event.cut() || !WaitsForAllMembers(name.text))
-          continue;
-        const std::optional<int64_t> number = event.args.Find<int64_t>(kSequenceArg);
-        if (!number || series.size() == kMaxSeries) continue;
-        const std::string_view group = event.args.Find<std::string_view>(kGroupArg).value_or("");
-        const uint32_t id =
-            series.try_emplace({std::string(group), std::string(name.text)}, series.size())
-                .first->second;
-        std::deque<Sighting>& own = seen[batch.worker];
-        own.push_back({{id, *number}, origin_ns + event.start_ns, origin_ns + event.end_ns});
-        if (own.size() > kMaxSightings) own.pop_front();
-      }
+      seen.Add(batch);
       return absl::OkStatus();
     };
     if (absl::Status read = reader->Read({.workers = {kept_.begin(), kept_.end()}}, visit);
@@ -142,9 +125,9 @@ class Aligner {
     for (size_t p = 0; p < parties_.size(); ++p) {
       for (const size_t i : parties_[p].members) {
         const int64_t error_ns = parties_[p].rigid ? info.workers[kept_[i]].clock.error_ns : 0;
-        for (Sighting own : std::exchange(seen[kept_[i]], {})) {
-          own.entered_ns -= error_ns;
-          own.exited_ns += error_ns;
+        for (Sighting own : seen.Take(kept_[i])) {
+          own.entered_ns += origin_ns - error_ns;
+          own.exited_ns += origin_ns + error_ns;
           if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns))
             sightings[p].push_back(own);
         }

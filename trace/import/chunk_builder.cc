@@ -20,6 +20,7 @@ constexpr size_t kStretchBytes = 192 << 10;
 constexpr size_t kAllStretchesBytes = 64 << 20;
 // Each segment repeats its open spans, and that must leave a chunk room for more.
 constexpr size_t kMaxOpenBytes = 128 << 10;
+constexpr size_t kAllOpenBytes = 64 << 20;
 constexpr size_t kFullChunkBytes = 512 << 10;
 
 struct Held {
@@ -114,10 +115,12 @@ class Packing {
       if (id.second == lanes.size()) lanes.emplace_back();
       CloseUntil(id, event.start_ns);
       if (!IsInstant(event.kind) && !MakeFit(id, event)) continue;
+      if (!IsInstant(event.kind) && all_open_bytes_ > kAllOpenBytes) break;
       Enter(id, event.start_ns);
       Put(event);
       if (IsInstant(event.kind)) return;
       LaneOf(id).open_bytes += event.size();
+      all_open_bytes_ += event.size();
       LaneOf(id).open.push_back(std::move(event));
       workers_[index_].open_lanes.insert(id);
       return;
@@ -153,6 +156,7 @@ class Packing {
       Enter(id, span.end_ns);
       span.cut_end ? encoder_.Cut(span.end_ns) : encoder_.End(span.end_ns);
       lane.open_bytes -= span.size();
+      all_open_bytes_ -= span.size();
     }
   }
 
@@ -182,6 +186,7 @@ class Packing {
   ChunkBuilder::Counts& counts_;
   std::vector<std::vector<Lane>> lanes_;
   std::map<uint32_t, Worker> workers_;
+  size_t all_open_bytes_ = 0;
   ChunkEncoder encoder_;
   // Of the stretch that is being packed.
   uint32_t index_ = 0;
@@ -206,6 +211,12 @@ ChunkBuilder::ChunkBuilder(std::string folder, size_t memory_bytes)
     : sorter_(std::move(folder), memory_bytes) {}
 
 bool ChunkBuilder::Add(LooseEvent event) {
+  if (!Admit(event)) return false;
+  sorter_.Add(event);
+  return true;
+}
+
+bool ChunkBuilder::Admit(LooseEvent& event) {
   if (IsInstant(event.name.kind)) event.end_ns = event.start_ns;
   if (!IsValidTime(event.start_ns) || !IsValidTime(event.end_ns) || event.end_ns < event.start_ns) {
     ++counts_.bad_times;
@@ -216,7 +227,6 @@ bool ChunkBuilder::Add(LooseEvent event) {
     event.name.text = event.name.text.substr(0, kMaxNameBytes);
     event.args = CutArgs(event.args);
   }
-  sorter_.Add(event);
   return true;
 }
 

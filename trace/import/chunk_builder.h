@@ -51,6 +51,8 @@ class ChunkBuilder {
 
   // Returns false, and counts it, if the times are bad.
   bool Add(LooseEvent event);
+  // Add's checks and cuts alone, for an event that is held elsewhere first.
+  bool Admit(LooseEvent& event);
 
   // Once. `tracks` has an entry for every track that an event names. Chunks carry the events' own
   // times, and each worker's come in order of time.

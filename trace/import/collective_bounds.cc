@@ -122,6 +122,17 @@ bool WaitsForAllMembers(std::string_view name) {
   return std::ranges::find(kNames, plain) != std::end(kNames);
 }
 
+bool KernelWaitsForAllMembers(std::string_view name) {
+  if (!absl::ConsumePrefix(&name, "nccl:") && !absl::ConsumePrefix(&name, "record_param_comms:")) {
+    return false;
+  }
+  std::string plain(name.substr(0, 64));
+  std::erase(plain, '_');
+  // Its all_to_all is sends and receives, of which those with nothing to carry may be left out.
+  return plain.starts_with("allreduce") || plain.starts_with("allgather") ||
+         plain.starts_with("reducescatter");
+}
+
 std::vector<ClockTie> TieClocks(const std::vector<std::vector<Sighting>>& clocks) {
   std::vector<ClockTie> ties(clocks.size());
   std::vector<bool> tied(clocks.size());

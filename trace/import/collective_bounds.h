@@ -14,8 +14,14 @@
 
 namespace profctl::trace {
 
+// The group of a collective whose trace does not say, in a job that has groups of some ranks only.
+inline constexpr std::string_view kUnknownGroup = "(unknown)";
+
 // Whether every member's result needs every other member, and the span lasts until it is there.
 bool WaitsForAllMembers(std::string_view name);
+
+// The same of the kernel that a collective of this name launches.
+bool KernelWaitsForAllMembers(std::string_view name);
 
 // One worker's part in a collective.
 struct Sighting {

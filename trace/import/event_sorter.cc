@@ -20,6 +20,7 @@ struct Head {
   int64_t start_ns;
   int64_t end_ns;
   uint32_t track;
+  uint32_t depth_hint;
   uint16_t name_bytes;
   uint16_t args_bytes;
   Kind kind;
@@ -41,13 +42,14 @@ LooseEvent EventAt(const char* record) {
           Args({name + head.name_bytes, head.args_bytes}),
           head.start_ns,
           head.end_ns,
-          head.cut_end};
+          head.cut_end,
+ head.depth_hint};
 }
 
 // `place` breaks ties.
-std::tuple<int64_t, int64_t, size_t> OrderOf(const char* record, size_t place) {
+std::tuple<int64_t, int64_t, uint32_t, size_t> OrderOf(const char* record, size_t place) {
   const Head head = Head::At(record);
-  return {head.start_ns, -head.end_ns, place};
+  return {head.start_ns, -head.end_ns, head.depth_hint, place};
 }
 
 // Reads one run's records in turn.
@@ -99,6 +101,7 @@ void EventSorter::Add(const LooseEvent& event) {
   const Head head{event.start_ns,
                   event.end_ns,
                   event.track,
+ event.depth_hint,
                   static_cast<uint16_t>(event.name.text.size()),
                   static_cast<uint16_t>(event.args.bytes().size()),
                   event.name.kind,
@@ -143,6 +146,7 @@ absl::Status EventSorter::Visit(absl::FunctionRef<void(const LooseEvent&)> visit
   if (runs_.empty() && status_.ok()) {
     Sort();
     for (const uint32_t at : offsets_) visit(EventAt(&records_[at]));
+    std::string().swap(records_);
     return absl::OkStatus();
   }
   Spill();
@@ -151,7 +155,7 @@ absl::Status EventSorter::Visit(absl::FunctionRef<void(const LooseEvent&)> visit
 }
 
 absl::Status EventSorter::Merge(absl::FunctionRef<void(const LooseEvent&)> visit) {
-  using Order = std::tuple<int64_t, int64_t, size_t>;
+  using Order = std::tuple<int64_t, int64_t, uint32_t, size_t>;
   std::priority_queue<Order, std::vector<Order>, std::greater<>> next;
   std::vector<RunReader> readers;
   readers.reserve(runs_.size());
@@ -163,7 +167,7 @@ absl::Status EventSorter::Merge(absl::FunctionRef<void(const LooseEvent&)> visit
     advance(readers.size() - 1);
   }
   while (!next.empty()) {
-    const size_t run = std::get<2>(next.top());
+    const size_t run = std::get<3>(next.top());
     next.pop();
     visit(EventAt(readers[run].current()));
     advance(run);

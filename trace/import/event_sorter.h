@@ -1,6 +1,6 @@
 // Sorts any number of events by their starts in bounded memory, through a file that has no name.
-// Of those that start together, the longer comes first, and then the one that was added first.
-// Not thread-safe.
+// Of those that start together, the longer comes first, then the lower depth_hint, and then
+// the one that was added first. Not thread-safe.
 
 #ifndef PROFCTL_TRACE_IMPORT_EVENT_SORTER_H_
 #define PROFCTL_TRACE_IMPORT_EVENT_SORTER_H_
@@ -26,6 +26,7 @@ struct LooseEvent {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   bool cut_end = false;  // It never ended.
+  uint32_t depth_hint = 0;  // Of two spans with the same times, the lower is the outer.
 };
 
 class EventSorter {

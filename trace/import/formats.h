@@ -21,6 +21,12 @@ struct ImportFormat {
   absl::Status (*read)(const std::string& path, ImportSink& sink);
 };
 
+// For a file that turns out to be something else. In a folder, skipping that is no loss.
+inline absl::Status NoTraceError(std::string_view message) {
+  return absl::UnimplementedError(message);
+}
+inline bool IsNoTrace(const absl::Status& status) { return absl::IsUnimplemented(status); }
+
 bool IsCaptureFile(std::string_view leading);
 absl::Status ImportCaptureFile(const std::string& path, ImportSink& sink);
 

@@ -11,10 +11,12 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/import/alignment.h"
+#include "trace/import/chrome/formats.h"
 #include "trace/import/formats.h"
 #include "trace/import/sink.h"
 #include "trace/text.h"
@@ -27,7 +29,11 @@ namespace fs = std::filesystem;
 
 constexpr ImportFormat kFormats[] = {
     {IsCaptureFile, ImportCaptureFile},
+    {IsChromeJson, ImportChromeJson},
 };
+constexpr std::string_view kFormatNames =
+    "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
+    "RunMetadata";
 
 constexpr size_t kMaxListed = 5;
 
@@ -106,6 +112,7 @@ class Merge {
     if (absl::Status read = Read(inputs); !read.ok()) return read;
     if (absl::Status chosen = ChooseJob(); !chosen.ok()) return chosen;
     KeepLatestOfEachProcess();
+    KeepLatestRunOfEachRank();
     std::ranges::stable_sort(kept_, {}, [this](uint32_t i) {
       const v1::Worker& worker = sink_.workers()[i].record->worker();
       return std::tuple(!worker.has_rank(), worker.rank(), std::string_view(worker.host()),
@@ -127,22 +134,28 @@ class Merge {
       const absl::StatusOr<const ImportFormat*> format = Recognise(input.path);
       if (format.ok() && *format == nullptr) {
         if (input.named) {
+          std::error_code ignored;
+          const bool empty = fs::is_empty(input.path, ignored);
           return absl::InvalidArgumentError(absl::StrCat(
-              input.path, " is not a capture file; import takes dumps and other .pctl files"));
+              input.path, empty ? " is empty; " : " is no trace of a known format; ", kFormatNames));
         }
         foreign.push_back(input.path);
         continue;
       }
       absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
       if (!read.ok() && input.named) return read;
-      if (!read.ok()) unreadable.emplace_back(read.message());
+      if (IsNoTrace(read)) {
+        foreign.push_back(input.path);
+      } else if (!read.ok()) {
+        unreadable.emplace_back(read.message());
+      }
       if (!sink_.scratch().status().ok()) return sink_.scratch().status();
       if (input.named) named_files_ = sink_.files().size();
     }
     if (!foreign.empty()) general_.notes.push_back(Skipped(foreign, "of no known format"));
     if (!unreadable.empty()) general_.losses.push_back(Skipped(unreadable, "that cannot be read"));
     if (!sink_.workers().empty()) return absl::OkStatus();
-    std::string message = "found no capture file to import";
+    std::string message = "found no trace to import";
     for (const auto* remarks : {&general_.losses, &general_.notes}) {
       for (const std::string& remark : *remarks) absl::StrAppend(&message, "; ", remark);
     }
@@ -213,6 +226,38 @@ class Merge {
     }
   }
 
+  // A profiler on a schedule leaves a file for each cycle. Files that are named are all kept.
+  void KeepLatestRunOfEachRank() {
+    const auto file_of = [this](uint32_t i) { return sink_.workers()[i].file; };
+    const auto merit = [this](uint32_t i) {
+      return std::pair(FileOf(i).losses.empty(),
+                       absl::int128(FileOf(i).header->wall_ns()) + sink_.workers()[i].EndNs());
+    };
+    std::map<int32_t, std::vector<uint32_t>> ranks;
+    for (const uint32_t i : kept_) {
+      const v1::Worker& worker = sink_.workers()[i].record->worker();
+      if (worker.has_rank() && FileOf(i).is_one_of_a_series && file_of(i) >= named_files_) {
+        ranks[worker.rank()].push_back(i);
+      }
+    }
+    std::set<uint32_t> left_out;
+    for (const auto& [rank, runs] : ranks) {
+      const uint32_t best = *std::ranges::max_element(runs, {}, merit);
+      std::vector<std::string> others;
+      for (const uint32_t run : runs) {
+        if (file_of(run) == file_of(best)) continue;
+        left_out.insert(run);
+        others.push_back(FileOf(run).path);
+      }
+      if (others.empty()) continue;
+      remarks_[best].notes.push_back(absl::StrCat(
+          "this rank has ", others.size() + 1, " traces; kept the latest that is most whole, ",
+          FileOf(best).path, ", and left out ", ListSome(others, ", "),
+          "; name a run's files to import that run"));
+    }
+    std::erase_if(kept_, [&](uint32_t i) { return left_out.contains(i); });
+  }
+
   v1::FileHeader MergeHeaders(int64_t zero_wall_ns) const {
     v1::FileHeader merged;
     bool snapshot = true;
@@ -243,6 +288,7 @@ class Merge {
     };
     if (!placement.note.empty()) own.notes.push_back(placement.note);
     if (told_files_.insert(sink_.workers()[kept_[index]].file).second) {
+      append(own.notes, FileOf(kept_[index]).notes);
       append(own.losses, FileOf(kept_[index]).losses);
     }
     if (index == 0) {

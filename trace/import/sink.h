@@ -26,6 +26,9 @@ struct ImportedFile {
   std::shared_ptr<v1::FileHeader> header;
   std::vector<std::string> losses;  // They make the result partial.
   bool interrupted = false;
+  std::vector<std::string> notes;
+  // Its tool writes a file for each rank and run, and does not say which process that was.
+  bool is_one_of_a_series = false;
 };
 
 struct ImportedWorker {

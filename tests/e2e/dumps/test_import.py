@@ -81,8 +81,8 @@ def test_files_that_are_no_capture(lab, folder, start, dump):
     job = start()
     (folder / "log.pctl").write_text("loss 0.3\n")
     for path, words in [
-        (folder / "log.pctl", "is not a capture file"),
-        (folder, "found no capture file to import; skipped 1 file"),
+        (folder / "log.pctl", "is no trace of a known format"),
+        (folder, "found no trace to import; skipped 1 file"),
         ("absent", "cannot read absent: No such file"),
     ]:
         result = merge(lab, path)

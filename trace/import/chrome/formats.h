@@ -1,0 +1,20 @@
+// Chrome's trace event format, as Kineto and many other tools write it. docs/import.md says what
+// becomes of each event.
+
+#ifndef PROFCTL_TRACE_IMPORT_CHROME_FORMATS_H_
+#define PROFCTL_TRACE_IMPORT_CHROME_FORMATS_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "trace/import/sink.h"
+
+namespace profctl::trace {
+
+bool IsChromeJson(std::string_view leading);
+absl::Status ImportChromeJson(const std::string& path, ImportSink& sink);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_IMPORT_CHROME_FORMATS_H_

@@ -1,0 +1,47 @@
+// A file's text as UTF-8, a piece at a time. The file may be gzipped, and may be UTF-16.
+// Not thread-safe.
+
+#ifndef PROFCTL_TRACE_IMPORT_CHROME_TEXT_STREAM_H_
+#define PROFCTL_TRACE_IMPORT_CHROME_TEXT_STREAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+struct gzFile_s;
+
+namespace profctl::trace::chrome {
+
+class TextStream {
+ public:
+  static absl::StatusOr<TextStream> Open(const std::string& path);
+
+  // The text that a file's first bytes stand for, as far as they go.
+  static std::string Preview(std::string_view leading);
+
+  // Appends the next piece, and returns false at the end. Fails if the file unpacks to too much.
+  absl::StatusOr<bool> Read(std::string& text);
+
+  // Why the text ended early, or may be wrong. Otherwise empty.
+  const std::string& damage() const { return damage_; }
+
+ private:
+  enum class Encoding : uint8_t { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
+
+  explicit TextStream(gzFile_s* file);
+  void Decode(std::string_view bytes, std::string& text);
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::string piece_;
+  uint64_t unpacked_ = 0;
+  Encoding encoding_ = Encoding::kUnknown;
+  uint32_t high_surrogate_ = 0;
+  std::string damage_;
+};
+
+}  // namespace profctl::trace::chrome
+
+#endif  // PROFCTL_TRACE_IMPORT_CHROME_TEXT_STREAM_H_
