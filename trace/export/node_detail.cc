@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "trace/export/labels.h"
 #include "trace/export/wire.h"
@@ -85,12 +86,14 @@ constexpr std::pair<std::string_view, std::string_view> kTypeAliases[] = {{"floa
                                                                           {"long", "int64"}};
 
 uint64_t DataTypeOf(std::string_view type) {
+  constexpr uint64_t kReferenceTypes = 100;
   type = absl::StripPrefix(type, "torch.");
+  const uint64_t first = absl::ConsumeSuffix(&type, "_ref") ? kReferenceTypes + 1 : 1;
   for (const auto& [alias, name] : kTypeAliases) {
     if (type == alias) type = name;
   }
   const auto* found = std::ranges::find(kTypes, type);
-  return found == std::end(kTypes) ? 0 : found - std::begin(kTypes) + 1;
+  return found == std::end(kTypes) ? 0 : found - std::begin(kTypes) + first;
 }
 
 std::string AllocatorName(std::string_view bytes) {
@@ -121,8 +124,16 @@ std::string EncodeShape(const Tensor& tensor) {
 }
 
 std::string EncodeOutput(size_t slot, const Tensor& tensor) {
+  // An imported op that left out some of its outputs gives the others' slots, as "1:float32".
+  std::string_view type = tensor.type;
+  const size_t colon = type.find(':');
+  if (uint32_t given = 0;
+      colon != std::string_view::npos && absl::SimpleAtoi(type.substr(0, colon), &given)) {
+    slot = given;
+    type.remove_prefix(colon + 1);
+  }
   std::string description;
-  AppendVarintField(description, kDtype, DataTypeOf(tensor.type));
+  AppendVarintField(description, kDtype, DataTypeOf(type));
   AppendBytesField(description, kShape, EncodeShape(tensor));
   if (tensor.block)
     AppendBytesField(description, kAllocationDescription, EncodeBlock(*tensor.block));
