@@ -11,8 +11,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <utility>
 
+#include "agent/sources/job_threads.h"
 #include "trace/system_clock.h"
 
 namespace profctl::agent {
@@ -116,6 +118,38 @@ void RaiseUnhandled(const CaughtSignal& caught, siginfo_t* info, ucontext_t* con
   }
 }
 
+// A job that installs its handler again saves the agent's as the one to call, which leads back to
+// its own. The kernel gives each signal a context of its own, so this is no nested signal.
+class CallOfDisplaced {
+ public:
+  CallOfDisplaced(const Action& displaced, const void* context)
+      : before_(std::exchange(latest, {&displaced, context, FrameAddress()})) {}
+  CallOfDisplaced(const CallOfDisplaced&) = delete;
+  CallOfDisplaced& operator=(const CallOfDisplaced&) = delete;
+  ~CallOfDisplaced() { latest = before_; }
+
+  // A call that was left by longjmp is no higher on the stack than this one.
+  bool is_circular() const {
+    return before_.displaced == latest.displaced && before_.place > latest.place &&
+           (latest.context == nullptr || before_.context == latest.context);
+  }
+
+ private:
+  struct Call {
+    const Action* displaced;
+    const void* context;
+    uintptr_t place;
+  };
+
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Call latest{};
+
+  static uintptr_t FrameAddress() {
+    return reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  }
+
+  const Call before_;
+};
+
 void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* context) {
   if (signal <= 0 || signal >= kSignalLimit || link >= chains[signal].links) return;
   const int errno_before = errno;
@@ -155,6 +189,8 @@ void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* conte
     return;
   }
 
+  const CallOfDisplaced call(displaced, caught.context);
+  if (call.is_circular()) return;
   if (witnessed) {
     AwaitDeath();
     WitnessUpTo(kSurvivedDumps, caught);
@@ -285,6 +321,31 @@ void RetakeSignals() {
   for (const int signal : kSignals) Take(signal);
   // A handler that left by longjmp has survived.
   if (trace::MonotonicNs() - passing_since_ns > kPassOnNs && !turn_taken) passing_tid = 0;
+}
+
+int FindStrandedSignal() {
+  static constinit int seen = 0;
+  const int before = std::exchange(seen, 0);
+  sigset_t pending;
+  if (dying_tid != 0 || sigpending(&pending) != 0) return 0;
+  for (const int signal : {SIGTERM, SIGQUIT}) {
+    const size_t link = sigismember(&pending, signal) == 1 ? LinkOf(ActionOf(signal)) : kLinks;
+    if (link >= chains[signal].links || chains[signal].displaced[link].sa_handler != SIG_DFL)
+      continue;
+    const std::optional<ThreadStatus> main = ReadThreadStatus(getpid());
+    if (!main || main->runnable || (main->blocked_signals >> (signal - 1)) % 2 != 0) continue;
+    seen = signal;
+    return signal == before ? signal : 0;
+  }
+  return 0;
+}
+
+void DieOf(int signal) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  RaiseUnhandled({signal, ThisTid()}, nullptr, nullptr);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
 }
 
 void StopWitnessing() {

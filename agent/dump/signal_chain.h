@@ -26,6 +26,11 @@ bool StartWitnessing(SignalWitness* witness);
 // Gets in front of the handlers that the job has installed since.
 void RetakeSignals();
 
+// A SIGTERM or SIGQUIT that would have ended the process, and that since the last call has waited
+// for a thread which cannot run a handler, as in a read from a hung file server. Otherwise 0.
+int FindStrandedSignal();
+void DieOf(int signal);
+
 // Returns once the witness has. Handlers that cannot be put back only pass their signals on.
 void StopWitnessing();
 

@@ -132,6 +132,10 @@ class SignalDump::Writer {
         asked_ = false;
         continue;
       }
+      if (const int stranded = FindStrandedSignal()) {
+        Try([&] { WriteSnapshot(clock_, flight_, {.number = stranded}, file_); });
+        DieOf(stranded);
+      }
       RetakeSignals();
       if (look == 0) Try([this] { bare_.Refresh(); });
     }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -171,6 +172,16 @@ class Survey {
         .tid = interrupted.tid, .name = status ? status->name : "", .state = RunState::kRunning};
     const StackCopy stack{
         RegistersOf(static_cast<const ucontext_t*>(interrupted.context)->uc_mcontext)};
+    // The signal has ended a system call with EINTR, or set it up to be made again.
+    constexpr std::string_view kSyscall = "\x0f\x05";
+    const uint64_t pc = stack.registers[kProgramCounter];
+    const auto ax = static_cast<int64_t>(stack.registers[0]);
+    if (ax == -EINTR && CopyStack(pc - kSyscall.size(), kSyscall.size()) == kSyscall) {
+      thread.state = RunState::kBlocked;
+    } else if (CopyStack(pc, kSyscall.size()) == kSyscall) {
+      thread.state = RunState::kBlocked;
+      thread.system_call = SystemCallName(ax);
+    }
     Keep(thread, CopyAndUnwind(stack, [] { return true; }).value_or(NativeStack()),
          ReadPython(thread.tid));
   }

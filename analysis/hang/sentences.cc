@@ -222,7 +222,7 @@ std::string DescribeStandstill(const Roster& roster, const Standstill& standstil
                                int64_t since_ns) {
   constexpr std::string_view kDoubts[] = {
       "", "; for this job that is not yet long enough to be a hang, so look again later",
-      "; that is no hang as long as there is progress in other steps or collectives",
+      "; that is no hang as long as there is progress in other steps, collectives or spans",
       "; that may be a hang, other work, or the end of training"};
   return absl::StrCat(Teller(roster, standstill, since_ns).Tell(),
                       kDoubts[static_cast<size_t>(standstill.doubt)]);

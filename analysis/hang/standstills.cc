@@ -48,6 +48,7 @@ class Search {
         Sort(root[0]);
       }
     }
+    ExcuseThoseLateWithTheSilent();
     for (const auto& [doubt, members] : late_) AddLate(members, doubt);
     for (const auto& [wait, members] : inside_) AddInside(members);
     for (const auto& [presence, members] : gone_) {
@@ -145,18 +146,25 @@ class Search {
   // Those whose collective is open in the background, while they are seen to do something else.
   Members Elsewhere(const Members& cycle) const {
     Members elsewhere;
-    bool any_waits = false;
+    // Whether a wait was seen in a way that would have shown another member's too.
+    bool seen_in_span = false;
+    bool seen_in_stack = false;
     for (const size_t member : cycle) {
       const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
       if (thread == nullptr) continue;
       if (IsCommunicating(*thread)) {
-        any_waits = true;
+        (thread->open_spans.empty() ? seen_in_stack : seen_in_span) = true;
       } else if (!thread->native_stack.empty() &&
                  !thread->native_stack.ends_with(trace::kIncompleteFrame)) {
         elsewhere.push_back(member);
       }
     }
-    return any_waits ? elsewhere : Members();
+    std::erase_if(elsewhere, [&](size_t member) {
+      const trace::ThreadState& thread = *ThreadThatMatters(*roster_[member].worker);
+      const bool would_show = !thread.open_spans.empty() || !thread.python_stack.empty();
+      return !seen_in_stack && !(seen_in_span && would_show);
+    });
+    return elsewhere;
   }
 
   void AddCycle(const Members& cycle) {
@@ -229,7 +237,24 @@ class Search {
       late_[Doubt::kNotLongYet].push_back(member);
     } else {
       // Those that are late alike stopped at about the same time, and are told of together.
-      late_[still_ns < needed_ns / 2 ? Doubt::kAdvances : Doubt::kNone].push_back(member);
+      const bool advances = still_ns < needed_ns / 2 || HasJustBegunASpan(member);
+      late_[advances ? Doubt::kAdvances : Doubt::kNone].push_back(member);
+    }
+  }
+
+  bool HasJustBegunASpan(size_t member) const {
+    const Whereabouts place = PlaceOf(member);
+    return place.span != nullptr && place.thread->open_spans.back().age_ns < kProofNs;
+  }
+
+  // When a rank dies, the collective fails on some of the others, which then look late too.
+  void ExcuseThoseLateWithTheSilent() {
+    const auto silent = gone_.find(Presence::kSilent);
+    if (silent == gone_.end()) return;
+    const Wait* wait = graph_.LongestWaitFor(silent->second);
+    for (auto& [doubt, members] : late_) {
+      std::erase_if(members,
+                    [&](size_t member) { return graph_.LongestWaitFor({member}) == wait; });
     }
   }
 
@@ -276,7 +301,7 @@ class Search {
   bool IsSeenStuck(size_t member) const {
     const trace::WorkerInfo& worker = *roster_[member].worker;
     const Whereabouts place = PlaceOf(member);
-    if (place.span != nullptr) return place.thread->open_spans.back().age_ns >= kProofNs;
+    if (place.span != nullptr) return !HasJustBegunASpan(member);
     return !HasEndlessSteps(worker) || (place.cause == Cause::kBlocked && IsInModel(*place.thread));
   }
 

@@ -79,6 +79,7 @@ PyMethodDef methods[] = {
     {"set_on_milestone", SetOnMilestone, METH_O},
     {"before_optimizer", AsMethod(BeforeOptimizer), METH_FASTCALL},
     {"after_optimizer", AsMethod(AfterOptimizer), METH_FASTCALL},
+    {"end_found_step", EndFoundStep, METH_NOARGS},
     {"set_on_step", SetOnStep, METH_O},
     {"set_compiler_switch", SetCompilerSwitch, METH_O},
     {"watch_modules", WatchModules, METH_VARARGS},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "python/native/caller.h"
 
@@ -89,6 +90,13 @@ PyObject* AfterOptimizer(PyObject* /*module*/, PyObject* const* args, Py_ssize_t
     // On a lane, because the program's own spans may be open across the optimizer's step.
     found_step = profctl_internal_step_begin(PROFCTL_ON_LANE, ++optimizer_steps);
   }
+  return NewRef(Py_None);
+}
+
+PyObject* EndFoundStep(PyObject* /*module*/, PyObject* /*unused*/) {
+  // Only its milestone: as a whole span it would count as a step.
+  const profctl_internal_scope milestone{.ticket = std::exchange(found_step.ticket, 0)};
+  profctl_internal_end(&milestone);
   return NewRef(Py_None);
 }
 

@@ -16,6 +16,9 @@ profctl_internal_scope BeginExplicitStep(profctl_internal_place place, int64_t n
 PyObject* BeforeOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
 PyObject* AfterOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
 
+// Ends the step that began with the last step of the optimizer, for a job that has finished.
+PyObject* EndFoundStep(PyObject* module, PyObject* unused);
+
 // The hook is called at the end of each step that the optimizer makes, until it returns true.
 PyObject* SetOnStep(PyObject* module, PyObject* hook);
 

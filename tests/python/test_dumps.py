@@ -8,13 +8,15 @@ import pytest
 
 from harness import wait_until
 
-# The address of the C handler that the kernel would call.
+# The file that holds the C handler which the kernel would call.
 HANDLER = """
 import ctypes
 def handler(number):
     action = (ctypes.c_size_t * 32)()
     ctypes.CDLL(None).sigaction(number, None, action)
-    return action[0]
+    info = (ctypes.c_char_p * 4)()
+    ctypes.CDLL(None).dladdr(ctypes.c_size_t(action[0]), info)
+    return (info[0] or b"").decode()
 """
 
 
@@ -25,8 +27,9 @@ def prepare(python, setup, number, early):
         python.run(setup)
     python.serve("dump_dir='dumps'")
     if not early:
-        python.run(f"{setup}; own = handler({number:d})")
-        wait_until(lambda: python.run(f"result = handler({number:d}) != own"), "the agent has it")
+        python.run(setup)
+        look = f"result = handler({number:d})"
+        wait_until(lambda: python.run(look).endswith("/libprofctl.so"), "the agent has it")
     python.run("with profctl.span('work'): pass")
 
 

@@ -59,3 +59,20 @@ def test_it_holds_operators_on_request(installed, start, how):
         start("flight_recorder='ops'") if how == "option" else start(PROFCTL_FLIGHT_RECORDER="ops")
     )
     wait_until(lambda: "aten::addmm" in names_in(installed, python, "all"), "it has operators")
+
+
+def test_a_job_that_has_destroyed_its_group_is_in_no_step(installed, start):
+    python = start(GLOO_SOCKET_IFNAME="lo")
+
+    def is_in_step():
+        status = installed.run("status", "--json", "--workers", python.address)
+        return status.column("last_step")[0]["inside"]
+
+    python.run("""
+        import torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        train("some")
+        """)
+    assert is_in_step()
+    python.run("dist.destroy_process_group()")
+    assert not is_in_step()

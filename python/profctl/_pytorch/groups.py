@@ -82,6 +82,7 @@ class Groups:
             self._had_default = True
             self._on_process_group(group.rank(), group.size())
         elif self._had_default:
+            _native.end_found_step()
             self._generation += 1
             if self._callback is not None:
                 self._callback.set_group_suffix(self._suffix)

@@ -116,10 +116,33 @@ class HangsTest : public ::testing::Test {
   Verdict verdict;
 };
 
+TEST_F(HangsTest, ALateRankThatGoesOnBeginningSpansIsNotHung) {
+  Start(2);
+  MakeLate(0);
+  Block(0, "Evaluate()", "evaluate").open_spans.push_back({"eval_batch", Kind::kSpan, 10 * kMs});
+  ExpectCaveat("`evaluate`");
+}
+
+TEST_F(HangsTest, ASurvivorWhoseCollectiveFailedIsNotBlamedWithTheDeadRank) {
+  Start(3);
+  MakeLate(0);
+  Fail(1, WorkerStatus::kUnreachable);
+  ExpectHang(HangKind::kUnresponsive, {1}, {2});
+}
+
+TEST_F(HangsTest, ACycleStaysOneWhereOnlySomeRanksKnowTheirSpans) {
+  Start(2);
+  Rank(0).collectives = {In("all_reduce", 812), Left("barrier", 4, "tp")};
+  Rank(1).collectives = {In("barrier", 5, "tp"), Left("all_reduce", 811)};
+  Block(0, "Exchange()").open_spans = {{"all_reduce", Kind::kCollective, age}};
+  Block(1, "Exchange()");
+  ExpectHang(HangKind::kCycle, {0, 1}, {});
+}
+
 TEST_F(HangsTest, NamesTheRankThatNeverArrivedAndItsSpan) {
   Start(4);
   MakeLate(2);
-  Block(2, "read\nLoad()\nmain", "load_batch").open_spans.push_back({"retry", Kind::kSpan, kMs});
+  Block(2, "read\nLoad()\nmain", "load_batch").open_spans.push_back({"retry", Kind::kSpan, 2 * kS});
   const Finding& found = ExpectHang(HangKind::kNeverArrived, {2}, {0, 1, 3});
   EXPECT_EQ(found.sentence,
             "ranks 0, 1 and 3 have waited 42.0 s in `all_reduce` #812 of group dp; rank 2 never "

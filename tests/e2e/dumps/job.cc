@@ -3,7 +3,9 @@
 
 #include <malloc.h>
 #include <profctl/profctl.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -147,6 +149,16 @@ int CrashInChild() {
   return WTERMSIG(status);
 }
 
+// The parent of a vfork runs no handler until its child ends, and this one ends with the parent.
+void WaitForDeath() {
+  alignas(16) static char stack[1 << 16];
+  const auto child = [](void*) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return write(STDOUT_FILENO, "waiting\n", 8) > 0 ? pause() : 1;
+  };
+  clone(child, std::end(stack), CLONE_VFORK | SIGCHLD, nullptr);
+}
+
 int64_t Run(const std::string& line) {
   std::istringstream words(line);
   std::string verb;
@@ -168,6 +180,7 @@ int64_t Run(const std::string& line) {
   if (verb == "ignore") std::signal(number, SIG_IGN);
   if (verb == "handler") return reinterpret_cast<int64_t>(ActionOf(number).sa_handler);
   if (verb == "handled") return handled;
+  if (verb == "wait_for_death") WaitForDeath();
   if (verb == "chdir") return chdir("/");
   if (verb == "close") server = {};
   if (verb == "limit_files") {

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP
 
 import pytest
@@ -204,3 +205,28 @@ def test_a_name_that_is_taken_is_not_overwritten(folder, start):
     (new,) = set(folder.iterdir()) - taken
     assert new.name.endswith("-2.pctl")
     assert all(path.stat().st_size == 0 for path in taken)
+
+
+@faults
+def test_sigterm_still_ends_a_job_that_can_run_no_handler(lab, folder, start):
+    job = start()
+    assert job.do("wait_for_death") == "waiting"
+    job.signal(SIGTERM)
+    assert job.wait().code == -SIGTERM
+    assert only_dump(lab, folder).column("signal") == [SIGTERM]
+
+
+def test_a_handler_that_is_installed_again_does_not_call_itself(start):
+    job = start(f"handle {SIGTERM:d} pass_on")
+    job.do(f"handle {SIGTERM:d} pass_on")
+    job.do(f"raise {SIGTERM:d}")
+    assert job.do("handled") in ("1", "2")  # Twice if the agent has got in front again.
+
+
+def test_a_thread_that_the_signal_woke_is_shown_as_blocked(lab, folder, start):
+    job = start()
+    state = Path(f"/proc/{job.pid}/syscall")
+    wait_until(lambda: state.read_text().startswith("0 "), "it reads its input")
+    job.signal(SIGTERM)
+    job.process.wait()
+    assert "read" in {each["system_call"] for each in only_dump(lab, folder).json["stacks"]}

@@ -13,6 +13,7 @@
 #include "allocator.h"
 #include "collectives.h"
 #include "operators.h"
+#include "python_ranges.h"
 #include "ranges.h"
 
 namespace profctl::pytorch {
@@ -71,14 +72,18 @@ PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writ
 PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   constexpr uint32_t kDetail =
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
-  const bool spans = (kinds & PROFCTL_KIND_SPAN) != 0;
+  const bool operators = (kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0;
+  const bool only_ranges = (kinds & PROFCTL_KIND_SPAN) != 0 && !operators;
   const bool detail = (kinds & kDetail) != 0;
-  pytorch::ranges.Switch(spans);
-  // Off before on, so that no operator is recorded by both.
-  (detail ? pytorch::plain : pytorch::detailed).Switch(false);
-  (detail ? pytorch::detailed : pytorch::plain)
-      .Switch((kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0);
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
+  // Off before on, so that nothing is recorded by both of a pair.
+  if (!only_ranges) pytorch::PythonRanges::Switch(false);
+  pytorch::ranges.Switch(operators);
+  if (!pytorch::Quietly([&] { pytorch::PythonRanges::Switch(only_ranges); })) {
+    pytorch::ranges.Switch(true);
+  }
+  (detail ? pytorch::plain : pytorch::detailed).Switch(false);
+  (detail ? pytorch::detailed : pytorch::plain).Switch(operators);
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;
   return failed & kinds;

@@ -1,0 +1,66 @@
+// Records the ranges of Python's record_function with no global callback, which would cost every
+// autograd node something. That is for the flight recorder, which is always on.
+
+#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
+#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
+
+#include <ATen/record_function.h>
+#include <torch/library.h>
+
+#include <atomic>
+#include <memory>
+
+#include "ranges.h"
+
+namespace profctl::pytorch {
+
+// Stands before the operator that begins a range. A range keeps the callbacks that it began with.
+class PythonRanges final : public c10::OperatorKernel {
+ public:
+  // The first time that it is on, it adds its kernel for good.
+  static void Switch(bool on) {
+    if (on && !is_added) {
+      static auto& library =
+          *new torch::Library(torch::Library::IMPL, "profiler", kKey, __FILE__, __LINE__);
+      library.impl("_record_function_enter_new",
+                   torch::CppFunction::makeFromBoxedFunctor(std::make_unique<PythonRanges>()));
+      is_added = true;
+    }
+    is_on = on;
+  }
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  c10::Stack* stack) const {
+    const Subscribed subscribed;
+    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
+  }
+
+ private:
+  class Subscribed {
+   public:
+    Subscribed() {
+      if (!is_on) return;
+      static const auto kCallback =
+          at::RecordFunctionCallback(BeginRange, EndRange).scopes({at::RecordScope::USER_SCOPE});
+      handle_ = at::addThreadLocalCallback(kCallback);
+    }
+    Subscribed(const Subscribed&) = delete;
+    Subscribed& operator=(const Subscribed&) = delete;
+    ~Subscribed() {
+      if (handle_ != 0) at::removeCallback(handle_);
+    }
+
+   private:
+    at::CallbackHandle handle_ = 0;
+  };
+
+  // Every call passes this key.
+  static constexpr c10::DispatchKey kKey = c10::DispatchKey::BackendSelect;
+
+  static inline std::atomic<bool> is_on = false;
+  static inline bool is_added = false;
+};
+
+}  // namespace profctl::pytorch
+
+#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
