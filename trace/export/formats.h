@@ -16,7 +16,7 @@ namespace profctl::trace {
 using Converter = absl::Status(CaptureReader& reader, const Selection& selection,
                                ExportStream& out);
 
-Converter WritePerfetto, WriteChrome, WriteRunMetadata, WritePprof, WriteCsv;
+Converter WritePerfetto, WriteChrome, WriteRunMetadata, WriteXSpace, WritePprof, WriteCsv;
 
 struct Format {
   std::string_view name;
@@ -25,7 +25,7 @@ struct Format {
 
 inline constexpr Format kFormats[] = {
     {"perfetto", WritePerfetto}, {"chrome", WriteChrome}, {"runmetadata", WriteRunMetadata},
-    {"pprof", WritePprof},       {"csv", WriteCsv},
+    {"xspace", WriteXSpace},     {"pprof", WritePprof},   {"csv", WriteCsv},
 };
 
 }  // namespace profctl::trace
