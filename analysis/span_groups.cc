@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "trace/detail/instants.h"
 #include "trace/detail/op_detail.h"
+#include "trace/gpu.h"
 #include "trace/op_keys.h"
 
 namespace profctl::analysis {
@@ -89,7 +90,7 @@ void SpanGroups::AddRenamed(const EventBatch& batch) {
     if (IsCharged(kind)) {
       if (Charge* charge = open_.Around(batch, event)) charge->Add(Charge::Of(kind, event));
     }
-    if (trace::IsInstant(kind)) continue;
+    if (trace::IsInstant(kind) || trace::RunsOnGpu(kind)) continue;
     auto& [key, group] = GroupOf(batch, event);
     group.charge.Add(open_.Take(batch, event));
     if (const auto flops = trace::ReadFlops(event.args)) group.AddFlops(event, *flops);

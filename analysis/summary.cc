@@ -11,6 +11,7 @@
 #include "analysis/hang/rank_ranges.h"
 #include "analysis/hang/thread_words.h"
 #include "analysis/verdict/judge.h"
+#include "trace/detail/gpu_launches.h"
 
 namespace profctl::analysis {
 namespace {
@@ -64,7 +65,7 @@ void Count(const trace::EventBatch& batch, int64_t whole_from_ns, WorkerSummary&
       CountProcessCounter(name.text, event, worker);
     } else if (name.kind == Kind::kStep) {
       CountStep(event, whole_from_ns, worker);
-    } else if (name.kind == Kind::kCollective) {
+    } else if (name.kind == Kind::kCollective || trace::IsCommunicationKernel(name)) {
       worker.collective_ns = trace::SaturatingAdd(worker.collective_ns, event.duration_ns());
     }
   }
@@ -135,6 +136,37 @@ void ExplainSources(Summary& summary) {
   }
 }
 
+// From the start of a worker's first GPU work to the end of its last.
+struct WorkWindow {
+  void Add(const trace::EventBatch& work) {
+    for (const trace::Event& event : work.events) {
+      from_ns = std::min(from_ns, event.start_ns);
+      to_ns = std::max(to_ns, event.end_ns);
+    }
+  }
+
+  int64_t from_ns = trace::kMaxTimeNs;
+  int64_t to_ns = 0;
+};
+
+// Other tools' traces reach far past what they record, and that is not idle time.
+void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, std::span<GpuRow> gpus) {
+  if (judged.steps.empty()) return;
+  const int64_t ns = std::max(window.to_ns, judged.steps.back().end_ns) -
+                     std::min(window.from_ns, judged.steps.front().start_ns);
+  for (GpuRow& gpu : gpus) gpu.idle_ns = ns - gpu.busy_ns;
+}
+
+void ExplainGpus(Summary& summary) {
+  std::vector<size_t> inexact;
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    if (!std::ranges::all_of(summary.workers[i].gpus, &GpuRow::is_exact)) inexact.push_back(i);
+  }
+  if (inexact.empty()) return;
+  summary.notes.push_back(absl::StrCat("GPU events of ", ListWorkers(summary.info, inexact),
+                                       " came far out of order, so busy time is a lower bound"));
+}
+
 void ExplainIdleWorkers(Summary& summary) {
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     const trace::WorkerInfo& worker = summary.info.workers[i];
@@ -203,12 +235,21 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   PerStepStats per_step(reader.info());
   std::vector<AllocatorStats> allocators(summary.workers.size());
   std::vector<Activity> activity(summary.workers.size());
+  trace::GpuLaunches launches(reader.info());
+  GpuStats gpus(reader.info());
+  std::vector<WorkWindow> work_windows(summary.workers.size());
+  const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
+    gpus.Add(work, links);
+    work_windows[work.worker].Add(work);
+    judge.AddGpuWork(work, links);
+  };
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
     Count(batch, reader.info().workers[batch.worker].whole_from_ns, summary.workers[batch.worker]);
     NoteActivity(batch, activity[batch.worker]);
     ops.Add(batch);
     judge.Add(batch);
     per_step.Add(batch);
+    launches.Add(batch, add_work);
     if (options.group_by != GroupBy::kOp) groups.Add(batch);
     if (MayHave(batch, Kind::kSample)) functions.Add(batch);
     if (MayHave(batch, Kind::kAllocation)) allocators[batch.worker].Add(batch);
@@ -216,12 +257,19 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   });
   if (read.ok()) read = FindMemoryHolders(reader, allocators);
   if (!read.ok()) return read;
-  for (size_t i = 0; i < allocators.size(); ++i)
+  launches.Finish(add_work);
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
     summary.workers[i].allocators = allocators[i].Rows();
+    summary.workers[i].gpus = gpus.Devices(i);
+  }
+  summary.kernels = gpus.Kernels();
   summary.info = reader.info();
   absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
   if (!verdict.ok()) return verdict.status();
   summary.verdict = *std::move(verdict);
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    NarrowIdleTime(work_windows[i], summary.verdict.workers[i], summary.workers[i].gpus);
+  }
   AddHangs(summary.info, activity, summary.verdict);
   summary.stacks = GroupStacks(summary.info, summary.verdict);
   summary.per_step = per_step.Finish(summary.verdict);
@@ -239,6 +287,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
                      " names share one row; put ids in a span's arguments, not its name"));
   }
   ExplainSources(summary);
+  ExplainGpus(summary);
   if (summary.info.snapshot) {
     ExplainSnapshot(summary);
   } else {

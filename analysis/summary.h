@@ -16,6 +16,7 @@
 #include "analysis/allocator_stats.h"
 #include "analysis/function_stats.h"
 #include "analysis/gate/per_step.h"
+#include "analysis/gpu_stats.h"
 #include "analysis/hang/stack_groups.h"
 #include "analysis/span_groups.h"
 #include "analysis/verdict/verdict.h"
@@ -55,6 +56,7 @@ struct WorkerSummary {
   int64_t collective_ns = 0;                   // Summed over its threads.
   std::map<std::string, CounterSummary, std::less<>> process_counters;
   std::vector<AllocatorRow> allocators;
+  std::vector<GpuRow> gpus;
 };
 
 struct Summary {
@@ -64,6 +66,7 @@ struct Summary {
   std::vector<GroupRow> ops;
   std::vector<GroupRow> groups;  // Empty when grouping by op.
   std::vector<FunctionRow> functions;
+  std::vector<KernelRow> kernels;
   Verdict verdict;
   PerStep per_step;
   std::vector<StackGroup> stacks;  // Of a snapshot.

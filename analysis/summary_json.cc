@@ -105,6 +105,34 @@ Json AllocatorsJson(const WorkerSummary& worker) {
   return allocators;
 }
 
+Json GpusJson(const WorkerSummary& worker) {
+  Json gpus = Json::array();
+  for (const GpuRow& gpu : worker.gpus) {
+    gpus.push_back({{"device", gpu.device},
+                    {"kernels", gpu.kernels},
+                    {"kernel_ns", gpu.kernel_ns},
+                    {"busy_ns", gpu.busy_ns},
+                    {"idle_ns", gpu.idle_ns},
+                    {"communication_ns", gpu.communication_ns},
+                    {"exposed_communication_ns", gpu.exposed_communication_ns},
+                    {"copies", gpu.copies},
+                    {"copied_bytes", gpu.copied_bytes}});
+  }
+  return gpus;
+}
+
+Json KernelsJson(const Summary& summary) {
+  Json kernels = Json::array();
+  for (const KernelRow& kernel : summary.kernels) {
+    kernels.push_back({{"name", ToValidUtf8(kernel.name)},
+                       {"count", kernel.count},
+                       {"total_ns", kernel.total_ns},
+                       {"communication", kernel.communication},
+                       {"launched_by", TextOrNull(kernel.launched_by)}});
+  }
+  return kernels;
+}
+
 Json OpenSpansJson(const trace::WorkerInfo& worker) {
   Json spans = Json::array();
   for (const trace::ThreadState& thread : worker.threads) {
@@ -180,7 +208,8 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                {"unavailable", std::move(unavailable)},
                {"sources", SourcesJson(info)},
                {"process_counters", CountersJson(worker)},
-               {"allocators", AllocatorsJson(worker)}});
+               {"allocators", AllocatorsJson(worker)},
+               {"gpus", GpusJson(worker)}});
   json["step_time"].update(SplitJson(worker.step_split));
   return json;
 }
@@ -303,7 +332,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   for (const Finding& finding : verdict.findings) findings.push_back(FindingJson(summary, finding));
   Json ops = Json::array();
   for (const GroupRow& op : summary.ops) {
-    ops.push_back(RowJson({{"name", ToValidUtf8(op.times.name)}}, op));
+    ops.push_back(RowJson({{"name", ToValidUtf8(op.times.name)}, {"on_gpu", op.times.on_gpu}}, op));
   }
   Json groups = Json::array();
   for (const GroupRow& group : summary.groups) groups.push_back(GroupJson(summary, group));
@@ -326,6 +355,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"group_by", kGroupByNames[static_cast<size_t>(summary.options.group_by)]},
                {"groups", std::move(groups)},
                {"functions", std::move(functions)},
+               {"kernels", KernelsJson(summary)},
                {"stacks", std::move(stacks)},
                {"findings", std::move(findings)},
                {"verdict",

@@ -175,7 +175,8 @@ std::string GroupLabel(const Summary& summary, const GroupRow& row) {
 
 std::string OpTable(const Summary& summary, size_t max_rows) {
   const auto [group_by, sort] = summary.options;
-  const std::vector<GroupRow>& rows = group_by == GroupBy::kOp ? summary.ops : summary.groups;
+  std::vector<GroupRow> rows = group_by == GroupBy::kOp ? summary.ops : summary.groups;
+  std::erase_if(rows, [](const GroupRow& row) { return row.times.on_gpu; });
   if (rows.empty()) return "";
   const std::string_view title =
       group_by == GroupBy::kShape ? "op" : kGroupByNames[static_cast<size_t>(group_by)];
@@ -211,6 +212,49 @@ std::string OpTable(const Summary& summary, size_t max_rows) {
                   CountOrBlank(row.samples), group_by == GroupBy::kRank ? "" : top_worker});
   }
   return table.ToString() + More(rows.size(), max_rows);
+}
+
+std::string GpuTable(const Summary& summary) {
+  Table table({{"worker", kLeft},
+               {"GPU"},
+               {"busy"},
+               {"idle"},
+               Optional("communication"),
+               Optional("exposed"),
+               {"kernels"},
+               {"their total"},
+               Optional("copies"),
+               Optional("copied")});
+  bool any = false;
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    for (const GpuRow& gpu : summary.workers[i].gpus) {
+      any = true;
+      const auto share = [&gpu](int64_t ns) {
+        return absl::StrCat(FormatDuration(ns), " (", Percent(ns, gpu.busy_ns + gpu.idle_ns), ")");
+      };
+      const bool communicates = gpu.communication_ns > 0;
+      table.AddRow(
+          {summary.info.workers[i].ShortLabel(), absl::StrCat(gpu.device), share(gpu.busy_ns),
+           share(gpu.idle_ns), communicates ? share(gpu.communication_ns) : "",
+           communicates ? share(gpu.exposed_communication_ns) : "", FormatCount(gpu.kernels),
+           FormatDuration(gpu.kernel_ns), CountOrBlank(gpu.copies),
+           gpu.copied_bytes > 0 ? SignedBytes(gpu.copied_bytes) : ""});
+    }
+  }
+  return any ? table.ToString() : "";
+}
+
+std::string KernelTable(const Summary& summary, size_t max_rows) {
+  if (summary.kernels.empty()) return "";
+  Table table({{.title = "kernel", .align = kLeft, .max_width = 64},
+               {"count"},
+               {"total"},
+               {.title = "mostly launched by", .align = kLeft, .optional = true, .max_width = 40}});
+  for (const KernelRow& kernel : First(summary.kernels, max_rows)) {
+    table.AddRow({std::string(absl::StripPrefix(kernel.name, "void ")), FormatCount(kernel.count),
+                  FormatDuration(kernel.total_ns), kernel.launched_by.value_or("")});
+  }
+  return table.ToString() + More(summary.kernels.size(), max_rows);
 }
 
 std::string FunctionTable(const Summary& summary, size_t max_rows) {
@@ -334,8 +378,8 @@ std::string SummaryText(const Summary& summary, size_t max_rows) {
   std::string text = Headline(summary);
   for (const std::string& table :
        {SnapshotTable(summary.info), WorkerTable(summary), CpuTable(summary),
-        OpTable(summary, max_rows), FunctionTable(summary, max_rows),
-        MemoryTable(summary, max_rows), CounterTable(summary),
+        OpTable(summary, max_rows), GpuTable(summary), KernelTable(summary, max_rows),
+        FunctionTable(summary, max_rows), MemoryTable(summary, max_rows), CounterTable(summary),
         StacksText(summary.info, summary.stacks)}) {
     if (!table.empty()) absl::StrAppend(&text, "\n", table);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "trace/gpu.h"
+
 namespace profctl::trace {
 
 OpStats::Op* OpStats::Find(std::string_view name) {
@@ -20,6 +22,7 @@ void OpStats::Add(const EventBatch& batch) {
     if (slot.op == nullptr) [[unlikely]] {
       if (IsInstant(batch.names[event.name].kind)) continue;
       slot.op = Find(batch.names[event.name].text);
+      slot.op->on_gpu &= RunsOnGpu(batch.names[event.name].kind);
     }
     const int64_t duration_ns = event.duration_ns();
     (event.cut() ? slot.op->cut : slot.op->whole).Add(duration_ns);
@@ -57,7 +60,8 @@ std::vector<OpRow> OpStats::Rows() const {
                     .p99_ns = known.PercentileNs(99),
                     .mean_ns = known.mean_ns(),
                     .split = op.has_split ? std::optional(op.split) : std::nullopt,
-                    .top_self_ns = -1});
+                    .top_self_ns = -1,
+                    .on_gpu = op.on_gpu});
   }
   for (const auto& [key, self_ns] : self_ns_) {
     const auto& [op, worker] = key;

@@ -57,6 +57,7 @@ struct OpRow {
   // The worker with the most self time in it, and that time.
   size_t top_worker = 0;
   int64_t top_self_ns = 0;
+  bool on_gpu = false;  // Only kernels and copies have this name.
 };
 
 class OpStats {
@@ -77,6 +78,7 @@ class OpStats {
     Durations cut;
     TimeSplit split;
     bool has_split = false;
+    bool on_gpu = true;
   };
   // One name of the current batch.
   struct Slot {

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "trace/detail/gpu_launches.h"
 #include "trace/op_stats.h"
 
 namespace profctl::analysis {
@@ -47,7 +48,8 @@ uint32_t PerStepStats::Find(const trace::Name& name) {
   if (ops_.size() >= kMaxNames && name.text != trace::OpStats::kOtherNames) {
     return Find({Kind::kSpan, trace::OpStats::kOtherNames});
   }
-  const Op& op = ops_.emplace_back(std::string(name.text), name.kind == Kind::kCollective);
+  const bool collective = name.kind == Kind::kCollective || trace::IsCommunicationKernel(name);
+  const Op& op = ops_.emplace_back(std::string(name.text), collective);
   return by_name_[op.name] = ops_.size() - 1;
 }
 

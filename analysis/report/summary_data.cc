@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxSentences = 100;
 constexpr size_t kMaxFindings = 50;
 constexpr size_t kMaxOps = 1000;
+constexpr size_t kMaxKernels = 300;
+constexpr size_t kMaxGpus = 8;  // For each worker.
 constexpr size_t kMaxCells = 200'000;
 constexpr size_t kMaxColumns = 500;
 constexpr size_t kLabelBytes = 64;
@@ -58,6 +60,27 @@ void WriteVerdict(const Verdict& verdict, PageJson& json) {
   json.Close("]").Close("}");
 }
 
+void WriteGpus(std::span<const GpuRow> gpus, PageJson& json) {
+  json.Open("[");
+  for (const GpuRow& gpu : gpus.first(std::min(gpus.size(), kMaxGpus))) {
+    json.Open("{").Field("device", gpu.device).Field("busy", gpu.busy_ns);
+    json.Field("idle", gpu.idle_ns).Field("communication", gpu.communication_ns);
+    json.Field("exposed", gpu.exposed_communication_ns).Field("kernels", gpu.kernels);
+    json.Field("copied", gpu.copied_bytes).Close("}");
+  }
+  json.Close("]");
+}
+
+void WriteKernels(std::span<const KernelRow> kernels, PageJson& json) {
+  json.Open("[");
+  for (const KernelRow& kernel : kernels.first(std::min(kernels.size(), kMaxKernels))) {
+    json.Open("{").Field("name", kernel.name).Field("count", kernel.count);
+    if (kernel.launched_by) json.Field("launchedBy", *kernel.launched_by);
+    json.Field("total", kernel.total_ns).Close("}");
+  }
+  json.Close("]");
+}
+
 void WriteWorker(const Summary& summary, size_t id, PageJson& json) {
   const trace::WorkerInfo& info = summary.info.workers[id];
   const WorkerSummary& counts = summary.workers[id];
@@ -72,6 +95,7 @@ void WriteWorker(const Summary& summary, size_t id, PageJson& json) {
     if (summary.info.snapshot) json.Field("looksBack", info.end_ns - info.whole_from_ns);
     json.Field("dropped", std::min<uint64_t>(info.dropped.total(), INT64_MAX));
   }
+  if (!counts.gpus.empty()) WriteGpus(counts.gpus, json.Key("gpus"));
   if (const WorkerSteps& worker = summary.verdict.workers[id]; !worker.steps.empty()) {
     const TimeUse& use = worker.use;
     json.Key("use").Open("[").Number(use.compute_ns).Number(use.data_ns).Number(use.waiting_ns);
@@ -123,15 +147,18 @@ void WriteOps(const Summary& summary, PageJson& json) {
   const std::span<const Finding> findings(summary.verdict.findings.data(),
                                           std::min(summary.verdict.findings.size(), kMaxFindings));
   json.Open("[");
-  for (size_t i = 0; i < summary.ops.size(); ++i) {
-    const trace::OpRow& op = summary.ops[i].times;
-    if (i >= kMaxOps && std::ranges::find(findings, op.name, &Finding::where) == findings.end()) {
+  size_t count = 0;
+  for (const GroupRow& row : summary.ops) {
+    const trace::OpRow& op = row.times;
+    if (op.on_gpu) continue;
+    if (++count > kMaxOps &&
+        std::ranges::find(findings, op.name, &Finding::where) == findings.end()) {
       continue;
     }
     json.Open("{").Field("name", op.name).Field("count", op.count).Field("self", op.self_ns);
     json.Field("total", op.total_ns).Field("mean", op.mean_ns).Field("p50", op.p50_ns);
     json.Field("p99", op.p99_ns).Field("max", op.max_ns);
-    json.Field("allocated", summary.ops[i].allocated_bytes);
+    json.Field("allocated", row.allocated_bytes);
     json.Key("mostOn").Text(summary.info.workers[op.top_worker].ShortLabel(), kLabelBytes);
     json.Close("}");
   }
@@ -143,7 +170,9 @@ void WriteOps(const Summary& summary, PageJson& json) {
 void WriteSummaryData(const Summary& summary, const Lineup& lineup, PageJson& json) {
   const trace::CaptureInfo& info = summary.info;
   json.Field("startUnixMs", info.start_wall_ns / 1'000'000).Field("duration", info.duration_ns);
-  json.Field("workerCount", info.workers.size()).Field("opCount", summary.ops.size());
+  json.Field("workerCount", info.workers.size());
+  json.Field("opCount", std::ranges::count_if(
+                            summary.ops, [](const GroupRow& row) { return !row.times.on_gpu; }));
   json.Field("recordedCount", std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded));
   json.Key("snapshot").Bool(info.snapshot);
   WriteVerdict(summary.verdict, json.Key("verdict"));
@@ -157,6 +186,7 @@ void WriteSummaryData(const Summary& summary, const Lineup& lineup, PageJson& js
   json.Close("]");
   WriteHeatMap(summary.verdict, lineup, json.Key("heatMap"));
   WriteOps(summary, json.Key("ops"));
+  WriteKernels(summary.kernels, json.Field("kernelCount", summary.kernels.size()).Key("kernels"));
 }
 
 }  // namespace profctl::analysis::report

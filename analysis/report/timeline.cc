@@ -6,6 +6,9 @@
 #include <tuple>
 #include <utility>
 
+#include "trace/detail/gpu_launches.h"
+#include "trace/gpu.h"
+
 namespace profctl::analysis::report {
 namespace {
 
@@ -71,6 +74,7 @@ void Timeline::Add(const trace::EventBatch& batch) {
     if (trace::IsInstant(name.kind) || (event.cut() && event.duration_ns() == 0)) continue;
     ++seen_;
     Span span{event.start_ns, event.duration_ns(), event.depth, name.kind, event.cut()};
+    span.communicates = trace::IsCommunicationKernel(name);
     span.blamed =
         blamed < limit / 2 && std::ranges::find(blamed_names_, name.text) != blamed_names_.end();
     blamed += span.blamed;
@@ -99,13 +103,14 @@ void Timeline::Write(PageJson& json) const {
     std::vector<std::vector<const Span*>> tracks;
     tracks.reserve(by_track.size());
     for (auto& [id, spans] : by_track) tracks.push_back(std::move(spans));
-    // Those with a step or a blamed span come first, and then the busiest.
+    // Those with a step or a blamed span come first, then GPU streams, and then the busiest.
     std::ranges::stable_sort(tracks, std::greater(), [](const std::vector<const Span*>& spans) {
-      std::tuple<bool, bool, double> worth;
+      std::tuple<bool, bool, bool, double> worth;
       for (const Span* span : spans) {
         std::get<0>(worth) |= span->kind == trace::Kind::kStep;
         std::get<1>(worth) |= span->blamed;
-        std::get<2>(worth) += static_cast<double>(span->duration_ns);
+        std::get<2>(worth) |= trace::RunsOnGpu(span->kind);
+        std::get<3>(worth) += static_cast<double>(span->duration_ns);
       }
       return worth;
     });
@@ -123,7 +128,9 @@ void Timeline::Write(PageJson& json) const {
       for (const Span* span : spans) {
         json.Open("[").Number(span->start_ns - selection_.from_ns).Number(span->duration_ns);
         json.Number(span->depth).Number(names.IndexOf(span->name, span->blamed));
-        json.Number(static_cast<int64_t>(span->kind)).Number(span->cut).Close("]");
+        json.Number(static_cast<int64_t>(span->kind)).Number(span->cut);
+        if (span->communicates) json.Number(1);
+        json.Close("]");
         ++kept;
       }
       json.Close("]").Close("}");

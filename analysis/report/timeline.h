@@ -39,7 +39,8 @@ class Timeline {
     uint16_t depth = 0;
     trace::Kind kind = trace::Kind::kSpan;
     bool cut = false;
-    bool blamed = false;  // A finding names it, so it is kept however short it is.
+    bool blamed = false;        // A finding names it, so it is kept however short it is.
+    bool communicates = false;  // It is a kernel of NCCL's.
     uint64_t track = 0;
     std::string track_name;
     std::string name;

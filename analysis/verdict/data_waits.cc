@@ -38,7 +38,7 @@ DataTime MeasureData(const Search& search, size_t row) {
   }
   own_ns /= static_cast<int64_t>(grid.columns());
   const int64_t running_ns =
-      std::max(worker.step_running_ns, worker.phase_running_ns) / std::ssize(worker.steps);
+      std::max(worker.step_running_ns, worker.phase_running_ns) / worker.steps_seen;
   time.computes_otherwise =
       2 * (running_ns - (time.total_ns - time.blocked_ns)) >= own_ns - time.total_ns;
   return time;

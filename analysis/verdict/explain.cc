@@ -5,6 +5,7 @@
 #include <optional>
 #include <tuple>
 
+#include "analysis/verdict/gpu_steps.h"
 #include "analysis/verdict/quantiles.h"
 #include "analysis/verdict/step_profile.h"
 
@@ -55,12 +56,37 @@ Cause CauseOf(const Time& there, const Time& elsewhere) {
   return blocked >= preempted ? Cause::kBlocked : Cause::kPreempted;
 }
 
+// The name with the most excess, and that.
+std::pair<double, std::string> MostExcess(const StepProfile::ByName& slow,
+                                          const StepProfile::ByName& usual) {
+  std::pair<double, std::string> most;
+  for (const auto& [name, time] : slow) {
+    most = std::max(most, {time.total - Lookup(usual, name).total, name});
+  }
+  return most;
+}
+
+// Names the kernel that is slower by the most, or a span whose kernels explain far more together.
+void BlameGpu(const StepProfile& slow, const StepProfile& usual, Finding& finding) {
+  const auto [kernel_ns, kernel] = MostExcess(slow.kernels, usual.kernels);
+  const auto [span_ns, span] = MostExcess(slow.launchers, usual.launchers);
+  const bool is_span = span_ns > 1.25 * kernel_ns;
+  const auto times = is_span ? &StepProfile::launchers : &StepProfile::kernels;
+  finding.where = is_span ? span : kernel;
+  finding.cause = Cause::kCompute;
+  finding.on_gpu = true;
+  finding.there_ns = static_cast<int64_t>(Lookup(slow.*times, finding.where).total / slow.cells);
+  finding.elsewhere_ns =
+      static_cast<int64_t>(Lookup(usual.*times, finding.where).total / usual.cells);
+}
+
 void Conclude(const StepProfile& slow, const StepProfile& usual, int64_t least_gap_ns,
               Finding& finding) {
   constexpr double kMinSamples = 5;
   // The steps may be as long as the usual ones, where those are slow in another part.
   const double gap =
       std::max(slow.own_ns - usual.own_ns, static_cast<double>(least_gap_ns) * slow.cells);
+  if (gap > 0 && 2 * (slow.gpu_ns - usual.gpu_ns) >= gap) return BlameGpu(slow, usual, finding);
   Time there = slow.Whole();
   Time elsewhere = usual.Whole();
   finding.where = trace::kStepName;
@@ -146,8 +172,14 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
   std::map<size_t, Readings> readings;  // By worker.
   const auto add = [&](Cell cell, StepProfile& profile) {
     const OwnTime own(schedule, cell);
+    const WorkerMilestones& worker = milestones.workers[grid.workers[cell.row]];
+    const Step host_step = HostStepOf(worker, grid.steps[cell.row][cell.column]);
+    // Own time on a GPU says nothing of when the host did what.
+    const OwnTime host =
+        worker.host_steps.empty() ? own : OwnTime(host_step.start_ns, host_step.end_ns);
+    profile.AddGpuWork(milestones, LaunchedIn(worker, host_step));
     readings[grid.workers[cell.row]]
-        .try_emplace(own.end_ns(), Reading{own})
+        .try_emplace(host.end_ns(), Reading{host})
         .first->second.profiles.push_back(&profile);
     profile.cells += 1;
     profile.own_ns += static_cast<double>(own.Within(own.start_ns(), own.end_ns()));
@@ -158,10 +190,10 @@ absl::Status Explain(trace::CaptureReader& reader, const Milestones& milestones,
     profiles[i].first.keeps_stretches = suspects[i].finding.kind == FindingKind::kUnbalancedStage;
     const WorkerMilestones& worker = milestones.workers[suspects[i].finding.workers[0]];
     const uint64_t events_per_example =
-        2 * suspects.size() * (1 + (worker.events / worker.steps.size()));
+        2 * suspects.size() * (1 + (worker.events / worker.steps_seen));
     for (const auto& example :
          Choose(suspects[i],
-                std::clamp<size_t>(kMaxEvents / events_per_example, kMinSteps, kMaxExamples))) {
+                std::clamp<size_t>(kMaxEvents / events_per_example, kEnoughSteps, kMaxExamples))) {
       add(example.slow, profiles[i].first);
       add(example.usual, profiles[i].second);
     }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/verdict/explain.h"
+#include "analysis/verdict/gpu_steps.h"
 #include "analysis/verdict/late_ends.h"
 #include "analysis/verdict/milestones.h"
 #include "analysis/verdict/pricing.h"
@@ -21,13 +22,20 @@
 namespace profctl::analysis {
 namespace {
 
+constexpr std::string_view kWhatClocksChange =
+    ": a rank's own time does not depend on that, but the price and the split into waiting and "
+    "transfer do";
+
 // How large an effect the capture's own faults could make or hide.
 class Doubt {
  public:
   Doubt(const Milestones& milestones, const StepGrid& grid, int64_t step_ns) : step_ns_(step_ns) {
     for (const size_t worker : grid.workers) {
       const trace::WorkerInfo& info = milestones.info.workers[worker];
-      if (grid.rows() > 1) clock_error_ns_ = std::max(clock_error_ns_, info.clock.error_ns);
+      int64_t& error_ns = info.clock.by == trace::AlignedBy::kPings ? clock_error_ns_ : slack_ns_;
+      if (grid.rows() > 1 && info.clock.by != trace::AlignedBy::kWallClock) {
+        error_ns = std::max(error_ns, info.clock.error_ns);
+      }
       const auto dropped = static_cast<double>(info.dropped.total());
       dropped_ = std::max(
           dropped_, dropped / (dropped + static_cast<double>(milestones.workers[worker].events)));
@@ -45,9 +53,18 @@ class Doubt {
                         "% of its events; raise PROFCTL_BUFFER_MB, or use --no-kernel");
   }
 
+  // Collectives align clocks only to within the waits in them, which a straggler makes as long as
+  // its delay. That is no reason to doubt the delay, which is measured on one clock.
+  std::optional<std::string> AboutPrice(int64_t excess_ns) const {
+    if (slack_ns_ < excess_ns / 2) return std::nullopt;
+    return absl::StrCat("collectives align the clocks only to within ",
+                        trace::FormatDuration(slack_ns_), kWhatClocksChange);
+  }
+
  private:
   int64_t step_ns_;
   int64_t clock_error_ns_ = 0;
+  int64_t slack_ns_ = 0;
   double dropped_ = 0;
 };
 
@@ -60,12 +77,17 @@ std::string WhyTooFew(const trace::CaptureInfo& info, const StepGrid& grid) {
   }
   const std::string_view longer =
       info.snapshot ? "look further back with --last" : "capture for longer";
+  if (grid.is_shortened) {
+    return "too few steps fit the limit on memory; capture fewer workers, or without --gpu";
+  }
   if (grid.columns() == 0) {
     return absl::StrCat("there is no whole step; mark steps with PROFCTL_STEP or profctl.step, or ",
                         longer);
   }
-  return absl::StrCat("too few steps to judge: ", grid.columns(),
-                      " whole on every worker, and it takes ", kMinSteps, "; ", longer);
+  return absl::StrCat(
+      "too few steps to ",
+      grid.columns() < kFewestSteps ? "judge" : "find anything but a glaring straggler", ": ",
+      grid.columns(), " whole on every worker, and it takes ", kEnoughSteps, "; ", longer);
 }
 
 void Describe(const Milestones& milestones, Schedule& schedule, const std::vector<Peers>& groups,
@@ -112,13 +134,10 @@ bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
 }
 
 // Returns whether there is one.
-bool NoteWallClock(const trace::CaptureInfo& info, const StepGrid& grid, Verdict& verdict) {
-  const auto is_unbounded = [&](size_t i) {
-    return info.workers[i].clock.by == trace::AlignedBy::kWallClock;
-  };
-  if (grid.rows() < 2 || std::ranges::none_of(grid.workers, is_unbounded)) return false;
-  verdict.caveats.emplace_back(
-      "who waited for whom rests on the hosts' wall clocks, whose error is unknown");
+bool NoteWallClock(const StepGrid& grid, Verdict& verdict) {
+  if (grid.rows() < 2 || !grid.has_wall_clock) return false;
+  verdict.caveats.push_back(
+      absl::StrCat("the error of the hosts' wall clocks is unknown", kWhatClocksChange));
   return true;
 }
 
@@ -137,8 +156,9 @@ bool NoteOmissions(const trace::CaptureInfo& info, const StepGrid& grid, Verdict
   if (!trace::ListAbsentRanks(info.workers).empty()) {
     verdict.caveats.emplace_back("ranks that are not in the capture are not judged");
   }
-  if (grid.is_shortened) {
-    verdict.caveats.push_back(absl::StrCat("only the first ", trace::FormatCount(grid.columns()),
+  if (grid.is_shortened || grid.lacks_beginning) {
+    verdict.caveats.push_back(absl::StrCat(grid.is_shortened ? "only the first " : "only the last ",
+                                           trace::FormatCount(grid.columns()),
                                            " steps are judged, to bound memory"));
   }
   return !omitted.empty();
@@ -151,13 +171,19 @@ Judge::~Judge() = default;
 
 void Judge::Add(const trace::EventBatch& batch) { milestones_->Add(batch); }
 
+void Judge::AddGpuWork(const trace::EventBatch& work, std::span<const trace::Launch> launches) {
+  milestones_->AddGpuWork(work, launches);
+}
+
 absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   Milestones& milestones = *milestones_;
   const trace::CaptureInfo& info = milestones.info;
+  MoveToGpus(milestones);
   const StepGrid grid = AlignSteps(milestones);
   Verdict verdict;
   verdict.workers.resize(info.workers.size());
-  if (grid.columns() < kMinSteps) verdict.caveats.push_back(WhyTooFew(info, grid));
+  const bool is_short = grid.columns() < kEnoughSteps;
+  if (is_short) verdict.caveats.push_back(WhyTooFew(info, grid));
   if (grid.columns() == 0) return verdict;
 
   const bool is_unmarked = std::ranges::all_of(
@@ -171,7 +197,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   Schedule schedule(milestones, grid);
   const std::vector<Peers> groups = GroupPeers(info, schedule);
   Describe(milestones, schedule, groups, verdict);
-  if (grid.columns() < kMinSteps) return verdict;
+  if (grid.columns() < kFewestSteps) return verdict;
 
   std::vector<Suspect> suspects = FindSuspects(milestones, schedule, groups);
   DropCheap(schedule, suspects);
@@ -180,7 +206,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   }
 
   const Doubt doubt(milestones, grid, verdict.mean_step_ns);
-  bool is_unsure = false;
+  bool is_unsure = is_short;
   for (auto& [finding, alone_ns, excess_ns] : Price(schedule, std::move(suspects))) {
     if (const std::optional<std::string> why = doubt.About(excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(info, finding.workers), " may cost ",
@@ -188,6 +214,9 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
                                              *why));
       is_unsure = true;
       continue;
+    }
+    if (const auto why = doubt.AboutPrice(excess_ns); why && verdict.findings.empty()) {
+      verdict.caveats.push_back(*why);
     }
     finding.sentence = DescribeFinding(info, verdict, finding, alone_ns);
     verdict.findings.push_back(std::move(finding));
@@ -200,7 +229,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
     is_unsure = true;
   }
   is_unsure |= NoteCutStep(milestones, verdict);
-  is_unsure |= NoteWallClock(info, grid, verdict);
+  is_unsure |= NoteWallClock(grid, verdict);
   is_unsure |= NoteOmissions(info, grid, verdict);
   if (!verdict.findings.empty()) {
     verdict.status = Verdict::Status::kSlow;

@@ -5,16 +5,19 @@
 //   reader.Read({}, [&](const trace::EventBatch& batch) { judge.Add(batch); ... });
 //   absl::StatusOr<Verdict> verdict = judge.Conclude(reader);
 //
-// Memory is bounded: past a limit of steps and collectives it judges the capture's beginning.
+// Memory is bounded: past a limit of steps and collectives it judges a capture's beginning, or a
+// snapshot's end.
 
 #ifndef PROFCTL_ANALYSIS_VERDICT_JUDGE_H_
 #define PROFCTL_ANALYSIS_VERDICT_JUDGE_H_
 
 #include <memory>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "analysis/verdict/verdict.h"
 #include "trace/capture_reader.h"
+#include "trace/detail/gpu_launches.h"
 
 namespace profctl::analysis {
 
@@ -26,6 +29,8 @@ class Judge {
   ~Judge();
 
   void Add(const trace::EventBatch& batch);
+  // Takes what trace::GpuLaunches gives.
+  void AddGpuWork(const trace::EventBatch& work, std::span<const trace::Launch> launches);
 
   // Once.
   absl::StatusOr<Verdict> Conclude(trace::CaptureReader& reader);

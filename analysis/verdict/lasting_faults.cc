@@ -30,6 +30,18 @@ int64_t LowExcess(const PeerWork& peers, size_t peer, const std::vector<int64_t>
   return Quantile(std::move(sums_ns), 0.25);
 }
 
+// Each step that a capture is short of doubles the least excess, and every step must have it.
+bool IsGlaring(const Search& search, const PeerWork& peers, size_t peer) {
+  const size_t columns = search.schedule.grid().columns();
+  const int64_t least_ns =
+      search.OfStep(std::ldexp(kMinCost, static_cast<int>(kEnoughSteps - columns)));
+  for (size_t column = 0; column < columns; ++column) {
+    if (peers.Total(peer, column) - peers.Total(peers.UsualPeer(column), column) < least_ns)
+      return false;
+  }
+  return true;
+}
+
 // Those whose median is above the others' by more than chance explains, the slowest first.
 std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers) {
   const size_t columns = search.schedule.grid().columns();
@@ -48,6 +60,7 @@ std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers)
   const int64_t usual_ns = LowerMedian(levels);
   std::vector<SlowPeer> slow;
   for (size_t peer = 0; peer < peers.size(); ++peer) {
+    if (columns < kEnoughSteps && !IsGlaring(search, peers, peer)) continue;
     const int64_t excess_ns = levels[peer] - usual_ns;
     const int64_t least_ns = std::max(search.OfStep(kMinCost), chance_ns);
     std::vector<int64_t> parts = peers.LastingExcess(peer);
@@ -152,7 +165,7 @@ void FindLastingFaults(Search& search) {
   for (const Peers& rows : search.groups) {
     if (rows.size() > 1) FindStragglers(search, rows);
   }
-  FindUnbalancedStages(search);
+  if (search.schedule.grid().columns() >= kEnoughSteps) FindUnbalancedStages(search);
 }
 
 }  // namespace profctl::analysis

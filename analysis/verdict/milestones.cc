@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 #include <limits>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -25,6 +27,22 @@ std::string Words(std::string_view name) {
     if (is_letter) words += absl::ascii_tolower(name[i]);
   }
   return words.back() == ' ' ? words : words + ' ';
+}
+
+size_t CountRecords(const WorkerMilestones& worker) {
+  return worker.steps.size() + worker.collectives.size() + worker.data.size();
+}
+
+// Lets go of the earlier half of the time up to `now_ns`.
+void ForgetOlderHalf(WorkerMilestones& worker, int64_t now_ns) {
+  if (worker.steps.empty()) return;
+  const int64_t first_ns = worker.steps.front().start_ns;
+  worker.kept_from_ns = std::max(worker.kept_from_ns, first_ns + ((now_ns - first_ns) / 2));
+  const auto is_old = [&](const auto& record) { return record.start_ns < worker.kept_from_ns; };
+  std::erase_if(worker.steps, is_old);
+  std::erase_if(worker.collectives, is_old);
+  std::erase_if(worker.data, is_old);
+  std::erase_if(worker.phase_ends_ns, [&](int64_t ns) { return ns < worker.kept_from_ns; });
 }
 
 }  // namespace
@@ -54,8 +72,14 @@ uint16_t Milestones::Intern(std::string_view name) {
 }
 
 bool Milestones::HasRoom(WorkerMilestones& worker, const trace::Event& event) const {
-  const size_t count = worker.steps.size() + worker.collectives.size() + worker.data.size();
-  if (count < kMaxRecords / workers.size()) return true;
+  const size_t limit = kMaxRecords / workers.size();
+  const bool was_full = worker.kept_until_ns != trace::kMaxTimeNs;
+  if (CountRecords(worker) < limit) return true;
+  // A snapshot is taken for what has just happened.
+  if (info.snapshot && !was_full) {
+    ForgetOlderHalf(worker, event.end_ns);
+    if (CountRecords(worker) < limit - (limit / 8)) return true;
+  }
   worker.kept_until_ns = std::min(worker.kept_until_ns, event.start_ns);
   return false;
 }
@@ -68,6 +92,7 @@ void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
   }
   if (!number || event.cut() || !HasRoom(worker, event)) return;
   worker.steps.push_back({*number, event.start_ns, event.end_ns});
+  ++worker.steps_seen;
   if (track.tid == 0) {
     worker.steps_on_lane = true;
   } else {
@@ -91,28 +116,65 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
   const int64_t own = peer ? who.rank : -1;
   const auto [entry, added] = channel_ids_.try_emplace(
       {who.job, group, sends ? own : peer.value_or(-1), sends ? *peer : own}, channels.size());
+  // A trace that was imported has gloo's ranges on gloo's threads, and they end as late there.
+  const bool is_on_lane = batch.tracks[event.track].tid == 0 || name.starts_with("gloo:");
   if (added) {
     const auto defined = who.groups.find(group);
     const int64_t size = defined != who.groups.end() ? std::ssize(defined->second) : who.world_size;
     const int64_t members =
         peer ? 2 : event.args.Find<int64_t>(trace::kGroupSizeArg).value_or(size);
-    channels.push_back({static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value(),
-                        batch.tracks[event.track].tid == 0});
+    channels.push_back(
+        {static_cast<size_t>(std::max<int64_t>(members, 0)), peer.has_value(), is_on_lane});
   }
   // A backend may start it some time after it was asked for.
   const std::optional<int64_t> queued_ns = event.args.Find<int64_t>(trace::kQueuedArg);
   const trace::Track& track = batch.tracks[event.track];
   const bool on_other_thread = track.tid != 0 && !worker.steps_on_lane && !worker.IsMain(track.id);
+  const std::optional<int64_t> sequence = event.args.Find<int64_t>(trace::kSequenceArg);
   worker.collectives.push_back(
       {.start_ns = event.start_ns - std::clamp<int64_t>(queued_ns.value_or(0), 0, event.start_ns),
        .end_ns = event.end_ns,
-       .sequence = event.args.Find<int64_t>(trace::kSequenceArg).value_or(0),
+       .sequence = sequence.value_or(0),
        .channel = entry->second,
        .name = Intern(name),
        .overlaps = on_other_thread || event.args.Find<bool>(trace::kAsyncArg).value_or(false),
        .sends = sends,
-       .is_on_lane = track.tid == 0,
-       .has_call_time = queued_ns.has_value()});
+       .is_on_lane = is_on_lane,
+       .has_call_time = queued_ns.has_value(),
+       .has_sequence = sequence.has_value()});
+}
+
+uint32_t Milestones::KernelChannel(size_t worker) {
+  const auto [entry, added] =
+      kernel_channels_.try_emplace(info.workers[worker].job, channels.size());
+  if (added) channels.emplace_back();
+  return entry->second;
+}
+
+void Milestones::AddGpuWork(const trace::EventBatch& work,
+                            std::span<const trace::Launch> launches) {
+  using Type = GpuWork::Type;
+  WorkerMilestones& worker = workers[work.worker];
+  std::vector<std::pair<uint16_t, Type>> names;
+  names.reserve(work.names.size());
+  for (const trace::Name& name : work.names) {
+    const Type other = name.kind == Kind::kGpuCopy ? Type::kCopy : Type::kCompute;
+    names.emplace_back(Intern(name.text),
+                       trace::IsCommunicationKernel(name) ? Type::kCommunication : other);
+  }
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const trace::Event& event = work.events[i];
+    const trace::Launch& launch = launches[i];
+    if (worker.gpu_work.size() >= kMaxGpuWork / workers.size()) {
+      worker.kept_until_ns =
+          std::min(worker.kept_until_ns, launch.call_ns.value_or(event.start_ns));
+      continue;
+    }
+    const auto [name, type] = names[event.name];
+    worker.gpu_work.push_back({launch.call_ns.value_or(-1), event.start_ns, event.end_ns, name,
+                               Intern(launch.span.value_or(trace::kStepName)), type,
+                               event.cut_end});
+  }
 }
 
 void Milestones::Add(const trace::EventBatch& batch) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -15,6 +16,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "trace/capture_info.h"
 #include "trace/chunk_format.h"
+#include "trace/detail/gpu_launches.h"
 #include "trace/event.h"
 
 namespace profctl::analysis {
@@ -42,6 +44,21 @@ struct Collective {
   bool sends : 1;
   bool is_on_lane : 1;
   bool has_call_time : 1;  // Its start is known to be when it was asked for.
+  bool has_sequence : 1;
+  bool is_kernel : 1;
+  int64_t awaited_ns;  // Of a kernel: from when its GPU had nothing else to compute.
+};
+
+struct GpuWork {
+  enum class Type : uint8_t { kCompute, kCommunication, kCopy };
+
+  int64_t call_ns;  // -1 where unknown.
+  int64_t start_ns;
+  int64_t end_ns;
+  uint16_t name;
+  uint16_t launched_by;  // The step's name where unknown.
+  Type type;
+  bool cut_end;
 };
 
 struct DataSpan {
@@ -61,14 +78,18 @@ struct WorkerMilestones {
   std::vector<Step> steps;  // The whole ones.
   std::deque<Collective> collectives;
   std::deque<DataSpan> data;
+  std::vector<GpuWork> gpu_work;
+  std::vector<Step> host_steps;  // One for each of `steps`, where those were moved to the GPU.
   std::vector<int64_t> phase_ends_ns;
   absl::flat_hash_set<uint32_t> main_tracks;
   bool steps_on_lane = false;
   int64_t longest_cut_step_ns = 0;
   uint64_t events = 0;
+  int64_t steps_seen = 0;       // Those that were let go included.
   int64_t step_running_ns = 0;  // On a CPU, in those steps and in all phases, where that is known.
   int64_t phase_running_ns = 0;
   int64_t kept_until_ns = trace::kMaxTimeNs;  // Where the limit was reached.
+  int64_t kept_from_ns = 0;                   // In a snapshot, what came before made room.
 };
 
 class Milestones {
@@ -76,6 +97,10 @@ class Milestones {
   explicit Milestones(const trace::CaptureInfo& info);
 
   void Add(const trace::EventBatch& batch);
+  void AddGpuWork(const trace::EventBatch& work, std::span<const trace::Launch> launches);
+
+  // For those of a worker's communication kernels that only their order identifies.
+  uint32_t KernelChannel(size_t worker);
 
   uint16_t Intern(std::string_view name);
   const std::string& name(uint16_t id) const { return names_[id]; }
@@ -87,6 +112,7 @@ class Milestones {
  private:
   // Of all workers together. With what is made of them, they take about 150 MB.
   static constexpr size_t kMaxRecords = 800'000;
+  static constexpr size_t kMaxGpuWork = 4'000'000;  // Another 128 MB.
 
   bool HasRoom(WorkerMilestones& worker, const trace::Event& event) const;
   void AddStep(const trace::Track& track, const trace::Event& event,
@@ -98,7 +124,8 @@ class Milestones {
   // By job, group, sender and receiver.
   absl::flat_hash_map<std::tuple<std::string, std::string, int64_t, int64_t>, uint32_t>
       channel_ids_;
-  std::vector<uint8_t> roles_;  // Of the current batch's names.
+  absl::flat_hash_map<std::string, uint32_t> kernel_channels_;  // By job.
+  std::vector<uint8_t> roles_;                                  // Of the current batch's names.
 };
 
 // Whether a span of this name gets a step's input, as "load_batch" and "DataLoader.next" do.

@@ -81,9 +81,12 @@ Schedule::Schedule(Milestones& milestones, const StepGrid& grid)
         Node node{next->start_ns, id->second, row, next->name, Type::kArrival, overlaps};
         nodes.push_back(node);
         if (next->end_ns > step.end_ns) continue;
+        if (next->is_kernel)
+          nodes.push_back({next->awaited_ns, id->second, row, next->name, Type::kAwait});
         node.time_ns = next->end_ns;
         node.type = overlaps ? Type::kCompletion : Type::kDeparture;
-        node.is_comparable = known->second;
+        // Compute hides a part of a kernel's transfer, and a wrong clock would add waiting to any.
+        node.is_comparable = known->second && !next->is_kernel && !grid.has_wall_clock;
         nodes.push_back(node);
       }
       nodes.push_back({.time_ns = step.end_ns, .row = row, .type = Type::kStepEnd});

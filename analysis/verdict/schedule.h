@@ -24,6 +24,7 @@ class Schedule {
     // The work before these is the worker's own.
     kStepStart,
     kArrival,
+    kAwait,  // A GPU has nothing more to compute beside a communication kernel.
     kStepEnd,
     // The work before these is transfer.
     kDeparture,   // From a collective that the worker waited in.

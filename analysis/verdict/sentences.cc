@@ -88,7 +88,12 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
   } else if (finding.cause == Cause::kTransfer) {
     absl::StrAppend(&text, "mostly in `", finding.where, "`, transfer");
   } else {
-    absl::StrAppend(&text, "`", finding.where, "`");
+    // A kernel's name may run to thousands of characters.
+    constexpr size_t kMaxKernelBytes = 100;
+    const bool is_long = finding.on_gpu && finding.where.size() > kMaxKernelBytes;
+    absl::StrAppend(&text, "`",
+                    is_long ? finding.where.substr(0, kMaxKernelBytes) + "..." : finding.where,
+                    "`");
   }
   absl::StrAppend(&text, " takes ", FormatDuration(finding.there_ns));
   if (finding.kind != FindingKind::kInputBound) {
@@ -98,7 +103,8 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
                     finding.elsewhere_ns > 0 ? FormatDuration(finding.elsewhere_ns) : "no time",
                     is_passing ? " otherwise" : " elsewhere");
   }
-  absl::StrAppend(&text, kCauseWords[static_cast<size_t>(finding.cause)]);
+  absl::StrAppend(
+      &text, finding.on_gpu ? ", on the GPU" : kCauseWords[static_cast<size_t>(finding.cause)]);
   if (!finding.function.empty()) absl::StrAppend(&text, " in `", finding.function, "`");
   text += '.';
   if (Ratio(finding.cost_ns_per_step, alone_ns) < 0.75) {

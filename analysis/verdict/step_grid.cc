@@ -12,9 +12,9 @@ namespace {
 using Rows = std::vector<std::vector<Step>>;
 
 // Steps that overlap, as on several threads, are left out but for the first.
-std::vector<Step> InOrder(std::vector<Step> steps, int64_t until_ns) {
+std::vector<Step> InOrder(std::vector<Step> steps, int64_t from_ns, int64_t until_ns) {
   std::ranges::stable_sort(steps, {}, &Step::start_ns);
-  int64_t last_ns = std::numeric_limits<int64_t>::min();
+  int64_t last_ns = from_ns;
   std::erase_if(steps, [&](const Step& step) {
     if (step.start_ns < last_ns || step.end_ns > until_ns) return true;
     last_ns = step.end_ns;
@@ -74,22 +74,26 @@ Rows ByTime(Rows rows) {
 
 StepGrid AlignSteps(const Milestones& milestones) {
   StepGrid grid;
+  int64_t from_ns = 0;
   int64_t until_ns = trace::kMaxTimeNs;
   size_t most = 0;
   for (const WorkerMilestones& worker : milestones.workers) {
+    from_ns = std::max(from_ns, worker.kept_from_ns);
     until_ns = std::min(until_ns, worker.kept_until_ns);
   }
   grid.is_shortened = until_ns != trace::kMaxTimeNs;
+  grid.lacks_beginning = from_ns > 0;
   Rows all;
   for (const WorkerMilestones& worker : milestones.workers) {
-    most = std::max(most, all.emplace_back(InOrder(worker.steps, until_ns)).size());
+    most = std::max(most, all.emplace_back(InOrder(worker.steps, from_ns, until_ns)).size());
   }
   Rows rows;
   size_t fewest = most;
   for (size_t worker = 0; worker < all.size(); ++worker) {
     // One that has too few, or was lost early, would leave nothing to judge the others by.
     const bool was_lost = milestones.info.workers[worker].status != trace::WorkerStatus::kOk;
-    const size_t needed = std::max(most >= kMinSteps ? kMinSteps : 1, was_lost ? most / 2 : 0);
+    const size_t needed =
+        std::max(most >= kEnoughSteps ? kEnoughSteps : 1, was_lost ? most / 2 : 0);
     if (all[worker].size() < needed) continue;
     fewest = std::min(fewest, all[worker].size());
     grid.workers.push_back(worker);
@@ -97,7 +101,11 @@ StepGrid AlignSteps(const Milestones& milestones) {
   }
   if (rows.empty()) return grid;
   grid.steps = WithCommonNumbers(rows);
-  if (2 * grid.columns() <= fewest || !RunTogether(grid.steps)) {
+  // Numbers say more than clocks that may be off by any amount.
+  grid.has_wall_clock = std::ranges::any_of(grid.workers, [&](size_t worker) {
+    return milestones.info.workers[worker].clock.by == trace::AlignedBy::kWallClock;
+  });
+  if (2 * grid.columns() <= fewest || (!grid.has_wall_clock && !RunTogether(grid.steps))) {
     grid.steps = ByTime(std::move(rows));
   }
   return grid;

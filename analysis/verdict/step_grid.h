@@ -10,8 +10,10 @@
 
 namespace profctl::analysis {
 
-// Fewer say too little.
-inline constexpr size_t kMinSteps = 5;
+// With fewer, noise cannot be measured: only a glaring straggler is found, and no job is healthy.
+inline constexpr size_t kEnoughSteps = 5;
+// One step cannot tell a straggler from a pause.
+inline constexpr size_t kFewestSteps = 2;
 
 // A row for each worker that takes steps, and in each the same steps, in order of time.
 struct StepGrid {
@@ -20,7 +22,9 @@ struct StepGrid {
 
   std::vector<size_t> workers;  // Indices into CaptureInfo::workers.
   std::vector<std::vector<Step>> steps;
-  bool is_shortened = false;  // The capture goes on past the limit of Milestones.
+  bool is_shortened = false;     // The capture goes on past the limit of Milestones.
+  bool lacks_beginning = false;  // A snapshot's made room for its end.
+  bool has_wall_clock = false;   // Nothing else aligns one of its workers.
 };
 
 // A place in the grid: one step, and the time since the step before.

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "trace/gpu.h"
 
 namespace profctl::analysis {
 namespace {
@@ -82,6 +83,8 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event,
     }
     return;
   }
+  // A call that waits for the GPU would be the deepest span, and says nothing of why.
+  if (trace::RunsOnGpu(kind) || kind == Kind::kGpuCall) return;
   const int64_t own_ns = own.Within(event.start_ns, event.end_ns);
   if (absl::EqualsIgnoreCase(name, "gc")) {
     AddSpan(event, own_ns, collections);
@@ -106,6 +109,17 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event,
   if (const size_t begun = keeps_stretches ? own.Begun(event.end_ns - 1) : 0; begun > 0) {
     time->by_stretch.resize(std::max(time->by_stretch.size(), begun));
     time->by_stretch[begun - 1] += static_cast<double>(own_ns);
+  }
+}
+
+void StepProfile::AddGpuWork(const Milestones& milestones, std::span<const GpuWork> launched) {
+  for (const GpuWork& work : launched) {
+    if (work.type == GpuWork::Type::kCommunication) continue;
+    const auto ns = static_cast<double>(work.end_ns - work.start_ns);
+    gpu_ns += ns;
+    kernels[milestones.name(work.name)].total += ns;
+    const std::string& span = milestones.name(work.launched_by);
+    if (span != trace::kStepName) launchers[span].total += ns;
   }
 }
 

@@ -5,6 +5,7 @@
 #define PROFCTL_ANALYSIS_VERDICT_STEP_PROFILE_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ namespace profctl::analysis {
 class OwnTime {
  public:
   OwnTime(const Schedule& schedule, Cell cell);
+  // All of a stretch.
+  OwnTime(int64_t start_ns, int64_t end_ns)
+      : starts_ns_{start_ns}, before_ns_{0, end_ns - start_ns}, end_ns_(end_ns) {}
 
   int64_t start_ns() const { return starts_ns_.front(); }
   int64_t end_ns() const { return end_ns_; }
@@ -53,6 +57,8 @@ struct StepProfile {
   void Add(const trace::EventBatch& batch, const trace::Event& event, const OwnTime& own,
            bool is_main);
 
+  void AddGpuWork(const Milestones& milestones, std::span<const GpuWork> launched);
+
   // Of the whole steps, as exactly as it is known.
   Time Whole() const;
 
@@ -64,6 +70,10 @@ struct StepProfile {
   Time collections;  // Of garbage, on any thread, since they stop the others too.
   std::string collection_name;
   Time samples;
+  // The work that the steps launched, apart from communication.
+  double gpu_ns = 0;
+  ByName kernels;
+  ByName launchers;
 
  private:
   void AddSample(std::string_view stack, double ns);

@@ -37,10 +37,13 @@ int64_t Search::OfStep(double share) const {
 std::vector<Suspect> FindSuspects(const Milestones& milestones, const Schedule& schedule,
                                   const std::vector<Peers>& groups) {
   Search search{milestones, schedule, groups, schedule.work()};
-  FindDataWaits(search);
-  FindSlowTransfers(search);
+  const bool has_enough = schedule.grid().columns() >= kEnoughSteps;
+  if (has_enough) {
+    FindDataWaits(search);
+    FindSlowTransfers(search);
+  }
   FindLastingFaults(search);
-  FindPassingFaults(search);
+  if (has_enough) FindPassingFaults(search);
   return std::move(search.suspects);
 }
 

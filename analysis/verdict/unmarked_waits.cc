@@ -84,7 +84,8 @@ absl::Status Visit(trace::CaptureReader& reader, const StepGrid& grid, Milestone
     const std::vector<Step>& steps = grid.steps[row.index];
     names.clear();
     for (const trace::Name& name : batch.names) {
-      const bool is_span = !trace::IsInstant(name.kind) && name.kind != trace::Kind::kStep;
+      const bool is_span = !trace::IsInstant(name.kind) && name.kind != trace::Kind::kStep &&
+                           trace::CategoryOf(name.kind) != trace::kGpuCategory;
       names.push_back(is_span ? milestones.Intern(name.text) : step_name);
     }
     for (const trace::Event& event : batch.events) {
@@ -137,11 +138,11 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
                                                         Milestones& milestones) {
   uint64_t events_per_column = 1;
   for (const size_t worker : grid.workers) {
-    events_per_column +=
-        milestones.workers[worker].events / milestones.workers[worker].steps.size();
+    events_per_column += milestones.workers[worker].events / milestones.workers[worker].steps_seen;
   }
-  const size_t columns = std::min(
-      std::clamp<size_t>(kMaxEvents / events_per_column, kMinSteps, kMaxColumns), grid.columns());
+  const size_t columns =
+      std::min(std::clamp<size_t>(kMaxEvents / events_per_column, kEnoughSteps, kMaxColumns),
+               grid.columns());
 
   struct Place {
     size_t workers = 0;

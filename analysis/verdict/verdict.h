@@ -52,6 +52,7 @@ struct Finding {
   std::vector<size_t> workers;  // The culprits, as indices into CaptureInfo::workers, in order.
   std::string where;            // The deepest span that explains the gap, or "step".
   Cause cause = Cause::kUnknown;
+  bool on_gpu = false;   // Its time is that of kernels or copies.
   std::string function;  // Empty unless samples name one.
   // What the job would gain in each step, on average, once the findings with a larger excess are
   // mended. So the costs add up to what mending all would gain.

@@ -12,6 +12,8 @@ WALL_NS = 1_790_000_000_123_456_789  # The timeline's zero: CaptureBuilder::kWal
 END_NS = 1_000_000_000
 SPAN_KINDS = ["span", "phase", "step", "collective", "verbose"]
 KINDS = [*SPAN_KINDS, "counter", "marker", "process_counter", "allocation", "sample", "off_cpu"]
+GPU_KINDS = ["gpu_kernel", "gpu_copy", "gpu_call", "nvtx"]
+KINDS += ["detail", *GPU_KINDS]
 _OPS_PER_CHUNK = 5000
 
 type Text = str | bytes
@@ -32,7 +34,7 @@ class Event:
 
     @property
     def instant(self) -> bool:
-        return self.kind not in SPAN_KINDS
+        return self.kind not in SPAN_KINDS + GPU_KINDS
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Track:
     tid: int = 41  # 0 for a lane.
     scheduled: bool = False
     process: bool = False  # It is the track of the process as a whole.
+    id: int = 0  # 0 takes its place among the worker's tracks.
 
 
 @dataclass
@@ -67,6 +70,10 @@ def allocation(time: int, address: int, size: int, in_use: int) -> Event:
 
 def off_cpu(state: str, start: int, end: int) -> Event:
     return Event(state, end, kind="off_cpu", args=[("duration_ns", end - start)])
+
+
+def gpu_stream(device: int, stream: int, events: list[Event]) -> Track:
+    return Track(events, f"GPU {device} stream {stream}", tid=0, id=1 << 62 | device << 32 | stream)
 
 
 def walk(events: Iterable[Event], parent: Event | None = None) -> Iterator[tuple]:
@@ -140,7 +147,7 @@ def _ops(events: list[Event], offset: int, around: tuple = ()) -> Iterator[tuple
 
 def _chunks(index: int, worker: Worker) -> Iterator[list[str]]:
     for number, track in enumerate(worker.tracks, 1):
-        head = f"{-1 if track.process else number} {track.tid} {_text(track.name)}"
+        head = f"{-1 if track.process else track.id or number} {track.tid} {_text(track.name)}"
         for ops in itertools.batched(_ops(track.events, worker.offset), _OPS_PER_CHUNK):
             reopened = ops[0][1]
             yield [

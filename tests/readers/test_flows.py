@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from readers.captures import Event, Track, Worker
+from readers.captures import Event, Track, Worker, gpu_stream
 
 
 def part(start, sequence=0, group="dp", name="all_reduce", peer=None, length=50):
@@ -112,3 +112,38 @@ def test_a_slice_joins_what_it_has_also_where_a_part_starts_with_its_parent(arro
 
     workers = [worker(rank, *events(rank)) for rank in range(3)]
     assert arrows(workers, "--ranks", "0,2", "--from", "500ns") == [(1000, 1002)]
+
+
+@pytest.mark.parametrize("format_name", ["perfetto", "chrome"])
+def test_a_call_points_to_its_gpu_work(write_capture, export, trace_processor, format_name):
+    def event(name, kind, start, correlation):
+        return Event(name, start, start + 5000, kind=kind, args=[("correlation", correlation)])
+
+    def gpu_worker(rank):
+        at = 1_000_000 * (rank + 1)
+        tied = event("nested", "gpu_call", at, 1)
+        late = [
+            event("graph", "gpu_call", at + 20_000, 2),
+            event("idle", "gpu_call", at + 30_000, 3),
+        ]
+        first = [
+            event("gemm", "gpu_kernel", at + 50_000, 1),
+            event("a", "gpu_kernel", at + 55_000, 2),
+        ]
+        second = [event("b", "gpu_copy", at + 70_000, 2), event("old", "gpu_copy", at + 80_000, 9)]
+        host = [Track([Event("forward", at, at + 40_000, [tied])]), Track(late, "calls")]
+        return Worker(rank, [gpu_stream(0, 7, first), *host, gpu_stream(0, 8, second)])
+
+    trace = trace_processor(export(write_capture([gpu_worker(0), gpu_worker(1)]), format_name))
+    # Perfetto's own format chains the parts of a graph.
+    last = ("a" if format_name == "perfetto" else "graph", "b")
+    assert trace.query(
+        """select a.name, b.name from flow join slice a on a.id = slice_out
+           join slice b on b.id = slice_in order by b.ts"""
+    ) == 2 * [("nested", "gemm"), ("graph", "a"), last]
+    assert trace.args("gemm") == {"launched_by": "forward", "correlation": 1}
+    assert trace.args("old") == {"correlation": 9}
+    assert trace.query(
+        """select category, count(), count(distinct track_id) from slice
+           where category in ('gpu_kernel', 'gpu_copy') group by 1 order by 1"""
+    ) == [("gpu_copy", 4, 2), ("gpu_kernel", 4, 2)]

@@ -2,7 +2,17 @@
 
 import pytest
 
-from readers.captures import WALL_NS, Event, Track, Unsigned, Worker, allocation, tied_spans, walk
+from readers.captures import (
+    WALL_NS,
+    Event,
+    Track,
+    Unsigned,
+    Worker,
+    allocation,
+    gpu_stream,
+    tied_spans,
+    walk,
+)
 from readers.tensorflow_view import Op
 
 ARGS = [("step", 7), ("shape", "(3, 4) = x"), (b"\xff", 0.5)]
@@ -187,4 +197,25 @@ def test_all_seventeen_fields_of_an_op(write_capture, export, tensorflow):
     assert [(time, args) for time, args in view.memory if "cpu" in args] == [
         (micros(10_000), {"cpu": 96}),
         (micros(20_000), {"cpu": 0}),
+    ]
+
+
+def test_each_gpu_stream_is_a_device_and_kernels_keep_their_names(
+    write_capture, export, tensorflow
+):
+    name = "void at::native::add<float>(int, float*)"
+    streams = [
+        gpu_stream(1, 7, [Event(name, 5000, 9000, kind="gpu_kernel")]),
+        gpu_stream(0, 20, [Event("Memcpy HtoD", 2000, 3000, kind="gpu_copy")]),
+    ]
+    workers = [Worker(rank, [*streams, Track([Event("host", 1000, 2000)])]) for rank in range(2)]
+    seen = tensorflow(export(write_capture(workers), "runmetadata"))
+    assert seen.ops == [
+        op
+        for device in DEVICES[:2]
+        for op in [
+            Op("host", micros(1000), 1, device, []),
+            Op("Memcpy HtoD", micros(2000), 1, f"{device} GPU 0 stream 20", []),
+            Op(name, micros(5000), 4, f"{device} GPU 1 stream 7", []),
+        ]
     ]

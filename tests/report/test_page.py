@@ -6,6 +6,7 @@ import pytest
 
 from harness.hangs import hang_of, snapshot_of_hang, start_hanging_job, wait_for_age
 from readers.captures import Event, Track, Worker, allocation, sample
+from support.gpu_job import GEMM, GpuJob
 
 MS = 1_000_000
 CHARTS = ["heat-map", "timeline", "flame-graph", "memory"]
@@ -60,6 +61,15 @@ def test_the_finding_comes_first_and_the_split_bears_it_out(lab, page):
     assert column(page, "time-split", 5) == ["0%", "50%", "50%", "50%"]
     assert "Complete capture: 4 of 4 workers" in page.text("#health")
     assert "Thinned" not in page.text("main")
+
+
+def test_gpus_kernels_and_streams_are_shown(show, write_capture):
+    page = show(write_capture(GpuJob(slow_kernels={GEMM: 2 * MS}).workers()))
+    names = column(page, "gpus", 1)
+    assert names[:5] == ["◆ rank 2", "rank 0", "rank 1", "rank 3", f"◆ {GEMM}"]
+    assert column(page, "gpus", 4)[4] == "aten::mm"
+    assert GEMM not in page.text("#ops")
+    assert after(page, "timeline").startswith(f"rank 2, GPU 0 stream 7: {GEMM} (gpu_kernel)")
 
 
 def test_every_view_works_by_keyboard(page):

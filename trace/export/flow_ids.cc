@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "trace/detail/gpu_launches.h"
+
 namespace profctl::trace {
 namespace {
 
@@ -50,6 +52,13 @@ void FlowIds::AddJob(uint64_t job, std::span<const size_t> indices,
       }
     }
   }
+}
+
+std::optional<uint64_t> FlowIds::OfLaunch(const EventBatch& batch, const Event& event) {
+  const std::optional<int64_t> correlation = ReadCorrelation(event);
+  if (!correlation) return std::nullopt;
+  const uint64_t series[] = {batch.worker};
+  return Hash<uint64_t>(series) + static_cast<uint64_t>(*correlation);
 }
 
 std::optional<Flow> FlowIds::Of(const EventBatch& batch, const Event& collective) const {

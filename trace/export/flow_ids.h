@@ -32,6 +32,9 @@ class FlowIds {
   // Nothing if the collective does not say enough to find its other parts.
   std::optional<Flow> Of(const EventBatch& batch, const Event& collective) const;
 
+  // The same for a GPU call and for the work that it launched.
+  static std::optional<uint64_t> OfLaunch(const EventBatch& batch, const Event& event);
+
  private:
   struct Worker {
     std::optional<uint64_t> job;  // Absent where the job's workers cannot be told from another's.

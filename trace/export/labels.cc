@@ -52,6 +52,7 @@ std::string InUseLabel(std::string_view allocator) {
 
 std::string ClockLabel(const WorkerInfo& worker) {
   if (!worker.recorded) return "nothing recorded";
+  if (worker.clock.by == AlignedBy::kWallClock) return "clock error unknown";
   return absl::StrCat("clock error at most ", worker.clock.error_ns, " ns");
 }
 

@@ -34,7 +34,7 @@ std::string TrackLabel(const Track& track);
 // "cpu bytes in use": the counter that follows an allocator.
 std::string InUseLabel(std::string_view allocator);
 
-// "clock error at most 31000 ns", or "nothing recorded".
+// "clock error at most 31000 ns", "clock error unknown" or "nothing recorded".
 std::string ClockLabel(const WorkerInfo& worker);
 
 // A double keeps every digit and never looks like an integer: "2.0", "1e+300", "NaN", "-Infinity".

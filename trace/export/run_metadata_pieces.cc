@@ -1,6 +1,7 @@
 #include "trace/export/run_metadata_pieces.h"
 
 #include "profctl/v1/run_metadata.pb.h"
+#include "trace/export/stream_devices.h"
 
 namespace profctl::trace {
 namespace {
@@ -15,19 +16,22 @@ static_assert(kPieceBytes + DeviceStatsEncoder::kMaxSpanBytes + kMaxDeviceNameAn
 }  // namespace
 
 RunMetadataPieces::RunMetadataPieces(const WorkerInfo& worker, int64_t zero_wall_ns)
-    : device_(DeviceName(worker)), encoder_(zero_wall_ns) {}
+    : device_(DeviceName(worker)), zero_wall_ns_(zero_wall_ns) {}
 
 absl::Status RunMetadataPieces::Add(const EventBatch& batch,
                                     absl::FunctionRef<absl::Status(v1::RunMetadata& piece)> send) {
-  return encoder_.Encode(batch, kPieceBytes, [&](std::string_view fields) {
-    encoder_.RepeatThreadNames();
-    v1::RunMetadata piece;
-    v1::DeviceStepStats& device = *piece.mutable_step_stats()->add_dev_stats();
-    if (!device.ParseFromString(fields)) {
-      return absl::InternalError("a RunMetadata piece was encoded wrongly; please report this");
-    }
-    device.set_device(device_);
-    return send(piece);
+  return SplitByStream(batch, [&](uint64_t stream, const EventBatch& part) {
+    DeviceStatsEncoder& encoder = encoders_.try_emplace(stream, zero_wall_ns_).first->second;
+    return encoder.Encode(part, kPieceBytes, [&](std::string_view fields) {
+      encoder.RepeatThreadNames();
+      v1::RunMetadata piece;
+      v1::DeviceStepStats& device = *piece.mutable_step_stats()->add_dev_stats();
+      if (!device.ParseFromString(fields)) {
+        return absl::InternalError("a RunMetadata piece was encoded wrongly; please report this");
+      }
+      device.set_device(StreamDeviceName(device_, stream));
+      return send(piece);
+    });
   });
 }
 

@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -40,7 +41,8 @@ class RunMetadataPieces {
 
  private:
   std::string device_;
-  DeviceStatsEncoder encoder_;
+  int64_t zero_wall_ns_;
+  std::map<uint64_t, DeviceStatsEncoder> encoders_;  // By stream.
 };
 
 }  // namespace profctl::trace

@@ -99,6 +99,9 @@ class TimelineTracks {
     return *found;
   }
 
+  // Of a track that Find has seen.
+  uint64_t TidOf(size_t worker, uint64_t track) const { return tracks_.at({worker, track}).tid(); }
+
   // After the last batch.
   void Flush(WriteRecords write);
 

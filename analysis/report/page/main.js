@@ -5,6 +5,7 @@ import { note } from "./dom.js";
 import { showFindings } from "./findings.js";
 import { showFlameGraph } from "./flame_graph.js";
 import { counted, duration } from "./format.js";
+import { showGpus } from "./gpu.js";
 import { showHealth } from "./health.js";
 import { showHeatMap } from "./heat_map.js";
 import { showMemory } from "./memory.js";
@@ -20,6 +21,7 @@ const SECTIONS = {
   "time-split": showTimeSplit,
   timeline: showTimeline,
   ops: showOps,
+  gpus: showGpus,
   "flame-graph": showFlameGraph,
   memory: showMemory,
   health: showHealth,

@@ -11,13 +11,14 @@ const NARROWEST_NS = 100;
 export function readSpans(worker, track) {
   const { names, kinds } = data.timeline;
   const mayBeBlamed = isCulprit(worker.id) || !data.culprits.length;
-  return track.spans.map(([start, length, depth, name, kind, cut]) => ({
+  return track.spans.map(([start, length, depth, name, kind, cut, communicates]) => ({
     start,
     length,
     depth,
     cut,
     name: names[name],
     kind: kinds[kind],
+    isCollective: kinds[kind] === "collective" || Boolean(communicates),
     inStep: Math.max(
       Math.min(start + length, worker.stepEnd) - Math.max(start, worker.stepStart),
       0,
@@ -52,7 +53,7 @@ function layOutRows() {
 
 function spanColour(span) {
   if (span.blamed) return "blamed";
-  if (span.kind === "collective") return "collective";
+  if (span.isCollective) return "collective";
   if (span.kind === "step") return "frame";
   return span.depth % 2 ? "span" : "span-other";
 }
@@ -142,7 +143,7 @@ export function showTimeline(section) {
       const [x, width] = edgesOf(each);
       const text = each.blamed ? `${MARK} ${each.name}` : each.name;
       chart.pen.globalAlpha = each.inStep || !each.length ? 1 : 0.45;
-      chart.bar(text, spanColour(each), x, y, width, each.kind === "collective");
+      chart.bar(text, spanColour(each), x, y, width, each.isCollective);
     }
     chart.pen.globalAlpha = 1;
   }

@@ -263,5 +263,43 @@ TEST(AccuracyTest, HealthyJobsGetNoFinding) {
   EXPECT_LE(all.undecided, 0.05 * all.cases) << "Declining to judge is no way to stay silent.";
 }
 
+JobSpec Shorten(JobSpec spec) {
+  spec.steps = 2 + Dice(spec.seed).For("short").Below(3);
+  return spec;
+}
+
+TEST(AccuracyTest, ShortCapturesOfHealthyJobsAreUndecided) {
+  const uint64_t cases = Cases(600);
+  uint64_t alarms = 0;
+  for (uint64_t i = 0; i < cases; ++i) {
+    const uint64_t seed = FirstSeed() + i;
+    const Case judged = Judge(Shorten(DrawJob(seed, Dice(seed).For("healthy"))));
+    EXPECT_NE(judged.verdict.status, Verdict::Status::kHealthy) << "seed " << seed;
+    if (judged.verdict.findings.empty()) continue;
+    PrintMiss("healthy", judged);
+    ++alarms;
+  }
+  absl::PrintF("%d alarms in %d short captures\n", alarms, cases);
+  EXPECT_LE(100 * alarms, cases);
+}
+
+TEST(AccuracyTest, ShortCapturesShowAGlaringStraggler) {
+  Score all;
+  for (uint64_t i = 0; i < Cases(150); ++i) {
+    const uint64_t seed = FirstSeed() + i;
+    const Dice dice = Dice(seed).For("glaring");
+    JobSpec spec = Shorten(DrawJob(seed, dice));
+    const FaultKind kind = seed % 2 == 0 ? FaultKind::kBlocked : FaultKind::kCompute;
+    if (!testing::HasClearTruth(spec.topology, kind, spec.ranks)) continue;
+    spec.faults.push_back({kind, std::round(dice.Uniform(0.7, 1.5) * 1000) / 1000});
+    all.Add(Grade(Judge(spec)));
+  }
+  PrintScore("2 to 4 steps", all);
+  if (kSanitized) return;
+
+  EXPECT_GE(all.costly, 0.75 * all.cases);
+  EXPECT_GE(all.right, 0.95 * all.costly);
+}
+
 }  // namespace
 }  // namespace profctl::analysis

@@ -222,6 +222,47 @@ TEST_F(VerdictTest, IsUndecidedOnTooFewSteps) {
   ExpectUndecided("step");
 }
 
+TEST_F(VerdictTest, FewerStepsNeedALargerExcess) {
+  struct Case {
+    int steps;
+    double size;
+    bool is_found;
+  };
+  for (const auto [steps, size, is_found] :
+       {Case{5, 0.06, true}, Case{4, 0.06, false}, Case{4, 0.12, true}, Case{3, 0.12, false},
+        Case{3, 0.3, true}, Case{2, 0.3, false}, Case{2, 0.7, true}, Case{1, 3, false}}) {
+    JobSpec spec = Exact(Topology::kData, 4, {{FaultKind::kBlocked, size, {1}, "read"}});
+    spec.steps = steps;
+    Judge(spec);
+    EXPECT_EQ(verdict.status, is_found ? Status::kSlow : Status::kUndecided)
+        << steps << " steps, size " << size << ": " << Said();
+  }
+}
+
+TEST_F(VerdictTest, JudgesTheEndOfASnapshotThatIsPastTheLimit) {
+  // The limit is shared, so idle workers make it small.
+  constexpr int kWorkers = 1000;
+  constexpr int64_t kCount = 3000;
+  testing::CaptureBuilder builder(path, testing::CaptureBuilder::Snapshot());
+  for (int i = 0; i < kWorkers; ++i) builder.AddWorker(/*rank=*/-1, 0, (kCount + 1) * kMs);
+  builder.AddChunk(0, (kCount + 1) * kMs, [](trace::ChunkEncoder& chunk) {
+    chunk.StartSegment({1, 41, "main"}, 0, 0);
+    for (int64_t number = 0; number < kCount; ++number) {
+      std::string args;
+      trace::AppendArg(args, {trace::kStepArg, number});
+      chunk.Begin(chunk.Intern({Kind::kStep, trace::kStepName}), number * kMs);
+      chunk.AddArgs(trace::Args(args));
+      chunk.End((number + 1) * kMs);
+    }
+  });
+  builder.Finish();
+  Read();
+  ASSERT_GE(verdict.step_numbers.size(), 300);
+  EXPECT_LE(verdict.step_numbers.size(), 800);
+  EXPECT_EQ(verdict.step_numbers.back(), kCount - 1);
+  EXPECT_NE(Said().find("only the last"), std::string::npos) << Said();
+}
+
 TEST_F(VerdictTest, IsUndecidedWhereNoStepIsWhole) {
   JobSpec spec = Exact(Topology::kData, 4);
   spec.steps = 0;

@@ -10,6 +10,7 @@
 #include "profctl/v1/run_metadata.pb.h"
 #include "tests/trace/export/export_fixture.h"
 #include "trace/export/run_metadata_pieces.h"
+#include "trace/gpu.h"
 #include "trace/op_keys.h"
 
 namespace profctl::trace {
@@ -257,6 +258,21 @@ TEST_F(PiecesTest, EachStandsAloneAndTogetherTheyHoldEverySpan) {
     }
   }
   EXPECT_EQ(count, 50'000);
+}
+
+TEST_F(PiecesTest, EachGpuStreamIsADeviceWithItsLanes) {
+  const GpuStream stream{.device = 1, .stream = 7};
+  const std::vector<v1::RunMetadata> sent =
+      Add({.names = {{Kind::kSpan, "forward"}, {Kind::kGpuKernel, "gemm"}},
+           .tracks = {kMainThread, {stream.TrackId(), 0, "a"}, {stream.TrackId(1), 0, "b"}},
+           .events = {{.name = 1, .track = 1}, {.name = 0}, {.name = 1, .track = 2}}});
+  ASSERT_EQ(sent.size(), 2);
+  EXPECT_EQ(sent[0].step_stats().dev_stats(0).node_stats_size(), 1);
+  const v1::DeviceStepStats& device = sent[1].step_stats().dev_stats(0);
+  EXPECT_EQ(device.device(), "rank 1 (host, pid 7) GPU 1 stream 7");
+  ASSERT_EQ(device.node_stats_size(), 2);
+  EXPECT_EQ(device.node_stats(1).node_name(), "gemm");
+  EXPECT_EQ(device.thread_names().at(device.node_stats(1).thread_id()), "b");
 }
 
 TEST_F(PiecesTest, CutsHugeTextBetweenCharacters) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "trace/export/formats.h"
 #include "trace/export/json.h"
 #include "trace/export/labels.h"
+#include "trace/export/linked_reading.h"
 #include "trace/export/timeline_tracks.h"
 #include "trace/op_keys.h"
 #include "trace/op_stats.h"
@@ -97,6 +99,17 @@ class ChromeWriter {
     }
   }
 
+  // From each call to its work, once the batch has been added.
+  void AddArrows(const EventBatch& work, std::span<const Launch> launches) {
+    for (size_t i = 0; i < launches.size(); ++i) {
+      if (!launches[i].call_ns) continue;
+      const Event& event = work.events[i];
+      ++arrows_;
+      WriteArrowEnd(R"("s")", work.worker, launches[i].call_track, *launches[i].call_ns);
+      WriteArrowEnd(R"("f","bp":"e")", work.worker, work.tracks[event.track].id, event.start_ns);
+    }
+  }
+
   void Finish(const CaptureInfo& info, int64_t start_ns) {
     tracks_.Flush([this](std::string_view records) { out_.Write(records); });
     std::string losses;
@@ -155,6 +168,15 @@ class ChromeWriter {
     WriteRecord(record_);
   }
 
+  void WriteArrowEnd(std::string_view phase, size_t worker, uint64_t track, int64_t time_ns) {
+    record_ = absl::StrCat(kSeparator, R"({"ph":)", phase,
+                           R"(,"name":"launch","cat":"launch","id":)", arrows_, R"(,"pid":)",
+                           TimelinePid(worker), R"(,"tid":)", tracks_.TidOf(worker, track));
+    AppendTime(R"(,"ts":)", time_ns);
+    record_ += '}';
+    WriteRecord(record_);
+  }
+
   void DescribeWorker(uint64_t pid, const WorkerInfo& worker) {
     const std::string owner = absl::StrCat(pid);
     WriteMetadata("process_name", owner, "name", Quote(worker.Label()));
@@ -178,6 +200,7 @@ class ChromeWriter {
   ExportStream& out_;
   TimelineTracks tracks_;
   bool empty_ = true;
+  uint64_t arrows_ = 0;
 
   // Reused from event to event.
   DistinctArgs args_;
@@ -188,10 +211,13 @@ class ChromeWriter {
 
 absl::Status WriteChrome(CaptureReader& reader, const Selection& selection, ExportStream& out) {
   ChromeWriter writer(reader.info(), selection, out);
-  absl::Status read = reader.Read(selection, [&](const EventBatch& batch) {
-    writer.Add(batch, std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
-    return out.status();
-  });
+  absl::Status read =
+      ReadLinked(reader, selection, [&](const EventBatch& batch, std::span<const Launch> launches) {
+        writer.Add(batch,
+                   std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
+        writer.AddArrows(batch, launches);
+        return out.status();
+      });
   if (!read.ok()) return read;
   writer.Finish(reader.info(), std::max<int64_t>(selection.from_ns, 0));
   return out.status();

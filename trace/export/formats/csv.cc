@@ -9,6 +9,7 @@
 #include "trace/export/formats.h"
 #include "trace/export/json.h"
 #include "trace/export/labels.h"
+#include "trace/export/linked_reading.h"
 #include "trace/op_stats.h"
 
 namespace profctl::trace {
@@ -71,7 +72,7 @@ void WriteRows(const WorkerInfo& worker, const EventBatch& batch, ExportStream& 
 
 absl::Status WriteCsv(CaptureReader& reader, const Selection& selection, ExportStream& out) {
   out.Write(kHeader);
-  return reader.Read(selection, [&](const EventBatch& batch) {
+  return ReadLinked(reader, selection, [&](const EventBatch& batch, auto /*launches*/) {
     WriteRows(reader.info().workers[batch.worker], batch, out);
     return out.status();
   });

@@ -16,10 +16,12 @@
 #include "trace/export/flow_ids.h"
 #include "trace/export/formats.h"
 #include "trace/export/labels.h"
+#include "trace/export/linked_reading.h"
 #include "trace/export/perfetto_packets.h"
 #include "trace/export/perfetto_schema.h"
 #include "trace/export/timeline_tracks.h"
 #include "trace/export/wire.h"
+#include "trace/gpu.h"
 #include "trace/op_keys.h"
 #include "trace/op_stats.h"
 
@@ -198,6 +200,11 @@ class PerfettoWriter {
     AppendAnnotations(event, name);
     end_fields_.clear();
     if (name.kind == Kind::kCollective) AppendFlow(batch, event);
+    if (name.kind == Kind::kGpuCall || RunsOnGpu(name.kind)) [[unlikely]] {
+      if (const std::optional<uint64_t> id = FlowIds::OfLaunch(batch, event)) {
+        AppendFixed64Field(fields_, kFlowIds, *id);
+      }
+    }
     const bool instant = IsInstant(name.kind);
     track.Add(event,
               begin_.Encode({instant ? kInstant : kBegin, event.start_ns, track.tid(), name_iid,
@@ -373,10 +380,12 @@ class PerfettoWriter {
 
 absl::Status WritePerfetto(CaptureReader& reader, const Selection& selection, ExportStream& out) {
   perfetto::PerfettoWriter writer(reader.info(), selection, out);
-  absl::Status read = reader.Read(selection, [&](const EventBatch& batch) {
-    writer.Add(batch, std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
-    return out.status();
-  });
+  absl::Status read =
+      ReadLinked(reader, selection, [&](const EventBatch& batch, auto /*launches*/) {
+        writer.Add(batch,
+                   std::max(reader.info().workers[batch.worker].start_ns, selection.from_ns));
+        return out.status();
+      });
   if (!read.ok()) return read;
   writer.Finish(ListLosses(reader.info()), std::max<int64_t>(selection.from_ns, 0));
   return out.status();

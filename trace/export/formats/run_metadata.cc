@@ -1,14 +1,17 @@
-// TensorFlow's RunMetadata: one message, with a device for each worker.
+// TensorFlow's RunMetadata: one message, with a device for each worker and each GPU stream.
 //
 // A device's size comes before its spans, and those must be together, while a capture interleaves
 // its workers. So one pass measures, and later ones write. Each of those streams one device and
 // keeps the next few in memory, and decodes the chunks of no others. A capture with
 // allocations takes one more pass first, which finds when each block was freed.
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -17,6 +20,7 @@
 #include "trace/export/device_stats.h"
 #include "trace/export/formats.h"
 #include "trace/export/labels.h"
+#include "trace/export/stream_devices.h"
 #include "trace/export/wire.h"
 #include "trace/text.h"
 
@@ -35,11 +39,16 @@ constexpr uint64_t kMaxMessageBytes = (uint64_t{1} << 31) - 64;
 constexpr uint64_t kMaxKeptBytes = 32 << 20;
 constexpr size_t kRunBytes = 64 << 10;
 
+using DeviceKey = std::pair<size_t, uint64_t>;  // A worker and a stream.
+
 struct Device {
   size_t worker = 0;
   std::string name;
+  uint64_t stream = kHostStream;
   uint64_t span_bytes = 0;
   std::unique_ptr<FreeIndex> frees = std::make_unique<FreeIndex>();
+
+  DeviceKey key() const { return {worker, stream}; }
 
   // Everything that comes before the spans.
   std::string Head() const {
@@ -77,24 +86,51 @@ absl::Status IndexFrees(CaptureReader& reader, const Selection& selection,
   return read;
 }
 
-// One pass. Gives `take` the encoded spans of `devices`, with the index of the one they belong to.
+// One pass. Gives `take` the encoded spans of `devices`, which are in order, with the one they
+// belong to. With `all_streams`, also those of their workers' other streams.
 absl::Status EncodeSpans(CaptureReader& reader, const Selection& selection,
-                         std::span<const Device> devices,
-                         absl::FunctionRef<absl::Status(size_t, std::string_view)> take) {
+                         std::span<const Device> devices, bool all_streams,
+                         absl::FunctionRef<absl::Status(DeviceKey, std::string_view)> take) {
   if (devices.empty()) return absl::OkStatus();
+  const int64_t zero_wall_ns = reader.info().start_wall_ns;
   Selection slice{.from_ns = selection.from_ns, .to_ns = selection.to_ns};
-  std::vector<size_t> device_of(reader.info().workers.size());
-  std::vector<DeviceStatsEncoder> encoders;
+  std::map<DeviceKey, DeviceStatsEncoder> encoders;
   for (const Device& device : devices) {
-    device_of[device.worker] = slice.workers.size();
     slice.workers.push_back(device.worker);
-    encoders.emplace_back(reader.info().start_wall_ns, device.frees.get());
+    encoders.try_emplace(device.key(), zero_wall_ns, device.frees.get());
   }
   return reader.Read(slice, [&](const EventBatch& batch) {
-    const size_t device = device_of[batch.worker];
-    return encoders[device].Encode(batch, kRunBytes,
-                                   [&](std::string_view fields) { return take(device, fields); });
+    return SplitByStream(batch, [&](uint64_t stream, const EventBatch& part) {
+      const DeviceKey key(batch.worker, stream);
+      if (!all_streams && !encoders.contains(key)) return absl::OkStatus();
+      return encoders.try_emplace(key, zero_wall_ns)
+          .first->second.Encode(part, kRunBytes,
+                                [&](std::string_view fields) { return take(key, fields); });
+    });
   });
+}
+
+// Finds the devices' sizes, and puts each worker's streams after it.
+absl::Status Measure(CaptureReader& reader, const Selection& selection,
+                     std::vector<Device>& devices) {
+  std::map<DeviceKey, uint64_t> sizes;
+  absl::Status encoded = EncodeSpans(reader, selection, devices, /*all_streams=*/true,
+                                     [&](DeviceKey key, std::string_view fields) {
+                                       sizes[key] += fields.size();
+                                       return absl::OkStatus();
+                                     });
+  for (Device& host : std::exchange(devices, {})) {
+    const DeviceKey key = host.key();
+    const std::string name = host.name;
+    host.span_bytes = sizes[key];
+    devices.push_back(std::move(host));
+    for (auto size = sizes.upper_bound(key); size != sizes.end() && size->first.first == key.first;
+         ++size) {
+      const uint64_t stream = size->first.second;
+      devices.push_back({key.first, StreamDeviceName(name, stream), stream, size->second});
+    }
+  }
+  return encoded;
 }
 
 // The first device, and as many after it as fit in memory.
@@ -114,15 +150,18 @@ absl::Status WritePass(CaptureReader& reader, const Selection& selection,
   std::vector<uint64_t> sizes(devices.size());
   out.Write(devices[0].Head());
   absl::Status encoded =
-      EncodeSpans(reader, selection, devices, [&](size_t device, std::string_view fields) {
-        sizes[device] += fields.size();
-        if (device == 0) {
-          out.Write(fields);
-        } else {
-          kept[device] += fields;
-        }
-        return out.status();
-      });
+      EncodeSpans(reader, selection, devices, /*all_streams=*/false,
+                  [&](DeviceKey key, std::string_view fields) {
+                    const size_t device =
+                        std::ranges::lower_bound(devices, key, {}, &Device::key) - devices.begin();
+                    sizes[device] += fields.size();
+                    if (device == 0) {
+                      out.Write(fields);
+                    } else {
+                      kept[device] += fields;
+                    }
+                    return out.status();
+                  });
   if (!encoded.ok()) return encoded;
   for (size_t i = 0; i < devices.size(); ++i) {
     if (sizes[i] != devices[i].span_bytes) {
@@ -141,6 +180,7 @@ absl::Status WritePass(CaptureReader& reader, const Selection& selection,
 std::string EncodeNotes(const CaptureInfo& info, std::span<const Device> devices) {
   std::string notes = "profctl capture";
   for (const Device& device : devices) {
+    if (device.stream != kHostStream) continue;
     absl::StrAppend(&notes, "\n", device.name, ": ", ClockLabel(info.workers[device.worker]));
   }
   for (const std::string& loss : ListLosses(info)) {
@@ -159,12 +199,7 @@ absl::Status WriteRunMetadata(CaptureReader& reader, const Selection& selection,
                               ExportStream& out) {
   std::vector<Device> devices = ListDevices(reader.info(), selection);
   if (absl::Status read = IndexFrees(reader, selection, devices); !read.ok()) return read;
-  absl::Status measured =
-      EncodeSpans(reader, selection, devices, [&](size_t device, std::string_view fields) {
-        devices[device].span_bytes += fields.size();
-        return absl::OkStatus();
-      });
-  if (!measured.ok()) return measured;
+  if (absl::Status read = Measure(reader, selection, devices); !read.ok()) return read;
 
   uint64_t device_bytes = 0;
   for (const Device& device : devices) device_bytes += device.Head().size() + device.span_bytes;
