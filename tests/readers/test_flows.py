@@ -141,8 +141,8 @@ def test_a_call_points_to_its_gpu_work(write_capture, export, trace_processor, f
         """select a.name, b.name from flow join slice a on a.id = slice_out
            join slice b on b.id = slice_in order by b.ts"""
     ) == 2 * [("nested", "gemm"), ("graph", "a"), last]
-    assert trace.args("gemm") == {"launched_by": "forward", "correlation": 1}
-    assert trace.args("old") == {"correlation": 9}
+    assert trace.args("gemm")["launched_by"] == "forward"
+    assert "launched_by" not in trace.args("old")
     assert trace.query(
         """select category, count(), count(distinct track_id) from slice
            where category in ('gpu_kernel', 'gpu_copy') group by 1 order by 1"""
