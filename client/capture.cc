@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <deque>
+#include <filesystem>
+#include <memory>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/common_steps.h"
 #include "client/discovery.h"
+#include "client/shared_folder.h"
+#include "client/stock_server.h"
 #include "client/worker_capture.h"
 #include "trace/capture_writer.h"
 #include "trace/messages.h"
@@ -45,7 +50,37 @@ absl::Status CheckOptions(const CaptureOptions& options) {
   if (!sources.step && !sources.kernel && !sources.extended && !sources.gpu && !sources.sample) {
     return absl::InvalidArgumentError("--no-step and --no-kernel leave nothing to record");
   }
+  if (std::error_code ignored;
+      !options.shared_dir.empty() && !std::filesystem::is_directory(options.shared_dir, ignored)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--shared-dir: ", options.shared_dir, " is not a folder"));
+  }
   return absl::OkStatus();
+}
+
+// The stock profiler servers among a capture's workers.
+struct Stock {
+  std::vector<Contact> contacts;
+  std::unique_ptr<SharedFolder> folder;
+};
+
+// Takes them out of `contacts`, if this sort of capture can use them.
+absl::StatusOr<Stock> TakeStock(const CaptureOptions& options, std::vector<Contact>& contacts) {
+  Stock stock;
+  if (options.mode != Mode::kLive) return stock;
+  for (Contact& contact : std::exchange(contacts, {})) {
+    (contact.stock ? stock.contacts : contacts).push_back(std::move(contact));
+  }
+  if (stock.contacts.empty()) return stock;
+  if (options.num_steps > 0 && contacts.empty()) {
+    return absl::InvalidArgumentError(
+        "--num-steps needs a profctl agent among the workers, since a stock profiler server tells "
+        "of its steps only at the end; use --duration");
+  }
+  absl::StatusOr<std::unique_ptr<SharedFolder>> folder = SharedFolder::Create(options.shared_dir);
+  if (!folder.ok()) return folder.status();
+  stock.folder = *std::move(folder);
+  return stock;
 }
 
 v1::ProfileRequest MakeRequest(const CaptureOptions& options) {
@@ -73,12 +108,13 @@ v1::ProfileRequest MakeRequest(const CaptureOptions& options) {
 class Coordinator {
  public:
   Coordinator(const CaptureOptions& options, const std::atomic<int>& interrupts, EventLoop& loop,
-              trace::CaptureWriter* writer, std::vector<Contact> contacts)
+              trace::CaptureWriter* writer, std::vector<Contact> contacts, Stock stock)
       : options_(options),
         request_(MakeRequest(options)),
         interrupts_(interrupts),
         loop_(loop),
-        writer_(writer) {
+        writer_(writer),
+        folder_(std::move(stock.folder)) {
     v1::FileHeader header;
     header.set_writer_version(trace::kVersion);
     header.set_time_ns(MonotonicNs());
@@ -104,11 +140,15 @@ class Coordinator {
       workers_.emplace_back(workers_.size(), std::move(contact), options.targets, writer,
                             steps_ ? &*steps_ : nullptr);
     }
+    for (Contact& contact : stock.contacts) {
+      servers_.emplace_back(workers_.size() + servers_.size(), std::move(contact), options,
+                            *folder_, *writer);
+    }
   }
 
   CaptureResult Run(absl::FunctionRef<void(const CaptureProgress&)> report) {
     int64_t report_ns = 0;
-    for (int64_t before_ns = MonotonicNs(); !std::ranges::all_of(workers_, &WorkerCapture::done);) {
+    for (int64_t before_ns = MonotonicNs(); !Done();) {
       loop_.RunUntil(before_ns + kTickNs);
       const int64_t now_ns = MonotonicNs();
       if (now_ns - std::exchange(before_ns, now_ns) > kStallNs) Excuse(now_ns);
@@ -124,12 +164,20 @@ class Coordinator {
       result.warnings.push_back(result.workers.back().ShortLabel() +
                                 ": an earlier capture, which was never dumped, is gone");
     }
+    for (const StockServer& server : servers_)
+      result.workers.push_back(trace::Describe(server.record()));
     return result;
   }
 
  private:
+  bool Done() const {
+    return std::ranges::all_of(workers_, &WorkerCapture::done) &&
+           std::ranges::all_of(servers_, &StockServer::done);
+  }
+
   void Excuse(int64_t now_ns) {
     for (WorkerCapture& worker : workers_) worker.Excuse(now_ns);
+    for (StockServer& server : servers_) server.Excuse(now_ns);
     excused_ns_ = now_ns;
   }
 
@@ -140,22 +188,38 @@ class Coordinator {
       interrupted_ = true;
       return EndAll("the capture was interrupted before this worker had delivered everything");
     }
-    if (!start_ns_ && std::ranges::all_of(workers_, &WorkerCapture::ready)) Start();
+    if (!start_ns_ && std::ranges::all_of(workers_, &WorkerCapture::ready) &&
+        std::ranges::all_of(servers_, &StockServer::ready)) {
+      Start();
+    }
     if (now_ns < end_ns_ && start_ns_ && (interrupts_ > 0 || (steps_ && steps_->complete()))) {
       interrupted_ = interrupts_ > 0;
       end_ns_ = now_ns;
       for (WorkerCapture& worker : workers_) worker.Stop();
+      for (StockServer& server : servers_) server.Stop();
     }
     if (now_ns - std::max(end_ns_, excused_ns_) > kMaxDeliveryNs + options_.targets.timeout_ns) {
-      return EndAll("the worker was still sending a minute after the capture had ended");
+      const Failure late{trace::WorkerStatus::kLost,
+                         "the worker was still sending a minute after the capture had ended"};
+      for (WorkerCapture& worker : workers_) worker.End(late);
+      for (StockServer& server : servers_) {
+        if (!server.delivered()) server.End(late);
+      }
+    }
+    // One conversion at a time, since each takes much memory.
+    bool converting = std::ranges::any_of(servers_, &StockServer::converting);
+    for (StockServer& server : servers_) {
+      server.Advance(now_ns, !converting);
+      converting = converting || server.converting();
     }
     for (WorkerCapture& worker : workers_) worker.CheckSilence(now_ns, steps_ || now_ns >= end_ns_);
     StartRounds(now_ns);
   }
 
   void Start() {
-    const int64_t round_trip_ns =
-        std::ranges::max_element(workers_, {}, &WorkerCapture::round_trip_ns)->round_trip_ns();
+    int64_t round_trip_ns = 0;
+    for (const WorkerCapture& worker : workers_)
+      round_trip_ns = std::max(round_trip_ns, worker.round_trip_ns());
     const bool fetches = options_.mode == Mode::kDump || options_.mode == Mode::kSnapshot;
     const int64_t start_ns = MonotonicNs() + kLeadNs + round_trip_ns +
                              (kLeadPerWorkerNs * static_cast<int64_t>(workers_.size()));
@@ -168,9 +232,11 @@ class Coordinator {
       if (options_.mode == Mode::kSnapshot)
         worker.Snapshot(options_.duration_ns, options_.needs_past);
     }
+    for (StockServer& server : servers_) server.Profile(start_ns);
   }
 
   void StartRounds(int64_t now_ns) {
+    if (workers_.empty()) return;
     const int64_t turn_ns = kAllTurnsNs / static_cast<int64_t>(workers_.size());
     if (pinging_ == nullptr || !pinging_->in_round()) next_turn_ns_ = now_ns;
     for (WorkerCapture& worker : workers_) {
@@ -184,23 +250,29 @@ class Coordinator {
 
   void EndAll(const char* cause) {
     for (WorkerCapture& worker : workers_) worker.End({trace::WorkerStatus::kLost, cause});
+    for (StockServer& server : servers_) server.End({trace::WorkerStatus::kLost, cause});
   }
 
   CaptureProgress Progress(int64_t elapsed_ns) const {
     CaptureProgress progress{.elapsed_ns = std::clamp<int64_t>(elapsed_ns, 0, options_.duration_ns),
-                             .workers = workers_.size(),
+                             .workers = workers_.size() + servers_.size(),
                              .steps = steps_ ? steps_->count() : 0,
                              .bytes = writer_ != nullptr ? writer_->bytes_written() : 0};
     for (const WorkerCapture& worker : workers_) {
       progress.recording += worker.recorded() && !worker.done() ? 1 : 0;
       progress.events += worker.events();
     }
+    for (const StockServer& server : servers_) {
+      progress.recording += server.recording() ? 1 : 0;
+      progress.events += server.events();
+    }
     return progress;
   }
 
   absl::Status Finish() {
     if (writer_ == nullptr) return absl::OkStatus();
-    if (std::ranges::none_of(workers_, &WorkerCapture::recorded)) {
+    if (std::ranges::none_of(workers_, &WorkerCapture::recorded) &&
+        std::ranges::none_of(servers_, &StockServer::recorded)) {
       writer_->Discard();
       if (!writer_->status().ok()) return writer_->status();
       return interrupted_ ? absl::CancelledError("interrupted before anything was recorded")
@@ -211,6 +283,7 @@ class Coordinator {
     if (steps_) {
       footer.set_steps_kept(steps_->count());
       for (size_t i = 0; i < workers_.size(); ++i) workers_[i].KeepOnly(steps_->WindowOf(i));
+      for (StockServer& server : servers_) server.KeepOnly(steps_->numbers());
     }
     absl::Status finished = writer_->Finish(footer);
     if (finished.ok()) return finished;
@@ -225,6 +298,8 @@ class Coordinator {
   trace::CaptureWriter* const writer_;  // Null for Mode::kStart.
   std::optional<CommonSteps> steps_;
   std::deque<WorkerCapture> workers_;
+  const std::unique_ptr<SharedFolder> folder_;
+  std::deque<StockServer> servers_;  // In the file, they come after the workers.
   std::optional<int64_t> start_ns_;
   int64_t end_ns_ = trace::kMaxTimeNs;
   int64_t excused_ns_ = 0;
@@ -247,11 +322,13 @@ CaptureResult Capture(const CaptureOptions& options, const std::atomic<int>& int
   EventLoop loop;
   absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, options.targets, interrupts);
   const absl::Status found = contacts.ok() ? CheckOneJob(*contacts) : contacts.status();
-  if (!found.ok()) {
+  absl::StatusOr<Stock> stock = found.ok() ? TakeStock(options, *contacts) : found;
+  if (!stock.ok()) {
     if (writer) writer->Discard();
-    return {found};
+    return {stock.status()};
   }
-  return Coordinator(options, interrupts, loop, writer ? &*writer : nullptr, *std::move(contacts))
+  return Coordinator(options, interrupts, loop, writer ? &*writer : nullptr, *std::move(contacts),
+                     *std::move(stock))
       .Run(report);
 }
 

@@ -35,6 +35,8 @@ class CommonSteps {
   size_t count() const { return common_.size(); }
   bool complete() const { return count() == wanted_; }
 
+  const std::vector<int64_t>& numbers() const { return common_; }
+
   // From the first of the common steps to the last.
   Window WindowOf(size_t worker) const;
 

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "client/stock_service.h"
 #include "trace/system_clock.h"
 #include "trace/text.h"
 
@@ -67,10 +68,12 @@ class Search {
   void Take(uint16_t port, absl::StatusOr<v1::StatusResponse> reply) {
     Probe& probe = probes_[port];
     probe.answered = true;
+    const bool may_be_stock = !bare_ && absl::IsUnimplemented(reply.status());
     if (reply.ok() && !reply->has_worker()) reply = absl::UnimplementedError("");
     if (!reply.ok()) {
       probe.contact.connection.reset();
       probe.contact.failure = ExplainFailure(reply.status(), probe.contact.address, targets_);
+      if (may_be_stock) return AskIfStock(probe);
       if (port == rpc::kFirstPort && !probe.contact.failure->whole_host) Scan();
       return;
     }
@@ -84,6 +87,26 @@ class Search {
     }
     std::erase_if(probes_, [&ports](const auto& entry) { return !ports.contains(entry.first); });
     for (const uint16_t sibling : ports) Ask(sibling);
+  }
+
+  void AskIfStock(Probe& probe) {
+    probe.answered = false;
+    probe.contact.connection = ConnectToStockServer(loop_, probe.contact.address, targets_);
+    Greet(*probe.contact.connection, targets_.timeout_ns,
+          [this, &probe](const absl::Status& status) {
+            Contact& contact = probe.contact;
+            probe.answered = true;
+            contact.stock = status.ok();
+            if (!contact.stock) contact.connection.reset();
+            if (absl::IsDeadlineExceeded(status)) {
+              contact.failure = ExplainFailure(status, contact.address, targets_);
+            } else if (contact.stock) {
+              contact.failure = {
+                  trace::WorkerStatus::kIncompatible,
+                  "this is TensorFlow's or JAX's own profiler server, which only `profctl "
+                  "capture` can use; call profctl.serve() in the job for the rest"};
+            }
+          });
   }
 
   // Nobody answered. A port that wants a token is a worker. Otherwise one failure speaks for all.
@@ -155,9 +178,10 @@ absl::Status KeepJob(const std::string& job, std::vector<Contact>& contacts) {
   });
   if (jobs.empty() || jobs.contains(job)) return absl::OkStatus();
   const std::string others = absl::StrCat("belongs to the job '", job, "'; found ", ListJobs(jobs));
-  if (contacts.empty()) return absl::InvalidArgumentError("no worker " + others);
+  const auto failed = std::ranges::find(contacts, false, &Contact::stock);
+  if (failed == contacts.end()) return absl::InvalidArgumentError("no worker " + others);
   // The job may be the one that is down.
-  absl::StrAppend(&contacts.front().failure->message, ". No worker that answered ",
+  absl::StrAppend(&failed->failure->message, ". No worker that answered ",
                   trace::ToValidUtf8(others));
   return absl::OkStatus();
 }

@@ -22,6 +22,9 @@ struct Contact {
   rpc::Address address;
   bool from_bare_host = false;
   std::optional<Failure> failure;
+  // It is TensorFlow's or JAX's own profiler server, and has a connection. Its `failure` is for
+  // whoever needs an agent.
+  bool stock = false;
   // These two where it answered.
   v1::StatusResponse reply;
   std::unique_ptr<Connection> connection;

@@ -79,7 +79,9 @@ Failure ExplainFailure(const absl::Status& error, const rpc::Address& address,
       return {WorkerStatus::kBusy,
               absl::StrCat("the worker is overloaded (", Quote(error), "); try again later")};
     case absl::StatusCode::kUnimplemented:
-      return WrongProtocol("it is a gRPC server without the service profctl.v1.Profiler");
+      return WrongProtocol(
+          "it is a gRPC server without the service profctl.v1.Profiler; if it is TensorFlow's or "
+          "JAX's profiler server, only `profctl capture` can use it, as host:port");
     case absl::StatusCode::kNotFound:
       return {WorkerStatus::kLost,
               "the worker has no capture: `profctl start` begins one, and a dump or a restart of "

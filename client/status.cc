@@ -1,6 +1,7 @@
 #include "client/status.h"
 
 #include "client/discovery.h"
+#include "client/stock_service.h"
 #include "trace/messages.h"
 #include "trace/system_clock.h"
 
@@ -25,7 +26,9 @@ absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets)
   if (!contacts.ok()) return contacts.status();
   std::vector<trace::WorkerInfo> workers;
   for (const Contact& contact : *contacts) {
-    workers.push_back(Describe(contact));
+    workers.push_back(
+        contact.stock ? trace::WorkerInfo{.address = contact.address.ToString(), .role = kStockRole}
+                      : Describe(contact));
     if (contact.reply.busy()) workers.back().status = trace::WorkerStatus::kBusy;
   }
   return workers;

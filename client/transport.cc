@@ -1,9 +1,11 @@
 #include "client/transport.h"
 
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -23,6 +25,7 @@ class ClockCall;
 // Shared with the calls, which outlive the connection until gRPC has let go of them.
 struct Connection::State {
   grpc::CompletionQueue* queue = nullptr;
+  std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<v1::Profiler::Stub> stub;
   std::string token;
   bool closed = false;
@@ -77,6 +80,7 @@ class Call {
   int pending() const { return pending_; }
   grpc::ClientContext* context() { return &context_; }
   v1::Profiler::Stub& stub() { return *state_->stub; }
+  const std::shared_ptr<grpc::Channel>& channel() { return state_->channel; }
   grpc::CompletionQueue* queue() { return state_->queue; }
 
  private:
@@ -110,6 +114,42 @@ class UnaryCall final : public Call {
   std::function<void(absl::StatusOr<Response>)> done_;
   std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> reader_;
   Response response_;
+  grpc::Status status_;
+};
+
+class GenericCall final : public Call {
+ public:
+  GenericCall(std::shared_ptr<Connection::State> state, const char* method,
+              const std::string& request, int64_t timeout_ns,
+              std::function<void(absl::StatusOr<absl::Cord>)> done)
+      : Call(std::move(state)), done_(std::move(done)), stub_(channel()) {
+    context()->set_deadline(After(timeout_ns));
+    const grpc::Slice slice(request);
+    reader_ = stub_.PrepareUnaryCall(context(), method, grpc::ByteBuffer(&slice, 1), queue());
+    reader_->StartCall();
+    reader_->Finish(&response_, &status_, Tag());
+  }
+
+ private:
+  // The reply may be large, so it is not copied here.
+  void Proceed(bool /*ok*/) override {
+    std::vector<grpc::Slice> slices;
+    if (status_.ok() && response_.Valid()) status_ = response_.Dump(&slices);
+    if (!status_.ok()) return done_(ToStatus(status_));
+    absl::Cord reply;
+    for (grpc::Slice& slice : slices) {
+      // A small slice holds its bytes inside itself, so it must not move.
+      auto kept = std::make_shared<grpc::Slice>(std::move(slice));
+      const std::string_view bytes(reinterpret_cast<const char*>(kept->begin()), kept->size());
+      reply.Append(absl::MakeCordFromExternal(bytes, [kept = std::move(kept)] {}));
+    }
+    done_(std::move(reply));
+  }
+
+  std::function<void(absl::StatusOr<absl::Cord>)> done_;
+  grpc::GenericStub stub_;
+  std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader_;
+  grpc::ByteBuffer response_;
   grpc::Status status_;
 };
 
@@ -213,12 +253,14 @@ Connection::Connection(EventLoop& loop, const rpc::Address& address, const Conne
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetMaxReceiveMessageSize(static_cast<int>(options.max_reply_bytes));
   // The scheme keeps a host named "unix" a host, and the target is a URI, where % is an escape.
   const std::string target =
       absl::StrCat("dns:///", absl::StrReplaceAll(address.ToString(), {{"%", "%25"}}));
   state_->queue = loop.queue_.get();
-  state_->stub = v1::Profiler::NewStub(
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments));
+  state_->channel =
+      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  state_->stub = v1::Profiler::NewStub(state_->channel);
   state_->token = options.token;
 }
 
@@ -266,6 +308,11 @@ void Connection::Start(const v1::StartRequest& request, int64_t timeout_ns,
                        std::function<void(absl::StatusOr<v1::StartResponse>)> done) {
   new UnaryCall<v1::StartResponse>(state_, &v1::Profiler::Stub::AsyncStart, request, timeout_ns,
                                    std::move(done));
+}
+
+void Connection::Invoke(const char* method, const std::string& request, int64_t timeout_ns,
+                        std::function<void(absl::StatusOr<absl::Cord>)> done) {
+  new GenericCall(state_, method, request, timeout_ns, std::move(done));
 }
 
 void Connection::Stop(uint64_t capture_id, int64_t timeout_ns,

@@ -11,6 +11,7 @@
 #ifndef PROFCTL_CLIENT_TRANSPORT_H_
 #define PROFCTL_CLIENT_TRANSPORT_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -18,6 +19,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "rpc/address.h"
 #include "trace/clock_model.h"
 
@@ -55,6 +57,7 @@ class EventLoop {
 struct ConnectOptions {
   std::string token;
   bool use_proxy = false;  // Obey grpc_proxy, https_proxy and http_proxy.
+  size_t max_reply_bytes = 4 << 20;
 };
 
 class Connection {
@@ -89,6 +92,10 @@ class Connection {
   // `done` gets whether there was such a capture.
   void Stop(uint64_t capture_id, int64_t timeout_ns,
             std::function<void(absl::StatusOr<bool>)> done);
+
+  // A unary method of any other service, by its path and with its messages encoded.
+  void Invoke(const char* method, const std::string& request, int64_t timeout_ns,
+              std::function<void(absl::StatusOr<absl::Cord>)> done);
 
   struct State;
 

@@ -117,6 +117,7 @@ def reader_tests() -> Tally:
     return pytest(
         "tests/readers",
         PROFCTL_TEST_TENSORFLOW=environment("tensorflow"),
+        PROFCTL_TEST_JAX=environment("jax"),
         PROFCTL_TEST_PERFETTO=environment("perfetto"),
         PROFCTL_TEST_PPROF=environment("pprof"),
         PROFCTL_TEST_GRPCURL=environment("grpcurl") / "bin/grpcurl",

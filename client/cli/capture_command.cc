@@ -59,6 +59,7 @@ absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& fl
   const absl::StatusOr<int64_t> duration_ns =
       ParseDurationNs(snapshot ? "--last" : "--duration", flags.duration.value_or(fallback));
   if (!duration_ns.ok()) return duration_ns.status();
+  if (flags.shared_dir == "") return absl::InvalidArgumentError("--shared-dir: the path is empty");
   absl::StatusOr<client::Targets> targets = ReadTargets(flags.targets);
   if (!targets.ok()) return targets.status();
   return client::CaptureOptions{*std::move(targets),
@@ -67,7 +68,8 @@ absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& fl
                                 flags.num_steps,
                                 flags.output ? *flags.output : UnusedPath(),
                                 mode,
-                                snapshot && flags.duration.has_value()};
+                                snapshot && flags.duration.has_value(),
+                                flags.shared_dir.value_or("")};
 }
 
 ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {

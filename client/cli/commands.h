@@ -36,6 +36,7 @@ struct CaptureFlags {
   std::optional<std::string> duration;
   uint32_t num_steps = 0;
   std::optional<std::string> output;
+  std::optional<std::string> shared_dir;
 };
 
 struct ExportFlags {

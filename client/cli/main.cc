@@ -121,6 +121,8 @@ void AddCaptureFlags(CLI::App& command, CaptureFlags& flags) {
       ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
       ->type_name("N");
   AddOutputFlag(command, flags);
+  AddText(command, "--shared-dir", flags.shared_dir, "DIR",
+          "A folder that TensorFlow's own profiler servers see under the same path");
   AddSourceFlags(command, flags.sources);
 }
 
@@ -302,7 +304,11 @@ int Run(int argc, char** argv) {
   AddPartialFlag(watch, result);
 
   CLI::App& merge = *app.add_subcommand("import", "Merge files into one capture, and summarise it");
-  merge.add_option("FILES", paths, "Dumps, or folders of them")->required()->type_name("");
+  merge
+      .add_option("FILES", paths,
+                  "Dumps, Chrome JSON, XSpace or RunMetadata files, or folders of them")
+      ->required()
+      ->type_name("");
   AddOutputFlag(merge, capture_flags);
   AddSummaryFlags(merge, result);
 
