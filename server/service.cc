@@ -38,8 +38,9 @@ class ProfilerService final : public v1::Profiler::Service {
     }
     if (settings.dump_dir.empty()) return absl::OkStatus();
     auto dump = agent::SignalDump::Arm(settings.dump_dir, recorder_.clock(), flight_.get());
-    if (dump.ok()) dump_ = *std::move(dump);
-    return dump.status();
+    if (!dump.ok()) return dump.status();
+    dump_ = *std::move(dump);
+    return absl::OkStatus();
   }
 
   grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,

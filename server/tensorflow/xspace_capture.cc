@@ -139,8 +139,8 @@ uint64_t RoomForReply(uint64_t cap, uint64_t share, const Recording& recording) 
 absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
                                                   const v1::TfProfileRequest& request,
                                                   const CaptureSlot::Lease& lease,
-                                                  const XSpaceCall& call, Recording recording,
-                                                  uint64_t max_bytes,
+                                                  const XSpaceCall& call,
+                                                  const Recording& recording, uint64_t max_bytes,
                                                   std::vector<std::string> warnings) {
   trace::XSpaceWriter writer(max_bytes);
   trace::DecodedChunk decoded;
@@ -209,9 +209,10 @@ absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, const XSpa
   if (!recording.ok()) return recording.status();
   recorder_.Flush();  // Returns once the drain has given the buffers back.
   const uint64_t room = RoomForReply(cap_bytes_, share, *recording);
-  auto reply = Pack(recorder_.clock(), request, *lease, call, *std::move(recording), room,
-                    std::move(warnings));
+  auto reply =
+      Pack(recorder_.clock(), request, *lease, call, *recording, room, std::move(warnings));
   if (!reply.ok()) return reply.status();
+  recording->chunks.clear();
   call.write(*std::move(reply));
   return absl::OkStatus();
 }

@@ -36,7 +36,8 @@ def test_the_reply_has_every_event_and_no_file_is_written(lab):
     for command in ("one_of_each", "spans 20000", "begin open"):
         worker.do(command)
     space = stop(worker, profile).xspace()
-    once = "step phase typed dynamic all_reduce send loss checkpoint request open".split()
+    once = ["step", "phase", "typed", "dynamic", "all_reduce", "send", "request", "open"]
+    once += ["loss", "checkpoint"]
     assert space.counts == dict.fromkeys(once, 1) | {"work": 20000}
     assert (space.lost(), profile.empty_trace) == (0, False)
     assert (space.stats["rank"], space.stats["pid"]) == (3, worker.pid)

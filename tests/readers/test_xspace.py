@@ -1,5 +1,6 @@
 """XSpaces from the export and from live agents, as JAX and TensorFlow read them."""
 
+import itertools
 import json
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import records, wait_until
 from readers.captures import END_NS, WALL_NS, Event, Track, Worker, sample, tied_spans, walk
 
 SCRIPT = Path(__file__).with_name("read_xspace.py")
@@ -169,12 +170,26 @@ def test_streams_are_on_gpu_planes(jax):
 
 def test_a_large_export_keeps_every_name(write_capture, export, run):
     """Too large for memory, and with more names than the writer remembers."""
-    spans = [Event(f"{n % 30_000:0100}", n, n + 1, args=[("text", "x" * 200)]) for n in range(60_000)]
+    spans = [
+        Event(f"{n % 30_000:0100}", n, n + 1, args=[("text", "x" * 200)]) for n in range(60_000)
+    ]
     tracks = [Track(spans[n : n + 1000]) for n in range(0, len(spans), 1000)]
     path = export(write_capture([Worker(0, tracks)]), "xspace")
     assert path.stat().st_size > 16 << 20
     (space,) = run("jax", "jax", path)
     assert [row[1:3] for row in rows(space["/host:CPU"])] == [[e.name, e.start] for e in spans]
+
+
+def test_more_than_two_gigabytes_is_refused(lab, write_capture):
+    wide = Event("wide", 1, 2, args=[("text", "x" * 500_000)])
+    data = write_capture([Worker(0, [Track([wide])])]).read_bytes()
+    offsets = [offset for offset, _, _ in records(data)]
+    start, end = max(itertools.pairwise(offsets), key=lambda pair: pair[1] - pair[0])
+    lab.output.write_bytes(data[:start] + data[start:end] * 4400 + data[end:])
+    result = lab.run("export", lab.output, "--format", "xspace", "-o", "big.xplane.pb")
+    assert result.code != 0
+    assert all(words in result.err for words in ["2 GB limit", "--ranks", "--from/--to"])
+    assert list(lab.folder.iterdir()) == [lab.output]
 
 
 def test_the_stock_client_captures_the_example(lab, run):
