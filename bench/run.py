@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bench.flight import ring_cost, ring_memory
 from bench.gate_rate import gate_rates
+from bench.import_rows import import_cost
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row
@@ -111,6 +112,7 @@ NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "ring": ring_cost,
     "ring_memory": ring_memory,
     "summary": summary_speed,
+    "import": import_cost,
     "gate": gate_rates,
 }
 PYTHON: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {

@@ -43,7 +43,7 @@ LooseEvent EventAt(const char* record) {
           head.start_ns,
           head.end_ns,
           head.cut_end,
- head.depth_hint};
+          head.depth_hint};
 }
 
 // `place` breaks ties.
@@ -101,7 +101,7 @@ void EventSorter::Add(const LooseEvent& event) {
   const Head head{event.start_ns,
                   event.end_ns,
                   event.track,
- event.depth_hint,
+                  event.depth_hint,
                   static_cast<uint16_t>(event.name.text.size()),
                   static_cast<uint16_t>(event.args.bytes().size()),
                   event.name.kind,

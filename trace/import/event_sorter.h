@@ -25,7 +25,7 @@ struct LooseEvent {
   Args args;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
-  bool cut_end = false;  // It never ended.
+  bool cut_end = false;     // It never ended.
   uint32_t depth_hint = 0;  // Of two spans with the same times, the lower is the outer.
 };
 

@@ -19,6 +19,7 @@
 #include "trace/import/chrome/formats.h"
 #include "trace/import/formats.h"
 #include "trace/import/sink.h"
+#include "trace/import/tensorflow/formats.h"
 #include "trace/text.h"
 #include "trace/version.h"
 
@@ -30,6 +31,8 @@ namespace fs = std::filesystem;
 constexpr ImportFormat kFormats[] = {
     {IsCaptureFile, ImportCaptureFile},
     {IsChromeJson, ImportChromeJson},
+    {IsXSpace, ImportXSpace},
+    {IsRunMetadata, ImportRunMetadata},
 };
 constexpr std::string_view kFormatNames =
     "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
@@ -136,8 +139,9 @@ class Merge {
         if (input.named) {
           std::error_code ignored;
           const bool empty = fs::is_empty(input.path, ignored);
-          return absl::InvalidArgumentError(absl::StrCat(
-              input.path, empty ? " is empty; " : " is no trace of a known format; ", kFormatNames));
+          return absl::InvalidArgumentError(
+              absl::StrCat(input.path, empty ? " is empty; " : " is no trace of a known format; ",
+                           kFormatNames));
         }
         foreign.push_back(input.path);
         continue;

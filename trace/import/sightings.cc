@@ -27,7 +27,8 @@ void Sightings::Add(const EventBatch& batch) {
     const auto& [kind, text] = batch.names[event.name];
     if (event.cut()) continue;
     if (kind == Kind::kCollective) AddCollective(batch, event);
-    const bool is_nccl = kind == Kind::kGpuKernel && text.starts_with("nccl");
+    const bool is_nccl =
+        kind == Kind::kGpuKernel && (text.starts_with("nccl") || text.starts_with("rccl"));
     if (!is_nccl && kind != Kind::kGpuCall) continue;
     const std::optional<int64_t> correlation = event.args.Find<int64_t>(kCorrelationArg);
     if (!correlation) continue;

@@ -40,7 +40,7 @@ class Sightings {
   struct Worker {
     std::deque<Sighting> own;
     std::deque<Correlated> kernels;
-    std::deque<std::pair<int64_t, CollectiveId>> launches;  // By correlation.
+    std::deque<std::pair<int64_t, CollectiveId>> launches;         // By correlation.
     absl::flat_hash_map<uint64_t, std::vector<Correlated>> calls;  // Each track's latest.
   };
 

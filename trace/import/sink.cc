@@ -25,7 +25,11 @@ absl::StatusOr<std::unique_ptr<ImportSink>> ImportSink::Create(const std::string
   absl::StatusOr<CaptureWriter> writer =
       CaptureWriter::Create(absl::StrCat(output, ".scratch", getpid()));
   if (!writer.ok()) return writer.status();
-  writer->WriteHeader({});
+  // A reader shows only what the header asks for, and alignment needs collectives and kernels.
+  v1::FileHeader header;
+  header.mutable_opts()->set_use_step_profiler(true);
+  header.mutable_opts()->set_use_gpu_profiler(true);
+  writer->WriteHeader(header);
   return std::unique_ptr<ImportSink>(new ImportSink(*std::move(writer)));
 }
 

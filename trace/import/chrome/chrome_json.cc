@@ -73,7 +73,9 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
   chrome::Tally tally;
   chrome::Events events(sink.folder(), tally);
   const auto event = [&](std::string_view text) { return events.Add(text); };
-  const auto member = [&](std::string_view key, std::string_view text) { preamble.Take(key, text); };
+  const auto member = [&](std::string_view key, std::string_view text) {
+    preamble.Take(key, text);
+  };
   const auto outcome = chrome::JsonFramer(stream, {event, chrome::Preamble::Wants, member}).Run();
   if (!outcome.ok()) return outcome.status();
   const auto workers = events.Resolve(preamble, std::filesystem::path(path).filename().string());

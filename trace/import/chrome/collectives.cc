@@ -155,8 +155,12 @@ class Matching {
 
   // Numbers go by the order of the calls, since a backend's threads may start them in another.
   void AddOperator(const LooseEvent& span, Worker& worker) {
-    Request request{OperationOf(span.name.text), std::string(ShapeOf(span)), span.track,
-                    span.start_ns, span.end_ns, true};
+    Request request{OperationOf(span.name.text),
+                    std::string(ShapeOf(span)),
+                    span.track,
+                    span.start_ns,
+                    span.end_ns,
+                    true};
     // Only shapes bring async_op with them. DDP's calls come from the backward pass.
     const auto backward = backward_until_ns_.find(span.track);
     request.async = backward != backward_until_ns_.end() && span.end_ns <= backward->second;
@@ -183,7 +187,8 @@ class Matching {
       found = std::ranges::find_if(waiting, [&](const Request& call) {
         return call.operation == operation && call.shape == ShapeOf(span);
       });
-      if (found == waiting.end()) found = std::ranges::find(waiting, operation, &Request::operation);
+      if (found == waiting.end())
+        found = std::ranges::find(waiting, operation, &Request::operation);
     }
     if (found == waiting.end()) return {.operation = operation, .start_ns = span.start_ns};
     Request request = std::move(*found);
@@ -200,7 +205,8 @@ class Matching {
       return defined->second[*place];
     }
     const std::vector<std::string_view> ranks = SplitArray(FindText(span, "Process Group Ranks"));
-    const bool whole = std::ranges::all_of(ranks, [](auto rank) { return ParseRank(rank).has_value(); });
+    const bool whole =
+        std::ranges::all_of(ranks, [](auto rank) { return ParseRank(rank).has_value(); });
     if (whole && *place < std::ssize(ranks)) return ParseRank(ranks[*place]);
     return place;
   }

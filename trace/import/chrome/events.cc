@@ -1,7 +1,6 @@
 #include "trace/import/chrome/events.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <map>
 #include <utility>
@@ -99,7 +98,8 @@ absl::Status Events::Add(std::string_view json) {
     tally_.Add(Reason::kMalformed);
   }
   if (++elements_ == kPatience && recognised_ == 0) {
-    return NoTraceError("is JSON but no trace: its array does not begin with events, which have \"ph\"");
+    return NoTraceError(
+        "is JSON but no trace: its array does not begin with events, which have \"ph\"");
   }
   return processes_.status();
 }
@@ -168,19 +168,21 @@ bool Events::Describe(const Fields& fields, LooseEvent& span) {
   }
   if (RunsOnGpu(kind)) {
     const int64_t device = number(kDeviceArg).value_or(ParseInteger(fields.pid).value_or(0));
-    const int64_t stream = number(kStreamArg).value_or(
-        ParseInteger(absl::StripPrefix(fields.tid, "stream ")).value_or(0));
+    const int64_t stream =
+        number(kStreamArg)
+            .value_or(ParseInteger(absl::StripPrefix(fields.tid, "stream ")).value_or(0));
     if (!number(kDeviceArg)) AppendArg(args_, {kDeviceArg, device});
     if (!number(kStreamArg)) AppendArg(args_, {kStreamArg, stream});
-    span.track = processes_.Stream(
-        process_, {static_cast<uint16_t>(device), static_cast<uint32_t>(stream)});
+    span.track =
+        processes_.Stream(process_, {static_cast<uint16_t>(device), static_cast<uint32_t>(stream)});
   } else {
     span.track = processes_.Thread(process_, fields.tid);
     if (!beside.empty()) span.track = processes_.Beside(span.track, beside);
   }
   // Kineto numbers operators as they begin, and a call has its operator's number.
-  span.depth_hint = kind == Kind::kGpuCall ? std::numeric_limits<uint32_t>::max()
-                                           : static_cast<uint32_t>(number("External id").value_or(0));
+  span.depth_hint = kind == Kind::kGpuCall
+                        ? std::numeric_limits<uint32_t>::max()
+                        : static_cast<uint32_t>(number("External id").value_or(0));
   AppendArgs(fields.args, exported, args_);
   span.args = Args(args_);
   if (span.args.Find<std::string_view>(kInputArg)) categories_ |= kShapesCategory;
@@ -324,9 +326,11 @@ absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
 absl::Status Events::Write(const Preamble& preamble, uint32_t first_worker, ImportSink& sink) {
   // Starts and durations are rounded apart, by an older Kineto to microseconds.
   const int64_t slack_ns = preamble.is_kineto && whole_micros_ ? 1000 : 1;
-  absl::Status written = builder_.Finish(
-      processes_.MakeTracks(preamble, preamble.is_export ? 0 : slack_ns),
-      [&](uint32_t worker, std::string_view chunk) { sink.AddChunk(first_worker + worker, chunk); });
+  absl::Status written =
+      builder_.Finish(processes_.MakeTracks(preamble, preamble.is_export ? 0 : slack_ns),
+                      [&](uint32_t worker, std::string_view chunk) {
+                        sink.AddChunk(first_worker + worker, chunk);
+                      });
   const ChunkBuilder::Counts& counts = builder_.counts();
   tally_.Add(Reason::kBadTime, counts.bad_times);
   tally_.Add(Reason::kTooManyAtOnce, counts.too_many_at_once);

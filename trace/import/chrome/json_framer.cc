@@ -48,10 +48,10 @@ class ValueScan {
         if (at + 1 == end) break;
         at += 2;
       } else if (quoted_) {
-        const char* next = std::find_if_not(at + 1, end, IsSpace);
-        if (next == end && !is_last) break;
+        const std::optional<bool> ends = EndsString({at + 1, end});
+        if (!ends && !is_last) break;
         ++at;
-        quoted_ = next != end && !FollowsString(*next);
+        quoted_ = !ends.value_or(true);
         if (!quoted_ && depth_ == 0) state = State::kClosed;
       } else if (*at == '"') {
         quoted_ = true;

@@ -19,8 +19,18 @@ namespace profctl::trace::chrome {
 
 constexpr bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
-// Some writers do not escape quotes. So one ends its string only where this comes next.
-constexpr bool FollowsString(char c) { return c == ',' || c == ':' || c == '}' || c == ']'; }
+constexpr bool FollowsValue(char c) { return c == ',' || c == ':' || c == '}' || c == ']'; }
+
+// Whether a quote that `rest` follows ends its string, since some writers do not escape quotes.
+// Nothing if it takes more text to tell.
+inline std::optional<bool> EndsString(std::string_view rest) {
+  while (!rest.empty() && IsSpace(rest[0])) rest.remove_prefix(1);
+  if (!rest.empty() && FollowsValue(rest[0])) return true;
+  // A string that runs into the next event was no string.
+  const size_t next = rest.find_first_of("\"{");
+  if (next == std::string_view::npos) return std::nullopt;
+  return rest[next] == '{';
+}
 
 class JsonFramer {
  public:

@@ -45,7 +45,7 @@ std::string Repair(std::string_view broken) {
       if (c != ',' || (next() != '}' && next() != ']')) repaired += c;
       if (c == ':' && (next() == ',' || next() == '}')) repaired += "null";
     } else if (c == '"') {
-      quoted = !FollowsString(next());
+      quoted = !EndsString(text.substr(i + 1)).value_or(true);
       repaired += quoted ? "\\\"" : "\"";
     } else if (c == '\\') {
       repaired += c;
@@ -62,7 +62,7 @@ std::string Repair(std::string_view broken) {
 // Empty if the token is punctuation.
 std::string_view WordOf(std::string_view token) {
   while (!token.empty() && IsSpace(token.back())) token.remove_suffix(1);
-  return token.empty() || FollowsString(token[0]) ? std::string_view() : token;
+  return token.empty() || FollowsValue(token[0]) ? std::string_view() : token;
 }
 
 }  // namespace

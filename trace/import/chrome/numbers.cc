@@ -1,7 +1,6 @@
 #include "trace/import/chrome/numbers.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -21,8 +20,8 @@ std::optional<Scaled> Scale(std::string_view text, int64_t shift) {
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.remove_prefix(1);
   const auto digits = [&text] {
-    const size_t count = std::ranges::find_if_not(text, [](char c) { return c >= '0' && c <= '9'; }) -
-                         text.begin();
+    const size_t count =
+        std::ranges::find_if_not(text, [](char c) { return c >= '0' && c <= '9'; }) - text.begin();
     const std::string_view taken = text.substr(0, count);
     text.remove_prefix(count);
     return taken;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <tuple>
 #include <utility>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "trace/import/chrome/numbers.h"
@@ -163,7 +163,7 @@ std::vector<TraceWorker> Processes::MakeWorkers(const Preamble& preamble,
   return workers;
 }
 
-LooseTrack Processes::DescribeThread(const Row& row, const Preamble& preamble) const {
+LooseTrack Processes::DescribeThread(const Row& row, const Preamble& preamble) {
   std::string_view name = row.name;
   if (preamble.is_export) {
     const uint32_t tid = ConsumeNumber(name, " (tid ").value_or(0);
@@ -172,7 +172,8 @@ LooseTrack Processes::DescribeThread(const Row& row, const Preamble& preamble) c
   // A tid of 0 would make it a lane. Linux has none as high as these.
   constexpr uint32_t kMadeUp = 1 << 30;
   const int32_t tid = ParseRank(row.label).value_or(0);
-  return {.tid = tid != 0 ? tid : kMadeUp + static_cast<uint32_t>(&row - rows_.data()),
+  const auto hash = static_cast<uint32_t>(absl::ComputeCrc32c(row.label));
+  return {.tid = tid != 0 ? tid : kMadeUp + (hash % kMadeUp),
           .name = std::string(name.empty() && tid == 0 ? row.label : name)};
 }
 
@@ -185,8 +186,7 @@ std::vector<LooseTrack> Processes::MakeTracks(const Preamble& preamble, int64_t 
     if (row.type == Type::kThread) track = DescribeThread(row, preamble);
     if (row.type == Type::kBeside) {
       const Row& thread = rows_[row.number];
-      track.name =
-          absl::StrCat(thread.name.empty() ? thread.label : thread.name, ": ", row.label);
+      track.name = absl::StrCat(thread.name.empty() ? thread.label : thread.name, ": ", row.label);
     }
     track.worker = processes_[row.process].worker;
     track.id = tracks.size() + 1;

@@ -74,7 +74,7 @@ class Processes {
   };
 
   uint32_t FindRow(uint32_t process, Type type, uint64_t number, std::string_view label);
-  LooseTrack DescribeThread(const Row& row, const Preamble& preamble) const;
+  static LooseTrack DescribeThread(const Row& row, const Preamble& preamble);
 
   std::vector<ProcessRow> processes_;
   std::vector<Row> rows_;

@@ -38,8 +38,8 @@ void Tally::Report(ImportedFile& file) const {
   for (size_t i = 0; i < counts_.size(); ++i) {
     if (counts_[i] == 0) continue;
     const auto& [verb, noun, rest] = kWords[i];
-    const std::string words =
-        absl::StrCat(verb, " ", FormatCount(counts_[i]), " ", noun, counts_[i] > 1 ? "s" : "", rest);
+    const std::string words = absl::StrCat(verb, " ", FormatCount(counts_[i]), " ", noun,
+                                           counts_[i] > 1 ? "s" : "", rest);
     if (static_cast<Reason>(i) < Reason::kMalformed) {
       file.notes.push_back(words);
     } else {

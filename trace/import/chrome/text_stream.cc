@@ -59,24 +59,24 @@ std::string TextStream::Preview(std::string_view leading) {
 absl::StatusOr<bool> TextStream::Read(std::string& text) {
   piece_.resize(kPieceBytes);
   const int size = gzread(file_.get(), piece_.data(), kPieceBytes);
-  if (size <= 0) {
-    const int cause = errno;
-    int error = Z_OK;
-    gzerror(file_.get(), &error);
-    if (error == Z_ERRNO) return absl::ErrnoToStatus(cause, "cannot be read");
-    if (error != Z_OK) {
-      damage_ = error == Z_BUF_ERROR ? "its gzip data is cut short" : "its gzip data is corrupt";
-    }
-    return false;
+  const int cause = errno;
+  int error = Z_OK;
+  gzerror(file_.get(), &error);
+  if (error == Z_ERRNO) return absl::ErrnoToStatus(cause, "cannot be read");
+  if (error != Z_OK) {
+    damage_ = error == Z_BUF_ERROR ? "its gzip data is cut short" : "its gzip data is corrupt";
   }
+  if (size <= 0) return false;
   unpacked_ += size;
   if (unpacked_ > kMaxGibibytes << 30) {
     return absl::OutOfRangeError(absl::StrCat("has more text than the limit of ", kMaxGibibytes,
                                               " GiB; record a shorter trace"));
   }
-  if (unpacked_ > kAnyRatioBytes && std::cmp_greater(unpacked_ / kMaxRatio, gzoffset(file_.get()))) {
-    return absl::OutOfRangeError(absl::StrCat("unpacks to more than the limit of ", kMaxRatio,
-                                              " times its size; if it is a trace, gunzip it first"));
+  if (unpacked_ > kAnyRatioBytes &&
+      std::cmp_greater(unpacked_ / kMaxRatio, gzoffset(file_.get()))) {
+    return absl::OutOfRangeError(
+        absl::StrCat("unpacks to more than the limit of ", kMaxRatio,
+                     " times its size; if it is a trace, gunzip it first"));
   }
   Decode(std::string_view(piece_).substr(0, size), text);
   return true;
@@ -103,8 +103,8 @@ void TextStream::Decode(std::string_view bytes, std::string& text) {
   constexpr uint32_t kReplacement = 0xfffd;
   const size_t high = encoding_ == Encoding::kUtf16Little ? 1 : 0;
   for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const uint32_t unit = static_cast<uint8_t>(bytes[i + high]) * 256U +
-                          static_cast<uint8_t>(bytes[i + 1 - high]);
+    const uint32_t unit =
+        static_cast<uint8_t>(bytes[i + high]) * 256U + static_cast<uint8_t>(bytes[i + 1 - high]);
     const uint32_t before = std::exchange(high_surrogate_, unit >> 10 == 0x36 ? unit : 0);
     if (unit >> 10 == 0x37) {
       AppendUtf8(before == 0 ? kReplacement : 0x10000 + ((before & 0x3ff) << 10) + (unit & 0x3ff),
