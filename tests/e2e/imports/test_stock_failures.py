@@ -204,3 +204,14 @@ def test_status_lists_it_and_other_commands_say_that_they_cannot_use_it(lab, sto
         result = lab.run(command, *workers)
         assert result.code == 1
         assert "only `profctl capture` can use" in result.err
+
+
+def test_watch_says_that_it_cannot_use_it(lab, stock):
+    watch = lab.start(
+        "watch", "--workers", stock().address, "--timeout", "30", "-d", "60", "--json"
+    )
+    for line in watch.process.stdout:
+        if "incompatible" in line:
+            break
+    result = watch.interrupt()
+    assert "only `profctl capture` can use" in line + result.out + result.err
