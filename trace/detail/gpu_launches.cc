@@ -246,8 +246,9 @@ GpuLaunches::GpuLaunches(const CaptureInfo& info, size_t window) : windows_(info
   for (size_t i = 0; i < windows_.size(); ++i) {
     const WorkerInfo& worker = info.workers[i];
     if ((worker.categories & kGpuCategory) == 0) continue;
-    const bool has_gpu =
-        std::ranges::find(worker.sources, "gpu", &SourceInfo::name) != worker.sources.end();
+    const bool has_gpu = std::ranges::any_of(worker.sources, [](const SourceInfo& source) {
+      return source.name == "gpu" && source.method != "none";
+    });
     windows_[i] =
         std::make_unique<Window>(i, std::max(window / windows_.size(), kMinWindow), has_gpu);
   }
