@@ -26,7 +26,7 @@ class Sightings {
   void Add(const EventBatch& batch);
 
   // Once for each worker. Times are the batches'.
-  std::vector<Sighting> Take(size_t worker);
+  std::vector<Sighting> Take(size_t index);
 
  private:
   using CollectiveId = std::pair<uint32_t, int64_t>;

@@ -59,7 +59,7 @@ class ValueScan {
       } else if (*at == '}' || *at == ']') {
         ++at;
         if (--depth_ == 0) state = State::kClosed;
-      } else if (*at == '{' && LacksKey({text.data(), at})) {
+      } else if (*at == '{' && LacksKey(text.substr(0, at - text.data()))) {
         state = State::kClosed;
       } else if (depth_ == kMaxNesting) {
         state = State::kTooDeep;

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
 namespace profctl::trace::chrome {
 
