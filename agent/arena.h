@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "agent/record.h"
 #include "agent/slot_pool.h"
@@ -53,11 +54,16 @@ struct Arena {
   // Gives the memory of every free buffer back to the kernel.
   void ReleaseBuffers();
 
+  // Keeps about so many bytes of buffers unused and out of memory, in place of what it kept before.
+  // Only the drain's thread calls it.
+  void SetAside(size_t bytes);
+
   SlotPool<Buffer> buffers;
   SlotPool<ThreadLog> logs;
   SlotPool<AsyncSlot> async_slots;
   // By threads that could not get a first buffer.
   std::atomic<uint64_t> dropped_without_log = 0;
+  std::vector<uint32_t> set_aside;
 };
 
 }  // namespace profctl::agent

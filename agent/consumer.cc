@@ -101,10 +101,11 @@ void Consumer::Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_by
   changed_.SignalAll();
 }
 
-void Consumer::SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep) {
+void Consumer::SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep, uint64_t gpu) {
   const MutexLock lock(mutex_);
   dropped_.buffers_full = buffers_full;
   dropped_.too_deep = too_deep;
+  dropped_.gpu = gpu;
 }
 
 void Consumer::SetSources(std::vector<SourceReport> sources) {

@@ -62,6 +62,7 @@ trace::Dropped Drain::dropped() const {
   // Relaxed: only a count.
   dropped.buffers_full +=
       arena_.dropped_without_log.load(std::memory_order_relaxed) + added_.dropped();
+  dropped.gpu = added_.gpu_dropped();
   return dropped;
 }
 

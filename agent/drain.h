@@ -38,6 +38,9 @@ class Drain {
   // Packs a segment for each track with an open span, also where nothing has happened.
   void RepeatOpenSpans(Packer& packer);
 
+  // Takes so much from the threads' buffers, for a source, until the next call.
+  void SetAside(size_t bytes) { arena_.SetAside(bytes); }
+
   // Gives back what memory it can. For while nothing records.
   void Rest();
 

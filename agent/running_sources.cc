@@ -9,10 +9,14 @@ namespace profctl::agent {
 void RunningSources::Start(const ConsumerOptions& options) {
   // Not a round number, so that it does not fall into step with the job.
   constexpr uint32_t kDefaultSampleHz = 99;
-  // Two of the sources have buffers worth counting.
-  const SourceOptions given{options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz,
-                            memory_bytes_ / 2};
+  constexpr uint32_t kWithAll =
+      trace::kAllCategories &
+      ~(trace::kStepCategory | trace::kKernelCategory | trace::kOperatorCategory);
+  SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz,
+                      .with_all = (options.categories & kWithAll) == kWithAll};
   for (const SourceEntry& entry : SourceTable()) {
+    // Of those that do not borrow, two have buffers worth counting.
+    given.memory_bytes = entry.borrows ? memory_bytes_ : memory_bytes_ / 2;
     if ((entry.category & options.categories) != 0 &&
         std::ranges::count(running_, &entry, &Running::entry) == 0) {
       running_.push_back({&entry, entry.start(given)});
@@ -26,6 +30,28 @@ void RunningSources::KeepOnly(uint32_t categories) {
     return (each.entry->category & categories) == 0;
   });
   AskFrameworkFor(categories_ &= categories);
+}
+
+size_t RunningSources::borrowed_bytes() const {
+  return memory_bytes_ * std::ranges::count_if(running_, [](const Running& each) {
+           return each.entry->borrows && each.source.ok();
+         });
+}
+
+bool RunningSources::Starting(uint32_t categories) const {
+  return std::ranges::any_of(running_, [categories](const Running& each) {
+    return (each.entry->category & categories) != 0 && each.source.ok() &&
+           (*each.source)->starting();
+  });
+}
+
+bool RunningSources::Settle(uint32_t categories) {
+  bool settled = true;
+  for (Running& each : running_) {
+    if ((each.entry->category & categories) == 0 || !each.source.ok()) continue;
+    settled &= (*each.source)->Settle();
+  }
+  return settled;
 }
 
 void RunningSources::Collect(const SourcePass& pass, SourceSink& sink) {

@@ -16,6 +16,7 @@ namespace profctl::agent {
 
 class RunningSources {
  public:
+  // A source that borrows takes as much again as `memory_bytes`.
   explicit RunningSources(size_t memory_bytes) : memory_bytes_(memory_bytes) {}
 
   // Starts those that the consumer wants. One that failed is not tried again until it has been
@@ -24,6 +25,13 @@ class RunningSources {
 
   // Stops those outside `categories`.
   void KeepOnly(uint32_t categories);
+
+  // What those that run have of the threads' buffers.
+  size_t borrowed_bytes() const;
+
+  // As in Source, for all that are in `categories`.
+  bool Starting(uint32_t categories) const;
+  bool Settle(uint32_t categories);
 
   void Collect(const SourcePass& pass, SourceSink& sink);
 

@@ -15,6 +15,8 @@ namespace {
 
 // Threads never wake the drain, since that would cost them a system call. It looks this often.
 constexpr int64_t kPassNs = 10'000'000;
+// And this often while a window waits for a source.
+constexpr int64_t kLookAgainNs = 2'000'000;
 // With the wait for the next pass, a chunk goes out at least every 100 ms.
 constexpr int64_t kChunkNs = 75'000'000;
 // Widens a window by more than the error of turning ticks into time, so that it holds every event
@@ -56,6 +58,7 @@ void Session::Fail(Consumer& consumer, int64_t now_ns) {
 
 void Session::Add(std::shared_ptr<Consumer> consumer) {
   sources_.Start(consumer->options());
+  drain_.SetAside(sources_.borrowed_bytes());
   const int64_t start_ns = consumer->options().start_ns.value_or(clock_.NowNs());
   members_.push_back({.consumer = std::move(consumer), .start_ns = start_ns});
 }
@@ -76,6 +79,7 @@ void Session::OpenDueWindows() {
   for (Member& member : members_) {
     if (member.stage != Stage::kWaiting) continue;
     if (clock_.NowNs() < member.start_ns && !member.consumer->stop_request()) continue;
+    if (sources_.Starting(member.consumer->options().categories)) continue;
     // Whatever is packed so far belongs to the others.
     packer_.Seal();
     const ConsumerOptions& options = member.consumer->options();
@@ -141,6 +145,8 @@ void Session::FinishClosedWindows() {
   uint32_t wanted = 0;
   for (const Member& member : members_) wanted |= member.consumer->options().categories;
   sources_.KeepOnly(wanted);
+  drain_.SetAside(sources_.borrowed_bytes());
+  if ((wanted & trace::kGpuCategory) == 0) drain_.added().ForgetSpans();
   if ((wanted & trace::kKernelCategory) == 0) drain_.added().ForgetScheduling();
 }
 
@@ -175,9 +181,19 @@ void Session::ReportDrops() {
   const trace::Dropped dropped = drain_.dropped();
   for (const Member& member : members_) {
     if (member.stage == Stage::kWaiting) continue;
+    const bool wants_gpu = (member.consumer->options().categories & trace::kGpuCategory) != 0;
     member.consumer->SetRecorderDrops(dropped.buffers_full - member.dropped_before.buffers_full,
-                                      dropped.too_deep - member.dropped_before.too_deep);
+                                      dropped.too_deep - member.dropped_before.too_deep,
+                                      wants_gpu ? dropped.gpu - member.dropped_before.gpu : 0);
   }
+}
+
+uint32_t Session::CategoriesAt(Stage stage) const {
+  uint32_t categories = 0;
+  for (const Member& member : members_) {
+    if (member.stage == stage) categories |= member.consumer->options().categories;
+  }
+  return categories;
 }
 
 void Session::Collect(bool closing) {
@@ -188,7 +204,9 @@ void Session::Collect(bool closing) {
   };
   drain_.added().set_offset_ns(std::min(offset_ns(), offset_ns()));
   const int64_t until_ns = clock_.NowNs() + kEdgeNs;
-  sources_.Collect({drain_.RecordingTids(), closing}, drain_.added());
+  sources_.Collect({drain_.RecordingTids(), closing, CategoriesAt(Stage::kFinishing),
+                    CategoriesAt(Stage::kOpen)},
+                   drain_.added());
   drain_.Collect(packer_, closing ? std::max(until_ns, clock_.NowNs()) : until_ns);
 }
 
@@ -199,6 +217,8 @@ int64_t Session::Advance(bool seal) {
   bool finishing = false;
   for (Member& member : members_) {
     if (member.stage != Stage::kClosed) continue;
+    member.settling = !sources_.Settle(member.consumer->options().categories);
+    if (member.settling) continue;
     member.stage = Stage::kFinishing;
     finishing = true;
   }
@@ -217,6 +237,11 @@ int64_t Session::Advance(bool seal) {
 
   int64_t next_ns = next_pass_ns;
   for (const Member& member : members_) {
+    if (member.settling || (member.stage == Stage::kWaiting &&
+                            sources_.Starting(member.consumer->options().categories))) {
+      next_ns = std::min(next_ns, pass_ns + kLookAgainNs);
+      continue;
+    }
     if (member.stage == Stage::kClosed) return 0;
     next_ns = std::min(next_ns, member.stage == Stage::kOpen ? member.end_ns : member.start_ns);
   }

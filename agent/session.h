@@ -47,7 +47,7 @@ class Session {
   enum class Stage : uint8_t {
     kWaiting,
     kOpen,
-    kClosed,     // Needs one more whole pass.
+    kClosed,     // Needs one more whole pass, once its sources have settled.
     kFinishing,  // Gets that pass now.
   };
 
@@ -60,10 +60,12 @@ class Session {
     int64_t start_ns = 0;
     int64_t end_ns = 0;
     trace::Dropped dropped_before;
+    bool settling = false;
     std::optional<uint64_t> ring_request;  // That this pass is to meet.
   };
 
   void PublishCategories() const;
+  uint32_t CategoriesAt(Stage stage) const;
   void Collect(bool closing);
   void OpenDueWindows();
   void CloseDueWindows();

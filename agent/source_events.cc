@@ -41,12 +41,27 @@ void SourceEvents::AddToProcess(int64_t time_ns, const trace::Name& name, trace:
   AddToThread(0, time_ns, name, args);
 }
 
+void SourceEvents::AddSpan(const SourceTrack& track, int64_t start_ns, int64_t end_ns,
+                           const trace::Name& name, trace::Args args) {
+  auto found = spans_.find(track.id);
+  if (found == spans_.end()) {
+    SourceTrack named = track;
+    if (track.tid != 0) {
+      const std::string thread = ThreadName(track.tid);
+      named.name = (thread.empty() ? std::to_string(track.tid) : thread) + " " + track.name;
+    }
+    found = spans_.emplace(track.id, std::move(named)).first;
+  }
+  found->second.Add(start_ns, end_ns, {name.kind, name.text.substr(0, kMaxNameBytes)}, args);
+}
+
 SourceEvents::Thread* SourceEvents::Find(uint32_t tid) {
   const auto found = threads_.find(tid);
   return found != threads_.end() ? &found->second : nullptr;
 }
 
 void SourceEvents::PackRest(Packer& packer, int64_t until_ns) {
+  for (auto& [id, spans] : spans_) gpu_dropped_ += spans.Pack(packer, offset_ns_);
   for (auto& [tid, thread] : threads_) {
     const std::span<const Instant> due = thread.Due(until_ns);
     if (due.empty()) continue;

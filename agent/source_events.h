@@ -11,6 +11,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "agent/packer.h"
+#include "agent/source_spans.h"
 #include "agent/sources/source.h"
 
 namespace profctl::agent {
@@ -47,6 +48,9 @@ class SourceEvents final : public SourceSink {
   void AddToProcess(int64_t time_ns, const trace::Name& name, trace::Args args) override;
   void SetScheduled(uint32_t tid, bool scheduled) override { threads_[tid].scheduled = scheduled; }
   void CountDropped(uint64_t events) override { dropped_ += events; }
+  void AddSpan(const SourceTrack& track, int64_t start_ns, int64_t end_ns, const trace::Name& name,
+               trace::Args args) override;
+  void CountGpuDropped(uint64_t events) override { gpu_dropped_ += events; }
 
   // Null if no source has spoken of it.
   Thread* Find(uint32_t tid);
@@ -59,15 +63,19 @@ class SourceEvents final : public SourceSink {
 
   // For when sources have stopped.
   void ForgetScheduling();
+  void ForgetSpans() { spans_ = {}; }
   void Clear() { threads_ = {}; }
 
   uint64_t dropped() const { return dropped_; }
+  uint64_t gpu_dropped() const { return gpu_dropped_; }
 
  private:
-  absl::node_hash_map<uint32_t, Thread> threads_;  // The process itself is 0.
+  absl::node_hash_map<uint32_t, Thread> threads_;     // The process itself is 0.
+  absl::node_hash_map<uint64_t, SourceSpans> spans_;  // By their track's id.
   int64_t offset_ns_ = 0;
   uint64_t track_count_ = 0;
   uint64_t dropped_ = 0;
+  uint64_t gpu_dropped_ = 0;
 };
 
 }  // namespace profctl::agent

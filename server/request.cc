@@ -67,8 +67,6 @@ void ListSources(const v1::ProfileRequest& request, const agent::Consumer& consu
     unavailable.set_name(name);
     unavailable.set_reason(absl::StrCat("agent ", trace::kVersion, " has no ", what));
   };
-  const v1::TraceOpts& opts = request.opts();
-  lacks(opts.use_gpu_profiler(), "use_gpu_profiler", "source of GPU events");
   const v1::ProfilerConfig& config = request.config();
   lacks(!config.state().empty() && config.state() != "CPU" && config.state() != "KINETO",
         absl::StrCat("state ", config.state()), "such state");

@@ -1,6 +1,6 @@
-// A source watches the process from outside its threads, and adds instants to their tracks. It
-// lives while some consumer wants its category: it is made shortly before recording starts, and
-// destroyed after the last pass. Only the drain's thread uses it.
+// A source watches the process from outside its threads, and adds instants to their tracks, or
+// spans to tracks of its own. It lives while some consumer wants its category: it is made shortly
+// before recording starts, and destroyed after the last pass. Only the drain's thread uses it.
 
 #ifndef PROFCTL_AGENT_SOURCES_SOURCE_H_
 #define PROFCTL_AGENT_SOURCES_SOURCE_H_
@@ -15,6 +15,14 @@
 #include "trace/event.h"
 
 namespace profctl::agent {
+
+// A track that only a source writes to. Its lanes have the same tid.
+struct SourceTrack {
+  uint64_t id = 0;  // Above 2^60, with no lane in it: see trace/gpu.h.
+  uint32_t tid = 0;
+  std::string name;  // Follows the thread's name, if there is a tid.
+  bool nests = false;
+};
 
 // Times are on trace::MonotonicNs. Names and arguments are copied.
 class SourceSink {
@@ -35,6 +43,16 @@ class SourceSink {
   // Counts events that were lost. That makes the capture partial.
   virtual void CountDropped(uint64_t events) = 0;
 
+  // Adds a span that is over. Those of one pass may come in any order. One goes on a further lane
+  // if it overlaps another without nesting, or begins before the end of one from an earlier pass.
+  virtual void AddSpan(const SourceTrack& /*track*/, int64_t /*start_ns*/, int64_t /*end_ns*/,
+                       const trace::Name& /*name*/, trace::Args /*args*/) {
+    CountDropped(1);
+  }
+
+  // Such a loss only concerns consumers of GPU events.
+  virtual void CountGpuDropped(uint64_t events) { CountDropped(events); }
+
   static constexpr size_t kMaxNameBytes = 32 << 10;
 };
 
@@ -44,6 +62,8 @@ struct SourcePass {
   // A consumer's window has closed, or a snapshot is being taken, so whatever is still in progress
   // should be added as it stands.
   bool closing = false;
+  uint32_t ending = 0;  // The categories of the consumers whose last pass this is.
+  uint32_t open = 0;    // Those of the consumers whose windows stay open.
 };
 
 class Source {
@@ -53,7 +73,15 @@ class Source {
   // Adds everything that happened before this call. Called about every 10 ms.
   virtual void Collect(const SourcePass& pass, SourceSink& sink) = 0;
 
-  // How it observes, in a word that scripts can test, such as "perf_events".
+  // These two are for a source that waits on something else. Each is asked every few milliseconds,
+  // and must give way within two seconds.
+  // While true, windows that want it do not open.
+  virtual bool starting() const { return false; }
+  // A window that wants it has closed. That consumer's last pass waits until this returns true.
+  virtual bool Settle() { return true; }
+
+  // How it observes, in a word that scripts can test, such as "perf_events". Empty if it could not
+  // start after all, and the note then says why.
   virtual std::string method() const = 0;
 
   // For the user, where that method is second best: why, and what it lacks.
@@ -63,6 +91,7 @@ class Source {
 struct SourceOptions {
   uint32_t sample_hz = 0;
   size_t memory_bytes = 0;  // For this source's buffers.
+  bool with_all = false;    // The consumer takes whatever there is.
 };
 
 struct SourceEntry {
@@ -72,9 +101,11 @@ struct SourceEntry {
   // start. Null for one that comes along with a default.
   const char* field;
   absl::StatusOr<std::unique_ptr<Source>> (*start)(const SourceOptions& options);
+  // Its memory comes out of the threads' buffers while it runs, instead of the sources' share.
+  bool borrows = false;
 };
 
-// Every source. A new one is a file in this folder and a line in table.cc.
+// Every source. A new one is a file and a line in table.cc.
 std::span<const SourceEntry> SourceTable();
 
 }  // namespace profctl::agent

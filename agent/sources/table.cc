@@ -1,3 +1,4 @@
+#include "agent/gpu/gpu_source.h"
 #include "agent/sources/counters.h"
 #include "agent/sources/sampler.h"
 #include "agent/sources/scheduler.h"
@@ -10,6 +11,7 @@ std::span<const SourceEntry> SourceTable() {
       {"counters", trace::kExtendedCategory, "use_extended_profiler", StartCounters},
       {"scheduler", trace::kKernelCategory, nullptr, StartScheduler},
       {"sample", trace::kSampleCategory, "use_sample_profiler", StartSampler},
+      {"gpu", trace::kGpuCategory, "use_gpu_profiler", StartGpu, /*borrows=*/true},
   };
   return kTable;
 }

@@ -97,7 +97,8 @@ def test_categories_can_be_switched_off(lab, flag, names):
 
 
 def test_a_source_that_a_worker_lacks_is_named_and_makes_the_capture_partial(lab):
-    worker = lab.worker(0)
+    (lab.folder / "libcuda.so.1").touch()  # It hides any real driver.
+    worker = lab.worker(0, LD_LIBRARY_PATH=str(lab.folder))
     worker.do("steps 2000 0")
     result = lab.capture([worker], "--gpu", "--num-steps", 1, "--duration", 60)
     assert result.code == 3

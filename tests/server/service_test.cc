@@ -167,15 +167,13 @@ TEST(Service, RefusesBadRequestsByName) {
 TEST(Service, NamesWhatItCannotGive) {
   const Server server = Serve("127.0.0.1:0");
   v1::ProfileRequest request = Request(0.001);
-  request.mutable_opts()->set_use_gpu_profiler(true);
   request.mutable_config()->set_state("NVTX");
   (*request.mutable_config()->mutable_experimental())["verbose"] = "1";
   Capture capture(server.port(), request);
   std::vector<std::string> names;
   for (const v1::Unavailable& source : capture.started().unavailable())
     names.push_back(source.name());
-  EXPECT_THAT(names,
-              UnorderedElementsAre("use_gpu_profiler", "state NVTX", "experimental verbose"));
+  EXPECT_THAT(names, UnorderedElementsAre("state NVTX", "experimental verbose"));
   EXPECT_TRUE(capture.Finish().ok());
   EXPECT_EQ(capture.ended.reason(), v1::CaptureEnded::REASON_DEADLINE);
 }

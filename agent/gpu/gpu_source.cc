@@ -1,0 +1,114 @@
+#include "agent/gpu/gpu_source.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "agent/gpu/held_records.h"
+#include "agent/gpu/mapped_cuda.h"
+#include "agent/gpu/tracer.h"
+#include "trace/system_clock.h"
+
+namespace profctl::agent {
+namespace {
+
+using gpu::Losses;
+
+// A coordinator gives up on a worker that is silent for three seconds.
+constexpr int64_t kPatienceNs = 2'000'000'000;
+
+class GpuSource final : public Source {
+ public:
+  explicit GpuSource(size_t memory_bytes) : memory_bytes_(memory_bytes), held_(memory_bytes / 8) {
+    Begin();
+  }
+
+  void Collect(const SourcePass& pass, SourceSink& sink) override {
+    if (stage_ == Stage::kOver) {
+      // Another consumer still wants it.
+      Begin();
+      if ((pass.open & trace::kGpuCategory) != 0) Count(Losses::kRestart);
+    }
+    const int64_t now_ns = trace::MonotonicNs();
+    if (tracer_) Take(tracer_->TakeNews(), now_ns);
+    // Not `closing`: that is also set for a snapshot, and for the end of other consumers.
+    if ((pass.ending & trace::kGpuCategory) != 0) {
+      held_.ReleaseAll(now_ns, sink);
+      stage_ = Stage::kOver;
+    } else {
+      // While it settles, time stands still, so that the last buffers are sorted with the rest.
+      held_.Release(stage_ == Stage::kSettling ? 0 : now_ns, sink);
+    }
+    sink.CountGpuDropped(losses_.total() - std::exchange(reported_, losses_.total()));
+  }
+
+  bool starting() const override { return stage_ != Stage::kRunning; }
+
+  bool Settle() override {
+    if (stage_ == Stage::kOver) return true;
+    if (stage_ != Stage::kSettling) {
+      stage_ = Stage::kSettling;
+      give_up_ns_ = trace::MonotonicNs() + kPatienceNs;
+      if (tracer_) tracer_->Finish();
+    }
+    return !tracer_;
+  }
+
+  std::string method() const override { return refusal_.empty() ? "cupti" : ""; }
+  std::string note() const override { return refusal_.empty() ? losses_.Describe() : refusal_; }
+
+ private:
+  enum class Stage : uint8_t { kStarting, kRunning, kSettling, kOver };
+
+  void Begin() {
+    stage_ = Stage::kStarting;
+    give_up_ns_ = trace::MonotonicNs() + kPatienceNs;
+    refusal_.clear();
+    losses_ = {};
+    reported_ = 0;
+    tracer_.emplace(memory_bytes_);
+  }
+
+  void Count(Losses::Cause cause) { ++losses_.counts[cause]; }
+
+  void Take(gpu::Tracer::News news, int64_t now_ns) {
+    if (stage_ == Stage::kStarting) {
+      if (!news.started && now_ns < give_up_ns_) return;
+      stage_ = Stage::kRunning;
+      if (!news.started || !news.started->ok()) {
+        refusal_ = news.started ? news.started->message()
+                                : "CUPTI did not start within 2 s; it may be slow to load, so try "
+                                  "again, or the driver may hang";
+        tracer_.reset();
+        return;
+      }
+    }
+    losses_.Add(news.losses);
+    // A tracer that still delivers is only slow.
+    if (!news.records.empty()) give_up_ns_ = now_ns + kPatienceNs;
+    for (gpu::Record& record : news.records) {
+      if (!held_.Add(std::move(record), now_ns)) Count(Losses::kNoRoom);
+    }
+    const bool stuck = !news.done && stage_ == Stage::kSettling && now_ns >= give_up_ns_;
+    if (stuck) Count(Losses::kNoAnswer);
+    if (stuck || news.done) tracer_.reset();
+  }
+
+  const size_t memory_bytes_;
+  Stage stage_ = Stage::kStarting;
+  int64_t give_up_ns_ = 0;
+  std::optional<gpu::Tracer> tracer_;  // Absent once nothing more will come.
+  gpu::HeldRecords held_;
+  std::string refusal_;
+  Losses losses_;
+  uint64_t reported_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> StartGpu(const SourceOptions& options) {
+  if (options.with_all && gpu::FindMappedCuda().driver.empty()) return absl::UnavailableError("");
+  return std::make_unique<GpuSource>(options.memory_bytes);
+}
+
+}  // namespace profctl::agent
