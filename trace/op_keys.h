@@ -25,6 +25,9 @@ inline constexpr std::string_view kStackArg = "stack";                       // 
 inline constexpr std::string_view kTemporaryBytesArg = "temporary_bytes";    // int64_t
 inline constexpr std::string_view kPersistentBytesArg = "persistent_bytes";  // int64_t
 
+// Text: the timeline_label of a node that was imported from a RunMetadata.
+inline constexpr std::string_view kLabelArg = "timeline_label";
+
 // Moments, as int64_t nanoseconds after the span's start_ns. The first is usually negative.
 inline constexpr std::string_view kScheduledArg = "scheduled_ns";
 inline constexpr std::string_view kComputeStartArg = "compute_start_ns";

@@ -160,7 +160,7 @@ uint32_t CategoriesOf(const v1::ProfileConfig& config) {
          when(config.sample(), trace::kSampleCategory) |
          when(config.shapes(), trace::kShapesCategory) |
          when(config.stack(), trace::kStackCategory) | when(config.flops(), trace::kFlopsCategory) |
-         when(config.modules(), trace::kModulesCategory);
+         when(config.modules(), trace::kModulesCategory) | when(config.gpu(), trace::kGpuCategory);
 }
 
 }  // namespace profctl::profile

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/description.h"
 #include "agent/profile/config.h"
 #include "agent/profile/process.h"
 #include "trace/messages.h"
@@ -34,6 +35,7 @@ v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOption
   opts.set_use_kernel_profiler(has(trace::kKernelCategory));
   opts.set_use_extended_profiler(has(trace::kExtendedCategory));
   opts.set_use_sample_profiler(has(trace::kSampleCategory));
+  opts.set_use_gpu_profiler(has(trace::kGpuCategory));
   v1::ProfilerConfig& config = *header.mutable_config();
   config.set_profile_memory(has(trace::kMemoryCategory));
   config.set_report_input_shapes(has(trace::kShapesCategory));
@@ -45,7 +47,8 @@ v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOption
 }
 
 trace::Dropped Sum(const trace::Dropped& a, const trace::Dropped& b) {
-  return {a.buffers_full + b.buffers_full, a.too_deep + b.too_deep, a.slow_reader + b.slow_reader};
+  return {a.buffers_full + b.buffers_full, a.too_deep + b.too_deep, a.slow_reader + b.slow_reader,
+          a.gpu + b.gpu};
 }
 
 }  // namespace
@@ -118,10 +121,7 @@ void Recording::NoteSources() {
       unavailable.set_reason(trace::ToValidUtf8(info.note));
       continue;
     }
-    v1::Source& source = *worker_.add_sources();
-    source.set_name(info.name);
-    source.set_method(info.method.empty() ? "none" : info.method);
-    source.set_note(trace::ToValidUtf8(info.note));
+    agent::DescribeSource(info, *worker_.add_sources());
   }
 }
 
@@ -216,9 +216,7 @@ const v1::WorkerRecord& Recording::Describe(bool complete) {
   worker_.set_message(complete ? "" : kUnfinished);
   worker_.set_end_ns(taken_ns_ + kEdgeNs);
   const trace::Dropped dropped = running() ? Sum(dropped_, consumer_->dropped()) : dropped_;
-  worker_.mutable_dropped()->set_buffers_full(dropped.buffers_full);
-  worker_.mutable_dropped()->set_too_deep(dropped.too_deep);
-  worker_.mutable_dropped()->set_slow_reader(dropped.slow_reader);
+  agent::DescribeDrops(dropped, *worker_.mutable_dropped());
   return worker_;
 }
 

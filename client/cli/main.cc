@@ -102,8 +102,8 @@ void AddSourceFlags(CLI::App& command, client::Sources& sources) {
   add("--flops", sources.flops, "Ops' floating-point operations");
   add("--modules", sources.modules, "Ops' module paths");
   add("--all", sources.all, "Whatever each worker has");
-  command.add_flag("--gpu", sources.gpu, "GPU kernels and copies")
-      ->group("What to ask for; a worker that lacks it says so");
+  command.add_flag("--gpu", sources.gpu, "GPU kernels, copies, runtime calls and NVTX ranges")
+      ->group(kSourcesGroup);
 }
 
 void AddOutputFlag(CLI::App& command, CaptureFlags& flags) {

@@ -143,7 +143,6 @@ int RunProgram(RunFlags flags) {
   }
   plan->variables[preload::kFolderVariable] = folder->path();
   if (!plan->obstacle.empty()) Warn(plan->obstacle);
-  if (flags.sources.gpu) Warn("--gpu is unavailable: the agent has no source of GPU events");
 
   const absl::StatusOr<ChildProcess> child = ChildProcess::Start(flags.words, plan->variables);
   if (!child.ok()) {

@@ -133,6 +133,7 @@ absl::Status RunFolder::AskForProfiles(const client::Sources& sources) const {
   config.set_stack(sources.all || sources.stack);
   config.set_flops(sources.all || sources.flops);
   config.set_modules(sources.all || sources.modules);
+  config.set_gpu(sources.gpu);
   std::ofstream file(path_ + preload::kConfigFile, std::ios::binary);
   if (config.SerializeToOstream(&file) && file.flush()) return absl::OkStatus();
   return absl::UnavailableError(absl::StrCat("cannot write in ", path_));

@@ -13,6 +13,7 @@
 #include "trace/export/labels.h"
 #include "trace/export/node_detail.h"
 #include "trace/export/wire.h"
+#include "trace/op_keys.h"
 #include "trace/text.h"
 
 namespace profctl::trace {
@@ -122,8 +123,17 @@ void AppendNode(std::string& out, const Event& event, const NodeText& text, uint
     AppendTensors(messages, detail);
   }
   AppendMemory(messages, memory, zero_wall_ns);
-  const std::string inputs = event.cut() || !event.args.empty() ? ListInputs(event) : "";
-  const size_t label_size = text.label_start.size() + inputs.size() + 1;
+  // An imported node keeps its own label, where that has the form that Timeline reads.
+  const std::string_view own = event.args.Find<std::string_view>(kLabelArg).value_or("");
+  const bool keeps = own.ends_with(')') && own.find(" = ") != std::string_view::npos;
+  const std::string_view label_start = keeps ? std::string_view() : text.label_start;
+  std::string inputs;
+  if (keeps) {
+    inputs = Shorten(ToValidUtf8(own.substr(0, own.size() - 1)));
+  } else if (event.cut() || !event.args.empty()) {
+    inputs = ListInputs(event);
+  }
+  const size_t label_size = label_start.size() + inputs.size() + 1;
 
   char bytes[12 * kMaxFieldBytes];
   char* end = PutTimes(bytes, event, detail, zero_wall_ns);
@@ -133,7 +143,7 @@ void AppendNode(std::string& out, const Event& event, const NodeText& text, uint
 
   AppendBytesHead(out, kNodeStats,
                   text.name_field.size() + numbers.size() + label_size + messages.size());
-  absl::StrAppend(&out, text.name_field, numbers, text.label_start, inputs, ")", messages);
+  absl::StrAppend(&out, text.name_field, numbers, label_start, inputs, ")", messages);
 }
 
 }  // namespace

@@ -70,6 +70,15 @@ def test_an_unmodified_program_is_captured(lab, runs):
     assert list(runs.temporary.iterdir()) == []
 
 
+def test_a_whole_run_with_no_cuda_says_why_it_has_no_gpu_events(lab, runs):
+    run = runs.start("-o", lab.output, "--gpu", "--sample", "--", runs.plain)
+    assert run.do("spin") == "ok"
+    assert run.wait().code == 0
+    if Path("/dev/nvidiactl").exists():
+        pytest.skip("this machine has a GPU driver")
+    assert runs.summary().column("unavailable") == [["use_gpu_profiler"]]
+
+
 def test_captures_the_whole_run(lab, runs):
     run = runs.start("-o", lab.output, "--", runs.plain)
     assert run.do("spin") == "ok"

@@ -290,6 +290,9 @@ def test_a_real_run_metadata_survives(lab):
     assert (result.code, result.column("spans")) == (0, [53])
     nodes = nodes_of(export(lab, "runmetadata"))
     assert nodes == nodes_of(data)
+    devices = [Parsed(each).part(1).part(1) for each in (data, export(lab, "runmetadata"))]
+    before, after = (sorted(each[8] for each in device.every(2)) for device in devices)
+    assert after == before
     assert sum(len(each["outputs"]) for each in nodes.values()) == 45
     assert sum(len(each["records"]) for each in nodes.values()) == 24
     assert sum(each["micros"][3] for each in nodes.values()) == 1243

@@ -32,8 +32,6 @@ using Device = v1::DeviceStepStats;
 constexpr uint32_t kStepStats = v1::RunMetadata::kStepStatsFieldNumber;
 constexpr uint32_t kDevStats = v1::StepStats::kDevStatsFieldNumber;
 
-constexpr std::string_view kLabelArg = "timeline_label";
-
 constexpr size_t kMaxNodes = 1 << 24;    // Of one device.
 constexpr size_t kMaxRecords = 1 << 23;  // Of the file.
 constexpr size_t kMaxNodeBytes = 4 << 20;
