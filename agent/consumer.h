@@ -36,6 +36,8 @@ struct ConsumerOptions {
   bool held = false;
   // It goes on from an earlier consumer, so allocators' counts do too.
   bool continues = false;
+  // Of `categories`, those that it did not ask for by name, and takes if they are there.
+  uint32_t optional_categories = 0;
   // If set, its chunks go there, and none is queued.
   std::shared_ptr<Ring> ring;
 };

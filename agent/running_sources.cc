@@ -9,14 +9,11 @@ namespace profctl::agent {
 void RunningSources::Start(const ConsumerOptions& options) {
   // Not a round number, so that it does not fall into step with the job.
   constexpr uint32_t kDefaultSampleHz = 99;
-  constexpr uint32_t kWithAll =
-      trace::kAllCategories &
-      ~(trace::kStepCategory | trace::kKernelCategory | trace::kOperatorCategory);
-  SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz,
-                      .with_all = (options.categories & kWithAll) == kWithAll};
+  SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz};
   for (const SourceEntry& entry : SourceTable()) {
     // Of those that do not borrow, two have buffers worth counting.
     given.memory_bytes = entry.borrows ? memory_bytes_ : memory_bytes_ / 2;
+    given.with_all = (entry.category & options.optional_categories) != 0;
     if ((entry.category & options.categories) != 0 &&
         std::ranges::count(running_, &entry, &Running::entry) == 0) {
       running_.push_back({&entry, entry.start(given)});

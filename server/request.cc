@@ -38,6 +38,8 @@ absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& req
       .categories = trace::CategoriesOf(request.opts(), request.config(), request.all_available()),
       .duration_ns = static_cast<int64_t>(seconds * 1e9),
       .sample_hz = request.config().sample_hz()};
+  options.optional_categories =
+      options.categories & ~trace::CategoriesOf(request.opts(), request.config(), false);
   if (request.has_start_ns()) {
     if (!trace::IsValidTime(request.start_ns()) || request.start_ns() > now_ns + kMaxLeadNs) {
       return absl::InvalidArgumentError(

@@ -40,6 +40,7 @@ absl::StatusOr<agent::ConsumerOptions> ReadTensorFlowRequest(const v1::TfProfile
   }
   agent::ConsumerOptions options{.categories = CategoriesOf(opts),
                                  .duration_ns = static_cast<int64_t>(duration_ms) * 1'000'000};
+  options.optional_categories = trace::kGpuCategory;
   if (options.categories == 0) {
     return absl::InvalidArgumentError(
         "opts.host_tracer_level and opts.device_tracer_level are both 0, which records nothing");

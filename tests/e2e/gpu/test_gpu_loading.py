@@ -43,6 +43,10 @@ def test_all_is_silent_and_loads_nothing_in_a_job_without_cuda(lab, start_with, 
     assert str(lab.folder) not in Path(f"/proc/{job.worker.pid}/maps").read_text()
 
 
+def test_all_beside_gpu_still_gives_the_reason(lab, start_with, no_driver):
+    assert "no NVIDIA driver" in lab.capture([start_with().worker], "--all", "--gpu").err
+
+
 @pytest.mark.parametrize(
     ("loaded", "wanted", "env"),
     [
