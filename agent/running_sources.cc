@@ -9,7 +9,8 @@ namespace profctl::agent {
 void RunningSources::Start(const ConsumerOptions& options) {
   // Not a round number, so that it does not fall into step with the job.
   constexpr uint32_t kDefaultSampleHz = 99;
-  SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz};
+  SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz,
+                      .duration_ns = options.duration_ns};
   for (const SourceEntry& entry : SourceTable()) {
     // Of those that do not borrow, two have buffers worth counting.
     given.memory_bytes = entry.borrows ? memory_bytes_ : memory_bytes_ / 2;

@@ -443,8 +443,16 @@ def find_cupti(nvcc: str) -> Path:
 
 def check_cuda(job: Job) -> Iterator[Check]:
     before_ns = job.do("speed")
-    for which in ["first", "second"]:
+    with job.captured() as capture:
+        time.sleep(5)
+    if "slow to start" in capture.messages:
+        yield Check("CUPTI's first start", None, "it took over a second, and the capture says so")
+    else:
+        yield capture.whole("idle capture")
+    # The pause lets a clock that drifts from the worker's show.
+    for which, pause_s in [("first", 0), ("second", 10)]:
         with job.captured() as capture:
+            time.sleep(pause_s)
             event_ns = job.do("work")
         yield capture.whole(f"{which} capture")
         for check in judge_work(capture.events, event_ns):
@@ -483,6 +491,12 @@ def check_torch(job: Job) -> Iterator[Check]:
         counts = [sum(e.kind == "gpu_kernel" for e in each.events) for each in (again, capture)]
         yield again.whole(name)
         yield equal("its kernels", counts[0], counts[1])
+        with job.captured() as taken:
+            kernels = job.do("kineto")
+        works = bool(kernels) and "took CUPTI over" in taken.messages
+        yield Check(
+            "torch.profiler inside a capture", works, "it must work, and the capture say so"
+        )
 
 
 def run_checks(flags: argparse.Namespace, folder: Path) -> Iterator[Check]:

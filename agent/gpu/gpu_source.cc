@@ -1,5 +1,6 @@
 #include "agent/gpu/gpu_source.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -16,10 +17,16 @@ using gpu::Losses;
 
 // A coordinator gives up on a worker that is silent for three seconds.
 constexpr int64_t kPatienceNs = 2'000'000'000;
+// A window waits for CUPTI for a tenth of its length, within these bounds, and then opens without.
+constexpr int64_t kLeastHoldNs = 300'000'000;
+constexpr int64_t kMostHoldNs = 1'000'000'000;
 
 class GpuSource final : public Source {
  public:
-  explicit GpuSource(size_t memory_bytes) : memory_bytes_(memory_bytes), held_(memory_bytes / 8) {
+  explicit GpuSource(const SourceOptions& options)
+      : memory_bytes_(options.memory_bytes),
+        hold_ns_(std::clamp(options.duration_ns / 10, kLeastHoldNs, kMostHoldNs)),
+        held_(options.memory_bytes / 8) {
     Begin();
   }
 
@@ -55,15 +62,19 @@ class GpuSource final : public Source {
   }
 
   std::string method() const override { return refusal_.empty() ? "cupti" : ""; }
-  std::string note() const override { return refusal_.empty() ? losses_.Describe() : refusal_; }
+  std::string note() const override {
+    if (!refusal_.empty()) return refusal_;
+    return late_refusal_.empty() ? losses_.Describe() : late_refusal_;
+  }
 
  private:
   enum class Stage : uint8_t { kStarting, kRunning, kSettling, kOver };
 
   void Begin() {
     stage_ = Stage::kStarting;
-    give_up_ns_ = trace::MonotonicNs() + kPatienceNs;
+    give_up_ns_ = trace::MonotonicNs() + hold_ns_;
     refusal_.clear();
+    late_refusal_.clear();
     losses_ = {};
     reported_ = 0;
     tracer_.emplace(memory_bytes_);
@@ -72,16 +83,16 @@ class GpuSource final : public Source {
   void Count(Losses::Cause cause) { ++losses_.counts[cause]; }
 
   void Take(gpu::Tracer::News news, int64_t now_ns) {
-    if (stage_ == Stage::kStarting) {
+    const bool in_time = stage_ == Stage::kStarting;
+    if (in_time) {
       if (!news.started && now_ns < give_up_ns_) return;
       stage_ = Stage::kRunning;
-      if (!news.started || !news.started->ok()) {
-        refusal_ = news.started ? news.started->message()
-                                : "CUPTI did not start within 2 s; it may be slow to load, so try "
-                                  "again, or the driver may hang";
-        tracer_.reset();
-        return;
-      }
+      if (!news.started) Count(Losses::kLateStart);
+    }
+    if (news.started && !news.started->ok()) {
+      (in_time ? refusal_ : late_refusal_) = news.started->message();
+      tracer_.reset();
+      return;
     }
     losses_.Add(news.losses);
     // A tracer that still delivers is only slow.
@@ -95,11 +106,13 @@ class GpuSource final : public Source {
   }
 
   const size_t memory_bytes_;
+  const int64_t hold_ns_;
   Stage stage_ = Stage::kStarting;
   int64_t give_up_ns_ = 0;
   std::optional<gpu::Tracer> tracer_;  // Absent once nothing more will come.
   gpu::HeldRecords held_;
   std::string refusal_;
+  std::string late_refusal_;  // The window had opened, so it counts as a loss.
   Losses losses_;
   uint64_t reported_ = 0;
 };
@@ -108,7 +121,7 @@ class GpuSource final : public Source {
 
 absl::StatusOr<std::unique_ptr<Source>> StartGpu(const SourceOptions& options) {
   if (options.with_all && gpu::FindMappedCuda().driver.empty()) return absl::UnavailableError("");
-  return std::make_unique<GpuSource>(options.memory_bytes);
+  return std::make_unique<GpuSource>(options);
 }
 
 }  // namespace profctl::agent

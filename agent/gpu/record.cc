@@ -27,6 +27,7 @@ std::string Losses::Describe() const {
       "another profiler, such as torch.profiler, took CUPTI over, and the rest is missing",
       "CUPTI stopped answering, as when the driver hangs, and the rest is missing",
       "tracing paused when another capture ended",
+      "CUPTI was slow to start, as it can be the first time, so the earliest events are missing",
   };
   std::string note;
   for (size_t cause = 0; cause < kCauseCount; ++cause) {

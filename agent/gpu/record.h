@@ -48,6 +48,7 @@ struct Losses {
     kTakenOver,
     kNoAnswer,
     kRestart,
+    kLateStart,
     kCauseCount,
   };
 

@@ -84,12 +84,15 @@ absl::Status Subscription::Start(size_t buffer_bytes) {
   earlier_thread_ids_ = thread_ids;
   clock_offset_ns_ = trace::WallNs() - trace::MonotonicNs();
   offset_ns.store(clock_offset_ns_, std::memory_order_relaxed);
-  // The flush and the count clear away what an earlier session left.
-  size_t dropped = 0;
-  if (fails(library_.register_clock(ReadClock), "cuptiActivityRegisterTimestampCallback") ||
+  // Each time that a clock is registered again, later sessions have one more kernel with a wrong
+  // time.
+  if ((!AsksOurClock() &&
+       fails(library_.register_clock(ReadClock), "cuptiActivityRegisterTimestampCallback")) ||
       fails(Buffers::Get().Register(library_), "cuptiActivityRegisterCallbacks")) {
     return status;
   }
+  // The flush and the count clear away what an earlier session left.
+  size_t dropped = 0;
   library_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   library_.take_dropped(nullptr, 0, &dropped);
   Buffers::Get().Open(buffer_bytes);

@@ -92,6 +92,7 @@ struct SourceOptions {
   uint32_t sample_hz = 0;
   size_t memory_bytes = 0;  // For this source's buffers.
   bool with_all = false;    // The consumer takes whatever there is.
+  int64_t duration_ns = 0;  // Of that consumer's window.
 };
 
 struct SourceEntry {

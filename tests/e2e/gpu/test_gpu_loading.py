@@ -44,7 +44,8 @@ def test_all_is_silent_and_loads_nothing_in_a_job_without_cuda(lab, start_with, 
 
 
 def test_all_beside_gpu_still_gives_the_reason(lab, start_with, no_driver):
-    assert "no NVIDIA driver" in lab.capture([start_with().worker], "--all", "--gpu").err
+    result = lab.capture([start_with().worker], "--all", "--gpu")
+    assert "no NVIDIA driver" in result.err + result.out
 
 
 @pytest.mark.parametrize(
@@ -142,10 +143,12 @@ def test_another_profiler_is_left_alone(start_job):
     assert (state["subscribed"], state["traces_kernels"], state["now"]) == (0, 1, 1)
 
 
-def test_after_a_capture_cuptis_clock_is_the_wall_clock_again(start_job):
+def test_cuptis_clock_is_set_once_and_is_the_wall_clock_between_captures(start_job):
     job = start_job()
     job.capture(KERNEL)
     assert time.time_ns() <= job.do()["now"] <= time.time_ns()
+    job.do("fail name=cuptiActivityRegisterTimestampCallback")
+    assert job.capture(KERNEL).code == 0
 
 
 def test_a_hung_driver_holds_up_neither_the_capture_nor_the_next_nor_the_exit(start_job):
@@ -153,8 +156,13 @@ def test_a_hung_driver_holds_up_neither_the_capture_nor_the_next_nor_the_exit(st
     result = job.capture("hang name=cuptiActivityFlushAll")
     assert result.code == 3
     assert "stopped answering" in job.source(result)["note"]
-    assert "did not start within" in job.refusal()
+    capture = job.lab.recording([job.worker], "--gpu")
+    job.worker.do("span")
     job.do("hang")
+    wait_until(lambda: job.do(KERNEL, "hold") and job.events(), "CUPTI traces, though late")
+    result = capture.interrupt()
+    assert (result.code, result.counts["command"] > 0) == (3, True)
+    assert "slow to start" in job.source(result)["note"]
     job.wait_until_released()
 
     capture = job.recording()

@@ -70,10 +70,11 @@ def test_a_graphs_nodes_share_its_launch_and_may_overlap_in_each_capture(start_j
 def test_reordered_buffers_are_sorted_and_only_late_ones_take_another_lane(start_job):
     job = start_job()
     capture = job.recording()
-    job.do("mark", kernel("late", 100, 200), "keep")
-    job.do(kernel("first", 300, 400), "hold", kernel("second", 500, 600), "hold", "release")
+    job.do("mark", kernel("late", 100_000, 200_000), "keep")
+    earlier, later = kernel("first", 300_000, 400_000), kernel("second", 500_000, 600_000)
+    job.do(earlier, "hold", later, "hold", "release")
     wait_until(lambda: len(job.events()) == 2, "the kernels arrive during the capture")
-    job.do("return_kept", kernel("last", 700, 800), "hold")
+    job.do("return_kept", kernel("last", 700_000, 800_000), "hold")
     assert capture.interrupt().code == 0
     late, first, second, last = events = job.events()
     assert [event.name for event in events] == ["late", "first", "second", "last"]
@@ -157,7 +158,9 @@ def test_a_snapshot_during_a_capture_forces_no_flush(lab, start_job):
     job = start_job(PROFCTL_FLIGHT_RECORDER="1")
     capture = job.recording()
     before = job.do("mark", kernel("k", 100, 200), "hold")
-    snapshot = lab.run("snapshot", "--workers", job.worker.address, "-o", lab.folder / "past.pctl")
+    snapshot = lab.run(
+        "snapshot", "--workers", job.worker.address, "--timeout", 30, "-o", "past.pctl"
+    )
     assert snapshot.code == 0, snapshot.err
     after = job.do()
     assert (after["forced_flushes"], after["kinds"]) == (before["forced_flushes"], 7)
