@@ -156,10 +156,15 @@ def test_a_hung_driver_holds_up_neither_the_capture_nor_the_next_nor_the_exit(st
     result = job.capture("hang name=cuptiActivityFlushAll")
     assert result.code == 3
     assert "stopped answering" in job.source(result)["note"]
+    job.lab.output.unlink()
     capture = job.lab.recording([job.worker], "--gpu")
-    job.worker.do("span")
+    wait_until(job.has_started, "the window is open")
     job.do("hang")
-    wait_until(lambda: job.do(KERNEL, "hold") and job.events(), "CUPTI traces, though late")
+
+    def traces():
+        return job.do()["kinds"] == 7 and job.do("mark", KERNEL, "hold", "release") and job.events()
+
+    wait_until(traces, "CUPTI traces, though late")
     result = capture.interrupt()
     assert (result.code, result.counts["command"] > 0) == (3, True)
     assert "slow to start" in job.source(result)["note"]
