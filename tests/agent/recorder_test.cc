@@ -263,12 +263,12 @@ TEST(Progress, IsReadWhileItIsWritten) {
   });
   for (int64_t last = 0; last < 20'000;) {
     if (const auto step = ReadProgress().step) {
-      EXPECT_GE(step->milestone.number, std::exchange(last, step->milestone.number));
+      EXPECT_GE(step->number, std::exchange(last, step->number));
     }
   }
   done = true;
-  while (ReadProgress().step->milestone.number != -5) std::this_thread::yield();
-  EXPECT_TRUE(ReadProgress().step->milestone.inside);
+  while (ReadProgress().step->number != -5) std::this_thread::yield();
+  EXPECT_TRUE(ReadProgress().step->inside);
 }
 
 }  // namespace
