@@ -58,9 +58,9 @@ def test_one_capture_merges_jax_tensorflow_and_an_agent(lab):
     assert result.counts["product:MatMul"] == 6
     assert "cannot be pinged, so its wall clock places it" in result.out
     events = read_events(lab)
-    assert [e.name for e in events if e.kind == "step"] == ["jax_train"] * 4 + ["step"] + [
-        "tf_train"
-    ] * 6
+    # The three clocks are aligned too loosely to order one worker's steps against another's.
+    steps = sorted(e.name for e in events if e.kind == "step")
+    assert steps == ["jax_train"] * 4 + ["step"] + ["tf_train"] * 6
     product = next(e for e in events if e.name == "product:MatMul")
     assert product.every("input") == ["float32[8,8]"] * 2
 

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -14,6 +15,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/import/alignment.h"
 #include "trace/import/chrome/formats.h"
@@ -28,11 +30,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+template <auto Read>
+absl::Status WithRankInName(const std::string& path, ImportSink& sink) {
+  return Read(path, RankInFileName(path), sink);
+}
+
 constexpr ImportFormat kFormats[] = {
     {IsCaptureFile, ImportCaptureFile},
     {IsChromeJson, ImportChromeJson},
-    {IsXSpace, ImportXSpace},
-    {IsRunMetadata, ImportRunMetadata},
+    {IsXSpace, WithRankInName<ImportXSpace>},
+    {IsRunMetadata, WithRankInName<ImportRunMetadata>},
 };
 constexpr std::string_view kFormatNames =
     "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
@@ -63,6 +70,27 @@ std::string Skipped(const std::vector<std::string>& files, std::string_view why)
                       ListSome(files, "; "), ")");
 }
 
+// Null if it is of no known format.
+absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
+  std::string leading(kLeadingBytes, '\0');
+  leading.resize(file.read(leading.data(), kLeadingBytes).gcount());
+  for (const ImportFormat& format : kFormats) {
+    if (format.recognises(leading)) return &format;
+  }
+  return nullptr;
+}
+
+bool Is(const absl::StatusOr<const ImportFormat*>& format, bool (*recognises)(std::string_view)) {
+  return format.ok() && *format != nullptr && (*format)->recognises == recognises;
+}
+
+absl::Status BothInputAndOutput(const std::string& path) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(path, " is both an input and the output; give -o another path"));
+}
+
 // Each file once, and the named ones first.
 absl::StatusOr<std::vector<Input>> ListInputs(const std::vector<std::string>& paths,
                                               const std::string& output) {
@@ -81,31 +109,63 @@ absl::StatusOr<std::vector<Input>> ListInputs(const std::vector<std::string>& pa
     } else if (!error && !fs::is_regular_file(status)) {
       return absl::InvalidArgumentError(absl::StrCat(path, " is neither a file nor a folder"));
     } else if (fs::equivalent(path, output, ignored)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(path, " is both an input and the output; give -o another path"));
+      return BothInputAndOutput(path);
     } else if (seen.insert(fs::canonical(path, ignored)).second) {
       inputs.push_back({path, true});
     }
     if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot read ", path));
   }
   for (const fs::path& path : found) {
-    if (fs::equivalent(path, output, ignored)) continue;
-    if (seen.insert(fs::canonical(path, ignored)).second) inputs.push_back({path.string()});
+    if (fs::equivalent(path, output, ignored)) {
+      const ImportFormat* format = Recognise(path).value_or(nullptr);
+      if (format != nullptr && !Is(format, IsCaptureFile)) return BothInputAndOutput(path);
+    } else if (seen.insert(fs::canonical(path, ignored)).second) {
+      inputs.push_back({path.string()});
+    }
   }
   return inputs;
 }
 
-// Null if it is of no known format.
-absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
-  std::string leading(kLeadingBytes, '\0');
-  leading.resize(file.read(leading.data(), kLeadingBytes).gcount());
-  for (const ImportFormat& format : kFormats) {
-    if (format.recognises(leading)) return &format;
+// Finds the files in a folder that would count other tools' traces a second time.
+class Repeats {
+ public:
+  // Those that may repeat are read last, once it is known which others could be read.
+  static bool MayRepeat(const Input& input) {
+    return !input.named &&
+           (Is(Recognise(input.path), IsCaptureFile) || input.path.ends_with(kTwinSuffix) ||
+            fs::path(input.path).filename() == kPerfettoTwin);
   }
-  return nullptr;
-}
+
+  void AddTrace(const std::string& path, bool is_xspace) {
+    std::set<std::string>& xspaces = xspaces_by_folder_[FolderOf(path)];
+    if (is_xspace) xspaces.insert(fs::path(path).filename());
+  }
+
+  bool IsBesideTraces(const std::string& path) const {
+    return xspaces_by_folder_.contains(FolderOf(path));
+  }
+
+  // JAX writes each XSpace again as Chrome JSON.
+  bool IsTwinOfXSpace(const std::string& path) const {
+    const auto folder = xspaces_by_folder_.find(FolderOf(path));
+    if (folder == xspaces_by_folder_.end() || folder->second.empty()) return false;
+    const std::string name = fs::path(path).filename();
+    std::string_view host = name;
+    return name == kPerfettoTwin || (absl::ConsumeSuffix(&host, kTwinSuffix) &&
+                                     folder->second.contains(absl::StrCat(host, ".xplane.pb")));
+  }
+
+ private:
+  static constexpr std::string_view kTwinSuffix = ".trace.json.gz";
+  static constexpr std::string_view kPerfettoTwin = "perfetto_trace.json.gz";
+
+  static fs::path FolderOf(const std::string& path) {
+    std::error_code ignored;
+    return fs::canonical(fs::absolute(path, ignored).parent_path(), ignored);
+  }
+
+  std::map<fs::path, std::set<std::string>> xspaces_by_folder_;  // Of every folder with a trace.
+};
 
 class Merge {
  public:
@@ -130,7 +190,13 @@ class Merge {
     return sink_.files()[sink_.workers()[worker].file];
   }
 
-  absl::Status Read(const std::vector<Input>& inputs) {
+  absl::Status Read(std::vector<Input> inputs) {
+    const auto last = std::ranges::stable_partition(inputs, std::not_fn(Repeats::MayRepeat));
+    std::ranges::stable_partition(
+        last, [](const Input& input) { return !Is(Recognise(input.path), IsCaptureFile); });
+    Repeats repeats;
+    std::vector<std::string> twins;
+    std::vector<std::string> captures;
     std::vector<std::string> foreign;
     std::vector<std::string> unreadable;
     for (const Input& input : inputs) {
@@ -146,15 +212,29 @@ class Merge {
         foreign.push_back(input.path);
         continue;
       }
+      const bool is_capture = Is(format, IsCaptureFile);
+      if (!input.named &&
+          (is_capture ? repeats.IsBesideTraces(input.path) : repeats.IsTwinOfXSpace(input.path))) {
+        (is_capture ? captures : twins).push_back(input.path);
+        continue;
+      }
       absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
       if (!read.ok() && input.named) return read;
       if (IsNoTrace(read)) {
         foreign.push_back(input.path);
       } else if (!read.ok()) {
         unreadable.emplace_back(read.message());
+      } else if (!is_capture) {
+        repeats.AddTrace(input.path, Is(format, IsXSpace));
       }
       if (!sink_.scratch().status().ok()) return sink_.scratch().status();
       if (input.named) named_files_ = sink_.files().size();
+    }
+    if (!twins.empty()) general_.notes.push_back(Skipped(twins, "with a copy of an XSpace"));
+    if (!captures.empty()) {
+      general_.notes.push_back(
+          Skipped(captures, "of profctl's own beside other tools' traces") +
+          ", so as not to count an earlier import twice; name a file to include it");
     }
     if (!foreign.empty()) general_.notes.push_back(Skipped(foreign, "of no known format"));
     if (!unreadable.empty()) general_.losses.push_back(Skipped(unreadable, "that cannot be read"));

@@ -51,7 +51,10 @@ class Stock(MockGrpc):
         folder = Path(self.own_root or request[5].decode(), request[6].decode())
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{request[7].decode()}.xplane.pb").write_bytes(trace)
+            path = folder / f"{request[7].decode()}.xplane.pb"
+            if self.fault == "makes_folders":
+                path.parent.mkdir(exist_ok=True)
+            path.write_bytes(trace)
         except OSError as error:
             raise RpcError(INTERNAL, error.strerror) from error
         return b""
@@ -124,6 +127,14 @@ def test_a_folder_that_is_not_shared_keeps_no_trace(lab, stock):
     assert (result.code, result.column("status")) == (3, ["ok", "incompatible"])
     assert "is not shared" in result.err
     assert [path for path in lab.folder.rglob("*") if path.is_file()] == [lab.output]
+
+
+def test_a_server_that_writes_where_profctl_cannot_see_is_not_made_to_record(lab, stock):
+    server = stock(inline=False, own_root=lab.folder / "elsewhere", fault="makes_folders")
+    result = lab.capture([stock().address, server.address], "--shared-dir", ".")
+    assert (result.code, result.column("status")) == (3, ["ok", "incompatible"])
+    assert "the file that it wrote is not to be seen here" in result.err
+    assert not server.recording.is_set()
 
 
 @pytest.mark.parametrize("folder", ["absent", ""])

@@ -59,13 +59,17 @@ std::string DescribeDamage(const chrome::TextStream& stream,
   return outcome.cut_object || outcome.cut_event ? "it is cut short" : "";
 }
 
-absl::Status ExplainNoEvents(const std::string& damage, bool has_array, bool has_events) {
-  if (!damage.empty()) {
+absl::Status ExplainNoEvents(const std::string& damage, const chrome::JsonFramer::Outcome& outcome,
+                             bool is_kineto, bool has_events) {
+  // A log, or lines of JSON, has stray text too. Kineto's first keys mark a trace that is cut
+  // early.
+  if (!damage.empty() && !outcome.stray_text && (outcome.has_events || is_kineto)) {
     return absl::DataLossError(absl::StrCat("has no whole event: ", damage));
   }
   if (has_events) return absl::DataLossError("has no span, instant or counter with a usable time");
-  return NoTraceError(has_array ? "is JSON but no trace: its array has no events, which have \"ph\""
-                                : "is no trace: it has no array \"traceEvents\"");
+  if (outcome.stray_text) return NoTraceError("is no trace: it is not one JSON array or object");
+  return NoTraceError(outcome.has_events ? "is no trace: its array has no events, which have \"ph\""
+                                         : "is no trace: it has no array \"traceEvents\"");
 }
 
 absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSink& sink) {
@@ -82,9 +86,7 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
   if (!workers.ok()) return workers.status();
   const std::string damage = DescribeDamage(stream, *outcome);
   if (workers->empty()) {
-    // A log, or lines of JSON, has stray text too.
-    return ExplainNoEvents(outcome->stray_text ? "" : damage, outcome->has_events,
-                           events.recognised() > 0);
+    return ExplainNoEvents(damage, *outcome, preamble.is_kineto, events.recognised() > 0);
   }
 
   sink.BeginFile(path, MakeHeader(preamble, events.categories()));
@@ -126,6 +128,10 @@ bool IsChromeJson(std::string_view leading) {
   text = absl::StripLeadingAsciiWhitespace(text.substr(1));
   if (first != '{' && first != '[') return false;
   return text.empty() || absl::StrContains(first == '{' ? "\"}" : "{}[]\",-0123456789tfn", text[0]);
+}
+
+std::optional<int32_t> RankInFileName(const std::string& path) {
+  return chrome::FindRank(std::filesystem::path(path).filename().string());
 }
 
 absl::Status ImportChromeJson(const std::string& path, ImportSink& sink) {

@@ -22,6 +22,7 @@ namespace {
 // An array with no event among so many elements is something else.
 constexpr uint64_t kPatience = 1000;
 constexpr size_t kMaxLosses = 20;
+constexpr size_t kMaxHeldBytes = 1 << 20;
 
 struct Category {
   std::string_view name;
@@ -92,14 +93,18 @@ absl::Status Events::Add(std::string_view json) {
   if (!fields.phase.empty()) {
     ++recognised_;
     fields.args = object_.args();
-    Convert(fields);
+    if (!resolving_ && fields.category == "loss" && fields.pid.empty() && fields.phase == "i" &&
+        held_bytes_ + json.size() <= kMaxHeldBytes) {
+      held_bytes_ += held_.emplace_back(json).size();
+    } else {
+      Convert(fields);
+    }
   } else if (!parsed || !object_.members().empty() || !object_.args().empty()) {
     // Some writers end with "{}", to be rid of the last comma.
     tally_.Add(Reason::kMalformed);
   }
   if (++elements_ == kPatience && recognised_ == 0) {
-    return NoTraceError(
-        "is JSON but no trace: its array does not begin with events, which have \"ph\"");
+    return NoTraceError("is no trace: its array does not begin with events, which have \"ph\"");
   }
   return processes_.status();
 }
@@ -112,10 +117,6 @@ void Events::Convert(const Fields& fields) {
   const std::optional<int64_t> start_ns = ParseMicros(fields.ts);
   if (!start_ns) return tally_.Add(Reason::kBadTime);
   if (*start_ns % 1000 != 0) whole_micros_ = false;
-  if (fields.category == "loss" && fields.pid.empty() && phase == 'i') {
-    if (losses_.size() < kMaxLosses) losses_.emplace_back(fields.name.substr(0, 1000));
-    return;
-  }
   args_.clear();
   process_ = processes_.Process(fields.pid);
   const LooseEvent event{.name = {Kind::kSpan, fields.name.empty() ? "(unnamed)" : fields.name},
@@ -310,6 +311,14 @@ absl::Status Events::AddUsageChanges() {
 
 absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
                                                          std::string_view file_name) {
+  resolving_ = true;
+  for (const std::string& json : held_) {
+    if (!preamble.is_export) {
+      if (absl::Status added = Add(json); !added.ok()) return added;
+    } else if (losses_.size() < kMaxLosses && object_.Parse(json)) {
+      losses_.emplace_back(TextOf(object_.members(), "name").substr(0, 1000));
+    }
+  }
   preamble.is_kineto |= is_kineto_;
   std::vector<TraceWorker> workers = processes_.MakeWorkers(preamble, file_name);
   if (workers.empty()) return workers;

@@ -69,6 +69,10 @@ class Events {
   Collectives collectives_;
   EventSorter usage_;  // An export has only each allocator's bytes in use.
   std::vector<std::string> losses_;
+  // Instants that are losses if profctl wrote the file, which only its end tells.
+  std::vector<std::string> held_;
+  size_t held_bytes_ = 0;
+  bool resolving_ = false;
   uint64_t elements_ = 0;
   uint64_t recognised_ = 0;
   uint32_t categories_ = 0;

@@ -4,6 +4,8 @@
 #ifndef PROFCTL_TRACE_IMPORT_CHROME_FORMATS_H_
 #define PROFCTL_TRACE_IMPORT_CHROME_FORMATS_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,9 @@ namespace profctl::trace {
 
 bool IsChromeJson(std::string_view leading);
 absl::Status ImportChromeJson(const std::string& path, ImportSink& sink);
+
+// The 3 of "logs/trace_rank3.json". Other formats' files are named alike.
+std::optional<int32_t> RankInFileName(const std::string& path);
 
 }  // namespace profctl::trace
 

@@ -5,8 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "profctl/v1/capture_file.pb.h"
@@ -25,17 +23,6 @@ std::string Stem(const std::string& path) {
   return std::string(stem.empty() ? name : stem);
 }
 
-// Of "rank3", "rank_3" or "rank-3". Otherwise -1.
-int32_t RankInName(const std::string& name) {
-  const std::string lower = absl::AsciiStrToLower(name);
-  const size_t word = lower.rfind("rank");
-  if (word == std::string::npos || (word > 0 && absl::ascii_isalpha(lower[word - 1]))) return -1;
-  std::string_view rest = std::string_view(lower).substr(word + 4);
-  if (rest.starts_with('_') || rest.starts_with('-')) rest.remove_prefix(1);
-  int32_t rank = -1;
-  return absl::SimpleAtoi(rest.substr(0, rest.find_first_not_of("0123456789")), &rank) ? rank : -1;
-}
-
 v1::FileHeader MakeHeader(const Conversion& conversion) {
   const auto has = [&](uint32_t category) { return (conversion.categories() & category) != 0; };
   const int64_t start_ns =
@@ -52,11 +39,12 @@ v1::FileHeader MakeHeader(const Conversion& conversion) {
   return header;
 }
 
-uint32_t AddWorkers(const std::string& stem, const Conversion& conversion, ImportSink& sink) {
+uint32_t AddWorkers(const std::string& stem, std::optional<int32_t> rank,
+                    const Conversion& conversion, ImportSink& sink) {
   const auto first = static_cast<uint32_t>(sink.workers().size());
   const bool alone = conversion.workers().size() == 1;
   for (ConvertedWorker worker : conversion.workers()) {
-    if (alone && worker.rank < 0) worker.rank = RankInName(stem);
+    if (alone && worker.rank < 0) worker.rank = rank.value_or(-1);
     v1::WorkerRecord record;
     worker.Describe(record);
     record.set_address(ToValidUtf8(alone ? stem : absl::StrCat(stem, " ", worker.name)));
@@ -66,8 +54,8 @@ uint32_t AddWorkers(const std::string& stem, const Conversion& conversion, Impor
   return first;
 }
 
-absl::Status Import(const std::string& path, absl::Status (*read)(std::string_view, Conversion&),
-                    ImportSink& sink) {
+absl::Status Import(const std::string& path, std::optional<int32_t> rank,
+                    absl::Status (*read)(std::string_view, Conversion&), ImportSink& sink) {
   const absl::StatusOr<std::unique_ptr<MessageFile>> opened =
       MessageFile::Open(path, sink.folder());
   if (!opened.ok()) return opened.status();
@@ -83,7 +71,7 @@ absl::Status Import(const std::string& path, absl::Status (*read)(std::string_vi
   if (file.damaged()) conversion.Lose("its gzip stream is cut or corrupt");
 
   sink.BeginFile(path, MakeHeader(conversion));
-  const uint32_t first = AddWorkers(Stem(path), conversion, sink);
+  const uint32_t first = AddWorkers(Stem(path), rank, conversion, sink);
   const absl::Status finished = conversion.Finish(
       [&](uint32_t worker, std::string_view chunk) { sink.AddChunk(first + worker, chunk); });
   if (!finished.ok()) conversion.Lose(finished.message());
@@ -98,14 +86,15 @@ absl::Status Import(const std::string& path, absl::Status (*read)(std::string_vi
 
 bool IsXSpace(std::string_view leading) { return BeginsXSpace(UnpackLeading(leading)); }
 
-absl::Status ImportXSpace(const std::string& path, ImportSink& sink) {
-  return Import(path, ReadXSpace, sink);
+absl::Status ImportXSpace(const std::string& path, std::optional<int32_t> rank, ImportSink& sink) {
+  return Import(path, rank, ReadXSpace, sink);
 }
 
 bool IsRunMetadata(std::string_view leading) { return BeginsRunMetadata(UnpackLeading(leading)); }
 
-absl::Status ImportRunMetadata(const std::string& path, ImportSink& sink) {
-  return Import(path, ReadRunMetadata, sink);
+absl::Status ImportRunMetadata(const std::string& path, std::optional<int32_t> rank,
+                               ImportSink& sink) {
+  return Import(path, rank, ReadRunMetadata, sink);
 }
 
 }  // namespace profctl::trace

@@ -4,6 +4,8 @@
 #ifndef PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_
 #define PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,11 +14,14 @@
 
 namespace profctl::trace {
 
+// `rank` is for a file of one worker that does not give its own.
+
 bool IsXSpace(std::string_view leading);
-absl::Status ImportXSpace(const std::string& path, ImportSink& sink);
+absl::Status ImportXSpace(const std::string& path, std::optional<int32_t> rank, ImportSink& sink);
 
 bool IsRunMetadata(std::string_view leading);
-absl::Status ImportRunMetadata(const std::string& path, ImportSink& sink);
+absl::Status ImportRunMetadata(const std::string& path, std::optional<int32_t> rank,
+                               ImportSink& sink);
 
 }  // namespace profctl::trace
 

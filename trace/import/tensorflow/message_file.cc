@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -19,6 +20,9 @@ namespace {
 constexpr size_t kBlockBytes = 256 << 10;
 constexpr size_t kMaxHeldBytes = 8 << 20;
 constexpr size_t kUnpackedLeadingBytes = 4096;
+// As for Chrome JSON, in chrome/text_stream.cc.
+constexpr uint64_t kMaxRatio = 500;
+constexpr uint64_t kAnyRatioBytes = 64 << 20;
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
@@ -57,6 +61,11 @@ absl::StatusOr<std::unique_ptr<MessageFile>> MessageFile::Open(const std::string
     if (count <= 0) break;
     size += count;
     if (size > kMaxBytes) return TooLarge(path);
+    if (size > kAnyRatioBytes && std::cmp_greater(size / kMaxRatio, gzoffset(input.get()))) {
+      return absl::OutOfRangeError(
+          absl::StrCat(path, " unpacks to more than the limit of ", kMaxRatio,
+                       " times its size; if it is a trace, gunzip it first"));
+    }
     held.append(block, 0, count);
     if (size <= kMaxHeldBytes) continue;
     if (scratch == nullptr) scratch = MakeScratch(folder);
