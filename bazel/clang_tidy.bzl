@@ -25,9 +25,10 @@ def _compiler_flags(ctx, compilation):
     flags.add_all(compilation.includes, format_each = "-I%s")
 
     # `includes = [...]` makes system folders, in which clang-tidy reports nothing. That is right
-    # only for generated code.
+    # only for generated code and other people's.
     for folder in compilation.system_includes.to_list():
-        flags.add("-isystem" if folder.startswith(ctx.bin_dir.path) else "-I", folder)
+        is_ours = not folder.startswith(ctx.bin_dir.path) and not folder.startswith("external/")
+        flags.add("-I" if is_ours else "-isystem", folder)
     return flags
 
 def _clang_tidy_impl(target, ctx):

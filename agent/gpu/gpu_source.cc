@@ -46,6 +46,8 @@ class GpuSource final : public Source {
       // While it settles, time stands still, so that the last buffers are sorted with the rest.
       held_.Release(stage_ == Stage::kSettling ? 0 : now_ns, sink);
     }
+    // A consumer counts only what is lost once its window is open.
+    if (((pass.open | pass.ending) & trace::kGpuCategory) == 0) return;
     sink.CountGpuDropped(losses_.total() - std::exchange(reported_, losses_.total()));
   }
 

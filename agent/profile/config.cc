@@ -123,6 +123,7 @@ v1::ProfileConfig DefaultConfig() {
   config.set_stack(false);
   config.set_flops(false);
   config.set_modules(false);
+  config.set_gpu(false);
   return config;
 }
 

@@ -32,7 +32,8 @@ TEST(Config, RoundTripsThroughItsProto) {
                              {"shapes", "true"},
                              {"stack", "true"},
                              {"flops", "true"},
-                             {"modules", "true"}};
+                             {"modules", "true"},
+                             {"gpu", "true"}};
   const absl::StatusOr<v1::ProfileConfig> config = ReadConfig(settings);
   ASSERT_TRUE(config.ok()) << config.status();
   v1::ProfileConfig parsed;

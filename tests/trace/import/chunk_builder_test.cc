@@ -38,7 +38,7 @@ TEST(ChunkBuilder, RandomEventsComeBackExactlyThroughTheScratchFile) {
   const std::vector<LooseTrack> tracks = {
       {0, 1, 41, "main"}, {0, 2, 0, "flat", /*nests=*/false}, {1, 1, 41, "main"}};
   std::multiset<std::tuple<size_t, std::string, int64_t, int64_t, std::string>> added;
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same events each time.
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same events each time.
   for (int64_t i = 0; i < 100'000; ++i) {
     const auto track = static_cast<uint32_t>(random() % tracks.size());
     const bool instant = random() % 10 == 0;

@@ -59,11 +59,11 @@ void Record(const Member& member, ChunkEncoder& chunk) {
 
 class ImportTest : public ::testing::Test {
  protected:
-  ImportTest() { std::filesystem::create_directories(folder_); }
+  ImportTest() { std::filesystem::create_directories(scratch); }
 
   // A file of one member is like a dump. Several have pings, and share the first one's wall clock.
   void AddFile(const std::vector<Member>& members) {
-    testing::CaptureBuilder builder(absl::StrCat(folder_, "/file", files_++));
+    testing::CaptureBuilder builder(absl::StrCat(scratch, "/file", file_count++));
     for (uint32_t i = 0; i < members.size(); ++i) {
       const Member& member = members[i];
       const int64_t end_ns = member.Clock(kSteps * kStepNs);
@@ -77,44 +77,44 @@ class ImportTest : public ::testing::Test {
   }
 
   void Merge() {
-    ASSERT_EQ(Import({folder_}, folder_ + ".pctl"), absl::OkStatus());
-    CaptureReader reader = CaptureReader::Open(folder_ + ".pctl").value();
+    ASSERT_EQ(Import({scratch}, scratch + ".pctl"), absl::OkStatus());
+    CaptureReader reader = CaptureReader::Open(scratch + ".pctl").value();
     const auto visit = [&](const EventBatch& batch) {
       for (const Event& event : batch.events) {
         if (batch.names[event.name].kind != Kind::kMarker) continue;
-        moments_[batch.worker].push_back(event.start_ns);
+        marker_times[batch.worker].push_back(event.start_ns);
       }
       return absl::OkStatus();
     };
     ASSERT_EQ(reader.Read({}, visit), absl::OkStatus());
-    workers_ = reader.info().workers;
-    for (size_t i = 0; i < workers_.size(); ++i) ASSERT_EQ(moments_[i].size(), kSteps);
+    imported = reader.info().workers;
+    for (size_t i = 0; i < imported.size(); ++i) ASSERT_EQ(marker_times[i].size(), kSteps);
   }
 
   int64_t ApartNs(size_t a, size_t b) {
     int64_t most_ns = 0;
     for (int i = 0; i < kSteps; ++i) {
-      most_ns = std::max(most_ns, std::abs(moments_[a][i] - moments_[b][i]));
+      most_ns = std::max(most_ns, std::abs(marker_times[a][i] - marker_times[b][i]));
     }
     return most_ns;
   }
 
   void ExpectAligned(size_t worker, size_t reference, int64_t bound_ns = kMs) {
     SCOPED_TRACE(worker);
-    EXPECT_EQ(workers_[worker].clock.by, AlignedBy::kCollectives);
-    EXPECT_LE(ApartNs(worker, reference), workers_[worker].clock.error_ns);
-    EXPECT_LT(workers_[worker].clock.error_ns, bound_ns);
+    EXPECT_EQ(imported[worker].clock.by, AlignedBy::kCollectives);
+    EXPECT_LE(ApartNs(worker, reference), imported[worker].clock.error_ns);
+    EXPECT_LT(imported[worker].clock.error_ns, bound_ns);
   }
 
   std::string NoteOf(size_t worker) const {
-    return workers_[worker].sources.empty() ? "" : workers_[worker].sources.back().note;
+    return imported[worker].sources.empty() ? "" : imported[worker].sources.back().note;
   }
 
-  const std::string folder_ =
+  const std::string scratch =
       ::testing::TempDir() + ::testing::UnitTest::GetInstance()->current_test_info()->name();
-  int files_ = 0;
-  std::vector<WorkerInfo> workers_;
-  std::map<size_t, std::vector<int64_t>> moments_;
+  int file_count = 0;
+  std::vector<WorkerInfo> imported;
+  std::map<size_t, std::vector<int64_t>> marker_times;
 };
 
 TEST_F(ImportTest, OrdersByRankAndAlignsClocksThatAreHoursApartAndDrift) {
@@ -122,7 +122,7 @@ TEST_F(ImportTest, OrdersByRankAndAlignsClocksThatAreHoursApartAndDrift) {
   AddFile({{.rank = 0}});
   AddFile({{.rank = 1, .skew_ns = 7 * kMs, .drift = -200e-6}});
   ASSERT_NO_FATAL_FAILURE(Merge());
-  for (int i = 0; i < 3; ++i) EXPECT_EQ(workers_[i].rank, i);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(imported[i].rank, i);
   ExpectAligned(1, 0, 5 * kMs);
   ExpectAligned(2, 0, 5 * kMs);
   EXPECT_LT(ApartNs(2, 0), 2 * kMs);
@@ -144,7 +144,7 @@ TEST_F(ImportTest, ReachesAWorkerThroughSubgroups) {
   ASSERT_NO_FATAL_FAILURE(Merge());
   ExpectAligned(2, 0, 5 * kMs);
   ExpectAligned(1, 0, 10 * kMs);
-  EXPECT_GT(workers_[1].clock.error_ns, workers_[2].clock.error_ns);
+  EXPECT_GT(imported[1].clock.error_ns, imported[2].clock.error_ns);
 }
 
 TEST_F(ImportTest, IgnoresOutliers) {
@@ -158,7 +158,7 @@ TEST_F(ImportTest, KeepsTheWallClockWhereNoOffsetFits) {
   AddFile({{.rank = 0}});
   AddFile({{.rank = 1, .drift = 0.1}});
   ASSERT_NO_FATAL_FAILURE(Merge());
-  EXPECT_EQ(workers_[1].clock.by, AlignedBy::kWallClock);
+  EXPECT_EQ(imported[1].clock.by, AlignedBy::kWallClock);
   EXPECT_NE(NoteOf(1).find("no clock offset fits"), std::string::npos);
 }
 
@@ -166,8 +166,8 @@ TEST_F(ImportTest, LearnsNothingFromBroadcasts) {
   AddFile({{.rank = 0, .collective = "broadcast"}});
   AddFile({{.rank = 1, .skew_ns = 300 * kMs, .collective = "broadcast"}});
   ASSERT_NO_FATAL_FAILURE(Merge());
-  EXPECT_EQ(workers_[0].clock.by, AlignedBy::kWallClock);
-  EXPECT_EQ(workers_[1].clock.by, AlignedBy::kWallClock);
+  EXPECT_EQ(imported[0].clock.by, AlignedBy::kWallClock);
+  EXPECT_EQ(imported[1].clock.by, AlignedBy::kWallClock);
   EXPECT_EQ(ApartNs(1, 0), 300 * kMs);
 }
 
@@ -183,7 +183,7 @@ TEST_F(ImportTest, MovesTheWorkersOfAPingedFileTogether) {
   AddFile({{.rank = 0}, {.rank = 1, .skew_ns = 5 * kHour}});
   AddFile({{.rank = 2, .skew_ns = kHour}, {.rank = 3, .skew_ns = -kHour, .groups = {}}});
   ASSERT_NO_FATAL_FAILURE(Merge());
-  EXPECT_EQ(workers_[1].clock.by, AlignedBy::kPings);
+  EXPECT_EQ(imported[1].clock.by, AlignedBy::kPings);
   EXPECT_EQ(ApartNs(0, 1), 0);
   EXPECT_EQ(ApartNs(2, 3), 0);
   ExpectAligned(3, 0, 10 * kMs);
