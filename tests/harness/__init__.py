@@ -3,9 +3,10 @@
 from harness.capture_file import origin_ns, records, true_clock_errors_ns
 from harness.events import read_events
 from harness.interpreter import Interpreter
-from harness.processes import Lab, Result, Running, Worker, wait_until
+from harness.processes import ISOLATED, Lab, Result, Running, Worker, wait_until
 
 __all__ = [
+    "ISOLATED",
     "Interpreter",
     "Lab",
     "Result",

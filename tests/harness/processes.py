@@ -16,6 +16,8 @@ from typing import Any
 
 # Reached only when something is broken, so it can be generous.
 LIMIT_S = 60
+# Runs a command in a network namespace that has loopback and no way out.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 # Whatever would change who a worker is, or how it is reached.
 _SETTINGS = re.compile(
     r"(PROFCTL|GRPC|SLURM|OMPI|PMIX?|TORCHELASTIC)_.*|RANK|WORLD_SIZE|(?i:.*_proxy)"

@@ -7,20 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Worker
+from harness import ISOLATED, Worker
 
 PROGRAM = Path(__file__).with_name("neighbour.py")
 ENVIRONMENTS = {"tensorflow": "TENSORFLOW", "jax": "JAX", "grpc": "JAX"}
-# A network namespace that has loopback and no way out.
-ISOLATED = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "-",
-]
 SETTINGS = {"NO_GCE_CHECK": "true", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 

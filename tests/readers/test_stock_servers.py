@@ -7,19 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Worker, read_events
+from harness import ISOLATED, Worker, read_events
 
 JOB = Path(__file__).with_name("stock_job.py")
-# Their servers listen on every interface, so they get a network that has only loopback.
-ISOLATED = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "-",
-]
 SETTINGS = {"NO_GCE_CHECK": "true", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2"}
 SETTINGS["TF_ENABLE_ONEDNN_OPTS"] = "0"  # It would rename ops on some processors.
 

@@ -11,12 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import records, wait_until
+from harness import ISOLATED, records, wait_until
 from readers.captures import END_NS, WALL_NS, Event, Track, Worker, sample, tied_spans, walk
 
 SCRIPT = Path(__file__).with_name("read_xspace.py")
-# A network namespace that has loopback and no way out.
-ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 SETTINGS = {"NO_GCE_CHECK": "true", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 ARGS = [("n", -3), ("n", 2**63), ("ratio", 0.5), ("on", True), (b"k\xff", b"v\0\xfe")]

@@ -1,4 +1,4 @@
-// The formats that can be imported. Each is one file, and one line in the table in import.cc.
+// The formats that can be imported. Each is one file, and one line in the table in inputs.cc.
 
 #ifndef PROFCTL_TRACE_IMPORT_FORMATS_H_
 #define PROFCTL_TRACE_IMPORT_FORMATS_H_

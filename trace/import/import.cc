@@ -1,178 +1,32 @@
 #include "trace/import/import.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
-#include <system_error>
 #include <tuple>
 #include <utility>
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/import/alignment.h"
-#include "trace/import/chrome/formats.h"
-#include "trace/import/formats.h"
+#include "trace/import/inputs.h"
+#include "trace/import/remarks.h"
 #include "trace/import/sink.h"
-#include "trace/import/tensorflow/formats.h"
 #include "trace/text.h"
 #include "trace/version.h"
 
 namespace profctl::trace {
 namespace {
 
-namespace fs = std::filesystem;
-
-template <auto Read>
-absl::Status WithRankInName(const std::string& path, ImportSink& sink) {
-  return Read(path, RankInFileName(path), sink);
-}
-
-constexpr ImportFormat kFormats[] = {
-    {IsCaptureFile, ImportCaptureFile},
-    {IsChromeJson, ImportChromeJson},
-    {IsXSpace, WithRankInName<ImportXSpace>},
-    {IsRunMetadata, WithRankInName<ImportRunMetadata>},
-};
-constexpr std::string_view kFormatNames =
-    "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
-    "RunMetadata";
-
-constexpr size_t kMaxListed = 5;
-
-struct Input {
-  std::string path;
-  bool named = false;  // Otherwise it was found in a folder.
-};
-
-// What the output says about the import itself.
-struct Remarks {
-  std::vector<std::string> notes;
-  std::vector<std::string> losses;
-};
-
-std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
-  const size_t listed = std::min(items.size(), kMaxListed);
-  return absl::StrCat(
-      absl::StrJoin(std::span(items).first(listed), separator),
-      items.size() > listed ? absl::StrCat(separator, "and ", items.size() - listed, " more") : "");
-}
-
-std::string Skipped(const std::vector<std::string>& files, std::string_view why) {
-  return absl::StrCat("skipped ", files.size(), files.size() == 1 ? " file " : " files ", why, " (",
-                      ListSome(files, "; "), ")");
-}
-
-// Null if it is of no known format.
-absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
-  std::string leading(kLeadingBytes, '\0');
-  leading.resize(file.read(leading.data(), kLeadingBytes).gcount());
-  for (const ImportFormat& format : kFormats) {
-    if (format.recognises(leading)) return &format;
-  }
-  return nullptr;
-}
-
-bool Is(const absl::StatusOr<const ImportFormat*>& format, bool (*recognises)(std::string_view)) {
-  return format.ok() && *format != nullptr && (*format)->recognises == recognises;
-}
-
-absl::Status BothInputAndOutput(const std::string& path) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(path, " is both an input and the output; give -o another path"));
-}
-
-// Each file once, and the named ones first.
-absl::StatusOr<std::vector<Input>> ListInputs(const std::vector<std::string>& paths,
-                                              const std::string& output) {
-  std::vector<Input> inputs;
-  std::set<fs::path> found;
-  std::set<fs::path> seen;
-  std::error_code ignored;
-  for (const std::string& path : paths) {
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (fs::is_directory(status)) {
-      for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
-           entry.increment(error)) {
-        if (entry->is_regular_file(ignored)) found.insert(entry->path());
-      }
-    } else if (!error && !fs::is_regular_file(status)) {
-      return absl::InvalidArgumentError(absl::StrCat(path, " is neither a file nor a folder"));
-    } else if (fs::equivalent(path, output, ignored)) {
-      return BothInputAndOutput(path);
-    } else if (seen.insert(fs::canonical(path, ignored)).second) {
-      inputs.push_back({path, true});
-    }
-    if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot read ", path));
-  }
-  for (const fs::path& path : found) {
-    if (fs::equivalent(path, output, ignored)) {
-      const ImportFormat* format = Recognise(path).value_or(nullptr);
-      if (format != nullptr && !Is(format, IsCaptureFile)) return BothInputAndOutput(path);
-    } else if (seen.insert(fs::canonical(path, ignored)).second) {
-      inputs.push_back({path.string()});
-    }
-  }
-  return inputs;
-}
-
-// Finds the files in a folder that would count other tools' traces a second time.
-class Repeats {
- public:
-  // Those that may repeat are read last, once it is known which others could be read.
-  static bool MayRepeat(const Input& input) {
-    return !input.named &&
-           (Is(Recognise(input.path), IsCaptureFile) || input.path.ends_with(kTwinSuffix) ||
-            fs::path(input.path).filename() == kPerfettoTwin);
-  }
-
-  void AddTrace(const std::string& path, bool is_xspace) {
-    std::set<std::string>& xspaces = xspaces_by_folder_[FolderOf(path)];
-    if (is_xspace) xspaces.insert(fs::path(path).filename());
-  }
-
-  bool IsBesideTraces(const std::string& path) const {
-    return xspaces_by_folder_.contains(FolderOf(path));
-  }
-
-  // JAX writes each XSpace again as Chrome JSON.
-  bool IsTwinOfXSpace(const std::string& path) const {
-    const auto folder = xspaces_by_folder_.find(FolderOf(path));
-    if (folder == xspaces_by_folder_.end() || folder->second.empty()) return false;
-    const std::string name = fs::path(path).filename();
-    std::string_view host = name;
-    return name == kPerfettoTwin || (absl::ConsumeSuffix(&host, kTwinSuffix) &&
-                                     folder->second.contains(absl::StrCat(host, ".xplane.pb")));
-  }
-
- private:
-  static constexpr std::string_view kTwinSuffix = ".trace.json.gz";
-  static constexpr std::string_view kPerfettoTwin = "perfetto_trace.json.gz";
-
-  static fs::path FolderOf(const std::string& path) {
-    std::error_code ignored;
-    return fs::canonical(fs::absolute(path, ignored).parent_path(), ignored);
-  }
-
-  std::map<fs::path, std::set<std::string>> xspaces_by_folder_;  // Of every folder with a trace.
-};
-
 class Merge {
  public:
-  explicit Merge(ImportSink& sink) : sink_(sink) {}
+  Merge(ImportSink& sink, InputsRead read)
+      : sink_(sink), named_files_(read.named_files), general_(std::move(read.remarks)) {}
 
-  absl::Status Run(const std::vector<Input>& inputs, CaptureWriter& writer) {
-    if (absl::Status read = Read(inputs); !read.ok()) return read;
+  absl::Status Run(CaptureWriter& writer) {
     if (absl::Status chosen = ChooseJob(); !chosen.ok()) return chosen;
     KeepLatestOfEachProcess();
     KeepLatestRunOfEachRank();
@@ -188,62 +42,6 @@ class Merge {
  private:
   const ImportedFile& FileOf(uint32_t worker) const {
     return sink_.files()[sink_.workers()[worker].file];
-  }
-
-  absl::Status Read(std::vector<Input> inputs) {
-    const auto last = std::ranges::stable_partition(inputs, std::not_fn(Repeats::MayRepeat));
-    std::ranges::stable_partition(
-        last, [](const Input& input) { return !Is(Recognise(input.path), IsCaptureFile); });
-    Repeats repeats;
-    std::vector<std::string> twins;
-    std::vector<std::string> captures;
-    std::vector<std::string> foreign;
-    std::vector<std::string> unreadable;
-    for (const Input& input : inputs) {
-      const absl::StatusOr<const ImportFormat*> format = Recognise(input.path);
-      if (format.ok() && *format == nullptr) {
-        if (input.named) {
-          std::error_code ignored;
-          const bool empty = fs::is_empty(input.path, ignored);
-          return absl::InvalidArgumentError(
-              absl::StrCat(input.path, empty ? " is empty; " : " is no trace of a known format; ",
-                           kFormatNames));
-        }
-        foreign.push_back(input.path);
-        continue;
-      }
-      const bool is_capture = Is(format, IsCaptureFile);
-      if (!input.named &&
-          (is_capture ? repeats.IsBesideTraces(input.path) : repeats.IsTwinOfXSpace(input.path))) {
-        (is_capture ? captures : twins).push_back(input.path);
-        continue;
-      }
-      absl::Status read = format.ok() ? (*format)->read(input.path, sink_) : format.status();
-      if (!read.ok() && input.named) return read;
-      if (IsNoTrace(read)) {
-        foreign.push_back(input.path);
-      } else if (!read.ok()) {
-        unreadable.emplace_back(read.message());
-      } else if (!is_capture) {
-        repeats.AddTrace(input.path, Is(format, IsXSpace));
-      }
-      if (!sink_.scratch().status().ok()) return sink_.scratch().status();
-      if (input.named) named_files_ = sink_.files().size();
-    }
-    if (!twins.empty()) general_.notes.push_back(Skipped(twins, "with a copy of an XSpace"));
-    if (!captures.empty()) {
-      general_.notes.push_back(
-          Skipped(captures, "of profctl's own beside other tools' traces") +
-          ", so as not to count an earlier import twice; name a file to include it");
-    }
-    if (!foreign.empty()) general_.notes.push_back(Skipped(foreign, "of no known format"));
-    if (!unreadable.empty()) general_.losses.push_back(Skipped(unreadable, "that cannot be read"));
-    if (!sink_.workers().empty()) return absl::OkStatus();
-    std::string message = "found no trace to import";
-    for (const auto* remarks : {&general_.losses, &general_.notes}) {
-      for (const std::string& remark : *remarks) absl::StrAppend(&message, "; ", remark);
-    }
-    return absl::NotFoundError(message);
   }
 
   // That of the first file named, or else of the newest.
@@ -426,7 +224,7 @@ class Merge {
   }
 
   ImportSink& sink_;
-  size_t named_files_ = 0;      // So many of the sink's files, from the first.
+  const size_t named_files_;    // So many of the sink's files, from the first.
   std::vector<uint32_t> kept_;  // Indices into the sink's workers.
   Remarks general_;             // The first worker carries these.
   std::map<uint32_t, Remarks> remarks_;
@@ -441,7 +239,8 @@ absl::Status Import(const std::vector<std::string>& paths, const std::string& ou
   absl::StatusOr<CaptureWriter> writer = CaptureWriter::Create(output);
   if (!writer.ok()) return writer.status();
   const absl::StatusOr<std::unique_ptr<ImportSink>> sink = ImportSink::Create(output);
-  absl::Status merged = sink.ok() ? Merge(**sink).Run(*inputs, *writer) : sink.status();
+  absl::StatusOr<InputsRead> read = sink.ok() ? ReadInputs(*inputs, **sink) : sink.status();
+  absl::Status merged = read.ok() ? Merge(**sink, *std::move(read)).Run(*writer) : read.status();
   if (!merged.ok()) writer->Discard();
   return merged;
 }
