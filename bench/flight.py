@@ -42,7 +42,7 @@ def ring_cost(lab: Lab, program: Path) -> Iterator[Row]:
 
 
 def ring_memory(lab: Lab, program: Path) -> Iterator[Row]:
-    """A million spans a second, with a snapshot every 5 s. The ring is full within half a minute."""
+    """A million spans a second, with a snapshot every 5 s. The ring soon fills."""
     worker = lab.worker(0, program=program, **ON)
     worker.send("pace 1000")
     start, resident_mib = time.monotonic(), []

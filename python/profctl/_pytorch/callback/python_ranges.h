@@ -1,8 +1,8 @@
 // Records the ranges of Python's record_function with no global callback, which would cost every
 // autograd node something. That is for the flight recorder, which is always on.
 
-#ifndef PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
-#define PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
+#ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_RANGES_H_
+#define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_RANGES_H_
 
 #include <ATen/record_function.h>
 #include <torch/library.h>
@@ -63,4 +63,4 @@ class PythonRanges final : public c10::OperatorKernel {
 
 }  // namespace profctl::pytorch
 
-#endif  // PROFCTL_PYTHON_PROFCTL__PYTORCH_CALLBACK_PYTHON_RANGES_H_
+#endif  // PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_PYTHON_RANGES_H_
