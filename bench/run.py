@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bench.flight import ring_cost, ring_memory
 from bench.gate_rate import gate_rates
+from bench.hang_time import hang_time
 from bench.import_rows import import_cost
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
@@ -111,6 +112,7 @@ NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "sources": source_overhead,
     "ring": ring_cost,
     "ring_memory": ring_memory,
+    "hang": hang_time,
     "summary": summary_speed,
     "import": import_cost,
     "gate": gate_rates,
