@@ -199,6 +199,7 @@ int64_t Run(const std::string& line) {
 int main(int argc, char** argv) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(SIGQUIT, SIG_DFL);  // A shell ignores it in what it starts in the background.
   for (int i = 1; i < argc; ++i) Run(argv[i]);
   server = profctl::Serve();
   std::cout << (server ? std::to_string(server.port()) : std::string(server.error())) << "\n"
