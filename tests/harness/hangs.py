@@ -29,7 +29,7 @@ def wait_for_step(lab: Lab, workers: Sequence[Worker], number: int) -> None:
 
 def wait_for_age(lab: Lab, workers: Sequence[Worker], seconds: float) -> None:
     def is_old() -> bool:
-        left = seconds - min(step["age_ns"] for step in positions(lab, workers)) / 1e9
+        left: float = seconds - min(step["age_ns"] for step in positions(lab, workers)) / 1e9
         time.sleep(max(left, 0))
         return left <= 0
 
