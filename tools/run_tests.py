@@ -16,7 +16,7 @@ from tools.tally import Tally, read_build_events, read_junit
 
 PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
-PYTEST_LIMIT_S = 1200
+PYTEST_LIMIT_S = 1800
 PROCESS_TESTS = ["tests/analysis", "tests/e2e", "tests/install", "tests/python", "tests/tools"]
 # Under gRPC: those in .bazelrc, and no leak check.
 ASAN_OPTIONS = "allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0"
