@@ -22,11 +22,7 @@ bool Past::Next(std::string& bytes) {
   trace::ChunkHeader header = piece.chunk->header;
   header.sequence = sequence += piece.after_gap ? 2 : 1;
   if (piece.time_ns) header.time_ns = *piece.time_ns;
-  trace::ByteReader body(piece.chunk->bytes);
-  trace::ReadChunkHeader(body);
-  bytes.clear();
-  trace::AppendChunkHeader(bytes, header);
-  bytes += body.rest();
+  bytes = trace::WithChunkHeader(piece.chunk->bytes, header);
   pieces.pop_front();
   return true;
 }

@@ -27,24 +27,6 @@ absl::StatusOr<Enum> ParseWord(std::string_view flag, std::span<const std::strin
       absl::StrCat(flag, ": '", word, "' is not one of ", absl::StrJoin(words, ", ")));
 }
 
-// Of the workers that were asked over the network, only stock servers are not pinged.
-bool CameFromFile(const trace::WorkerInfo& worker) {
-  return worker.recorded && worker.clock.by != trace::AlignedBy::kPings &&
-         std::ranges::count(worker.sources, "stock_server", &trace::SourceInfo::method) == 0;
-}
-
-std::string ExplainAbsentRanks(std::span<const trace::WorkerInfo> workers) {
-  if (std::ranges::none_of(workers, CameFromFile)) return trace::DescribeAbsentRanks(workers);
-  constexpr size_t kMaxNamed = 8;
-  const std::vector<int32_t> absent = trace::ListAbsentRanks(workers);
-  if (absent.empty()) return "";
-  const size_t named = std::min(absent.size(), kMaxNamed);
-  return absl::StrCat(
-      "the job has ranks that are not among these files: ",
-      absl::StrJoin(std::span(absent).first(named), ", "),
-      absent.size() > named ? absl::StrCat(" and ", absent.size() - named, " more") : "");
-}
-
 void CountStep(const trace::Event& step, int64_t whole_from_ns, WorkerSummary& worker) {
   if (step.cut() || step.start_ns < whole_from_ns) return;
   worker.steps.Add(step.duration_ns());
@@ -296,7 +278,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.functions = functions.Rows();
   summary.losses = trace::ListLosses(summary.info);
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
-  if (std::string absent = ExplainAbsentRanks(summary.info.workers); !absent.empty()) {
+  if (std::string absent = trace::DescribeOtherRanks(summary.info); !absent.empty()) {
     summary.notes.push_back(std::move(absent));
   }
   if (summary.ops.size() > trace::OpStats::kMaxNames) {

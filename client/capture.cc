@@ -124,6 +124,11 @@ class Coordinator {
     header.set_all_available(request_.all_available() || options.mode == Mode::kDump);
     header.set_snapshot(options.mode == Mode::kSnapshot);
     header.set_num_steps(options.num_steps);
+    for (const trace::RankRange& wanted : WantedRanks(options.targets)) {
+      v1::RankRange& range = *header.add_wanted_ranks();
+      range.set_first(wanted.first);
+      range.set_last(wanted.last);
+    }
     if (writer != nullptr) writer->WriteHeader(header);
     if (options.num_steps > 0) {
       steps_.emplace(contacts.size(), options.num_steps);

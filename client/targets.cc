@@ -6,6 +6,8 @@
 
 namespace profctl::client {
 
+std::vector<trace::RankRange> WantedRanks(const Targets& targets) { return targets.ranks; }
+
 absl::StatusOr<std::vector<rpc::Address>> ParseAddressLists(std::span<const std::string> lists) {
   std::vector<rpc::Address> addresses;
   absl::flat_hash_set<std::string> seen;

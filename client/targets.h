@@ -10,8 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/transport.h"
+#include "client/access.h"
 #include "rpc/address.h"
+#include "trace/capture_info.h"
 
 namespace profctl::client {
 
@@ -20,10 +21,16 @@ struct Targets {
   std::vector<rpc::Address> addresses;
   // Leaves out the workers of other jobs.
   std::optional<std::string> job;
+  // Leaves out the workers of other ranks. Empty for all.
+  std::vector<trace::RankRange> ranks;
   ConnectOptions connect;
   // How long a worker may keep silent when an answer is due.
   int64_t timeout_ns = 3'000'000'000;
 };
+
+// The ranks whose absence is a loss: those chosen, or else all unless each worker was named by its
+// port.
+std::vector<trace::RankRange> WantedRanks(const Targets& targets);
 
 // Reads lists of addresses that are separated by commas or spaces. Repeats are dropped.
 absl::StatusOr<std::vector<rpc::Address>> ParseAddressLists(std::span<const std::string> lists);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "profctl/v1/profiler.grpc.pb.h"
 #include "rpc/token.h"
@@ -255,11 +255,16 @@ Connection::Connection(EventLoop& loop, const rpc::Address& address, const Conne
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetMaxReceiveMessageSize(static_cast<int>(options.max_reply_bytes));
   // The scheme keeps a host named "unix" a host, and the target is a URI, where % is an escape.
-  const std::string target =
-      absl::StrCat("dns:///", absl::StrReplaceAll(address.ToString(), {{"%", "%25"}}));
+  const auto escaped = [](const rpc::Address& to) {
+    return absl::StrReplaceAll(to.ToString(), {{"%", "%25"}});
+  };
+  const std::string target = address.ip.empty()
+                                 ? "dns:///" + escaped(address)
+                                 : (absl::StrContains(address.ip, ':') ? "ipv6:" : "ipv4:") +
+                                       escaped({address.ip, address.port});
   state_->queue = loop.queue_.get();
-  state_->channel =
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  const auto credentials = MakeCredentials(address, options, arguments);
+  state_->channel = grpc::CreateCustomChannel(target, credentials, arguments);
   state_->stub = v1::Profiler::NewStub(state_->channel);
   state_->token = options.token;
 }

@@ -20,6 +20,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
+#include "client/access.h"
 #include "rpc/address.h"
 #include "trace/clock_model.h"
 
@@ -52,12 +53,6 @@ class EventLoop {
   friend class Connection;
 
   std::unique_ptr<grpc::CompletionQueue> queue_;
-};
-
-struct ConnectOptions {
-  std::string token;
-  bool use_proxy = false;  // Obey grpc_proxy, https_proxy and http_proxy.
-  size_t max_reply_bytes = 4 << 20;
 };
 
 class Connection {

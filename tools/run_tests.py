@@ -124,6 +124,14 @@ def reader_tests() -> Tally:
     )
 
 
+def cluster_tests() -> Tally:
+    return pytest(
+        "tests/cluster",
+        PROFCTL_TEST_CLUSTER=environment("cluster"),
+        PROFCTL_TEST_RAY=environment("ray"),
+    )
+
+
 def pythons() -> str:
     """The oldest and the newest interpreter that the package is tested on."""
     return ":".join(f"{environment(name)}/bin/python" for name in ["python310", "python-newest"])
@@ -150,6 +158,7 @@ def layers(everything: bool) -> dict[str, Callable[[], Tally]]:
         "slow tests": lambda: pytest("-m", "slow", *PROCESS_TESTS, PROFCTL_TEST_PYTHONS=pythons()),
         "PyTorch": pytorch_tests,
         "outside readers": reader_tests,
+        "clusters": cluster_tests,
         "report": lambda: pytest("tests/report"),
         "ASan build": lambda: build("--config=asan"),
         "ASan unit tests": asan_unit_tests,

@@ -43,6 +43,29 @@ void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses
   }
 }
 
+// "2, 5-7", with at most a few runs. Empty if there is no such rank.
+std::string NameAbsentRanks(const CaptureInfo& info, bool wanted) {
+  constexpr size_t kMaxRuns = 8;
+  std::vector<RankRange> runs;
+  size_t more = 0;
+  for (const int32_t rank : ListAbsentRanks(info.workers)) {
+    const auto has = [rank](const RankRange& range) { return range.Has(rank); };
+    if (std::ranges::any_of(info.wanted_ranks, has) != wanted) continue;
+    if (more == 0 && !runs.empty() && runs.back().last + 1 == rank) {
+      runs.back().last = rank;
+    } else if (runs.size() < kMaxRuns) {
+      runs.push_back({rank, rank});
+    } else {
+      ++more;
+    }
+  }
+  const std::string named = absl::StrJoin(runs, ", ", [](std::string* out, const RankRange& run) {
+    absl::StrAppend(out, run.first);
+    if (run.last > run.first) absl::StrAppend(out, run.last == run.first + 1 ? ", " : "-", run.last);
+  });
+  return more == 0 ? named : absl::StrCat(named, " and ", more, " more");
+}
+
 }  // namespace
 
 std::string_view StatusName(WorkerStatus status) {
@@ -109,22 +132,29 @@ std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers) {
   return absent;
 }
 
-std::string DescribeAbsentRanks(std::span<const WorkerInfo> workers) {
-  constexpr size_t kMaxNamed = 8;
-  const std::vector<int32_t> absent = ListAbsentRanks(workers);
-  if (absent.empty()) return "";
-  const size_t named = std::min(absent.size(), kMaxNamed);
-  return absl::StrCat(
-      "the job has ranks that did not answer at these addresses: ",
-      absl::StrJoin(std::span(absent).first(named), ", "),
-      absent.size() > named ? absl::StrCat(" and ", absent.size() - named, " more") : "",
-      ". They are on other hosts, or have died");
+std::string DescribeMissingRanks(const CaptureInfo& info) {
+  const std::string ranks = NameAbsentRanks(info, /*wanted=*/true);
+  if (ranks.empty()) return "";
+  return absl::StrCat("the job has ranks that did not answer at these addresses: ", ranks,
+                      ". They are on other hosts, or have died; --ranks chooses a part of a job");
+}
+
+std::string DescribeOtherRanks(const CaptureInfo& info) {
+  const std::string ranks = NameAbsentRanks(info, /*wanted=*/false);
+  if (ranks.empty()) return "";
+  if (info.imported) return "the job has ranks that are not among these files: " + ranks;
+  if (!info.wanted_ranks.empty()) return "the job has ranks that --ranks left out: " + ranks;
+  return absl::StrCat("the job has ranks that did not answer at these addresses: ", ranks,
+                      ". They are on other hosts, or have died");
 }
 
 std::vector<std::string> ListLosses(const CaptureInfo& info) {
   std::vector<std::string> losses;
   if (!info.damage.empty()) losses.push_back(info.damage);
   for (const WorkerInfo& worker : info.workers) ListWorkerLosses(worker, losses);
+  if (std::string missing = DescribeMissingRanks(info); !missing.empty()) {
+    losses.push_back(std::move(missing));
+  }
   if (info.damage.empty() && info.steps_kept < info.steps_asked) {
     losses.push_back(absl::StrCat(
         "only ", info.steps_kept, " of the ", info.steps_asked,

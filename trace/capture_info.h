@@ -121,6 +121,15 @@ struct WorkerInfo {
   std::string Position() const;
 };
 
+// Both ends belong to it.
+struct RankRange {
+  int32_t first = 0;
+  int32_t last = 0;
+
+  bool Has(int32_t rank) const { return rank >= first && rank <= last; }
+  bool operator==(const RankRange&) const = default;
+};
+
 // Times on the capture's timeline count from the earliest worker's start, and are never negative.
 struct CaptureInfo {
   int64_t start_wall_ns = 0;  // The timeline's zero since the Unix epoch.
@@ -132,16 +141,21 @@ struct CaptureInfo {
   // It looks back from one moment. Workers' progress is then from their windows' ends, and
   // otherwise from their starts.
   bool snapshot = false;
+  bool imported = false;  // It was made from other files.
+  // The ranks that were asked for. Empty where each worker was named by its port.
+  std::vector<RankRange> wanted_ranks;
   std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.
   std::vector<WorkerInfo> workers;
 };
 
-// For each job, the ranks that its world size promises and no worker has. That is no loss, because
-// a capture of some of a job's hosts looks the same as one of a job that has lost a rank.
+// For each job, the ranks that its world size promises and no worker has.
 std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers);
 
-// A sentence that names them, or empty if there is none.
-std::string DescribeAbsentRanks(std::span<const WorkerInfo> workers);
+// A sentence that names those of them that were asked for, which is a loss. Empty if there is none.
+std::string DescribeMissingRanks(const CaptureInfo& info);
+
+// The same for those that were not asked for, which is no loss.
+std::string DescribeOtherRanks(const CaptureInfo& info);
 
 // One sentence for each thing that the capture lacks, with what to do about it.
 std::vector<std::string> ListLosses(const CaptureInfo& info);

@@ -129,6 +129,9 @@ class CaptureReader::Scan {
       info_.start_wall_ns = 0;
     }
     info_.snapshot = header_.snapshot();
+    info_.imported = header_.imported();
+    for (const v1::RankRange& range : header_.wanted_ranks())
+      info_.wanted_ranks.push_back({range.first(), range.last()});
     info_.steps_asked = header_.num_steps();
     if (footer_) {
       info_.steps_kept = footer_->steps_kept();

@@ -66,6 +66,15 @@ inline std::optional<ChunkHeader> ReadChunkHeader(std::string_view chunk) {
   return ReadChunkHeader(reader);
 }
 
+// The same events under another header.
+inline std::string WithChunkHeader(std::string_view chunk, const ChunkHeader& header) {
+  ByteReader reader(chunk);
+  ReadChunkHeader(reader);
+  std::string changed;
+  AppendChunkHeader(changed, header);
+  return changed.append(reader.rest());
+}
+
 }  // namespace profctl::trace
 
 #endif  // PROFCTL_TRACE_CHUNK_FORMAT_H_

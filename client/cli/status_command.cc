@@ -7,18 +7,17 @@
 #include "client/cli/values.h"
 #include "client/cli/workers_report.h"
 #include "client/status.h"
-#include "rpc/token.h"
 
 namespace profctl::cli {
 
 absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
   absl::StatusOr<std::vector<rpc::Address>> addresses = client::ParseAddressLists(flags.workers);
   if (!addresses.ok()) return addresses.status();
-  absl::StatusOr<std::string> token = rpc::LoadToken();
-  if (!token.ok()) return token.status();
+  absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
+  if (!connect.ok()) return connect.status();
   client::Targets targets{.addresses = *std::move(addresses),
                           .job = flags.job,
-                          .connect = {.token = *std::move(token), .use_proxy = flags.use_proxy}};
+                          .connect = *std::move(connect)};
   if (flags.timeout) {
     const absl::StatusOr<int64_t> timeout_ns = ParseDurationNs("--timeout", *flags.timeout);
     if (!timeout_ns.ok()) return timeout_ns.status();
@@ -47,7 +46,7 @@ ExitCode ReportWorkers(const std::vector<trace::WorkerInfo>& workers, const Resu
       losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));
     }
   }
-  if (const std::string absent = trace::DescribeAbsentRanks(workers); !absent.empty()) Warn(absent);
+  if (const std::string absent = trace::DescribeOtherRanks({.workers = workers}); !absent.empty()) Warn(absent);
   ExitCode code = ReportLosses(losses, result.allow_partial);
   if (failed == workers.size()) code = ExitCode::kFailed;
   return Print(

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "client/targets.h"
+#include "client/transport.h"
 #include "client/watch/reading.h"
 
 namespace profctl::client::watch {

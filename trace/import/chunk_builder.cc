@@ -100,12 +100,8 @@ class Packing {
 
   void Seal() {
     const Chunk chunk = encoder_.Seal(until_ns_, 0);
-    ByteReader body(chunk.bytes);
-    ReadChunkHeader(body);
-    std::string bytes;
-    AppendChunkHeader(bytes,
-                      {++workers_[index_].sequence, until_ns_, until_ns_, chunk.header.events});
-    write_(index_, bytes.append(body.rest()));
+    write_(index_, WithChunkHeader(chunk.bytes, {++workers_[index_].sequence, until_ns_, until_ns_,
+                                                 chunk.header.events}));
     segment_.reset();
   }
 

@@ -157,6 +157,8 @@ class Merge {
     }
     merged.set_writer_version(kVersion);
     merged.set_snapshot(snapshot);
+    merged.set_imported(true);
+    merged.clear_wanted_ranks();
     merged.set_time_ns(0);
     merged.set_wall_ns(zero_wall_ns);
     merged.clear_num_steps();
