@@ -8,8 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/hang/hangs.h"
-#include "analysis/hang/rank_ranges.h"
-#include "analysis/hang/thread_words.h"
+#include "analysis/summary_notes.h"
 #include "analysis/verdict/judge.h"
 #include "trace/detail/gpu_launches.h"
 
@@ -100,42 +99,6 @@ absl::Status FindMemoryHolders(trace::CaptureReader& reader, std::span<Allocator
   });
 }
 
-// Even an idle worker's threads leave the CPU, so that does not count.
-bool IsEmpty(const WorkerSummary& worker) {
-  return worker.spans + worker.instants + worker.samples == 0 && worker.allocators.empty() &&
-         worker.process_counters.empty();
-}
-
-// "rank 0, rank 1, rank 2 and 5 more"
-std::string ListWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
-  constexpr size_t kMaxListed = 3;
-  if (workers.size() > 1 &&
-      std::ssize(workers) == std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded)) {
-    return "every worker";
-  }
-  std::string list;
-  for (const size_t worker : workers.first(std::min(workers.size(), kMaxListed))) {
-    absl::StrAppend(&list, list.empty() ? "" : ", ", info.workers[worker].ShortLabel());
-  }
-  if (workers.size() > kMaxListed)
-    absl::StrAppend(&list, " and ", workers.size() - kMaxListed, " more");
-  return list;
-}
-
-void ExplainSources(Summary& summary) {
-  std::map<std::pair<std::string_view, std::string_view>, std::vector<size_t>> workers_by_note;
-  for (size_t i = 0; i < summary.info.workers.size(); ++i) {
-    for (const trace::SourceInfo& source : summary.info.workers[i].sources) {
-      if (!source.note.empty()) workers_by_note[{source.name, source.note}].push_back(i);
-    }
-  }
-  for (const auto& [key, workers] : workers_by_note) {
-    const auto& [source, note] = key;
-    summary.notes.push_back(
-        absl::StrCat(source, " on ", ListWorkers(summary.info, workers), ": ", note));
-  }
-}
-
 // From the start of a worker's first GPU work to the end of its last.
 struct WorkWindow {
   void Add(const trace::EventBatch& work) {
@@ -155,62 +118,6 @@ void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, std::span<GpuR
   const int64_t ns = std::max(window.to_ns, judged.steps.back().end_ns) -
                      std::min(window.from_ns, judged.steps.front().start_ns);
   for (GpuRow& gpu : gpus) gpu.idle_ns = ns - gpu.busy_ns;
-}
-
-void ExplainGpus(Summary& summary) {
-  std::vector<size_t> inexact;
-  for (size_t i = 0; i < summary.workers.size(); ++i) {
-    if (!std::ranges::all_of(summary.workers[i].gpus, &GpuRow::is_exact)) inexact.push_back(i);
-  }
-  if (inexact.empty()) return;
-  summary.notes.push_back(absl::StrCat("GPU events of ", ListWorkers(summary.info, inexact),
-                                       " came far out of order, so busy time is a lower bound"));
-}
-
-void ExplainIdleWorkers(Summary& summary) {
-  for (size_t i = 0; i < summary.workers.size(); ++i) {
-    const trace::WorkerInfo& worker = summary.info.workers[i];
-    if (worker.status != trace::WorkerStatus::kOk || !IsEmpty(summary.workers[i])) continue;
-    const std::string position = worker.Position();
-    summary.notes.push_back(absl::StrCat(worker.ShortLabel(), " was idle and recorded nothing",
-                                         position.empty() ? "" : "; at the start it was ",
-                                         position));
-  }
-  if (std::ranges::count(summary.info.workers, trace::WorkerStatus::kOk,
-                         &trace::WorkerInfo::status) > 0 &&
-      std::ranges::all_of(summary.workers, IsEmpty)) {
-    summary.losses.emplace_back(
-        "nothing was recorded: the job was idle, or runs no code with spans; capture for longer, "
-        "or while it works, or add --sample for a program without spans");
-  }
-}
-
-void ExplainSnapshot(Summary& summary) {
-  std::map<std::pair<std::string, std::string>, std::vector<RankOrAddress>> workers_by_note;
-  for (const trace::WorkerInfo& worker : summary.info.workers) {
-    if (!worker.recorded) continue;
-    const auto add = [&](std::string before, std::string after) {
-      workers_by_note[{std::move(before), std::move(after)}].push_back(
-          {worker.rank, worker.address});
-    };
-    if (!worker.flight_recorder) {
-      add("the flight recorder is off on ",
-          ", so there are stacks but no spans; start the job with PROFCTL_FLIGHT_RECORDER=1");
-    } else if (worker.whole_from_ns > worker.start_ns) {
-      add("the ring has overwritten events on ",
-          ", and before its whole part has only each thread's last ones; raise PROFCTL_BUFFER_MB "
-          "to look further back");
-    }
-    if (worker.signal != 0) add(NameSignal(worker.signal) + " caused the dump of ", "");
-    if (worker.clock.by == trace::AlignedBy::kCollectives) {
-      add("collectives, and not pings, align the clock of ", ", which is less exact");
-    } else if (worker.clock.by == trace::AlignedBy::kWallClock) {
-      add("only the wall clock aligns ", ", so times may be off between workers by any amount");
-    }
-  }
-  for (const auto& [words, workers] : workers_by_note) {
-    summary.notes.push_back(absl::StrCat(words.first, NameRanks(workers), words.second));
-  }
 }
 
 }  // namespace
@@ -276,23 +183,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
   summary.functions = functions.Rows();
-  summary.losses = trace::ListLosses(summary.info);
-  if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
-  if (std::string absent = trace::DescribeOtherRanks(summary.info); !absent.empty()) {
-    summary.notes.push_back(std::move(absent));
-  }
-  if (summary.ops.size() > trace::OpStats::kMaxNames) {
-    summary.notes.push_back(
-        absl::StrCat("ops past the first ", trace::OpStats::kMaxNames,
-                     " names share one row; put ids in a span's arguments, not its name"));
-  }
-  ExplainSources(summary);
-  ExplainGpus(summary);
-  if (summary.info.snapshot) {
-    ExplainSnapshot(summary);
-  } else {
-    ExplainIdleWorkers(summary);
-  }
+  AddLossesAndNotes(summary);
   return summary;
 }
 

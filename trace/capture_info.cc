@@ -61,7 +61,8 @@ std::string NameAbsentRanks(const CaptureInfo& info, bool wanted) {
   }
   const std::string named = absl::StrJoin(runs, ", ", [](std::string* out, const RankRange& run) {
     absl::StrAppend(out, run.first);
-    if (run.last > run.first) absl::StrAppend(out, run.last == run.first + 1 ? ", " : "-", run.last);
+    if (run.last > run.first)
+      absl::StrAppend(out, run.last == run.first + 1 ? ", " : "-", run.last);
   });
   return more == 0 ? named : absl::StrCat(named, " and ", more, " more");
 }

@@ -15,9 +15,8 @@ absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
   if (!addresses.ok()) return addresses.status();
   absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
   if (!connect.ok()) return connect.status();
-  client::Targets targets{.addresses = *std::move(addresses),
-                          .job = flags.job,
-                          .connect = *std::move(connect)};
+  client::Targets targets{
+      .addresses = *std::move(addresses), .job = flags.job, .connect = *std::move(connect)};
   if (flags.timeout) {
     const absl::StatusOr<int64_t> timeout_ns = ParseDurationNs("--timeout", *flags.timeout);
     if (!timeout_ns.ok()) return timeout_ns.status();
@@ -46,7 +45,8 @@ ExitCode ReportWorkers(const std::vector<trace::WorkerInfo>& workers, const Resu
       losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));
     }
   }
-  if (const std::string absent = trace::DescribeOtherRanks({.workers = workers}); !absent.empty()) Warn(absent);
+  if (const std::string absent = trace::DescribeOtherRanks({.workers = workers}); !absent.empty())
+    Warn(absent);
   ExitCode code = ReportLosses(losses, result.allow_partial);
   if (failed == workers.size()) code = ExitCode::kFailed;
   return Print(
