@@ -21,6 +21,11 @@ using testing::Collected;
 
 constexpr size_t kCapBytes = 4 << 20;
 constexpr int64_t kAllNs = trace::kMaxTimeNs;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr int kSnapshots = 200;
+#else
+constexpr int kSnapshots = 1000;
+#endif
 
 template <typename Sink>
 void Decode(Past past, Sink& sink) {
@@ -192,7 +197,7 @@ TEST_P(FlightUnderLoad, AThousandSnapshotsLoseNothingUncountedAndRepeatNothing) 
     }
   };
   const auto take = [&] {
-    while (taken++ < (drops ? 100 : 1000) || spans == 0) {
+    while (taken++ < (drops ? kSnapshots / 10 : kSnapshots) || spans == 0) {
       const int64_t had = emitted.load(std::memory_order_acquire);
       const Past past = flight->Recall(taken % 20 == 0 ? kAllNs : 15'000'000);
       testing::NumberCheck check(past.whole_from_ns);

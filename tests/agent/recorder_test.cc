@@ -67,22 +67,30 @@ TEST(Recorder, TimesSpansByTheWorkersClock) {
 // Threads number their spans while captures come and go. Within a capture no number is missing,
 // and no whole span is in two.
 TEST(Recorder, LosesAndRepeatsNothingWhileCapturesToggle) {
+  // Rations keep what is recorded within the buffers, however long the drain is held up.
+  constexpr int kRation = 4000;
+  std::atomic<int> ration = 0;
   std::atomic<bool> done = false;
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (int thread = 0; thread < 3; ++thread) {
-    threads.emplace_back([&done, thread] {
+    threads.emplace_back([&done, &ration, thread] {
+      const auto nap = [] { std::this_thread::sleep_for(std::chrono::microseconds(100)); };
       for (int64_t n = 0; !done; ++n) {
+        // Relaxed, so that it hides no race from a sanitizer.
+        while (IsRecording() && ration.fetch_sub(1, std::memory_order_relaxed) <= 0) nap();
         PROFCTL_SPAN("numbered", "thread", thread, "n", n);
         PROFCTL_SPAN("inner");
-        if (n % 64 == 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+        if (n % 8 == 0) nap();
       }
     });
   }
   std::map<int64_t, int64_t> last;
   for (int capture = 0; capture < 30; ++capture) {
+    ration.store(kRation, std::memory_order_relaxed);
     Recording recording;
     recording.ReadChunk();
+    ration.store(kRation, std::memory_order_relaxed);  // So they are also at work at the stop.
     std::set<int64_t> seen;
     for (const CollectedEvent& span : recording.Stop().events) {
       if (span.name != "numbered" || span.event.cut()) continue;

@@ -7,6 +7,8 @@ import signal
 
 import pytest
 
+from e2e.timing import PATIENT, SANITIZED, punctual_capture
+
 
 def chrome_events(lab, *flags):
     exported = lab.run("export", lab.output, "--format", "chrome", "-o", "-", *flags)
@@ -45,7 +47,7 @@ def test_a_timed_capture_ends_by_itself_and_no_worker_starts_or_ends_early(lab):
     workers = [lab.worker(rank, args=[rank * 5 * 10**9, 0]) for rank in range(3)]
     for worker in workers:
         worker.do("steps 2000 0")
-    result = lab.capture(workers, "--duration", "400ms")
+    result = punctual_capture(lab, workers, "--duration", "400ms")
 
     assert result.code == 0
     assert result.json["interrupted"] is False
@@ -134,7 +136,9 @@ def test_fewer_steps_than_asked_make_the_capture_partial(lab):
 def test_an_idle_job_is_no_success_and_says_where_it_stands(lab):
     worker = lab.worker(0)
     worker.do("hang_in_collective 12 812")
-    result = lab.run("capture", "-w", worker.address, "-d", "0.05", "-o", lab.output)
+    capture = lab.start("capture", "-w", worker.address, "-d", "1h", *PATIENT, "-o", lab.output)
+    worker.wait_recording()
+    result = capture.interrupt()
 
     assert result.code == 3
     assert "nothing was recorded" in result.err
@@ -185,12 +189,13 @@ def test_spans_that_cross_the_edges_never_misnest(lab):
 
 @pytest.mark.parametrize("ending", ["exit", "stay"])
 def test_five_thousand_threads_lose_nothing(lab, ending):
+    threads = 500 if SANITIZED else 5000
     worker = lab.worker(0)
     capture = lab.recording([worker])
-    worker.do(f"threads 5000 20 {ending}")
+    worker.do(f"threads {threads} 20 {ending}")
     result = capture.interrupt()
-    assert (result.code, result.counts) == (0, {"thread": 5000, "work": 100_000})
-    assert len({span["tid"] for span in spans_named(chrome_events(lab), "thread")}) == 5000
+    assert (result.code, result.counts) == (0, {"thread": threads, "work": 20 * threads})
+    assert len({span["tid"] for span in spans_named(chrome_events(lab), "thread")}) == threads
 
 
 HOSTILE = [b'"quoted",\\', b"line\nbreak\r", b"nul\0inside", b"bad\xff\xc0", b"\x1b[2Jclear"]
@@ -205,7 +210,8 @@ def test_any_bytes_are_a_name_and_stay_text(lab):
 
     assert set(result.counts) == {name.decode(errors="backslashreplace") for name in HOSTILE}
     assert {e["name"] for e in chrome_events(lab) if e["ph"] == "X"} == set(result.counts)
-    printed = lab.run("summary", lab.output).out + lab.run("status", "-w", worker.address).out
+    printed = lab.run("summary", lab.output).out
+    printed += lab.run("status", *PATIENT, "-w", worker.address).out
     assert all(line.isprintable() for line in printed.split("\n"))
     assert r"line\x0abreak" in printed
 
@@ -223,7 +229,8 @@ def test_a_huge_argument_is_cut_and_marked(lab):
 def test_the_summary_shows_workers_steps_and_ops_and_the_next_command(lab):
     worker = lab.worker(3)
     worker.do("steps 2000 0")
-    result = lab.run("capture", "-w", worker.address, "--num-steps", 5, "-o", "my job.pctl")
+    flags = ["--num-steps", 5, *PATIENT, "-o", "my job.pctl"]
+    result = lab.run("capture", "-w", worker.address, *flags)
 
     assert (result.code, result.err) == (0, "")
     rows = [line.split() for line in result.out.splitlines()]
@@ -236,7 +243,7 @@ def test_the_summary_shows_workers_steps_and_ops_and_the_next_command(lab):
 
 def test_without_an_output_each_capture_gets_a_new_file(lab):
     worker = lab.worker(0)
-    command = ["capture", "-w", worker.address, "-d", "1ms", "--json"]
+    command = ["capture", "-w", worker.address, "-d", "1ms", *PATIENT, "--json"]
     files = {lab.run(*command).json["file"] for _ in range(2)}
     assert files == {path.name for path in lab.folder.iterdir()}
     assert len(files) == 2
@@ -261,10 +268,10 @@ def test_a_terminal_gets_a_progress_line_that_is_erased(lab):
 
 def test_status_tells_who_workers_are_and_changes_after_serving_began(lab):
     worker = lab.worker(PROFCTL_JOB="nightly")
-    assert lab.run("status", "--json", "-w", worker.address).column("rank") == [-1]
+    assert lab.run("status", "--json", *PATIENT, "-w", worker.address).column("rank") == [-1]
     worker.do("identify 5 stage1")
     worker.do("one_of_each")
-    status = lab.run("status", "--json", "-w", worker.address)
+    status = lab.run("status", "--json", *PATIENT, "-w", worker.address)
 
     assert status.code == 0
     (shown,) = status.json["workers"]
@@ -272,5 +279,5 @@ def test_status_tells_who_workers_are_and_changes_after_serving_began(lab):
     assert (shown["job"], shown["status"], shown["pid"]) == ("nightly", "ok", worker.pid)
     assert (shown["last_step"]["number"], shown["last_step"]["inside"]) == (7, False)
     lab.recording([worker])
-    busy = lab.run("status", "--json", "-w", worker.address)
+    busy = lab.run("status", "--json", *PATIENT, "-w", worker.address)
     assert (busy.code, busy.column("status")) == (0, ["busy"])

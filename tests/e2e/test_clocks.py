@@ -1,5 +1,6 @@
 """Workers whose clocks are offset, drift, and whose wall clocks jump by hours."""
 
+from e2e.timing import only_waits, punctual_capture
 from harness import true_clock_errors_ns, wait_until
 
 SKEWS = [(10 * 10**9, 200), (-10 * 10**9, -200), (10 * 10**9, -200), (-10 * 10**9, 200), (0, 0)]
@@ -11,10 +12,11 @@ def telling_time(lab, rank, skew):
     return worker
 
 
+@only_waits
 def test_true_error_is_within_the_stated_bound(lab):
     workers = [telling_time(lab, rank, skew) for rank, skew in enumerate(SKEWS)]
     # Long enough that 200 ppm, left uncorrected, would be several times any good bound.
-    result = lab.capture(workers, "--duration", 4)
+    result = punctual_capture(lab, workers, "--duration", 4)
 
     assert result.code == 0
     for rank, clock in enumerate(result.column("clock")):

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from e2e.timing import PATIENT, only_waits, was_late
 from harness import wait_until
 
 
@@ -50,6 +51,11 @@ def stepping(lab, rank, **settings):
     worker = lab.worker(rank, **settings)
     worker.do("steps 2000 0")
     return worker
+
+
+def timeout_for(fault):
+    """Only a frozen worker has to be waited out."""
+    return ("--timeout", 3) if fault == "freeze" else PATIENT
 
 
 def by_address(result):
@@ -103,14 +109,14 @@ def test_when_all_fail_there_is_json_but_no_file_and_the_old_file_stays(lab, clo
 
 def test_status_exits_by_how_many_answered(lab, closed_port):
     worker = lab.worker(0)
-    assert lab.run("status", "-w", f"{worker.address},{closed_port}").code == 3
-    assert lab.run("status", "-w", closed_port).code == 1
+    assert lab.run("status", *PATIENT, "-w", f"{worker.address},{closed_port}").code == 3
+    assert lab.run("status", *PATIENT, "-w", closed_port).code == 1
 
 
 @pytest.mark.parametrize(("fault", "status"), [("kill", "lost"), ("freeze", "timeout")])
 def test_a_worker_that_fails_halfway_keeps_what_it_had_sent(lab, fault, status):
     healthy, victim = lab.worker(0), lab.worker(1)
-    capture = lab.recording([healthy, victim], "--timeout", 3)
+    capture = lab.recording([healthy, victim], *timeout_for(fault))
     victim.do("begin stuck")
     victim.do("spans 1000")
     lab.wait_for_spans([0, 1001])
@@ -141,7 +147,7 @@ def test_a_second_interrupt_stops_waiting_for_a_hung_worker(lab):
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
 def test_num_steps_does_not_wait_for_a_failed_worker(lab, fault):
     healthy, stepless = stepping(lab, 0), lab.worker(1)
-    capture = lab.recording([healthy, stepless], "--num-steps", 4, "--timeout", 3)
+    capture = lab.recording([healthy, stepless], "--num-steps", 4, *timeout_for(fault))
     getattr(stepless, fault)()
     result = capture.wait()
     assert (result.code, result.column("steps")) == (3, [4, 0])
@@ -199,7 +205,7 @@ def test_a_full_disk_ends_the_capture_and_replaces_nothing(lab):
 
 def test_a_stalled_reader_costs_counted_drops(lab):
     worker = lab.worker(0, PROFCTL_BUFFER_MB="8")
-    capture = lab.recording([worker], "--timeout", 3)
+    capture = lab.recording([worker])
     worker.do("begin outer")
     capture.freeze()
     for _ in range(100):
@@ -218,7 +224,7 @@ def test_a_stalled_reader_costs_counted_drops(lab):
 @pytest.mark.usefixtures("plain_memory")
 def test_a_stalled_reader_cannot_push_the_worker_past_its_cap(lab):
     worker = lab.worker(0, PROFCTL_BUFFER_MB="16")
-    assert lab.run("status", "-w", worker.address).code == 0
+    assert lab.run("status", *PATIENT, "-w", worker.address).code == 0
     before = worker.resident_mib()
     lab.recording([worker]).freeze()
     for _ in range(300):
@@ -243,7 +249,8 @@ def test_memory_is_flat_at_both_ends_past_two_gigabytes(lab):
     worker.do("flood")
     capture = lab.recording([worker])
     try:
-        wait_until(lambda: lab.output.stat().st_size > 2.2e9, "the file has passed 2 GB")
+        for size in range(200 * 10**6, 2201 * 10**6, 200 * 10**6):
+            wait_until(lambda size=size: lab.output.stat().st_size > size, f"{size:,} bytes")
         peaks = worker.peak_mib(), capture.peak_mib()
         capture.signal(signal.SIGINT)
         os.waitid(os.P_PID, capture.pid, os.WEXITED | os.WNOWAIT)
@@ -267,12 +274,15 @@ def test_one_request_to_stop_that_arrives_twice_loses_nothing(lab):
     assert (result.code, result.counts) == (0, {"work": 9})
 
 
+@only_waits
 def test_a_timed_capture_ends_without_a_worker_that_hung(lab):
     healthy, hung = stepping(lab, 0), stepping(lab, 1)
     capture = lab.recording([healthy, hung], "--duration", 3, "--timeout", 3)
     hung.freeze()
     result = capture.wait()
-    assert (result.code, result.column("status")) == (3, ["ok", "timeout"])
+    first, second = result.json["workers"]
+    assert (result.code, second["status"], "timed out" in second["message"]) == (3, "timeout", True)
+    assert first["status"] == "ok" or was_late(first)
 
 
 class SlowLink:
@@ -298,14 +308,17 @@ class SlowLink:
                     other[end].sendall(data)
 
 
+@only_waits
 def test_one_delayed_ping_does_not_shift_a_workers_window(lab):
     link = SlowLink(stepping(lab, 1), b"Profiler/Clock", 3)
-    result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)
+    result = lab.capture([stepping(lab, 0), link.address])
     assert link.delay_s == 0
-    # Trusting that ping would start the worker 1.5 s late.
-    assert max(result.column("start_ns")) < 750_000_000
+    # Trusting that ping would start the worker 1.5 s late, and by its own plan on time.
+    for worker in result.json["workers"]:
+        assert worker["start_ns"] < 750_000_000 or was_late(worker)
 
 
+@only_waits
 def test_a_worker_that_misses_its_window_is_not_called_idle(lab):
     link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 2)
     result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)

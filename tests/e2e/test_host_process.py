@@ -11,6 +11,8 @@ import pytest
 from harness import Result, wait_until
 
 CLEAN = Result(0, "", "")
+# The numbers of system calls, as /proc gives them.
+PAUSE, SLEEPS = "34", ("35", "230")
 
 
 # A job that also uses Python's gRPC often sets this, and the agent's gRPC sees it too.
@@ -21,7 +23,7 @@ def test_children_forked_in_any_phase_run_and_exit_and_keep_no_socket(lab, env):
     worker.do("steps 500 0")
     assert worker.do("fork") == "0"
     for _ in range(3):
-        capture = lab.start_capture([worker], "--duration", 0.2)
+        capture = lab.start_capture([worker], "--num-steps", 200)
         while capture.process.poll() is None:
             assert worker.do("fork") == "0"
         result = capture.wait()
@@ -38,6 +40,8 @@ def test_a_child_that_outlives_its_parent_holds_neither_port_nor_connection(lab,
     lab.wait_for_spans([1])
     child = int(parent.do("fork_and_linger"))
     try:
+        call = Path(f"/proc/{child}/syscall")
+        wait_until(lambda: call.read_text().split()[0] == PAUSE, "the child has run")
         parent.kill()
         assert capture.wait().column("status") == ["lost"]
         assert lab.worker(1, listen=host).port == 7470
@@ -144,7 +148,9 @@ def test_starting_and_stopping_need_nothing_of_the_jobs_threads(lab):
 def parked_threads(worker):
     def parked(thread):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            return "(parked) S" in (thread / "stat").read_text()
+            # Unlike its state, this shows only once the thread has left the CPU.
+            call = (thread / "syscall").read_text().split()[0]
+            return call in SLEEPS and (thread / "comm").read_text() == "parked\n"
 
     return list(filter(parked, Path(f"/proc/{worker.pid}/task").iterdir()))
 

@@ -1,7 +1,10 @@
 """profctl start, stop and dump: a capture that outlives the command that began it."""
 
+import time
+
 import pytest
 
+from e2e.imports.tensorflow_messages import Parsed
 from harness import records, true_clock_errors_ns
 
 
@@ -78,8 +81,10 @@ def test_clocks_are_measured_at_the_start_as_well(lab, control):
     worker = lab.worker(0, args=[10**10, 200])
     worker.do("tell_time")
     control("start", [worker], "--duration", 2)
+    started_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
     worker.wait_recording(False)
     (clock,) = control("dump", [worker]).column("clock")
     assert max(true_clock_errors_ns(lab, 0)) <= clock["error_ns"]
-    pings = [payload for _, kind, payload in records(lab.output.read_bytes()) if kind == 3]
-    assert len(pings) >= 3  # The start's round, and the dump's two.
+    rounds = [Parsed(payload) for _, kind, payload in records(lab.output.read_bytes()) if kind == 3]
+    sent_ns = [ping[1] for each in rounds for ping in each.every(1)]
+    assert min(sent_ns) < started_ns < max(sent_ns)

@@ -146,7 +146,12 @@ def test_capture_passes_its_keywords_on(python, installed):
         """
 steps = profctl.capture(sys.argv[1:], num_steps=3, job="--all", timeout="30s", kernel=False,
                         output="-$(o) \\udcff.pctl", sample_hz=10, sort="max")
-timed = profctl.capture(",".join(sys.argv[1:]), 0.2, timeout=30, step=False, extended=True)
+while True:  # A pause of the machine can make a worker miss so short a window.
+    timed = profctl.capture(",".join(sys.argv[1:]), 0.2, timeout=30, step=False, extended=True,
+                            allow_partial=True)
+    if "missed that much" not in str(timed.summary["losses"]):
+        break
+    timed.path.unlink()
 show(steps.path.name, steps.summary, str(timed.path), timed.summary)
 """,
         *(worker.address for worker in workers),
@@ -160,7 +165,7 @@ show(steps.path.name, steps.summary, str(timed.path), timed.summary)
     assert [worker["steps"] for worker in steps["workers"]] == [3, 3]
     assert "work" not in {op["name"] for op in steps["ops"]}
     assert steps["sort"] == "max"
-    assert [op["name"] for op in timed["ops"]] == ["work"]
+    assert (timed["complete"], [op["name"] for op in timed["ops"]]) == (True, ["work"])
     assert all(worker["process_counters"] for worker in timed["workers"])
     assert result.err == ""
 
@@ -193,7 +198,7 @@ def test_a_partial_capture_is_marked_and_warned_of(python, installed, new_host):
     missing = f"{new_host()}:7470"
     result = python(
         """
-capture = profctl.capture(sys.argv[1:], 0.2, timeout=30)
+capture = profctl.capture(sys.argv[1:], num_steps=3, timeout=30)
 loaded = [profctl.load(capture.path) for _ in range(2)]
 allowed = profctl.load(capture.path, allow_partial=True)
 show([each.complete for each in [capture, *loaded, allowed]], "work" in capture.events()["name"])

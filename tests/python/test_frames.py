@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,10 +104,24 @@ def job(python, make_installed, package_env, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(job):
-    capture = job.recording(*FASTEST)
-    for load in ["split", "threads", "resumes", "shallow", "deep", "größe_计算", "churns"]:
-        job.do(load)
-    return capture.interrupt()
+    """The first capture that has samples of every load. A drain that is held up can miss one."""
+    functions = ["seventy", "hashes", "spins", "produces", "awaited", "shallow", "größe_计算"]
+    wanted = Counter(dict.fromkeys([*functions, "too deep"], 3), churns=20)
+    results = []
+
+    def has_all():
+        capture = job.recording(*FASTEST)
+        for load in ["split", "threads", "resumes", "shallow", "deep", "größe_计算", "churns"]:
+            job.do(load)
+        results.append(capture.interrupt())
+        stacks = [each.python for each in job.samples()]
+        seen = Counter(name for stack in stacks for name in set(stack))
+        seen["too deep"] = sum(len(stack) > 200 for stack in stacks)
+        print("missing:", wanted - seen)
+        return seen >= wanted
+
+    wait_until(has_all, "every load is sampled")
+    return results[-1]
 
 
 @pytest.fixture(scope="module")
@@ -115,12 +130,27 @@ def samples(job, result):
     return job.samples()
 
 
-def test_a_known_split_is_measured(samples):
-    total_ns = sum(each.ns for each in within(samples, "split"))
-    assert total_ns == pytest.approx(0.6e9, rel=0.25)
-    for name, share in [("seventy", 70), ("twenty", 20), ("ten", 10)]:
-        own_ns = sum(each.ns for each in within(samples, name))
-        assert 100 * own_ns / total_ns == pytest.approx(share, abs=5)
+def test_a_known_split_is_measured(job, samples):
+    rounds = [samples]
+
+    def spent_ns(function):
+        return sum(each.ns for found in rounds for each in found if function in each.python)
+
+    # A pause of the machine can skew one round. More rounds outweigh that, but not a bias.
+    def sums_are_right():
+        total_ns = spent_ns("split")
+        shares = [100 * spent_ns(name) / total_ns for name in ("seventy", "twenty", "ten")]
+        print(f"after {len(rounds)} rounds: {total_ns} ns, {shares}")
+        has_all = total_ns == pytest.approx(len(rounds) * 0.6e9, rel=0.25)
+        if has_all and shares == pytest.approx([70, 20, 10], abs=5):
+            return True
+        capture = job.recording(*FASTEST)
+        job.do("split")
+        capture.interrupt()
+        rounds.append(job.samples())
+        return False
+
+    wait_until(sums_are_right, "the shares are within 5 points")
 
 
 def test_python_frames_take_the_place_of_the_interpreter_loop(samples, result):

@@ -31,13 +31,15 @@ class Job:
         return {each["tid"]: group for group in result.json["stacks"] for each in group["threads"]}
 
     def until(self, tid, innermost, **fields):
-        """The first snapshot that has the thread there."""
+        """The first snapshot that has the thread there, and had the time to copy its stack."""
         threads = {}
 
         def there():
             threads.clear()
             threads.update(self.threads())
             thread = threads.get(tid, {})
+            if thread.get("native") == ["[incomplete]"]:
+                return False
             return thread.get("python", [])[:1] == [innermost] and fields.items() <= thread.items()
 
         try:

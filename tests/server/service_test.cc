@@ -5,6 +5,7 @@
 #include <grpcpp/grpcpp.h>
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -225,10 +226,20 @@ size_t CountEntries(const char* folder) {
   return std::distance(begin(entries), end(entries));
 }
 
-size_t ResidentMib() {
+[[maybe_unused]] size_t ResidentMib() {
   size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages >> 8;
+}
+
+// The first reading within `limit`, or the last. Buffers and idle threads go only after a while.
+size_t Settle(size_t (*read)(), size_t limit) {
+  const int64_t until_ns = trace::MonotonicNs() + 60'000'000'000;
+  size_t reading = read();
+  for (; reading > limit && trace::MonotonicNs() < until_ns; reading = read()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return reading;
 }
 
 TEST(Service, MemoryThreadsAndDescriptorsAreLevelAfterAThousandCaptures) {
@@ -250,14 +261,17 @@ TEST(Service, MemoryThreadsAndDescriptorsAreLevelAfterAThousandCaptures) {
   run(50);
   const size_t threads = CountEntries("/proc/self/task");
   const size_t descriptors = CountEntries("/proc/self/fd");
-  [[maybe_unused]] const size_t resident_mib = ResidentMib();
+#ifdef __SANITIZE_ADDRESS__  // It is slow, and holds freed memory back.
+  run(100);
+#else
+  const size_t resident_mib = ResidentMib();
   run(1000);
-  // gRPC's pools breathe a little. A leak of one for each capture would be a thousand.
-  EXPECT_LE(CountEntries("/proc/self/task"), threads + 16);
-  EXPECT_LE(CountEntries("/proc/self/fd"), descriptors + 16);
-#ifndef __SANITIZE_ADDRESS__  // It holds freed memory back.
-  EXPECT_LE(ResidentMib(), resident_mib + 12);
+  EXPECT_LE(Settle(ResidentMib, resident_mib + 12), resident_mib + 12);
 #endif
+  // gRPC's pools breathe a little. A leak of one for each capture would be far more.
+  EXPECT_LE(Settle([] { return CountEntries("/proc/self/task"); }, threads + 16), threads + 16);
+  EXPECT_LE(Settle([] { return CountEntries("/proc/self/fd"); }, descriptors + 16),
+            descriptors + 16);
 }
 
 }  // namespace

@@ -12,9 +12,16 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Not the process's, which an agent's threads add to. */
+static long ThreadCpuUs(void) {
+  struct timespec used;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return (used.tv_sec * 1000000) + (used.tv_nsec / 1000);
+}
+
 __attribute__((noinline)) static void Spin(void) {
-  const clock_t until = clock() + (CLOCKS_PER_SEC * 3 / 10);
-  while (clock() < until) {
+  const long until_us = ThreadCpuUs() + 300000;
+  while (ThreadCpuUs() <= until_us) {
     for (volatile int i = 0; i < 100000; ++i) {
     }
   }

@@ -339,13 +339,21 @@ for number in range(own + 1, 200):
 
 def test_the_time_of_short_lived_threads_is_not_lost(lab, runs):
     program = """
-import threading, time
+import sys, threading, time
 def spin():
     while time.thread_time() < 0.004: pass
 for _ in range(250):
     thread = threading.Thread(target=spin)
     thread.start()
     thread.join()
-time.sleep(1)"""
-    assert runs.whole("-o", lab.output, "--", sys.executable, "-c", program).code == 0
-    assert runs.summary().column("samples")[0] >= 70  # Of 99, for that second of CPU.
+print(0, flush=True)
+sys.stdin.read()"""
+    run = runs.start("-o", lab.output, "--", sys.executable, "-c", program)
+    (part,) = lab.folder.glob("out.pctl.parts-*/*.pctl")
+    # The sampler looks for ended threads less often where that is slow.
+    wait_until(
+        lambda: sum(lab.run("summary", "--json", part).column("samples")) >= 70,
+        "most of the 99 samples for that second of CPU are there",
+    )
+    assert run.wait().code == 0
+    assert runs.summary().column("samples")[0] >= 70

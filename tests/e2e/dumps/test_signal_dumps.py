@@ -67,7 +67,7 @@ def test_hard_crashes_leave_one_dump(lab, folder, start, command):
 def test_an_abort_inside_malloc_leaves_the_bare_ring(lab, folder, start):
     job = start(MALLOC_ARENA_MAX="1")
     # That makes the steps reach the ring.
-    assert lab.run("snapshot", "--workers", job.address, "-o", lab.output).code == 0
+    assert lab.snapshot([job]).code == 0
     assert end(job, "abort_inside_malloc").code == -SIGABRT
     summary = only_dump(lab, folder, code=3)
     assert "the agent was stuck" in summary.err
@@ -78,7 +78,7 @@ def test_an_abort_inside_malloc_leaves_the_bare_ring(lab, folder, start):
 @pytest.mark.parametrize("thread", ["profctl-dump", "profctl-drain"])
 def test_a_fault_on_one_of_the_agents_threads(lab, folder, start, thread):
     job = start()
-    assert lab.run("snapshot", "--workers", job.address, "-o", lab.output).code == 0
+    assert lab.snapshot([job]).code == 0
     assert end(job, f"signal_thread {SIGSEGV:d} {thread}").code == -SIGSEGV
     (path,) = folder.iterdir()
     assert lab.run("summary", "--json", path).counts["work"] == 10

@@ -115,7 +115,7 @@ def test_another_grpc_server_is_incompatible(lab, stock):
 
 def test_without_a_folder_tensorflow_is_not_made_to_record(lab, stock, agent):
     server = stock(inline=False)
-    result = lab.capture([agent, server.address], "--duration", "0.5")
+    result = lab.start_capture([agent, server.address], "--num-steps", "2").wait()
     assert (result.code, result.column("status")) == (3, ["ok", "incompatible"])
     assert "--shared-dir" in result.err
     assert not server.recording.is_set()

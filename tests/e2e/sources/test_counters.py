@@ -14,11 +14,12 @@ def test_counters_come_all_through_a_capture_and_at_its_close(start_job, restric
     )
     written = 0 if restrictions else int(job.do(f"write {job.lab.folder / 'data'} 1000000"))
     job.do("spin")
+    resident_bytes = job.worker.resident_mib() * 2**20  # Before the agent gives its buffers back.
     result = capture.interrupt()
     assert result.code == 0
     last = {row["name"]: row["args"]["value"] for row in job.rows("process_counter")}
     assert last["cpu_ns"] >= 99e6
-    assert last["resident_bytes"] == pytest.approx(job.worker.resident_mib() * 2**20, rel=0.9)
+    assert last["resident_bytes"] == pytest.approx(resident_bytes, rel=0.5)
     assert last["network_sent_bytes"] > 0  # The capture itself, on loopback.
     note = job.source(result, "counters")["note"] or ""
     assert "disk_written_bytes" in note or last["disk_written_bytes"] >= written

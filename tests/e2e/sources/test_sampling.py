@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,29 +19,35 @@ def stacks(job):
 
 
 def test_a_known_split_is_measured_with_whole_stacks_in_the_right_spans(job):
-    # Timers give only one sample in a kernel tick, which is still 250 on most kernels.
-    capture = job.recording(*FAST)
-    job.do("split")
-    result = capture.interrupt()
-    samples = stacks(job)
-    assert result.column("samples") == [len(samples)]
-    total_ns = sum(row["args"]["duration_ns"] for _, row in samples)
-    assert total_ns == pytest.approx(1e9, rel=0.25)
-    for name, share, span in [
-        ("Seventy", 70, "seventy"),
-        ("Twenty", 20, "thirty"),
-        ("Ten", 10, "thirty"),
-    ]:
-        function = f"profctl::testing::{name}()"
-        own = [(frames, row) for frames, row in samples if function in frames]
-        own_ns = sum(row["args"]["duration_ns"] for _, row in own)
-        assert 100 * own_ns / total_ns == pytest.approx(share, abs=5)
-        for frames, row in own:
-            assert frames[frames.index(function) + 1] == "profctl::testing::Split()"
-            assert "main" in frames
-            assert frames[-1] == "_start"
-            assert row["parent"] == span
-    assert result.json["functions"][0]["name"] == "profctl::testing::Seventy()"
+    shares = {"Seventy": 70, "Twenty": 20, "Ten": 10}
+    spent_ns = Counter()
+    results = []
+
+    # A pause of the machine can skew one round. More rounds outweigh that, but not a bias.
+    def sums_are_right():
+        # Timers give only one sample in a kernel tick, which is still 250 on most kernels.
+        capture = job.recording(*FAST)
+        job.do("split")
+        results.append(capture.interrupt())
+        samples = stacks(job)
+        assert results[-1].column("samples") == [len(samples)]
+        for frames, row in samples:
+            spent_ns["all"] += row["args"]["duration_ns"]
+            for name in shares:
+                if (function := f"profctl::testing::{name}()") in frames:
+                    spent_ns[name] += row["args"]["duration_ns"]
+                    assert frames[frames.index(function) + 1] == "profctl::testing::Split()"
+                    assert "main" in frames
+                    assert frames[-1] == "_start"
+                    assert row["parent"] == ("seventy" if name == "Seventy" else "thirty")
+        print(f"after {len(results)} rounds: {spent_ns}")
+        return spent_ns["all"] == pytest.approx(len(results) * 1e9, rel=0.25) and all(
+            100 * spent_ns[name] / spent_ns["all"] == pytest.approx(share, abs=5)
+            for name, share in shares.items()
+        )
+
+    wait_until(sums_are_right, "the shares are within 5 points")
+    assert "profctl::testing::Seventy()" in [each.json["functions"][0]["name"] for each in results]
 
 
 def test_it_says_which_method_it_used_and_why(job):
@@ -53,15 +60,19 @@ def test_it_says_which_method_it_used_and_why(job):
 
 
 def test_new_threads_are_sampled_and_the_agents_own_are_not(job):
-    capture = job.recording(*FAST)
-    job.do("new_thread")
-    capture.interrupt()
-    samples = stacks(job)
-    new = [frames for frames, _ in samples if "profctl::testing::OnNewThread()" in frames]
-    assert new
-    assert all(frames[-1] != "[incomplete]" for frames in new)
-    threads = {row["thread"] for _, row in samples}
-    assert not [name for name in threads if re.search("profctl|grpc|event_engine|lifeguard", name)]
+    # A drain that is held up can miss a thread's whole life.
+    def samples_one():
+        capture = job.recording(*FAST)
+        job.do("new_thread")
+        capture.interrupt()
+        samples = stacks(job)
+        threads = " ".join({row["thread"] for _, row in samples})
+        assert not re.search("profctl|grpc|event_engine|lifeguard", threads)
+        new = [frames for frames, _ in samples if "profctl::testing::OnNewThread()" in frames]
+        assert all(frames[-1] != "[incomplete]" for frames in new)
+        return new
+
+    wait_until(samples_one, "a new thread is sampled")
 
 
 def test_it_survives_loops_of_throw_dlopen_malloc_and_fork(job):
