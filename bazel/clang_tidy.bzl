@@ -18,7 +18,7 @@ def _compiler_flags(ctx, compilation):
         "-DNDEBUG",
         "-Wthread-safety",
     ])
-    flags.add_all(ctx.rule.attr.copts)
+    flags.add_all([flag for flag in ctx.rule.attr.copts if not flag.startswith("-include")])
     flags.add_all(compilation.defines, format_each = "-D%s")
     flags.add_all(ctx.rule.attr.local_defines, format_each = "-D%s")
     flags.add_all(compilation.quote_includes, before_each = "-iquote")
@@ -39,13 +39,14 @@ def _clang_tidy_impl(target, ctx):
         for each in [target] + getattr(ctx.rule.attr, "implementation_deps", [])
     ])
     flags = _compiler_flags(ctx, compilation)
+    headers = [header for header in compilation.headers.to_list() if header.extension != "gch"]
     verdicts = []
     for source in ctx.rule.files.srcs:
         if not source.is_source or source.extension not in ["c", "cc"]:
             continue
         verdict = ctx.actions.declare_file("_tidy/{}/{}.ok".format(ctx.label.name, source.path))
         ctx.actions.run_shell(
-            inputs = depset([source, ctx.file._config], transitive = [compilation.headers]),
+            inputs = [source, ctx.file._config] + headers,
             outputs = [verdict],
             command = '"${@:2}" && touch "$1"',
             arguments = [

@@ -1,20 +1,27 @@
 """The C++ rules with this project's flags, which hold in an outside workspace too."""
 
-_COPTS = ["-std=c++20", "-fvisibility=hidden"]
+COPTS = ["-std=c++20", "-fvisibility=hidden"]
 _WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 
-def profctl_library(name, **kwargs):
-    native.cc_library(name = name, copts = _COPTS + _WARNINGS, **kwargs)
+def _with_headers(rule, headers, deps, **kwargs):
+    rule(
+        copts = COPTS + _WARNINGS + ["-includebazel/%s.h" % headers],
+        deps = deps + [Label("//bazel:" + headers)],
+        **kwargs
+    )
 
-def profctl_binary(name, **kwargs):
-    native.cc_binary(name = name, copts = _COPTS + _WARNINGS, **kwargs)
+def profctl_library(name, deps = [], **kwargs):
+    _with_headers(native.cc_library, "common_headers", deps, name = name, **kwargs)
+
+def profctl_binary(name, deps = [], **kwargs):
+    _with_headers(native.cc_binary, "common_headers", deps, name = name, **kwargs)
 
 def profctl_python_module(name, srcs, deps = []):
     """NAME.abi3.so: an extension for CPython 3.10 and later, over libprofctl.so."""
     native.cc_binary(
         name = name + ".abi3.so",
         srcs = srcs + ["//server:libprofctl.so"],
-        copts = _COPTS + _WARNINGS + ["-fno-exceptions"],
+        copts = COPTS + _WARNINGS + ["-fno-exceptions"],
         local_defines = ["Py_LIMITED_API=0x030A0000"],
         linkopts = ["-Wl,--as-needed"],
         linkshared = True,
@@ -22,12 +29,13 @@ def profctl_python_module(name, srcs, deps = []):
     )
 
 def profctl_test(name, deps, size = "medium", **kwargs):
-    native.cc_test(
+    _with_headers(
+        native.cc_test,
+        "test_headers",
+        deps + ["@profctl_deps//:gtest_main"],
         name = name,
         size = size,
         srcs = [name + ".cc"],
-        copts = _COPTS + _WARNINGS,
-        deps = deps + ["@profctl_deps//:gtest_main"],
         **kwargs
     )
 
@@ -47,7 +55,7 @@ def _generated_library(name, proto, kind, generator, deps, alwayslink = False):
         name = name,
         srcs = outs[:1],
         hdrs = outs[1:],
-        copts = _COPTS + ["-w"],
+        copts = COPTS + ["-w"],
         includes = ["."],
         alwayslink = alwayslink,
         deps = deps,
