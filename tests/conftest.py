@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import Lab
+from harness.network import ADDRESSES, add_host, make_head
 
 _hosts = itertools.count(1)
 
@@ -60,6 +61,13 @@ def torch_python():
 def new_host():
     """Gives loopback addresses that nothing else uses, so that each has the default ports free."""
     return lambda: f"127.{100 + os.getpid() // 250 % 100}.{os.getpid() % 250}.{next(_hosts)}"
+
+
+@pytest.fixture
+def hosts(lab):
+    """Network namespaces: host1 and host2, and `head`, which knows them by name."""
+    head = make_head(lab)
+    return {"head": head} | {name: add_host(lab, head, name) for name in ADDRESSES}
 
 
 @pytest.fixture

@@ -3,47 +3,7 @@
 The hosts are network namespaces, joined to the coordinator's and to nothing else.
 """
 
-import shutil
-import subprocess
-
-import pytest
-
-from harness import Running
-
-ADDRESSES = {"host1": "10.77.1.2", "host2": "10.77.2.2"}
-
-
-class Host:
-    def __init__(self, lab, *unshare):
-        holder = lab.spawn([*unshare, "sh", "-c", "ip link set lo up && echo up && exec cat"])
-        if holder.stdout.readline() != "up\n":
-            pytest.skip(f"cannot make a network namespace: {Running(holder).wait().err}")
-        self.pid = holder.pid
-        self.enter = ["nsenter", f"--target={self.pid}", "--user", "--net", "--mount", "--uts"]
-        self.enter += ["--preserve-credentials", f"--wd={lab.folder}"]
-
-    def shell(self, script):
-        subprocess.run([*self.enter, "sh", "-ec", script], check=True, timeout=60)
-
-
-@pytest.fixture
-def hosts(lab):
-    """host1 and host2, and `head`, which knows them by name."""
-    if not all(map(shutil.which, ["ip", "unshare", "nsenter"])):
-        pytest.skip("needs ip, unshare and nsenter")
-    own = ["--net", "--mount", "--uts"]
-    hosts = {"head": Host(lab, "unshare", "--map-root-user", *own)}
-    head = hosts["head"]
-    (lab.folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items()))
-    head.shell("mount --bind hosts /etc/hosts")
-    for name, ip in ADDRESSES.items():
-        host = hosts[name] = Host(lab, *head.enter, "unshare", *own)
-        head.shell(
-            f"ip link add {name} type veth peer name eth0 netns {host.pid};"
-            f"ip address add {ip[:-1]}1/24 dev {name}; ip link set {name} up"
-        )
-        host.shell(f"hostname {name}; ip address add {ip}/24 dev eth0; ip link set eth0 up")
-    return hosts
+from harness.network import ADDRESSES
 
 
 def test_workers_on_two_hosts_are_captured_by_bare_name(lab, hosts):
