@@ -78,6 +78,7 @@ server_error = _declare("server_error", c_char_p, c_void_p)
 server_port = _declare("server_port", c_int, c_void_p)
 server_close = _declare("server_close", None, c_void_p)
 set_rank = _declare("set_rank", None, c_int32, c_int32)
+set_role = _declare("set_role", None, Text)
 _define_group = _declare("define_group", c_int, Text, POINTER(c_int32), c_size_t)
 
 result_error = _declare("result_error", c_char_p, c_void_p)

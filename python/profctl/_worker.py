@@ -60,15 +60,28 @@ class Server:
 
     def _start(self) -> None:
         self._handle, self._idle = _library.serve(ctypes.byref(self._options)), None
+        if not self and _state.spare_listen:
+            _library.server_close(self._handle)
+            self._options.listen = text(_state.spare_listen)
+            self._handle = _library.serve(ctypes.byref(self._options))
+            if self:
+                _warn(
+                    f"profctl: the usual ports are taken, so this worker serves on {self.port}, "
+                    "where a bare host name does not find it"
+                )
         if not self:
-            import logging
-
-            logging.getLogger("profctl").warning("%s", self.error)
+            _warn(self.error)
             return
         _state.server = self
         _state.rank_is_given = self._options.rank >= 0
         _start_under_run()
         activate()
+
+
+def _warn(message: str | None) -> None:
+    import logging
+
+    logging.getLogger("profctl").warning("%s", message)
 
 
 class _State:
@@ -78,6 +91,8 @@ class _State:
         self.deferred: Server | None = None
         self.hooks: Hooks | None = None
         self.rank_is_given = False
+        self.rank_comes_late = False  # RANK is read again at the first step.
+        self.spare_listen = ""
         self.active = False  # Something can ask for a recording.
         self.forked = False  # From a process that was active.
 
@@ -100,7 +115,8 @@ def serve(
 ) -> Server:
     """Lets `profctl capture` reach this process. What is left out comes from the environment.
 
-    If it cannot serve, it logs why and the job goes on. If it serves already, it gives that server.
+    If it cannot serve, it logs why and the job goes on. If it serves already, it gives that server,
+    and takes only `rank`, `world_size` and `role`.
     """
     for name, number in [("rank", rank), ("world_size", world_size), ("buffer_mb", buffer_mb)]:
         if number is not None and not 0 <= number < 2**31:
@@ -121,6 +137,9 @@ def serve(
     )
     with _state.lock:
         if _state.server:
+            _library.set_rank(options.rank, options.world_size)
+            _library.set_role(options.role)
+            _state.rank_is_given |= rank is not None
             return _state.server
         server = Server(options)
         if _is_helper_process():
@@ -129,6 +148,16 @@ def serve(
             _state.deferred = None
             server._start()
         return server
+
+
+def serve_in_pool(job: str, spare_listen: str) -> Server:
+    """For one of many processes with the same settings, which learns its task only later."""
+    with _state.lock:
+        _state.spare_listen, _state.rank_comes_late = spare_listen, True
+        try:
+            return serve(job=job)
+        finally:
+            _state.spare_listen = ""
 
 
 def build_pytorch_callback() -> None:
@@ -167,11 +196,20 @@ def on_training() -> bool:
         server, _state.deferred = _state.deferred, None
         if server is not None:
             server._start()
+        if _state.rank_comes_late and not _state.rank_is_given:
+            _library.set_rank(_number_in("RANK"), _number_in("WORLD_SIZE"))
         _start_under_run()
     return True
 
 
+def _number_in(variable: str) -> int:
+    """-1 if there is none."""
+    value = os.environ.get(variable, "").strip()
+    return int(value) if value.isdecimal() and len(value) < 10 else -1
+
+
 def on_process_group(rank: int, world_size: int) -> None:
+    _state.rank_comes_late = False
     if not _state.rank_is_given:
         _library.set_rank(rank, world_size)
     on_training()
