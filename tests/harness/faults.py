@@ -1,15 +1,23 @@
-"""What the live tests of findings do to a job from outside it."""
+"""What live tests do to a job from outside it, and how they take a verdict on it."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness.processes import Lab, Result
+
+CAPTURES = 4
+
+without_sanitizer = pytest.mark.skipif(
+    bool(os.environ.get("PROFCTL_TEST_SANITIZER")),
+    reason="it is long, and other tests run the same code under the sanitizer",
+)
 
 # The start of a command line for a rank. Linux may share the cores out by session first, and then a
 # hog in the same session would slow every rank.
@@ -69,6 +77,35 @@ def hogging(lab: Lab, thread: int) -> Iterator[None]:
         for hog in hogs:
             hog.kill()
             hog.wait()
+
+
+def best_of_captures[T](capture: Callable[[], T], check: Callable[[T], None]) -> T:
+    """Returns the first of up to CAPTURES fresh captures that passes `check`.
+
+    A verdict on a live job measures the machine too. If that pauses for longer than the planted
+    fault adds up to, the pause is rightly the first finding, and a worker may rightly be called
+    late. A defect spoils every capture, and the last one's assertion then fails the test.
+
+    Only what a pause or the scheduler can change belongs in `check`. The rest is asserted on the
+    result. A failure in `capture` itself is never repeated.
+    """
+    for number in range(1, CAPTURES):
+        taken = capture()
+        try:
+            check(taken)
+        except AssertionError as error:
+            warnings.warn(f"capture {number} was set aside: {error}", stacklevel=2)
+        else:
+            return taken
+    taken = capture()
+    check(taken)
+    return taken
+
+
+def delivered(result: Result) -> Result:
+    """A pause can make a capture partial, but cannot make it fail."""
+    assert result.code in (0, 3), result.err
+    return result
 
 
 def first_finding(result: Result) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 from harness.processes import LIMIT_S, Lab, Result, Worker, wait_until
 
+_STARVED = ("stuck or starved", "gave one in time")
+
 
 def _addresses(workers: Sequence[Worker]) -> str:
     return ",".join(worker.address for worker in workers)
@@ -47,17 +49,38 @@ def snapshot(lab: Lab, workers: Sequence[Worker], frozen: int = 0) -> Result:
 
 
 def snapshot_of_hang(lab: Lab, workers: Sequence[Worker], frozen: int = 0) -> Result:
-    """On a busy machine the job's own steps are slow, and it takes longer to be called hung."""
+    """On a busy machine the job's own steps are slow, and it takes longer to be called hung.
+
+    A snapshot is passed over if it says that a starved worker left out spans or a stack.
+    """
     results = []
 
     def is_hung() -> bool:
         results.append(snapshot(lab, workers, frozen))
-        timed_out = results[-1].column("status").count("timeout")
-        return timed_out == frozen and results[-1].json["verdict"]["status"] == "hung"
+        result = results[-1]
+        return (
+            result.column("status").count("timeout") == frozen
+            and not any(words in result.out for words in _STARVED)
+            and result.json["verdict"]["status"] == "hung"
+        )
 
     wait_until(is_hung, "a snapshot finds a hang")
     print(results[-1].json["findings"][0]["message"])
     return results[-1]
+
+
+def wait_for_caveat_on_slow_step(lab: Lab, workers: Sequence[Worker]) -> None:
+    """For a job without the ring that has taken a step of 3 s, and goes on taking them."""
+
+    def has_seen_a_long_wait() -> bool:
+        wait_for_age(lab, workers, 2.2)
+        summary = snapshot(lab, workers).json
+        # A pause can stretch a step to 1.5 times the longest, and that does count as a hang.
+        for finding in summary["findings"]:
+            assert finding["hang"] and finding["hang"]["duration_ns"] > 4.4e9, finding
+        return any("not yet long enough" in each for each in summary["verdict"]["caveats"])
+
+    wait_until(has_seen_a_long_wait, "a snapshot falls late in a step")
 
 
 def hang_of(result: Result) -> Any:

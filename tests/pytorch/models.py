@@ -1,5 +1,7 @@
 """What the tests train. It runs in the PyTorch environment."""
 
+import itertools
+
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -26,7 +28,9 @@ class Training:
         torch.manual_seed(0)
         self.model = wrap(Net())
         self.optimizer = torch.optim.AdamW(self.model.parameters())
-        self.batches = iter(DataLoader(TensorDataset(torch.randn(400, 2, 8, 8)), batch_size=4))
+        images = TensorDataset(torch.randn(400, 2, 8, 8))
+        # They never run out, since a test may train until something has happened.
+        self.batches = iter(DataLoader(images, batch_size=4, sampler=itertools.cycle(range(400))))
 
     def step(self):
         (images,) = next(self.batches)

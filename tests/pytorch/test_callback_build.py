@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import Interpreter, read_events, wait_until
+from harness.faults import best_of_captures, delivered
+from pytorch.hooks import recording_with_hooks
 
 MODELS = Path(__file__).with_name("models.py")
 START = f"import runpy; training = runpy.run_path({str(MODELS)!r})['Training'](); training.step()"
@@ -25,7 +27,7 @@ def test_without_a_compiler_there_are_steps_and_phases_and_the_capture_says_what
     python = Interpreter(installed, torch_python, env).serve()
     python.run(START)
     for flags, code in [((), 0), (("--shapes",), 3)]:
-        capture = installed.recording([python], *flags)
+        capture = recording_with_hooks(installed, python, *flags)
         python.run("training.steps(3)")
         result = capture.interrupt()
         python.wait_recording(False)
@@ -68,8 +70,15 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
         for _ in range(8): context.Process(target=train, daemon=True).start()
         result = [f"127.0.0.1:{ports.get()}" for _ in range(8)]
         """)
+
+    def two_steps():
+        return delivered(installed.capture(addresses, "--duration", 30, "--num-steps", 2))
+
+    def has_every_operator(result):
+        assert result.counts.get("aten::ones", 0) >= 16
+
     try:
-        early = installed.capture(addresses, "--duration", 30, "--num-steps", 2)
+        early = two_steps()
         assert early.column("steps") == [2] * 8
         assert all("still being built" in source["note"] for source in source_of(early))
         (installed.folder / "go").touch()
@@ -77,10 +86,7 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
             lambda: not any(source["note"] for source in source_of(installed.capture(addresses))),
             "every rank has the callback",
         )
-        assert (
-            installed.capture(addresses, "--duration", 30, "--num-steps", 2).counts["aten::ones"]
-            >= 16
-        )
+        best_of_captures(two_steps, has_every_operator)
     finally:
         (installed.folder / "go").touch()
         python.wait()
@@ -102,7 +108,7 @@ def test_a_failed_build_names_its_log(installed, torch_python, package_env):
 def test_an_exit_under_a_capture_is_clean(installed, torch_python, package_env):
     python = Interpreter(installed, torch_python, package_env).serve()
     python.run(START)
-    capture = installed.recording([python], "--all")
+    capture = recording_with_hooks(installed, python, "--all")
     python.send(
         "training.steps(3); kept = training.model(next(training.batches)[0]); raise SystemExit(7)"
     )

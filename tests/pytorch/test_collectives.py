@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from harness import Interpreter, read_events, wait_until
+from pytorch.hooks import recording_with_hooks
 
 WORLD = 3
 
@@ -67,7 +68,7 @@ def test_numbers_agree_between_ranks_that_are_switched_on_at_different_moments(j
     lab, ranks = job
     captures = []
     for number, rank in enumerate(ranks):
-        captures.append(lab.recording([rank], "-o", f"{number}.pctl", *flags))
+        captures.append(recording_with_hooks(lab, rank, "-o", f"{number}.pctl", *flags))
         run_all(ranks, "train(1)")
     run_all(ranks, "train(2); dist.barrier()")
     results = [capture.interrupt() for capture in captures]
@@ -129,7 +130,7 @@ def test_a_rank_says_which_collective_it_waits_in_while_nothing_records(job):
 
 def test_names_and_counts_equal_those_of_torch_profiler_under_ddp(job):
     lab, ranks = job
-    capture = lab.recording(ranks[:1])
+    capture = recording_with_hooks(lab, ranks[0])
     ranks[0].send("""
         import collections
         with torch.profiler.profile() as theirs:
@@ -147,7 +148,7 @@ def test_names_and_counts_equal_those_of_torch_profiler_under_ddp(job):
 
 def test_groups_that_are_made_anew_have_new_names(job):
     lab, ranks = job
-    capture = lab.recording(ranks[:1])
+    capture = recording_with_hooks(lab, ranks[0])
     run_all(
         ranks,
         f"""

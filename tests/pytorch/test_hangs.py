@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import Interpreter, wait_until
+from harness import Interpreter
 from harness.hangs import (
     hang_of,
     positions,
-    snapshot,
     snapshot_of_hang,
     wait_for_age,
+    wait_for_caveat_on_slow_step,
     wait_for_step,
 )
 
@@ -109,14 +109,7 @@ def test_a_slow_job_and_then_a_receive_that_has_no_send(start_job):
     job = start_job(ring=False)
     job.plant("slow")
     job.advance(2)
-
-    def has_seen_a_long_wait():
-        wait_for_age(job.lab, job.ranks, 2.2)
-        result = snapshot(job.lab, job.ranks)
-        assert result.json["findings"] == []
-        return any("not yet long enough" in each for each in result.json["verdict"]["caveats"])
-
-    wait_until(has_seen_a_long_wait, "a snapshot falls late in a step")
+    wait_for_caveat_on_slow_step(job.lab, job.ranks)
     job.recover()
     found = job.hang("receive", seconds=1)
     assert (found["hang"], found["ranks"], found["waiting_ranks"]) == ("cycle", [0, 1], [2])

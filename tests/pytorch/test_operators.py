@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import Interpreter, read_events, wait_until
+from harness.faults import best_of_captures
+from pytorch.hooks import hooks_are_on, recording_with_hooks
 
 MODELS = Path(__file__).with_name("models.py")
 PHASES = ["data_loading", "forward", "backward", "optimizer"]
@@ -18,7 +20,7 @@ class Job:
         self.lab, self.python, self.run = lab, python, python.run
 
     def record(self, code, *flags, note=""):
-        capture = self.lab.recording([self.python], *flags)
+        capture = recording_with_hooks(self.lab, self.python, *flags)
         try:
             self.result = self.run(code)
         finally:
@@ -90,6 +92,19 @@ def test_names_counts_and_shapes_equal_those_of_torch_profiler_which_works_besid
     assert ours["TanhBackward0", "[[4, 8, 24]]"] == ours["my range", "[]"] == 3
     convolution = next(event for event in events if event.name == "aten::convolution")
     assert convolution.every("output") == ["float32[4,4,3,3]"]
+
+
+def test_the_hooks_are_on_by_the_time_that_a_capture_records(job):
+    def capture():
+        wait_until(lambda: not hooks_are_on(job.python), "the hooks are off")
+        running = job.lab.recording([job.python])
+        job.run("torch.ones(1)")
+        return running.interrupt()
+
+    def check(result):
+        assert result.counts.get("aten::ones") == 1
+
+    best_of_captures(capture, check)
 
 
 def test_the_loss_is_the_same_to_the_bit(job):

@@ -16,7 +16,7 @@ import pytest
 
 from readers import captures
 from readers.pprof import Pprof
-from readers.tensorflow_view import TensorFlowView, without_network
+from readers.tensorflow_view import TensorFlow, without_network
 from readers.trace_processor import TraceProcessor
 
 
@@ -72,11 +72,13 @@ def trace_processor():
 
 @pytest.fixture(scope="session")
 def tensorflow():
-    """Reads a RunMetadata file. Each call imports TensorFlow, which takes seconds."""
+    """Reads a RunMetadata file."""
     prefix = _folder("PROFCTL_TEST_TENSORFLOW")
     if subprocess.run([*without_network(), "true"]).returncode != 0:
         pytest.skip("TensorFlow runs only in a network namespace, and this machine allows none")
-    return lambda path: TensorFlowView(prefix, path)
+    reader = TensorFlow(prefix)
+    yield reader.read
+    reader.close()
 
 
 @pytest.fixture(scope="session")

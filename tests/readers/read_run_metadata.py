@@ -1,6 +1,6 @@
-"""Prints what TensorFlow makes of a RunMetadata file, as JSON. Runs in TensorFlow's environment.
+"""Prints what TensorFlow makes of RunMetadata files. Runs in TensorFlow's environment.
 
-Usage: python read_run_metadata.py FILE
+Each line of input is a path, and is answered with a line of JSON.
 """
 
 import json
@@ -12,17 +12,18 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import timeline
 
 
-def main() -> None:
-    message = config_pb2.RunMetadata.FromString(Path(sys.argv[1]).read_bytes())
+def read(path: str) -> dict:
+    message = config_pb2.RunMetadata.FromString(Path(path).read_bytes())
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
-        sys.exit("the file has fields that TensorFlow does not know")
+        return {"error": "the file has fields that TensorFlow does not know"}
     # First, because Timeline overwrites the message's thread ids.
     fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
     chrome = timeline.Timeline(message.step_stats).generate_chrome_trace_format(show_memory=True)
-    json.dump({"message": fields, "events": json.loads(chrome)["traceEvents"]}, sys.stdout)
+    return {"message": fields, "events": json.loads(chrome)["traceEvents"]}
 
 
 if __name__ == "__main__":
-    main()
+    for line in sys.stdin:
+        print(json.dumps(read(line.removesuffix("\n"))), flush=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,16 +24,7 @@ def without_network() -> list[str]:
 
 
 class TensorFlowView:
-    def __init__(self, prefix: Path, path: Path) -> None:
-        script = Path(__file__).with_name("read_run_metadata.py")
-        output = subprocess.run(
-            [*without_network(), prefix / "bin/python", "-I", script, path],
-            env={**os.environ, "NO_GCE_CHECK": "true"},
-            stdout=subprocess.PIPE,
-            check=True,
-            timeout=300,
-        ).stdout
-        seen = json.loads(output)
+    def __init__(self, seen: dict[str, Any]) -> None:
         # In protobuf's JSON form: 64-bit integers are strings, and zeros are left out.
         self.message: dict[str, Any] = seen["message"]
         self.devices: list[dict[str, Any]] = self.message["step_stats"].get("dev_stats", [])
@@ -50,3 +42,30 @@ class TensorFlowView:
             for event in seen["events"]
             if event["ph"] == "X"
         ]
+
+
+class TensorFlow:
+    """One process for all files, since the import takes seconds."""
+
+    def __init__(self, prefix: Path) -> None:
+        script = Path(__file__).with_name("read_run_metadata.py")
+        self._python = subprocess.Popen(
+            [*without_network(), prefix / "bin/python", "-I", script],
+            env={**os.environ, "NO_GCE_CHECK": "true"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+        )
+
+    def close(self) -> None:
+        self._python.kill()
+        self._python.communicate()
+
+    def read(self, path: Path) -> TensorFlowView:
+        print(path, file=self._python.stdin, flush=True)
+        assert select.select([self._python.stdout], [], [], 300)[0], "TensorFlow is silent"
+        line = self._python.stdout.readline()
+        assert line, "TensorFlow stopped: see its standard error"
+        seen = json.loads(line)
+        assert "error" not in seen, seen["error"]
+        return TensorFlowView(seen)

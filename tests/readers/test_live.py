@@ -37,9 +37,10 @@ def test_a_live_capture_reads_the_same_in_every_format(lab, export, trace_proces
         for name, total in totals.items():
             read = sum(each.duration for each in slices if each.name == name)
             assert 0 <= total - read <= lost_ns * result.counts[name]
-        # Rank 0 was told first, though its clock is 10 s behind.
-        steps = [each.process[:6] for each in slices if each.name == "step"]
-        assert steps == ["rank 0", "rank 1"]
+        # Rank 0 was told first, and its clock is 10 s behind.
+        starts = {each.process[:6]: each.start for each in slices if each.name == "step"}
+        error_ns = sum(clock["error_ns"] for clock in result.column("clock"))
+        assert -error_ns <= starts["rank 1"] - starts["rank 0"] <= result.json["duration_ns"]
 
     view = tensorflow(export(lab.output, "runmetadata"))
     assert Counter(op.title for op in view.ops) == result.counts

@@ -9,6 +9,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+from harness import wait_until
+
 _FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
@@ -126,6 +128,7 @@ class Page:
     def mouse(self, kind: str, selector: str, x: int, y: int, **details):
         """At a place in an element."""
         self.each(selector, "e.scrollIntoView({block: 'center'})")
+        self._settle()  # A wheel's target is found in the last frame that was drawn.
         (box,) = self.each(selector, "e.getBoundingClientRect().toJSON()")
         self.call("Input.dispatchMouseEvent", type=kind, x=box["x"] + x, y=box["y"] + y, **details)
         self._settle()
@@ -138,6 +141,7 @@ class Page:
     def resize(self, width: int):
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
+        wait_until(lambda: self.evaluate("innerWidth") == width, "the page has its new width")
         self._settle()
 
     def set_scheme(self, scheme: str):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness import wait_until
 from harness.hangs import hang_of, snapshot_of_hang, start_hanging_job, wait_for_age
 from readers.captures import Event, Track, Worker, allocation, sample
 from support.gpu_job import GEMM, GpuJob
@@ -121,6 +122,8 @@ def test_the_timeline_follows_the_mouse(page):
     page.mouse("mouseMoved", "#timeline canvas", 800, 55)
     assert page.text("#timeline .readout").startswith("rank 2, main: matmul")
     page.mouse("mouseWheel", "#timeline canvas", 112, 55, deltaX=0, deltaY=-100, modifiers=CTRL)
+    # Chromium may answer before it has handed a wheel's event to the page.
+    wait_until(lambda: not page.text("#timeline .range").startswith("36.0 ms"), "it has zoomed")
     assert page.text("#timeline .range") == "18.0 ms of 36.0 ms, from 0 ns"
     for kind, x in [("mouseMoved", 800), ("mousePressed", 800), ("mouseMoved", 400)]:
         held = {"button": "left", "buttons": 1} if (kind, x) != ("mouseMoved", 800) else {}

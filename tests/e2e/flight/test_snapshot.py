@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import read_events, true_clock_errors_ns, wait_until
+from harness.faults import without_sanitizer
 
 ON = {"PROFCTL_FLIGHT_RECORDER": "1"}
 
@@ -104,7 +105,9 @@ def test_a_bad_setting_is_named(lab):
     assert "PROFCTL_FLIGHT_RECORDER is 'yes', and must be 0, 1 or ops" in greeting
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count", [10, pytest.param(100, marks=[pytest.mark.slow, without_sanitizer])]
+)
 def test_snapshots_under_full_load_lose_nothing_uncounted_and_repeat_nothing(lab, count):
     """tests/agent/flight_recorder_test.cc takes a thousand, and without any drop."""
     worker = lab.worker(0, **ON)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import wait_until
+from harness.faults import without_sanitizer
 from harness.hangs import (
     hang_of,
     positions,
@@ -12,11 +13,14 @@ from harness.hangs import (
     snapshot_of_hang,
     start_hanging_job,
     wait_for_age,
+    wait_for_caveat_on_slow_step,
     wait_for_step,
 )
 
 CULPRIT = 2
 OTHERS = [0, 1, 3]
+LONG = [pytest.mark.slow, without_sanitizer]
+RINGS = [True, pytest.param(False, marks=without_sanitizer)]
 
 
 def hang(lab, ranks, faults, seconds=2):
@@ -30,11 +34,9 @@ def hang(lab, ranks, faults, seconds=2):
     ("fault", "ring", "where", "cause", "state"),
     [
         ("read", True, "load_batch", "blocked", "blocked in `read`"),
-        pytest.param(
-            "read", False, "job::ReadShard", "blocked", "blocked in `read`", marks=pytest.mark.slow
-        ),
+        pytest.param("read", False, "job::ReadShard", "blocked", "blocked in `read`", marks=LONG),
         ("lock", False, "job::LockCache", "blocked", "blocked in `futex`"),
-        pytest.param("spin", True, "load_batch", "compute", "running", marks=pytest.mark.slow),
+        pytest.param("spin", True, "load_batch", "compute", "running", marks=LONG),
         ("spin", False, "job::SpinOnFlag", "compute", "running"),
     ],
 )
@@ -67,19 +69,26 @@ def test_every_command_tells_of_a_hang(lab):
     assert checked.code == 4
     assert message in checked.err
 
-    wait_until(lambda: lab.capture(ranks).json["findings"], "a plain capture finds it too")
-    captured = hang_of(lab.capture(ranks))
+    captures = []
+
+    def is_found():
+        """A worker that starts so short a capture late counts as not answering."""
+        captures.append(lab.capture(ranks))
+        return captures[-1].column("status") == ["ok"] * 4 and captures[-1].json["findings"]
+
+    wait_until(is_found, "a plain capture finds it too")
+    captured = hang_of(captures[-1])
     assert (captured["ranks"], captured["waiting_ranks"]) == ([CULPRIT], OTHERS)
     assert "`profctl snapshot`" in captured["message"]
 
 
-@pytest.mark.parametrize("ring", [True, False])
+@pytest.mark.parametrize("ring", RINGS)
 def test_a_different_collective(lab, ring):
     found = hang_of(hang(lab, start_hanging_job(lab, ring), {CULPRIT: "mismatch"}, seconds=1))
     assert (found["hang"], found["ranks"], found["where"]) == ("mismatch", [CULPRIT], "broadcast")
 
 
-@pytest.mark.parametrize("ring", [True, False])
+@pytest.mark.parametrize("ring", RINGS)
 def test_a_cycle_across_groups(lab, ring):
     """Rank 2 waits for rank 3 in their pair, and rank 3 for rank 2 in the group of all."""
     found = hang_of(hang(lab, start_hanging_job(lab, ring), {CULPRIT: "cycle"}, seconds=1))
@@ -114,20 +123,15 @@ def test_a_lone_worker_that_is_stuck_and_one_that_has_finished(lab):
 
 
 @pytest.mark.slow
+@without_sanitizer
 def test_a_slow_job_that_advances_is_not_hung(lab):
     ranks = start_hanging_job(lab, ring=False)
     ranks[CULPRIT].do("slow")
     wait_for_step(lab, ranks, positions(lab, ranks)[CULPRIT]["number"] + 2)
-
-    def has_seen_a_long_wait():
-        wait_for_age(lab, ranks, 2.2)
-        result = snapshot(lab, ranks)
-        assert result.json["findings"] == []
-        return any("not yet long enough" in each for each in result.json["verdict"]["caveats"])
-
-    wait_until(has_seen_a_long_wait, "a snapshot falls late in a step")
+    wait_for_caveat_on_slow_step(lab, ranks)
 
 
+@without_sanitizer
 def test_one_stall_among_many_short_steps(lab):
     ranks = start_hanging_job(lab, ring=True)
     wait_for_step(lab, ranks, 500)

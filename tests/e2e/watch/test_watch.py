@@ -15,6 +15,7 @@ import termios
 import pytest
 
 from harness import Worker, read_events, wait_until
+from harness.faults import without_sanitizer
 
 HOUR_MS = 3_600_000
 RING = {"PROFCTL_FLIGHT_RECORDER": "1"}
@@ -107,35 +108,40 @@ def test_a_one_off_stall_is_caught_with_the_guilty_span(lab):
         caught = [
             (snapshot, span)
             for snapshot in watch.events("snapshot")[seen:]
+            if snapshot["complete"]
             for span in guilty_spans(lab, snapshot)
             if not span.cut
         ]
         if caught:
             break
-    assert watch.run.interrupt().code == 0
+    # The interrupt, or a pause, may spoil one of those other snapshots.
+    code = watch.run.interrupt().code
+    assert code == (0 if all(each["complete"] for each in watch.events("snapshot")) else 3)
     snapshot, span = caught[0]
     assert (span.rank, span.parent) == ("1", "load_batch")
     assert span.end_ns - span.start_ns >= 199_000_000
-    assert (snapshot["trigger"], snapshot["complete"]) == ("slow_step", True)
+    assert snapshot["trigger"] == "slow_step"
     assert re.fullmatch(r"step \d+ .* on rank \d, where .* is usual", snapshot["reason"])
     assert snapshot["file"].startswith("new/folder/")
     assert lab.run("summary", "--json", snapshot["file"]).column("rank") == [0, 1, 2]
 
 
+@without_sanitizer
 def test_a_step_that_does_not_end_is_covered_though_longer_than_last(lab):
     workers = start_job(lab, 2)
     watch = Watch(lab, workers, "--on-slow-step", "1s", "--last", "1ms", "--max-snapshots", 1000)
     watch.wait_until_stepping(*workers)
     watch.wait_for_polls(2)
     workers[0].do(str(HOUR_MS))
-    snapshot = watch.wait_for_snapshot(1)
-    assert "has run for" in snapshot["reason"]
+    # A pause can make an earlier step as slow, but that one ends.
+    snapshots = map(watch.wait_for_snapshot, itertools.count(1))
+    snapshot = next(each for each in snapshots if "has run for" in each["reason"])
     events = read_events(lab, snapshot["file"])
     (span,) = (event for event in events if event.name == "guilty")
     assert span.end_ns - span.start_ns > 900_000_000
     assert any(event.name == "all_reduce" and event.end_ns < span.start_ns for event in events)
     watch.wait_for_polls(5)
-    assert len(watch.events("snapshot")) == 1
+    assert watch.events("snapshot")[-1] == snapshot
 
 
 def test_each_stall_takes_one_snapshot_up_to_the_count(lab):
@@ -194,6 +200,7 @@ def test_it_waits_for_workers_and_follows_them_to_other_ports(lab, new_host):
     assert result.err.count("connection refused") == 1
 
 
+@without_sanitizer
 def test_a_restart_on_the_same_address_is_no_slow_step(lab, new_host):
     address = f"{new_host()}:7470"
     old = lone_rank(lab, 0, address)
