@@ -1,38 +1,23 @@
-// Finds the workers behind a list of addresses, asking all of them at once.
+// Finds the workers behind a list of addresses, asking many of them at once.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_H_
 #define PROFCTL_CLIENT_DISCOVERY_H_
 
 #include <atomic>
 #include <map>
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/failure.h"
+#include "client/hosts/contact.h"
 #include "client/targets.h"
 #include "client/transport.h"
-#include "profctl/v1/profiler.pb.h"
 
 namespace profctl::client {
 
-struct Contact {
-  rpc::Address address;
-  bool from_bare_host = false;
-  std::optional<Failure> failure;
-  // It is TensorFlow's or JAX's own profiler server, and has a connection. Its `failure` is for
-  // whoever needs an agent.
-  bool stock = false;
-  // These two where it answered.
-  v1::StatusResponse reply;
-  std::unique_ptr<Connection> connection;
-};
-
 // Gives each worker once, in the order of their jobs and ranks, with those that failed last.
-// Fails with InvalidArgument if workers answer and none has the job that was asked for, and with
-// Cancelled once `interrupts` is not 0.
+// Fails with InvalidArgument if workers answer and none has the job or a rank that was asked for,
+// and with Cancelled once `interrupts` is not 0.
 absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
                                               const std::atomic<int>& interrupts);
 

@@ -12,7 +12,7 @@
 namespace profctl::client {
 
 // Gives every worker of every job, unless the targets name one. A worker that is being captured
-// has the status kBusy. Fails with InvalidArgument if no worker has the job that was asked for.
+// has the status kBusy. Fails with InvalidArgument as Discover does.
 absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets);
 
 // Ends whatever capture each worker of one job is running. One that has none is kLost.

@@ -21,18 +21,23 @@ struct Targets {
   std::vector<rpc::Address> addresses;
   // Leaves out the workers of other jobs.
   std::optional<std::string> job;
-  // Leaves out the workers of other ranks. Empty for all.
+  // Leaves out the workers of other ranks. In order and without overlaps, or empty for all.
   std::vector<trace::RankRange> ranks;
   ConnectOptions connect;
   // How long a worker may keep silent when an answer is due.
   int64_t timeout_ns = 3'000'000'000;
+  // The scheduler's id of the job, which its workers may or may not go by. `job` overrides it.
+  std::optional<std::string> job_hint;
+  // The addresses stand for a whole job, even those with a port.
+  bool whole_job = false;
 };
 
 // The ranks whose absence is a loss: those chosen, or else all unless each worker was named by its
 // port.
 std::vector<trace::RankRange> WantedRanks(const Targets& targets);
 
-// Reads lists of addresses that are separated by commas or spaces. Repeats are dropped.
+// Reads lists of addresses and ranges (client/hosts/address_list.h) that are separated by commas or
+// spaces. Repeats are dropped.
 absl::StatusOr<std::vector<rpc::Address>> ParseAddressLists(std::span<const std::string> lists);
 
 }  // namespace profctl::client

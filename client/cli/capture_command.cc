@@ -82,8 +82,8 @@ ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result) {
 
 ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result) {
   const absl::StatusOr<client::CaptureOptions> options = ReadCaptureOptions(flags, mode);
-  if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
-  client::CaptureResult captured = CaptureWithProgress(*options);
+  client::CaptureResult captured =
+      options.ok() ? CaptureWithProgress(*options) : client::CaptureResult{options.status()};
   if (absl::IsInvalidArgument(captured.status)) return Fail(captured.status, ExitCode::kUsage);
   if (!captured.status.ok())
     return FailSummary(std::move(captured.workers), captured.status, result);

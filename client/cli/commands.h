@@ -10,17 +10,11 @@
 
 #include "client/capture.h"
 #include "client/cli/console.h"
+#include "client/cli/target_flags.h"
 
 namespace profctl::cli {
 
 inline constexpr char kDefaultLast[] = "10";
-
-struct TargetFlags {
-  std::vector<std::string> workers;
-  std::optional<std::string> job;
-  std::optional<std::string> timeout;
-  bool use_proxy = false;
-};
 
 struct ResultFlags {
   bool json = false;
@@ -66,8 +60,6 @@ ExitCode RunExport(const std::string& path, const ExportFlags& flags, const Resu
 int RunProgram(RunFlags flags);
 
 // Shared between them.
-
-absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags);
 
 // A name for a new capture file, from the date and time.
 std::string UnusedPath(const std::string& folder = "");

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/loss_groups.h"
 #include "trace/text.h"
 
 namespace profctl::cli {
@@ -48,8 +49,12 @@ ExitCode Fail(const absl::Status& error, ExitCode code) {
   return code;
 }
 
+void WarnOfLosses(const std::vector<std::string>& losses) {
+  for (const std::string& line : GroupLosses(losses)) Warn(line);
+}
+
 ExitCode ReportLosses(const std::vector<std::string>& losses, bool allow_partial) {
-  for (const std::string& loss : losses) Warn(loss);
+  WarnOfLosses(losses);
   return losses.empty() || allow_partial ? ExitCode::kComplete : ExitCode::kPartial;
 }
 

@@ -29,7 +29,10 @@ ExitCode Print(std::string_view text, ExitCode code);
 void Warn(std::string_view message);
 ExitCode Fail(const absl::Status& error, ExitCode code);
 
-// Warns of each loss, and gives the exit code for a valid result that has them.
+// Where there are many, those with one cause share a line.
+void WarnOfLosses(const std::vector<std::string>& losses);
+
+// Warns of them, and gives the exit code for a valid result that has them.
 ExitCode ReportLosses(const std::vector<std::string>& losses, bool allow_partial);
 
 // A line that is rewritten in place where standard error is a terminal, and absent elsewhere.

@@ -11,7 +11,7 @@ ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status&
                      const ResultFlags& result) {
   const analysis::Summary summary =
       analysis::SummarizeFailure(std::move(workers), std::string(error.message()));
-  for (const std::string& loss : trace::ListLosses(summary.info)) Warn(loss);
+  WarnOfLosses(trace::ListLosses(summary.info));
   const ExitCode code = Fail(error, ExitCode::kFailed);
   return result.json ? Print(analysis::SummaryJson(summary, ""), code) : code;
 }

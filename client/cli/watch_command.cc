@@ -101,12 +101,17 @@ class Printer final : public watch::Observer {
                   const std::string& path) override {
     Write(json_ ? watch::SnapshotEvent(alarm, summary, path, trace::WallNs())
                 : screen_.Erase() + SnapshotText(alarm, summary, path));
-    for (const std::string& loss : summary.losses) Warn(loss);
+    WarnOfLosses(summary.losses);
   }
 
   void OnWarning(const std::string& message) override {
     Write(screen_.Erase());
     Warn(message);
+  }
+
+  void OnLosses(const std::vector<std::string>& losses) override {
+    if (!losses.empty()) Write(screen_.Erase());
+    WarnOfLosses(losses);
   }
 
   bool listening() const override { return written_; }
@@ -133,19 +138,20 @@ class Printer final : public watch::Observer {
   bool written_ = true;
 };
 
+ExitCode FailWatch(const absl::Status& error) {
+  return Fail(error, absl::IsInvalidArgument(error) ? ExitCode::kUsage : ExitCode::kFailed);
+}
+
 }  // namespace
 
 ExitCode RunWatch(const WatchFlags& flags, const ResultFlags& result) {
   const absl::StatusOr<watch::WatchOptions> options = ReadOptions(flags);
-  if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
+  if (!options.ok()) return FailWatch(options.status());
   const InterruptsCounted counted;
   Printer printer(result.json);
   const absl::StatusOr<bool> complete = watch::Watch(*options, InterruptsCounted::count(), printer);
   if (!printer.listening()) return ExitCode::kFailed;
-  if (!complete.ok()) {
-    return Fail(complete.status(),
-                absl::IsInvalidArgument(complete.status()) ? ExitCode::kUsage : ExitCode::kFailed);
-  }
+  if (!complete.ok()) return FailWatch(complete.status());
   return *complete || result.allow_partial ? ExitCode::kComplete : ExitCode::kPartial;
 }
 

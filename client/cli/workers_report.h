@@ -15,8 +15,12 @@ absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& fl
 // Writes the file, and ends with its summary.
 ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result);
 
-// Lists workers, and exits by how many of them did what was asked.
-ExitCode ReportWorkers(const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result);
+// For the subcommands that list workers, when there is no list. InvalidArgument is bad usage.
+ExitCode FailWithoutWorkers(const absl::Status& error, const ResultFlags& result);
+
+// Lists workers, and exits by how many of those that were wanted did what was asked.
+ExitCode ReportWorkers(const client::Targets& targets,
+                       const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result);
 
 }  // namespace profctl::cli
 

@@ -22,8 +22,10 @@ constexpr int64_t kScanPerHostNs = 100'000'000;
 
 }  // namespace
 
-HostPoller::HostPoller(EventLoop& loop, const PollOptions& options, rpc::Address address)
+HostPoller::HostPoller(EventLoop& loop, Pacer& pacer, const PollOptions& options,
+                       rpc::Address address)
     : loop_(loop),
+      pacer_(pacer),
       options_(options),
       address_(std::move(address)),
       scan_ns_(trace::MonotonicNs() + kFirstScanNs) {
@@ -37,41 +39,82 @@ bool HostPoller::searching() const {
   });
 }
 
+bool HostPoller::live() const {
+  return std::ranges::any_of(ports_, [](const auto& entry) {
+    return entry.second.reading.heard_ns != 0 && entry.second.reading.answering();
+  });
+}
+
+AddressSigns HostPoller::signs() const {
+  AddressSigns signs{.ip = address_.ip};
+  for (const auto& [number, port] : ports_) {
+    const Reading& reading = port.reading;
+    if (reading.heard_ns != 0) {
+      signs.AddWorker(reading.instance_id, reading.info.host);
+    } else if (!reading.answering()) {
+      signs.AddFailure(reading.info.status);
+    } else if (port.has_worker || number == rpc::kFirstPort || scans_ == 1) {
+      signs.AddAwaited();
+    }
+  }
+  return signs;
+}
+
+void HostPoller::ShowAs(const std::string& host) {
+  if (host == address_.host) return;
+  address_.host = host;
+  for (auto& [number, port] : ports_) Label(number, port.reading);
+}
+
+void HostPoller::Label(uint16_t number, Reading& reading) const {
+  reading.address = address_;
+  reading.address.port = number;
+  reading.info.address = reading.address.ToString();
+}
+
 HostPoller::Port& HostPoller::Add(uint16_t number) {
   const auto [entry, added] = ports_.try_emplace(number);
-  if (added) entry->second.reading.info.address = rpc::Address{address_.host, number}.ToString();
+  if (added) Label(number, entry->second.reading);
   return entry->second;
 }
 
-void HostPoller::Ask(int64_t now_ns) {
+bool HostPoller::Ask(int64_t now_ns) {
   // While one worker answers, it lists the others.
-  const bool listed = std::ranges::any_of(ports_, [](const auto& entry) {
-    return entry.second.reading.heard_ns != 0 && entry.second.reading.answering();
-  });
+  const bool listed = live();
   std::erase_if(ports_, [listed](const auto& entry) {
     const auto& [number, port] = entry;
     const bool failed = !port.calling && !port.reading.answering();
     return !port.has_worker && (listed || (failed && number != rpc::kFirstPort));
   });
+  bool all_asked = true;
   if (bare() && !listed) {
     Add(rpc::kFirstPort);
-    if (now_ns >= scan_ns_ && !host_down_) {
-      scanned_ = true;
+    const bool due = now_ns >= scan_ns_ && !host_down_;
+    all_asked = !due || pacer_.HasRoom(now_ns);
+    if (due && all_asked) {
+      ++scans_;
       scan_ns_ =
           now_ns + std::max(kScanNs, kScanPerHostNs * std::ssize(options_.targets.addresses));
       for (uint16_t number = rpc::kFirstPort; number <= rpc::kLastPort; ++number) Add(number);
     }
   }
   for (auto& [number, port] : ports_) {
-    if (!port.calling && now_ns >= port.next_ns) Call(number, port, now_ns);
+    if (port.calling || now_ns < port.next_ns) continue;
+    if (port.proven || pacer_.HasRoom(now_ns)) {
+      Call(number, port, now_ns);
+    } else {
+      all_asked = false;
+    }
   }
+  return all_asked;
 }
 
 void HostPoller::Call(uint16_t number, Port& port, int64_t now_ns) {
   if (port.connection == nullptr) {
-    port.connection = std::make_unique<Connection>(loop_, rpc::Address{address_.host, number},
-                                                   options_.targets.connect);
+    port.connection =
+        std::make_unique<Connection>(loop_, port.reading.address, options_.targets.connect);
   }
+  if (!port.proven) port.slot.emplace(pacer_, now_ns);
   port.calling = true;
   port.excused = false;
   port.next_ns = now_ns + options_.interval_ns;
@@ -80,6 +123,7 @@ void HostPoller::Call(uint16_t number, Port& port, int64_t now_ns) {
       options_.targets.timeout_ns,
       [this, number, &port, now_ns](const absl::StatusOr<v1::StatusResponse>& reply) {
         port.calling = false;
+        port.slot.reset();
         if (reply.ok() && reply->has_worker()) return TakeAnswer(port, now_ns, *reply);
         TakeFailure(number, port, reply.ok() ? absl::UnimplementedError("") : reply.status());
       },
@@ -91,12 +135,12 @@ void HostPoller::TakeAnswer(Port& port, int64_t asked_ns, const v1::StatusRespon
   reading = {.info = {.address = reading.info.address, .flight_recorder = reply.flight_recorder()},
              .instance_id = reply.worker().instance_id(),
              .asked_ns = asked_ns,
-             .heard_ns = trace::MonotonicNs()};
+             .heard_ns = trace::MonotonicNs(),
+             .address = reading.address};
   trace::Describe(reply.worker(), reply.progress(), reading.info);
   port.has_worker = port.proven = true;
   port.due_since_ns.reset();
-  port.job = reading.info.job;
-  port.other_job.reset();
+  port.clue = {.is = reading.info.job};
   const std::optional<int64_t> usual_ns = UsualStepNs(reading.info.recent_step_ns);
   if (options_.every_step && usual_ns) {
     port.next_ns = std::min(port.next_ns, asked_ns + (*usual_ns * (kMaxRecentSteps / 4)));
@@ -106,7 +150,9 @@ void HostPoller::TakeAnswer(Port& port, int64_t asked_ns, const v1::StatusRespon
     if (sibling.port() < rpc::kFirstPort || sibling.port() > rpc::kLastPort) continue;
     Port& other = Add(sibling.port());
     other.has_worker = true;
-    if (other.reading.heard_ns == 0) (sibling.same_job() ? other.job : other.other_job) = port.job;
+    if (other.reading.heard_ns == 0) {
+      (sibling.same_job() ? other.clue.is : other.clue.is_not) = port.clue.is;
+    }
   }
 }
 
@@ -119,7 +165,7 @@ void HostPoller::TakeFailure(uint16_t number, Port& port, const absl::Status& er
     port.next_ns = 0;
     return;
   }
-  Failure failure = ExplainFailure(error, {address_.host, number}, options_.targets);
+  Failure failure = ExplainFailure(error, port.reading.address, options_.targets);
   port.reading.info.status = failure.status;
   port.reading.info.message = std::move(failure.message);
   if (!bare()) return;
@@ -128,7 +174,7 @@ void HostPoller::TakeFailure(uint16_t number, Port& port, const absl::Status& er
   }
   if (number != rpc::kFirstPort) return;
   host_down_ = failure.whole_host;
-  if (!scanned_) scan_ns_ = 0;
+  if (scans_ == 0) scan_ns_ = 0;
 }
 
 void HostPoller::Excuse(int64_t now_ns) {
@@ -139,7 +185,7 @@ void HostPoller::Excuse(int64_t now_ns) {
   }
 }
 
-void HostPoller::List(const std::optional<std::string>& job, int64_t now_ns,
+void HostPoller::List(const JobFilter* filter, int64_t now_ns,
                       std::vector<const Reading*>& readings) {
   const bool empty =
       std::ranges::none_of(ports_, [](const auto& entry) { return entry.second.has_worker; });
@@ -149,7 +195,7 @@ void HostPoller::List(const std::optional<std::string>& job, int64_t now_ns,
     if (reading.answering() && reading.silent_ns >= kSilentNs) {
       reading.info.status = WorkerStatus::kTimeout;
     }
-    const bool foreign = job && (port.job ? port.job != job : port.other_job == job);
+    const bool foreign = filter != nullptr && !filter->Wants(port.clue);
     if (port.has_worker ? !foreign : empty && number == rpc::kFirstPort) {
       readings.push_back(&reading);
     }

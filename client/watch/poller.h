@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/watch/host_poller.h"
+#include "client/watch/name_poller.h"
 #include "client/watch/reading.h"
 
 namespace profctl::client::watch {
@@ -35,16 +35,29 @@ class Poller {
   // A job on these hosts that is answering, and is not the one being watched.
   const std::optional<std::string>& other_job() const { return other_job_; }
 
+  // Says which of the chosen ranks nobody has, unless the world size does. Empty if none.
+  const std::string& lack() const { return lack_; }
+
+  // Whether an address has yet to answer or fail for the first time.
+  bool searching() const;
+
  private:
+  void Ask(int64_t now_ns);
   absl::Status ChooseJob(int64_t now_ns);
   void ForgetReplaced(int64_t now_ns);
   void List(int64_t now_ns);
+  void KeepRanks();
 
   const PollOptions options_;
   EventLoop loop_;
-  std::deque<HostPoller> hosts_;
+  Pacer pacer_;
+  Resolver resolver_;
+  std::deque<NamePoller> hosts_;
+  size_t turn_ = 0;  // The host that is asked first.
+  JobFilter filter_;
   std::optional<std::string> job_;  // On bare hosts.
   std::optional<std::string> other_job_;
+  std::string lack_;
   bool undecided_ = false;  // Between several jobs.
   int64_t ran_ns_;
   std::vector<const Reading*> readings_;

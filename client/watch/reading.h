@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "rpc/address.h"
 #include "trace/capture_info.h"
 
 namespace profctl::client::watch {
@@ -27,6 +28,7 @@ struct Reading {
   int64_t asked_ns = 0;
   int64_t heard_ns = 0;
   int64_t silent_ns = 0;  // How long an answer has been due.
+  rpc::Address address;
 
   bool answering() const { return info.status == trace::WorkerStatus::kOk; }
 };

@@ -46,16 +46,31 @@ class Session {
       if (interrupts_ > 0 || !observer_.listening()) break;
       if (alarm) TakeSnapshot(*alarm);
     }
-    if (!heard_) return absl::UnavailableError("no worker answered");
-    for (const Reading* reading : poller_.readings()) {
-      if (reading->heard_ns != 0 || reading->answering()) continue;
-      observer_.OnWarning(reading->info.address + " never answered");
-      complete_ = false;
+    if (!heard_) {
+      return absl::UnavailableError(poller_.lack().empty() ? "no worker answered" : poller_.lack());
     }
-    return complete_;
+    const std::vector<std::string> losses = ListAbsent();
+    observer_.OnLosses(losses);
+    return complete_ && losses.empty();
   }
 
  private:
+  std::vector<std::string> ListAbsent() const {
+    std::vector<std::string> losses;
+    trace::CaptureInfo info{.wanted_ranks = WantedRanks(options_.targets)};
+    for (const Reading* reading : poller_.readings()) {
+      if (reading->heard_ns != 0) {
+        info.workers.push_back(reading->info);
+      } else if (!reading->answering()) {
+        losses.push_back(reading->info.address + ": it never answered");
+      }
+    }
+    for (const std::string& ranks : {trace::DescribeMissingRanks(info), poller_.lack()}) {
+      if (!ranks.empty()) losses.push_back(ranks);
+    }
+    return losses;
+  }
+
   void Show(int64_t now_ns) {
     if (now_ns < show_ns_) return;
     std::vector<const Reading*> shown(poller_.readings().begin(), poller_.readings().end());
@@ -87,6 +102,9 @@ class Session {
     if (poller_.other_job() && IsNews("other job")) {
       observer_.OnWarning(absl::StrCat("found the job '", *poller_.other_job(),
                                        "', which is not being watched; --job chooses"));
+    }
+    if (!poller_.lack().empty() && !poller_.searching() && IsNews("lack")) {
+      observer_.OnWarning(poller_.lack());
     }
     if (triggers_.missed_steps() > 0 && IsNews("missed steps")) {
       observer_.OnWarning(

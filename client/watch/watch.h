@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "analysis/summary.h"
@@ -38,12 +39,14 @@ class Observer {
   virtual void OnSnapshot(const Alarm& alarm, const analysis::Summary& summary,
                           const std::string& path) = 0;
   virtual void OnWarning(const std::string& message) = 0;
+  // At the end: the addresses and ranks that never answered.
+  virtual void OnLosses(const std::vector<std::string>& losses) = 0;
   // False ends the watch.
   virtual bool listening() const = 0;
 };
 
-// Returns whether all is complete: every snapshot, and no address that failed without ever
-// answering. Fails with InvalidArgument for several jobs on bare hosts, and with Unavailable if no
+// Returns whether all is complete: every snapshot, and no address or wanted rank that never
+// answered. Fails with InvalidArgument for several jobs on bare hosts, and with Unavailable if no
 // worker ever answered. It ends once `interrupts` is not 0.
 absl::StatusOr<bool> Watch(const WatchOptions& options, const std::atomic<int>& interrupts,
                            Observer& observer);

@@ -1,0 +1,100 @@
+#include "client/cli/target_flags.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/console.h"
+#include "client/cli/values.h"
+#include "client/hosts/host_file.h"
+#include "client/schedulers/kubernetes.h"
+#include "client/schedulers/slurm.h"
+
+namespace profctl::cli {
+namespace {
+
+absl::StatusOr<client::FoundHosts> FindListed(const std::string& list, const TargetFlags&) {
+  absl::StatusOr<std::vector<rpc::Address>> addresses = client::ParseAddressLists({&list, 1});
+  if (!addresses.ok()) return addresses.status();
+  return client::FoundHosts{.addresses = *std::move(addresses)};
+}
+
+constexpr HostSource kSources[] = {
+    {"--workers", "LIST",
+     "Addresses and ranges, as node[01-16],head:7471. A host without a port means every worker on "
+     "it",
+     false, FindListed},
+    {"--hostfile", "FILE", "A file of hosts, as MPI takes one, or - for standard input", false,
+     [](const std::string& path, const TargetFlags&) { return client::ReadHostFile(path); }},
+    {"--slurm-job", "ID", "The nodes of this Slurm job", true,
+     [](const std::string& id, const TargetFlags&) { return client::FindSlurmHosts(id); }},
+    {"--k8s", "SELECTOR", "The Kubernetes pods with these labels, as app=train", true,
+     [](const std::string& selector, const TargetFlags& flags) {
+       return client::FindKubernetesHosts(selector, flags.name_space);
+     }},
+};
+
+absl::StatusOr<const HostSource*> ChooseSource(const TargetFlags& flags) {
+  std::vector<const HostSource*> all;
+  std::vector<const HostSource*> given;
+  for (const HostSource& source : kSources) {
+    all.push_back(&source);
+    if (flags.hosts.contains(source.flag)) given.push_back(&source);
+  }
+  const auto name = [](std::string* out, const HostSource* source) { *out += source->flag; };
+  if (given.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("one of ", absl::StrJoin(all, ", ", name), " is required; see --help"));
+  }
+  if (given.size() > 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        absl::StrJoin(given, " and ", name), " each say where the workers are; give only one"));
+  }
+  if (flags.name_space && !flags.hosts.contains("--k8s")) {
+    return absl::InvalidArgumentError("--namespace needs --k8s");
+  }
+  return given.front();
+}
+
+absl::Status ReadRanks(const std::string& text, std::vector<trace::RankRange>& ranks) {
+  auto ranges = ParseRanks(text);
+  if (!ranges.ok()) return ranges.status();
+  std::ranges::sort(*ranges);
+  for (const auto& [first, last] : *ranges) {
+    if (ranks.empty() || first > ranks.back().last) ranks.push_back({first, last});
+    ranks.back().last = std::max(ranks.back().last, last);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::span<const HostSource> HostSources() { return kSources; }
+
+absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
+  const absl::StatusOr<const HostSource*> chosen = ChooseSource(flags);
+  if (!chosen.ok()) return chosen.status();
+  const HostSource& source = **chosen;
+  absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
+  if (!connect.ok()) return absl::InvalidArgumentError(connect.status().message());
+  client::Targets targets{
+      .job = flags.job, .connect = *std::move(connect), .whole_job = source.whole_job};
+  if (flags.ranks) {
+    if (absl::Status read = ReadRanks(*flags.ranks, targets.ranks); !read.ok()) return read;
+  }
+  if (flags.timeout) {
+    const absl::StatusOr<int64_t> timeout_ns = ParseDurationNs("--timeout", *flags.timeout);
+    if (!timeout_ns.ok()) return timeout_ns.status();
+    targets.timeout_ns = *timeout_ns;
+  }
+  absl::StatusOr<client::FoundHosts> found = source.find(flags.hosts.at(source.flag), flags);
+  if (!found.ok()) return found.status();
+  WarnOfLosses(found->warnings);
+  targets.addresses = std::move(found->addresses);
+  targets.job_hint = std::move(found->job);
+  return targets;
+}
+
+}  // namespace profctl::cli
