@@ -1,4 +1,5 @@
-// The pods that a label selector chooses, through the user's own kubectl.
+// The pods that a label selector chooses, through the user's own kubectl. As thread-safe as
+// RunTool.
 
 #ifndef PROFCTL_CLIENT_SCHEDULERS_KUBERNETES_H_
 #define PROFCTL_CLIENT_SCHEDULERS_KUBERNETES_H_
@@ -12,7 +13,8 @@
 
 namespace profctl::client {
 
-// With no namespace, it is the one of kubectl's context.
+// With no namespace, it is the one of kubectl's context. Pods that do not run are left out, with a
+// warning.
 absl::StatusOr<FoundHosts> FindKubernetesHosts(std::string_view selector,
                                                const std::optional<std::string>& name_space);
 

@@ -1,4 +1,4 @@
-// The hosts of a Slurm job, through the user's own Slurm commands.
+// The hosts of a Slurm job, through the user's own squeue and sinfo. As thread-safe as RunTool.
 
 #ifndef PROFCTL_CLIENT_SCHEDULERS_SLURM_H_
 #define PROFCTL_CLIENT_SCHEDULERS_SLURM_H_
@@ -10,6 +10,8 @@
 
 namespace profctl::client {
 
+// `job_id` is `12`, an array's task `12_3` or a heterogeneous job's component `12+1`, and may end
+// with a step: `12.0`.
 absl::StatusOr<FoundHosts> FindSlurmHosts(std::string_view job_id);
 
 }  // namespace profctl::client
