@@ -30,6 +30,7 @@ struct State {
   CondVar changed;
   uint32_t wanted ABSL_GUARDED_BY(mutex) = 0;
   uint32_t applied ABSL_GUARDED_BY(mutex) = 0;
+  uint32_t late ABSL_GUARDED_BY(mutex) = 0;  // Wanted by a window before they were applied.
   bool followed ABSL_GUARDED_BY(mutex) = false;
   bool ended ABSL_GUARDED_BY(mutex) = false;
   trace::SourceInfo info ABSL_GUARDED_BY(mutex);
@@ -47,6 +48,7 @@ void AskFrameworkFor(uint32_t categories) {
   State& state = Shared();
   const MutexLock lock(state.mutex);
   state.wanted = categories;
+  state.late &= categories;
   state.changed.SignalAll();
   const int64_t until_ns = trace::MonotonicNs() + kPatienceNs;
   for (int64_t ns = kPatienceNs;
@@ -65,7 +67,15 @@ void ReportFramework(uint32_t categories, std::vector<SourceReport>& reports) {
     if ((missing & category) == 0) continue;
     reports.push_back({{state.info.name, "", state.info.note}, field, category});
   }
-  reports.push_back({{state.info.name, state.info.method, missing != 0 ? state.info.note : ""}});
+  if (state.followed && !state.ended) state.late |= categories & state.wanted & ~state.applied;
+  std::string note = missing != 0 ? state.info.note : "";
+  if ((state.late & categories & ~missing & trace::kOperatorCategory) != 0) {
+    note += note.empty() ? "" : "; ";
+    note +=
+        "its hooks were not on at the start, since a thread held the GIL or the machine was "
+        "busy, so the first operators may be missing";
+  }
+  reports.push_back({{state.info.name, state.info.method, std::move(note)}});
 }
 
 }  // namespace profctl::agent

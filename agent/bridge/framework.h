@@ -14,7 +14,8 @@ namespace profctl::agent {
 // Waits a moment for the hooks to follow, if `categories` holds more than before.
 void AskFrameworkFor(uint32_t categories);
 
-// Adds nothing in a process that has no framework.
+// Adds nothing in a process that has no framework. A window calls it as it opens, which is how late
+// hooks are noticed.
 void ReportFramework(uint32_t categories, std::vector<SourceReport>& reports);
 
 }  // namespace profctl::agent

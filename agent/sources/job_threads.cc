@@ -140,7 +140,7 @@ void JobThreads::Examine(size_t count, Changes& changes) {
     // A thread that is being born has its creator's name, and glibc blocks every signal in it.
     const bool unsure =
         has_agent_mask || (status && (status->blocked_signals & kGlibcSignals) != 0);
-    if (!status || (unsure && ++thread.looks < kMaxLooks)) {
+    if (!status || status->IsAgents() || (unsure && ++thread.looks < kMaxLooks)) {
       unexamined_.push_back(tid);
       continue;
     }

@@ -107,6 +107,15 @@ def test_the_hooks_are_on_by_the_time_that_a_capture_records(job):
     best_of_captures(capture, check)
 
 
+def test_a_note_says_so_when_the_hooks_are_late(job):
+    wait_until(lambda: not hooks_are_on(job.python), "the hooks are off")
+    job.run("profctl._worker._state.hooks._lock.acquire()")
+    running = job.lab.recording([job.python])
+    job.run("profctl._worker._state.hooks._lock.release()")
+    wait_until(lambda: hooks_are_on(job.python), "the hooks are on")
+    assert "the first operators may be missing" in running.interrupt().out
+
+
 def test_the_loss_is_the_same_to_the_bit(job):
     without = job.run("result = Training().steps(5)")
     job.record("result = Training().steps(5)", "--all")
