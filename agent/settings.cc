@@ -112,6 +112,8 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
   return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
                   .token = *std::move(token),
+                  .token_file = rpc::TokenFile(View(options->token)),
+                  .tls = rpc::ReadTlsPaths(),
                   .insecure = options->insecure != 0 || Variable("PROFCTL_INSECURE") == "1",
                   .memory_bytes = *memory_bytes,
                   .flight_categories = *flight_categories,

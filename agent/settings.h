@@ -11,12 +11,15 @@
 #include "absl/status/statusor.h"
 #include "agent/identity.h"
 #include "profctl/c_api.h"
+#include "rpc/tls_paths.h"
 
 namespace profctl::agent {
 
 struct Settings {
   std::string listen;
-  std::string token;  // Empty where none is required.
+  std::string token;       // Empty where none is required.
+  std::string token_file;  // Where the token came from, if it can change there.
+  rpc::TlsPaths tls;
   bool insecure = false;
   size_t memory_bytes = 0;
   uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.

@@ -17,14 +17,21 @@ class ChannelCredentials;
 
 namespace profctl::client {
 
+// Its certificates follow their files. Thread-safe.
+class ClientTls;
+
 struct ConnectOptions {
   std::string token;
-  bool use_proxy = false;  // Obey grpc_proxy, https_proxy and http_proxy.
+  std::shared_ptr<ClientTls> tls;  // Null for plain text.
+  bool use_proxy = false;          // Obey grpc_proxy, https_proxy and http_proxy.
   size_t max_reply_bytes = 4 << 20;
 };
 
-// From the environment.
+// From the environment. Fails if a file that it names cannot be used.
 absl::StatusOr<ConnectOptions> ReadConnectOptions(bool use_proxy);
+
+// The name that the certificate of the worker at `address` must have. For options with TLS.
+std::string CertificateName(const rpc::Address& address, const ConnectOptions& options);
 
 std::shared_ptr<grpc::ChannelCredentials> MakeCredentials(const rpc::Address& address,
                                                           const ConnectOptions& options,

@@ -18,7 +18,7 @@ struct Failure {
 };
 
 // For a call to `address` that failed before the worker had started to record.
-Failure ExplainFailure(const absl::Status& error, const rpc::Address& address,
+Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,
                        const Targets& targets);
 
 }  // namespace profctl::client

@@ -9,7 +9,8 @@ namespace profctl::client {
 std::unique_ptr<Connection> ConnectToStockServer(EventLoop& loop, const rpc::Address& address,
                                                  const Targets& targets) {
   return std::make_unique<Connection>(loop, address,
-                                      ConnectOptions{.use_proxy = targets.connect.use_proxy,
+                                      ConnectOptions{.tls = targets.connect.tls,
+                                                     .use_proxy = targets.connect.use_proxy,
                                                      .max_reply_bytes = kMaxStockReplyBytes});
 }
 

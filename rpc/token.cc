@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -26,9 +28,16 @@ absl::StatusOr<std::string> Clean(std::string_view token, std::string_view origi
   return std::string(token);
 }
 
-absl::StatusOr<std::string> ReadTokenFile(const char* path) {
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the caller's thread.
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadTokenFile(const std::string& path) {
   const std::string origin = absl::StrCat("PROFCTL_TOKEN_FILE ", path);
-  std::FILE* file = std::fopen(path, "re");
+  std::FILE* file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", origin));
   std::string bytes(4 * kMaxTokenBytes, '\0');
   bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file));
@@ -38,17 +47,19 @@ absl::StatusOr<std::string> ReadTokenFile(const char* path) {
   return Clean(bytes, origin);
 }
 
-}  // namespace
-
 absl::StatusOr<std::string> LoadToken(std::string_view given) {
   if (!given.empty()) return Clean(given, "the token");
-  // NOLINTBEGIN(concurrency-mt-unsafe): read once, on the caller's thread.
-  const char* token = std::getenv("PROFCTL_TOKEN");
-  const char* path = std::getenv("PROFCTL_TOKEN_FILE");
-  // NOLINTEND(concurrency-mt-unsafe)
-  if (token != nullptr && *token != '\0') return Clean(token, "PROFCTL_TOKEN");
-  if (path != nullptr && *path != '\0') return ReadTokenFile(path);
-  return "";
+  const std::string token = Variable("PROFCTL_TOKEN");
+  if (!token.empty()) return Clean(token, "PROFCTL_TOKEN");
+  const std::string path = Variable("PROFCTL_TOKEN_FILE");
+  return path.empty() ? std::string() : ReadTokenFile(path);
+}
+
+std::string TokenFile(std::string_view given) {
+  if (!given.empty() || !Variable("PROFCTL_TOKEN").empty()) return "";
+  std::error_code error;
+  const auto path = std::filesystem::absolute(Variable("PROFCTL_TOKEN_FILE"), error);
+  return std::filesystem::is_regular_file(path, error) ? path.string() : "";
 }
 
 std::string Authorization(std::string_view token) { return absl::StrCat(kScheme, token); }

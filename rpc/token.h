@@ -17,6 +17,11 @@ inline constexpr char kAuthorizationKey[] = "authorization";
 // nothing. Spaces and line ends around a token, and a byte-order mark, are not part of it.
 absl::StatusOr<std::string> LoadToken(std::string_view given = {});
 
+// The absolute path that LoadToken reads. Empty if there is none, or it cannot be read twice.
+std::string TokenFile(std::string_view given);
+
+absl::StatusOr<std::string> ReadTokenFile(const std::string& path);
+
 // The metadata value that carries `token`.
 std::string Authorization(std::string_view token);
 

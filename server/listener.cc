@@ -4,25 +4,23 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <chrono>
 #include <cstring>
-#include <new>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agent/background_thread.h"
 #include "rpc/address.h"
+#include "server/limits.h"
 
 namespace profctl::server {
 namespace {
 
-// A client that takes no data for this long is dropped. gRPC's keepalive cannot notice one, since
-// its ping waits behind that data.
-constexpr int kUntakenDataMs = 30'000;
+// A flood keeps this queue full, and a real client then waits a second in it.
+constexpr int kBacklog = kAcceptRate.per_second;
+// For each socket, pending ones too. The kernel would let a flood fill megabytes.
+constexpr int kReceiveBufferBytes = 64 << 10;
 
 // An IPv4 or IPv6 address with a port.
 struct SocketAddress {
@@ -78,9 +76,10 @@ Socket Listen(SocketAddress& local) {
   if (!listening.ok()) return {};
   // Lets a restarted worker have its port back. Unlike SO_REUSEPORT, it lets nobody share it.
   SetOption(listening, SOL_SOCKET, SO_REUSEADDR, 1);
+  SetOption(listening, SOL_SOCKET, SO_RCVBUF, kReceiveBufferBytes);
   if (!local.is_v4()) SetOption(listening, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   socklen_t size = local.size();
-  if (bind(listening.fd(), &local.any, size) != 0 || listen(listening.fd(), SOMAXCONN) != 0 ||
+  if (bind(listening.fd(), &local.any, size) != 0 || listen(listening.fd(), kBacklog) != 0 ||
       getsockname(listening.fd(), &local.any, &size) != 0) {
     return {};
   }
@@ -99,18 +98,19 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(std::string_view addres
     return absl::PermissionDeniedError(absl::StrCat(
         "refusing to listen on ", parsed->ToString(),
         ", where anyone on the network could profile this job: set PROFCTL_TOKEN or "
-        "PROFCTL_TOKEN_FILE to require a token, or PROFCTL_INSECURE=1 to allow it without one"));
+        "PROFCTL_TOKEN_FILE to require a token, PROFCTL_TLS_CA to require client certificates, or "
+        "PROFCTL_INSECURE=1 to allow it with neither"));
   }
   const uint16_t first = parsed->port.value_or(rpc::kFirstPort);
   const uint16_t last = first == rpc::kFirstPort ? rpc::kLastPort : first;
   int error = EADDRINUSE;
   for (int port = first; port <= last && error == EADDRINUSE; ++port) {
     local->port() = htons(port);
-    Socket socket = Listen(*local);
+    Socket listening = Listen(*local);
     error = errno;
-    if (socket.ok()) {
+    if (listening.ok()) {
       return std::unique_ptr<Listener>(
-          new Listener(std::move(socket), local->Ip(), ntohs(local->port())));
+          new Listener(std::move(listening), local->Ip(), ntohs(local->port())));
     }
   }
   if (error == EADDRINUSE && first != last) {
@@ -124,44 +124,16 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(std::string_view addres
 Listener::Listener(Socket socket, std::string ip, uint16_t port)
     : socket_(std::move(socket)), ip_(std::move(ip)), port_(port) {}
 
-Listener::~Listener() {
-  socket_.ref().BreakOff();  // Wakes the thread, whose accept then fails with EINVAL.
-  if (thread_.joinable()) thread_.join();
-}
-
-absl::Status Listener::Accept(std::function<void(Socket)> take) {
-  absl::StatusOr<std::thread> thread = agent::StartBackgroundThread(
-      "profctl-accept", [this, take = std::move(take)] { AcceptAll(take); });
-  if (!thread.ok()) return thread.status();
-  thread_ = *std::move(thread);
-  return absl::OkStatus();
-}
-
-void Listener::AcceptAll(const std::function<void(Socket)>& take) const {
-  for (;;) {
-    pollfd waiting{.fd = socket_.fd(), .events = POLLIN};
-    // Nothing would wake a wait on a descriptor that the job has closed.
-    const int ready = poll(&waiting, 1, /*timeout=*/500);
-    if (!socket_.ref().IsOpen()) return;
-    if (ready == 0) continue;
-    int error = ENOMEM;
-    try {
-      Socket connection(
-          [this] { return accept4(socket_.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
-      error = errno;
-      if (connection.ok()) {
-        SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
-        SetOption(connection, IPPROTO_TCP, TCP_USER_TIMEOUT, kUntakenDataMs);
-        take(std::move(connection));
-        continue;
-      }
-    } catch (const std::bad_alloc&) {
-      error = ENOMEM;
-    }
-    if (error == EINVAL || (waiting.revents & POLLHUP) != 0) return;
-    // Out of descriptors or memory: the connection stays pending, and polling would spin.
-    if (error != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
+Socket Listener::Accept(std::string& peer_ip) const {
+  SocketAddress peer;
+  socklen_t size = sizeof peer.v6;
+  Socket connection(
+      [&] { return accept4(socket_.fd(), &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+  if (!connection.ok()) return connection;
+  SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
+  SetOption(connection, IPPROTO_TCP, TCP_USER_TIMEOUT, kUntakenDataMs);
+  peer_ip = peer.Ip();
+  return connection;
 }
 
 }  // namespace profctl::server

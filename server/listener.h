@@ -1,15 +1,13 @@
-// The listening socket and the thread that accepts on it. gRPC gets only the connections, because
-// it would neither try the next port nor close its sockets in a forked child.
+// The listening socket. It is not gRPC's, which would neither try the next port nor close its
+// sockets in a forked child. Thread-safe.
 
 #ifndef PROFCTL_SERVER_LISTENER_H_
 #define PROFCTL_SERVER_LISTENER_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #include "absl/status/statusor.h"
 #include "server/socket.h"
@@ -23,25 +21,19 @@ class Listener {
   static absl::StatusOr<std::unique_ptr<Listener>> Bind(std::string_view address,
                                                         bool allow_remote);
 
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  // Returns after the last call of `take`.
-  ~Listener();
-
+  const SocketRef& socket() const { return socket_.ref(); }
   const std::string& ip() const { return ip_; }
   uint16_t port() const { return port_; }
 
-  // Passes each connection to `take`, on a thread of its own.
-  absl::Status Accept(std::function<void(Socket)> take);
+  // Never waits. On failure, errno says why.
+  Socket Accept(std::string& peer_ip) const;
 
  private:
   Listener(Socket socket, std::string ip, uint16_t port);
-  void AcceptAll(const std::function<void(Socket)>& take) const;
 
   Socket socket_;
   std::string ip_;
   uint16_t port_;
-  std::thread thread_;
 };
 
 }  // namespace profctl::server

@@ -9,6 +9,7 @@
 #include "agent/dump/signal_dump.h"
 #include "agent/flight/flight_recorder.h"
 #include "profctl/v1/profiler.grpc.pb.h"
+#include "rpc/refusals.h"
 #include "rpc/token.h"
 #include "server/capture_slot.h"
 #include "server/held_capture.h"
@@ -113,14 +114,14 @@ class ProfilerService final : public v1::Profiler::Service {
   }
 
  private:
-  // The token is checked here too, because on a job's own server nothing else would check it.
+  // On a job's own server, nothing else would check the token.
   grpc::Status Serve(const grpc::ServerContext& context,
                      absl::FunctionRef<absl::Status()> handle) const {
     if (!token_.empty()) {
       const auto entry = context.client_metadata().find(rpc::kAuthorizationKey);
       if (entry == context.client_metadata().end() ||
           !rpc::Authorizes({entry->second.data(), entry->second.size()}, token_)) {
-        return {grpc::StatusCode::UNAUTHENTICATED, kTokenRefusal};
+        return {grpc::StatusCode::UNAUTHENTICATED, rpc::kTokenRefusal};
       }
     }
     try {

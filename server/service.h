@@ -31,10 +31,6 @@ absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& reco
 // shutting the gRPC server down, which would otherwise wait for the capture's deadline.
 void EndCaptureForShutdown();
 
-// The message for a call whose token is missing or wrong.
-inline constexpr char kTokenRefusal[] =
-    "this worker requires a token: send the metadata `authorization: Bearer TOKEN`";
-
 }  // namespace profctl::server
 
 #endif  // PROFCTL_SERVER_SERVICE_H_

@@ -69,7 +69,7 @@ Socket::Socket(absl::FunctionRef<int()> open) {
   sockets.push_back(ref_);
 }
 
-Socket::Socket(Socket&& other) noexcept : ref_(other.Release()) {}
+Socket::Socket(Socket&& other) noexcept : ref_(std::exchange(other.ref_, {})) {}
 
 Socket& Socket::operator=(Socket&& other) noexcept {
   std::swap(ref_, other.ref_);
@@ -82,7 +82,5 @@ Socket::~Socket() {
   if (ok() && ref_.IsOpen()) close(fd());
   errno = error;
 }
-
-SocketRef Socket::Release() { return std::exchange(ref_, {}); }
 
 }  // namespace profctl::server

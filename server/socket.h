@@ -10,8 +10,8 @@
 
 namespace profctl::server {
 
-// Names a socket that gRPC owns. gRPC closes it without telling us, and the job may then reuse the
-// number, so the inode shows whether the descriptor is still that socket.
+// Names a socket that may have been closed, by its owner or by the job. The number may then be
+// reused, so the inode shows whether the descriptor is still that socket.
 struct SocketRef {
   int fd = -1;
   ino_t inode = 0;
@@ -34,9 +34,6 @@ class Socket {
   bool ok() const { return ref_.fd >= 0; }
   const SocketRef& ref() const { return ref_; }
   int fd() const { return ref_.fd; }
-
-  // Leaves closing it to the caller. Until then, children still do not keep it.
-  SocketRef Release();
 
  private:
   SocketRef ref_;

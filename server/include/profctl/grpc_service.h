@@ -9,8 +9,8 @@
 //   server->Shutdown();
 //
 // The service must outlive the server. It checks the token where one is set. Who can reach the
-// port, reflection and health checks are the server's affair, so `listen` and `insecure` are
-// unused.
+// port, TLS, reflection and health checks are the server's affair, so `listen`, `insecure` and the
+// PROFCTL_TLS_ variables are unused.
 
 #ifndef PROFCTL_GRPC_SERVICE_H_
 #define PROFCTL_GRPC_SERVICE_H_

@@ -1,0 +1,85 @@
+#include "server/secrets.h"
+
+#include <new>
+#include <utility>
+
+#include "agent/background_thread.h"
+#include "rpc/token.h"
+#include "server/tls_session.h"
+
+namespace profctl::server {
+namespace {
+
+constexpr int64_t kLookNs = 1'000'000'000;
+
+}  // namespace
+
+Secrets::Secrets(const agent::Settings& settings)
+    : paths_(settings.tls), token_file_(settings.token_file), token_(settings.token) {}
+
+absl::StatusOr<std::shared_ptr<Secrets>> Secrets::Load(const agent::Settings& settings) {
+  std::shared_ptr<Secrets> secrets(new Secrets(settings));
+  if (absl::Status loaded = secrets->ReloadTls(); !loaded.ok()) return loaded;
+  if (!settings.tls.any() && settings.token_file.empty()) return secrets;
+  auto thread = agent::StartBackgroundThread("profctl-reload", [self = secrets.get()] {
+    while (self->WaitForNextLook()) {
+      try {
+        self->ReloadTls().IgnoreError();
+        self->ReloadToken();
+      } catch (const std::bad_alloc&) {
+        continue;
+      }
+    }
+  });
+  if (!thread.ok()) return thread.status();
+  secrets->thread_ = *std::move(thread);
+  return secrets;
+}
+
+void Secrets::StopReloading() {
+  {
+    const agent::MutexLock lock(mutex_);
+    stopping_ = true;
+    stopped_.SignalAll();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Secrets::Authorizes(std::string_view authorization) const {
+  const agent::MutexLock lock(mutex_);
+  return token_.empty() || rpc::Authorizes(authorization, token_);
+}
+
+std::shared_ptr<SSL_CTX> Secrets::tls() const {
+  const agent::MutexLock lock(mutex_);
+  return tls_;
+}
+
+bool Secrets::WaitForNextLook() {
+  const agent::MutexLock lock(mutex_);
+  if (!stopping_) stopped_.WaitFor(mutex_, kLookNs);
+  return !stopping_;
+}
+
+// By content, because a swapped link or a copy that keeps its times changes nothing else for sure.
+absl::Status Secrets::ReloadTls() {
+  absl::StatusOr<rpc::TlsTexts> texts = rpc::ReadTlsFiles(paths_);
+  if (!texts.ok() || *texts == texts_) return texts.status();
+  absl::StatusOr<std::shared_ptr<SSL_CTX>> context = MakeTlsContext(paths_, *texts);
+  if (!context.ok()) return context.status();
+  texts_ = *std::move(texts);
+  const agent::MutexLock lock(mutex_);
+  tls_.swap(*context);
+  return absl::OkStatus();
+}
+
+// Half a token looks like a token, so a new one counts once it has been read twice.
+void Secrets::ReloadToken() {
+  if (token_file_.empty()) return;
+  const std::string token = rpc::ReadTokenFile(token_file_).value_or("");
+  if (std::exchange(last_read_token_, token) != token || token.empty()) return;
+  const agent::MutexLock lock(mutex_);
+  token_ = token;
+}
+
+}  // namespace profctl::server

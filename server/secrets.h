@@ -1,0 +1,61 @@
+// The worker's token and certificates. A thread reads their files again every second, so that a
+// slow file system holds up no connection. Files that are missing or bad leave the last good ones
+// in use. Thread-safe.
+
+#ifndef PROFCTL_SERVER_SECRETS_H_
+#define PROFCTL_SERVER_SECRETS_H_
+
+#include <openssl/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "agent/mutex.h"
+#include "agent/settings.h"
+#include "rpc/tls_files.h"
+
+namespace profctl::server {
+
+class Secrets {
+ public:
+  static absl::StatusOr<std::shared_ptr<Secrets>> Load(const agent::Settings& settings);
+
+  Secrets(const Secrets&) = delete;
+  Secrets& operator=(const Secrets&) = delete;
+  ~Secrets() { StopReloading(); }
+
+  // For the thread that loaded them.
+  void StopReloading();
+
+  // `authorization` is empty for a call without one.
+  bool Authorizes(std::string_view authorization) const;
+
+  // Null where the worker has no TLS.
+  std::shared_ptr<SSL_CTX> tls() const;
+
+ private:
+  explicit Secrets(const agent::Settings& settings);
+
+  bool WaitForNextLook();
+  absl::Status ReloadTls();
+  void ReloadToken();
+
+  const rpc::TlsPaths paths_;
+  const std::string token_file_;
+  rpc::TlsTexts texts_;
+  std::string last_read_token_;
+  std::thread thread_;
+
+  mutable agent::Mutex mutex_;
+  agent::CondVar stopped_;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::string token_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<SSL_CTX> tls_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_SECRETS_H_
