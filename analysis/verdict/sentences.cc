@@ -91,9 +91,10 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
     // A kernel's name may run to thousands of characters.
     constexpr size_t kMaxKernelBytes = 100;
     const bool is_long = finding.on_gpu && finding.where.size() > kMaxKernelBytes;
-    absl::StrAppend(&text, "`",
-                    is_long ? finding.where.substr(0, kMaxKernelBytes) + "..." : finding.where,
-                    "`");
+    absl::StrAppend(
+        &text, "`",
+        std::string_view(finding.where).substr(0, is_long ? kMaxKernelBytes : finding.where.size()),
+        is_long ? "...`" : "`");
   }
   absl::StrAppend(&text, " takes ", FormatDuration(finding.there_ns));
   if (finding.kind != FindingKind::kInputBound) {

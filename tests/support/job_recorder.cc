@@ -107,6 +107,7 @@ void JobRecorder::WriteChunks(int rank, int64_t until_ns) {
     trace::ReadChunkHeader(columns);
     chunk.header.sequence = worker.sequence++;
     std::string bytes;
+    bytes.reserve(chunk.bytes.size() + trace::kMaxVarintBytes);
     trace::AppendChunkHeader(bytes, chunk.header);
     bytes += columns.rest();
     writer_.WriteChunk(rank, bytes);

@@ -21,7 +21,8 @@ namespace profctl::trace {
 enum class WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2 };
 
 // The most that PutVarintField or PutBytesHead writes.
-inline constexpr size_t kMaxFieldBytes = 5 + kMaxVarintBytes;
+// One byte is spare: GCC warns of appending from an array that fits inside a short string.
+inline constexpr size_t kMaxFieldBytes = 5 + kMaxVarintBytes + 1;
 
 inline char* PutTag(char* out, uint32_t field, WireType type) {
   return PutVarint(out, (field << 3) | static_cast<uint32_t>(type));
