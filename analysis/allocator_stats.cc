@@ -7,17 +7,32 @@
 #include "absl/container/flat_hash_set.h"
 #include "trace/detail/instants.h"
 #include "trace/durations.h"
+#include "trace/op_stats.h"
 
 namespace profctl::analysis {
+namespace {
 
 using trace::SaturatingAdd;
+
+constexpr size_t kMaxAllocators = 64;
+constexpr size_t kMaxTracks = 1 << 14;  // Of one allocator. The rest count as one.
+constexpr size_t kMaxBlocks = 1 << 22;  // The allocators share these.
+constexpr size_t kMaxOps = 1 << 14;
+constexpr size_t kMaxOpBytes = 2048;
+constexpr std::string_view kTooManyBlocks = "[too many blocks to follow]";
+
+}  // namespace
 
 void AllocatorStats::Add(const trace::EventBatch& batch) {
   for (const trace::Event& event : batch.events) {
     const trace::Name& name = batch.names[event.name];
     if (name.kind != trace::Kind::kAllocation) continue;
     auto found = allocators_.find(name.text);
-    if (found == allocators_.end()) found = allocators_.try_emplace(std::string(name.text)).first;
+    if (found == allocators_.end()) {
+      const bool fits = allocators_.size() < kMaxAllocators;
+      found = allocators_.try_emplace(std::string(fits ? name.text : trace::OpStats::kOtherNames))
+                  .first;
+    }
     Allocator& allocator = found->second;
     AllocatorRow& row = allocator.row;
     const auto [bytes, address, in_use] = trace::ReadAllocation(event);
@@ -32,7 +47,9 @@ void AllocatorStats::Add(const trace::EventBatch& batch) {
       row.peak_bytes = in_use;
       allocator.peak = moment;
     }
-    const auto [ends, first] = allocator.tracks.try_emplace(batch.tracks[event.track].id);
+    const uint64_t track = batch.tracks[event.track].id;
+    const bool fits = allocator.tracks.size() < kMaxTracks || allocator.tracks.contains(track);
+    const auto [ends, first] = allocator.tracks.try_emplace(fits ? track : 0);
     if (first) ends->second.in_use_before = SaturatingAdd(in_use, -bytes);
     ends->second.in_use_after = in_use;
     ends->second.last = moment;
@@ -47,11 +64,17 @@ void AllocatorStats::AddAgain(const trace::EventBatch& batch) {
     const auto found = allocators_.find(name.text);
     if (found == allocators_.end() || !found->second.peak || moment > *found->second.peak) continue;
     const trace::Allocation allocation = trace::ReadAllocation(event);
+    if (found->second.blocks.size() >= kMaxBlocks / allocators_.size() &&
+        !found->second.blocks.contains(allocation.address)) {
+      continue;
+    }
     const auto [block, added] = found->second.blocks.try_emplace(allocation.address);
     if (!added && block->second.moment > moment) continue;
     block->second = {moment, allocation.bytes};
     if (allocation.bytes > 0 && event.parent != trace::kNoName) {
-      block->second.op = &*ops_.emplace(batch.names[event.parent].text).first;
+      std::string_view op = batch.names[event.parent].text.substr(0, kMaxOpBytes);
+      if (ops_.size() >= kMaxOps && !ops_.contains(op)) op = trace::OpStats::kOtherNames;
+      block->second.op = &*ops_.emplace(op).first;
     }
   }
 }
@@ -96,6 +119,9 @@ std::vector<AllocatorRow> AllocatorStats::Rows() const {
     row.live_bytes = SaturatingAdd(allocator.LiveBytes(), allocator.older_bytes);
     if (allocator.peak) row.peak_ns = allocator.peak->first;
     row.holders = allocator.Holders();
+    if (allocator.blocks.size() >= kMaxBlocks / allocators_.size()) {
+      row.holders.insert(row.holders.begin(), {.op = std::string(kTooManyBlocks)});
+    }
   }
   return rows;
 }

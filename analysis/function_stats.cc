@@ -15,24 +15,36 @@ void FunctionStats::Weight::Add(const Weight& other) {
 }
 
 void FunctionStats::Add(const trace::EventBatch& batch) {
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Weight> weights;  // By stack and span.
+  // Past this, a function's time in a span that is new to it counts as outside every span.
+  constexpr size_t kMaxSpanBytes = 128 << 20;
+  absl::flat_hash_map<uint32_t, absl::flat_hash_map<uint32_t, Weight>> weights;  // By stack, span.
   for (const trace::Event& event : batch.events) {
     if (batch.names[event.name].kind != trace::Kind::kSample) continue;
-    weights[{event.name, event.parent}].Add({trace::ReadDurationNs(event), 1});
+    weights[event.name][event.parent].Add({trace::ReadDurationNs(event), 1});
   }
-  for (const auto& [key, weight] : weights) {
-    const auto [stack, span] = key;
+  const auto place = [&](Function& function, uint32_t span) -> Weight& {
+    if (span == trace::kNoName) return function.outside_spans;
+    const std::string_view name = batch.names[span].text;
+    if (const auto found = function.by_span.find(name); found != function.by_span.end()) {
+      return found->second;
+    }
+    if (span_bytes_ > kMaxSpanBytes) return function.outside_spans;
+    span_bytes_ += name.size() + (2 * (sizeof(std::string) + sizeof(Weight)));
+    return function.by_span[name];
+  };
+  for (const auto& [stack, by_span] : weights) {
+    Weight whole;
+    for (const auto& [span, weight] : by_span) whole.Add(weight);
     std::vector<std::string_view> frames = trace::SplitStack(batch.names[stack].text);
     if (frames.size() > 1 && frames.back() == trace::kIncompleteFrame) frames.pop_back();
-    functions_[frames.front()].self.Add(weight);
+    functions_[frames.front()].self.Add(whole);
     // A recursive function counts once.
     std::ranges::sort(frames);
     frames.erase(std::ranges::unique(frames).begin(), frames.end());
     for (const std::string_view frame : frames) {
       Function& function = functions_[frame];
-      function.total.Add(weight);
-      (span != trace::kNoName ? function.by_span[batch.names[span].text] : function.outside_spans)
-          .Add(weight);
+      function.total.Add(whole);
+      for (const auto& [span, weight] : by_span) place(function, span).Add(weight);
     }
   }
 }

@@ -1,5 +1,5 @@
 // Counts samples, and the CPU time that they stand for, by function over all workers. Memory grows
-// with the number of functions and of the spans that they ran in. Not thread-safe.
+// with the number of functions. Not thread-safe.
 
 #ifndef PROFCTL_ANALYSIS_FUNCTION_STATS_H_
 #define PROFCTL_ANALYSIS_FUNCTION_STATS_H_
@@ -53,6 +53,7 @@ class FunctionStats {
   };
 
   absl::flat_hash_map<std::string, Function> functions_;
+  size_t span_bytes_ = 0;  // Of every function's by_span.
 };
 
 }  // namespace profctl::analysis

@@ -15,6 +15,11 @@ using trace::SaturatingAdd;
 // For all workers together, and the least for each.
 constexpr size_t kWindow = 1 << 18;
 constexpr size_t kMinWindow = 4096;
+// A worker may claim any number of GPUs. Those with higher numbers get the least window, and
+// those past the last share its row.
+constexpr uint16_t kUsualDevices = 16;
+constexpr uint16_t kLastDevice = 255;
+constexpr size_t kMaxSpanBytes = 1024;
 
 }  // namespace
 
@@ -29,10 +34,11 @@ void GpuStats::AddKernel(Kernel& kernel, int64_t ns, const trace::Launch& launch
   ++kernel.row.count;
   kernel.row.total_ns = SaturatingAdd(kernel.row.total_ns, ns);
   if (!launch.span) return;
-  if (const auto found = kernel.by_span.find(*launch.span); found != kernel.by_span.end()) {
+  const std::string_view span = launch.span->substr(0, kMaxSpanBytes);
+  if (const auto found = kernel.by_span.find(span); found != kernel.by_span.end()) {
     found->second = SaturatingAdd(found->second, ns);
   } else if (spans_ < trace::OpStats::kMaxNames) {
-    kernel.by_span.emplace(*launch.span, ns);
+    kernel.by_span.emplace(span, ns);
     ++spans_;
   }
 }
@@ -43,8 +49,11 @@ void GpuStats::Add(const trace::EventBatch& work, std::span<const trace::Launch>
   for (size_t i = 0; i < work.events.size(); ++i) {
     const trace::Event& event = work.events[i];
     const trace::Name& name = work.names[event.name];
-    const uint16_t number = trace::GpuStream::OfTrack(work.tracks[event.track].id).device;
-    Device& device = devices_.try_emplace({work.worker, number}, window).first->second;
+    const uint16_t number =
+        std::min(trace::GpuStream::OfTrack(work.tracks[event.track].id).device, kLastDevice);
+    Device& device =
+        devices_.try_emplace({work.worker, number}, number < kUsualDevices ? window : kMinWindow)
+            .first->second;
     GpuRow& row = device.row;
     row.device = number;
     device.busy.Add(event.start_ns, event.end_ns);

@@ -114,7 +114,10 @@ SpanGroups::Groups::value_type& SpanGroups::GroupOf(const EventBatch& batch, con
   std::string key = absl::StrCat(name.size(), ":", name);
   for (const trace::Tensor& input : inputs)
     absl::StrAppend(&key, input.text.size(), ":", input.text);
-  if (groups_.size() >= trace::OpStats::kMaxNames && !groups_.contains(key)) {
+  // The more groups there are, the shorter a new one's key must be.
+  constexpr size_t kKeyBytes = 64 << 20;
+  if ((groups_.size() >= trace::OpStats::kMaxNames || key.size() * groups_.size() > kKeyBytes) &&
+      !groups_.contains(key)) {
     key = name = trace::OpStats::kOtherNames;
     inputs.clear();
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/hang/hangs.h"
+#include "analysis/name_budget.h"
 #include "analysis/summary_notes.h"
 #include "analysis/verdict/judge.h"
 #include "trace/detail/gpu_launches.h"
@@ -37,6 +38,10 @@ void CountStep(const trace::Event& step, int64_t whole_from_ns, WorkerSummary& w
 void CountProcessCounter(std::string_view name, const trace::Event& event, WorkerSummary& worker) {
   const std::optional<double> value = event.args.Find<double>(trace::kValueArg);
   if (!value || !std::isfinite(*value)) return;
+  constexpr size_t kMaxCounters = 1024;
+  if (worker.process_counters.size() >= kMaxCounters && !worker.process_counters.contains(name)) {
+    name = trace::OpStats::kOtherNames;
+  }
   CounterSummary& counter = worker.process_counters[std::string(name)];
   if (counter.count++ == 0) {
     counter.first_ns = event.start_ns;
@@ -150,7 +155,9 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
     work_windows[work.worker].Add(work);
     judge.AddGpuWork(work, links);
   };
-  absl::Status read = reader.Read({}, [&](const trace::EventBatch& batch) {
+  NameBudget names(summary.workers.size());
+  absl::Status read = reader.Read({}, [&](const trace::EventBatch& decoded) {
+    const trace::EventBatch& batch = names.Fit(decoded);
     Count(batch, reader.info().workers[batch.worker].whole_from_ns, summary.workers[batch.worker]);
     NoteActivity(batch, activity[batch.worker]);
     ops.Add(batch);
@@ -183,7 +190,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
   summary.functions = functions.Rows();
-  AddLossesAndNotes(summary);
+  AddLossesAndNotes(names.Exceeded(), summary);
   return summary;
 }
 

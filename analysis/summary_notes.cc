@@ -117,16 +117,16 @@ void ExplainSnapshot(Summary& summary) {
 
 }  // namespace
 
-void AddLossesAndNotes(Summary& summary) {
+void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary) {
   summary.losses = trace::ListLosses(summary.info);
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
   if (std::string absent = trace::DescribeOtherRanks(summary.info); !absent.empty()) {
     summary.notes.push_back(std::move(absent));
   }
-  if (summary.ops.size() > trace::OpStats::kMaxNames) {
-    summary.notes.push_back(
-        absl::StrCat("ops past the first ", trace::OpStats::kMaxNames,
-                     " names share one row; put ids in a span's arguments, not its name"));
+  if (!past_name_limit.empty()) {
+    summary.notes.push_back(absl::StrCat(
+        "names past the limit, on ", ListWorkers(summary.info, past_name_limit), ", share the row ",
+        trace::OpStats::kOtherNames, "; put ids in a span's arguments, not its name"));
   }
   ExplainSources(summary);
   ExplainGpus(summary);

@@ -3,12 +3,15 @@
 #ifndef PROFCTL_ANALYSIS_SUMMARY_NOTES_H_
 #define PROFCTL_ANALYSIS_SUMMARY_NOTES_H_
 
+#include <cstddef>
+#include <span>
+
 #include "analysis/summary.h"
 
 namespace profctl::analysis {
 
-// For a summary that is otherwise finished.
-void AddLossesAndNotes(Summary& summary);
+// For a summary that is otherwise finished. The workers in `past_name_limit` had too many names.
+void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary);
 
 }  // namespace profctl::analysis
 

@@ -1,7 +1,9 @@
 #include "trace/capture_info.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -48,9 +50,15 @@ std::string NameAbsentRanks(const CaptureInfo& info, bool wanted) {
   constexpr size_t kMaxRuns = 8;
   std::vector<RankRange> runs;
   size_t more = 0;
+  // Each reaches as far as any that starts before it, so a rank need only be sought in one.
+  std::vector<RankRange> ranges = info.wanted_ranks;
+  std::ranges::sort(ranges, {}, &RankRange::first);
+  for (size_t i = 1; i < ranges.size(); ++i) {
+    ranges[i].last = std::max(ranges[i].last, ranges[i - 1].last);
+  }
   for (const int32_t rank : ListAbsentRanks(info.workers)) {
-    const auto has = [rank](const RankRange& range) { return range.Has(rank); };
-    if (std::ranges::any_of(info.wanted_ranks, has) != wanted) continue;
+    const auto after = std::ranges::upper_bound(ranges, rank, {}, &RankRange::first);
+    if ((after != ranges.begin() && std::prev(after)->Has(rank)) != wanted) continue;
     if (more == 0 && !runs.empty() && runs.back().last + 1 == rank) {
       runs.back().last = rank;
     } else if (runs.size() < kMaxRuns) {
@@ -116,18 +124,24 @@ std::string WorkerInfo::Position() const {
 
 std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers) {
   constexpr int32_t kMaxWorldSize = 1 << 20;  // A worker may claim any.
-  std::map<std::string_view, std::vector<bool>> jobs;
+  constexpr size_t kLeastListed = 16;
+  struct Job {
+    int32_t world_size = 0;
+    std::set<int32_t> present;
+  };
+  std::map<std::string_view, Job> jobs;
   for (const WorkerInfo& worker : workers) {
     if (worker.rank < 0 || worker.rank >= worker.world_size || worker.world_size > kMaxWorldSize)
       continue;
-    std::vector<bool>& present = jobs[worker.job];
-    present.resize(std::max<size_t>(present.size(), worker.world_size));
-    present[worker.rank] = true;
+    Job& job = jobs[worker.job];
+    job.world_size = std::max(job.world_size, worker.world_size);
+    job.present.insert(worker.rank);
   }
   std::vector<int32_t> absent;
-  for (const auto& [job, present] : jobs) {
-    for (size_t rank = 0; rank < present.size(); ++rank) {
-      if (!present[rank]) absent.push_back(static_cast<int32_t>(rank));
+  for (const auto& [name, job] : jobs) {
+    const size_t end = absent.size() + std::max(kMaxWorldSize / jobs.size(), kLeastListed);
+    for (int32_t rank = 0; rank < job.world_size && absent.size() < end; ++rank) {
+      if (!job.present.contains(rank)) absent.push_back(rank);
     }
   }
   return absent;

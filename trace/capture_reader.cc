@@ -1,15 +1,53 @@
 #include "trace/capture_reader.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/chunk_decoder.h"
+#include "trace/limits.h"
 #include "trace/messages.h"
+#include "trace/worker_merge.h"
 
 namespace profctl::trace {
+namespace {
+
+// Workers that one coordinator asked at once are never so far apart.
+constexpr int64_t kMaxApartNs = int64_t{366} * 24 * 3600 * 1'000'000'000;
+
+constexpr std::string_view kNextStep = "; check that it runs profctl's own agent, and is healthy";
+
+void AddLoss(WorkerInfo& worker, std::string_view what, std::string_view why) {
+  if (std::ranges::count(worker.unavailable, what, &Unavailable::name) > 0) return;
+  worker.unavailable.push_back({std::string(what), absl::StrCat(why, kNextStep)});
+}
+
+void LeaveOut(WorkerInfo& worker) {
+  worker.recorded = false;
+  worker.start_ns = worker.end_ns = worker.whole_from_ns = 0;
+  AddLoss(worker, "its recording", "its times are impossible, or years from the capture's");
+}
+
+// What it takes to write out the long names of a batch, which every event may repeat.
+uint64_t WeightOfLongNames(const EventBatch& batch) {
+  if (std::ranges::all_of(batch.names,
+                          [](const Name& it) { return it.text.size() <= kOpWeight; }) &&
+      std::ranges::all_of(batch.tracks,
+                          [](const Track& it) { return it.name.size() <= kOpWeight; })) {
+    return 0;
+  }
+  uint64_t weight = 0;
+  for (const Event& event : batch.events) {
+    weight += batch.names[event.name].text.size() + batch.tracks[event.track].name.size();
+    if (event.parent != kNoName) weight += batch.names[event.parent].text.size();
+  }
+  return weight;
+}
+
+}  // namespace
 
 // The first pass over a file: everything but the events, which need the last pings to be placed.
 class CaptureReader::Scan {
@@ -32,6 +70,9 @@ class CaptureReader::Scan {
     } while (record && Take(*record) && !footer_);
     if (!footer_) {
       std::string damage = record ? "is corrupt" : records.damage();
+      if (record && record->worker == kMaxFileWorkers) {
+        damage = absl::StrCat("passes the limit of ", kMaxFileWorkers, " workers");
+      }
       info_.damage = absl::StrCat("the file ", damage.empty() ? "is cut short" : damage,
                                   " at byte ", reader_.end_offset_, "; it was read up to there");
     } else if (const uint64_t end = records.offset(); records.Next() || !records.damage().empty()) {
@@ -43,7 +84,7 @@ class CaptureReader::Scan {
 
  private:
   struct Worker {
-    v1::WorkerRecord record;
+    WorkerMerge merged;
     std::vector<Ping> pings;
     int64_t last_chunk_ns = -kMaxTimeNs;
   };
@@ -55,14 +96,16 @@ class CaptureReader::Scan {
       if (footer.ParseFromString(record.payload)) footer_ = footer;
       return footer_.has_value();
     }
-    if (record.type == RecordType::kWorker && record.worker == workers_.size()) {
+    if (record.type == RecordType::kWorker && record.worker == workers_.size() &&
+        workers_.size() < kMaxFileWorkers) {
       workers_.emplace_back();
     }
     if (record.worker >= workers_.size()) return false;
     Worker& worker = workers_[record.worker];
     switch (record.type) {
       case RecordType::kWorker:
-        return worker.record.MergeFromString(record.payload);
+        worker.merged.Add(record.payload);
+        return true;
       case RecordType::kPings: {
         v1::PingRecord round;
         if (!round.ParseFromString(record.payload)) return false;
@@ -83,8 +126,12 @@ class CaptureReader::Scan {
 
   // The window is left on the coordinator's clock.
   WorkerInfo DescribeWorker(const Worker& worker, const ClockModel& clock) const {
-    const v1::WorkerRecord& record = worker.record;
+    const v1::WorkerRecord& record = worker.merged.record();
     WorkerInfo info = Describe(record);
+    if (worker.merged.lacks_some()) {
+      AddLoss(info, "some of its description",
+              "it is malformed, or lists more threads, groups or the like than the limit");
+    }
     const int64_t start_ns = record.start_ns();
     const int64_t end_ns =
         std::max(start_ns, record.has_end_ns() ? record.end_ns() : worker.last_chunk_ns);
@@ -103,21 +150,45 @@ class CaptureReader::Scan {
                     v1::WorkerRecord::Alignment_IsValid(record.alignment())
                         ? static_cast<AlignedBy>(record.alignment())
                         : AlignedBy::kWallClock};
+    } else if (record.has_start_ns()) {
+      LeaveOut(info);
     }
     return info;
   }
 
+  // A worker may claim any window, which would push the others off the timeline.
+  void LeaveOutFarWorkers(int64_t header_ns) {
+    std::optional<int64_t> nearest_ns;
+    for (const WorkerInfo& info : info_.workers) {
+      if (info.recorded && (!nearest_ns || std::abs(info.start_ns - header_ns) <
+                                               std::abs(*nearest_ns - header_ns))) {
+        nearest_ns = info.start_ns;
+      }
+    }
+    const int64_t middle_ns = nearest_ns.value_or(0);
+    for (WorkerInfo& info : info_.workers) {
+      if (info.recorded &&
+          std::max(middle_ns - info.start_ns, info.end_ns - middle_ns) > kMaxApartNs) {
+        LeaveOut(info);
+      }
+    }
+  }
+
   void Conclude() {
     info_.categories = CategoriesOf(header_.opts(), header_.config(), header_.all_available());
-    std::optional<int64_t> origin_ns;
+    info_.workers.reserve(workers_.size());
     for (const Worker& worker : workers_) {
-      const WorkerInfo& info = info_.workers.emplace_back(
-          DescribeWorker(worker, reader_.clocks_.emplace_back(worker.pings)));
-      if (info.recorded) origin_ns = std::min(origin_ns.value_or(info.start_ns), info.start_ns);
+      info_.workers.push_back(DescribeWorker(worker, reader_.clocks_.emplace_back(worker.pings)));
     }
     const int64_t header_ns = IsValidTime(header_.time_ns()) ? header_.time_ns() : 0;
+    if (!header_.imported()) LeaveOutFarWorkers(header_ns);
+    std::optional<int64_t> origin_ns;
+    for (const WorkerInfo& info : info_.workers) {
+      if (info.recorded) origin_ns = std::min(origin_ns.value_or(info.start_ns), info.start_ns);
+    }
     reader_.origin_ns_ = origin_ns.value_or(header_ns);
     for (WorkerInfo& info : info_.workers) {
+      if (info.recorded && !IsValidTime(info.end_ns - reader_.origin_ns_)) LeaveOut(info);
       if (!info.recorded) continue;
       info.start_ns -= reader_.origin_ns_;
       info.end_ns -= reader_.origin_ns_;
@@ -164,17 +235,30 @@ CaptureReader::CaptureReader(std::string path, RecordReader records)
 absl::Status CaptureReader::Read(const Selection& selection,
                                  absl::FunctionRef<absl::Status(const EventBatch&)> visit) {
   std::vector<std::optional<ChunkDecoder>> decoders(info_.workers.size());
+  if (decoders.empty()) return absl::OkStatus();
+  std::vector<bool> selected(decoders.size(), selection.workers.empty());
+  for (const size_t worker : selection.workers) {
+    if (worker < selected.size()) selected[worker] = true;
+  }
   for (size_t i = 0; i < decoders.size(); ++i) {
     WorkerInfo& worker = info_.workers[i];
     const int64_t from_ns = std::max(worker.start_ns, selection.from_ns);
     const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
-    if (!worker.recorded || from_ns > to_ns || !selection.Includes(i)) continue;
+    if (!worker.recorded || from_ns > to_ns || !selected[i]) continue;
     if (!selection.wants_chunk) worker.malformed_chunks = 0;
     decoders[i].emplace(DecodeOptions{worker.categories, clocks_[i], origin_ns_, from_ns, to_ns});
   }
 
   DecodedChunk decoded;
+  std::vector<Allowance> allowances(decoders.size(), Allowance(decoders.size()));
   const auto deliver = [&](size_t worker) {
+    if (!allowances[worker].Spend(decoded.weight + WeightOfLongNames(decoded.batch))) {
+      decoders[worker].reset();
+      AddLoss(info_.workers[worker], "the rest of its recording",
+              absl::StrCat("its chunks unpack to more than the limit of ", Allowance::kRatio,
+                           " times their size"));
+      return absl::OkStatus();
+    }
     decoded.batch.worker = worker;
     return decoded.batch.events.empty() ? absl::OkStatus() : visit(decoded.batch);
   };
@@ -194,6 +278,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     if (!record) return absl::DataLossError(absl::StrCat(path_, " changed while it was read"));
     if (record->type != RecordType::kChunk || record->worker >= decoders.size()) continue;
     std::optional<ChunkDecoder>& decoder = decoders[record->worker];
+    allowances[record->worker].Earn(record->payload.size());
     if (!decoder || (selection.wants_chunk && !is_wanted(*record))) continue;
     if (!decoder->Decode(record->payload, decoded).ok() && !selection.wants_chunk) {
       ++info_.workers[record->worker].malformed_chunks;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "profctl/v1/capture_file.pb.h"
+#include "trace/limits.h"
 #include "trace/messages.h"
 
 namespace profctl::trace {
@@ -22,7 +23,10 @@ CaptureWriter::CaptureWriter(OutputFile file) : file_(std::move(file)) {}
 void CaptureWriter::Write(const Record& record) {
   if (!status_.ok()) return;
   buffer_.clear();
-  AppendRecord(buffer_, record);
+  // A reader stops at a record that is too large, and so would lose every worker's later ones. In
+  // its place goes a byte that is neither a message nor a chunk, which is a loss of that worker's.
+  const bool fits = record.payload.size() <= kMaxPayloadBytes;
+  AppendRecord(buffer_, fits ? record : Record{record.type, record.worker, "\xff"});
   status_ = file_.Write(buffer_);
   bytes_written_ += buffer_.size();
 }

@@ -8,6 +8,8 @@
 #include <span>
 #include <utility>
 
+#include "trace/limits.h"
+
 namespace profctl::trace {
 namespace {
 
@@ -25,12 +27,14 @@ int64_t DurationOf(Args args) {
   return std::clamp<int64_t>(args.Find<int64_t>(kDurationArg).value_or(0), 0, kMaxTimeNs);
 }
 
-bool UnpackColumns(ByteReader& chunk, ZSTD_DCtx* zstd, char* out, Columns& columns) {
+bool UnpackColumns(ByteReader& chunk, ZSTD_DCtx* zstd, char* out, Columns& columns,
+                   uint64_t& weight) {
   size_t room = kMaxChunkBytes;
   for (ByteReader& column : columns) {
     const uint64_t size = chunk.Varint();
     const std::string_view stored = chunk.Sized();
     if (!chunk.ok() || size > room) return false;
+    weight += &column == &columns[kOpColumn] ? kOpWeight * size : size;
     if (stored.size() == size) {
       std::ranges::copy(stored, out);
     } else if (zstd == nullptr ||
@@ -59,6 +63,7 @@ class ChunkDecoder::Pass {
     batch_.tracks.clear();
     batch_.events.clear();
     detailed_args_.clear();
+    decoded.weight = 0;
     stack_[0] = {.clipped_ns = std::numeric_limits<int64_t>::min(), .child_parent = kNoName};
     piece_.to_ns = piece_.from_ns;
     for (const Kind kind : {Kind::kSpan, Kind::kPhase, Kind::kCollective, Kind::kVerboseSpan}) {
@@ -87,9 +92,11 @@ class ChunkDecoder::Pass {
       }
       RunPlainOps(ops, heads, tails);
     }
-    EndSegment();
-    return ops.ok() && heads.ok() && tails.ok() && details.ok();
+    return EndSegment() && ops.ok() && heads.ok() && tails.ok() && details.ok();
   }
+
+  // A name can be used any number of times, so this is not bounded by the size of a chunk.
+  size_t copied_bytes() const { return copied_bytes_; }
 
   // Ends every span of `track` at `end_ns`.
   void CutTrack(uint64_t id, const OpenTrack& track, int64_t end_ns) {
@@ -191,6 +198,7 @@ class ChunkDecoder::Pass {
     if (frame.detailed_args == nullptr) {
       frame.detailed_args = &detailed_args_.emplace_back(frame.args.bytes());
     }
+    copied_bytes_ += bytes.size();
     frame.args = Args(frame.detailed_args->append(bytes));
   }
 
@@ -402,7 +410,7 @@ class ChunkDecoder::Pass {
               name.text, annotation->ns, args);
         }
         args_target_ = nullptr;
-        return details.ok();
+        return details.ok() && copied_bytes_ <= kMaxCopiedBytes;
       }
       case kNameOp: {
         const uint64_t kind = details.Varint();
@@ -410,7 +418,7 @@ class ChunkDecoder::Pass {
         return details.ok() && kind < kKindCount;
       }
       case kSegmentOp: {
-        EndSegment();
+        if (!EndSegment()) return false;
         batch_.tracks.push_back({details.Varint(), static_cast<uint32_t>(details.Varint()),
                                  details.Sized(), details.Varint() != 0});
         reopened_ = details.Varint();
@@ -422,22 +430,26 @@ class ChunkDecoder::Pass {
     }
   }
 
-  // Remembers the spans still open, in case no later segment ends them.
-  void EndSegment() {
+  // Remembers the spans still open, in case no later segment ends them. Returns false if they are
+  // too large.
+  bool EndSegment() {
     args_target_ = nullptr;
     annotation_.reset();
-    if (batch_.tracks.empty()) return;
+    if (batch_.tracks.empty()) return true;
     const Track& track = batch_.tracks.back();
     if (depth_ == 0) {
-      decoder_.open_.erase(track.id);
-      return;
+      const auto closed = decoder_.open_.extract(track.id);
+      if (!closed.empty()) decoder_.open_bytes_ -= closed.mapped().bytes;
+      return copied_bytes_ <= kMaxCopiedBytes;
     }
     OpenTrack& open = decoder_.open_[track.id];
+    decoder_.open_bytes_ -= open.bytes;
     open.tid = track.tid;
     open.name = track.name;
     open.scheduled = track.scheduled;
     open.last_ns = now_ns_;
     open.spans.resize(depth_);
+    open.bytes = sizeof open + open.name.capacity() + (open.spans.capacity() * sizeof(OpenSpan));
     for (; depth_ > 0; --depth_) {
       const Frame& frame = stack_[depth_];
       OpenSpan& span = open.spans[depth_ - 1];
@@ -447,7 +459,12 @@ class ChunkDecoder::Pass {
       span.worker_ns = frame.worker_ns;
       span.tally = frame.tally;
       span.detailed = frame.detailed_args != nullptr;
+      open.bytes += span.name.capacity() + span.args.capacity();
+      copied_bytes_ += span.name.size() + span.args.size();
+      if (decoder_.open_bytes_ + open.bytes > kMaxOpenSpanBytes) return false;
     }
+    decoder_.open_bytes_ += open.bytes;
+    return copied_bytes_ <= kMaxCopiedBytes;
   }
 
   ChunkDecoder& decoder_;
@@ -460,6 +477,7 @@ class ChunkDecoder::Pass {
   std::array<bool, kKindCount> plain_kinds_ = {};
   int64_t now_ns_ = 0;
   uint64_t reopened_ = 0;
+  size_t copied_bytes_ = 0;
   Args* args_target_ = nullptr;
   size_t depth_ = 0;
   std::array<Frame, kMaxDepth + 1> stack_;  // Entry 0 stands for the track itself.
@@ -476,23 +494,33 @@ absl::Status ChunkDecoder::Decode(std::string_view chunk, DecodedChunk& decoded)
   ByteReader reader(chunk);
   const std::optional<ChunkHeader> header = ReadChunkHeader(reader);
   // Spans left open before a gap may have ended in it. Those that did not are repeated later.
-  if (!header || header->sequence != last_header_.sequence + 1) open_.clear();
+  if (!header || header->sequence != last_header_.sequence + 1) ForgetOpenSpans();
   Columns columns;
-  if (!header || !UnpackColumns(reader, decoded.zstd_.get(), decoded.bytes_.get(), columns) ||
-      !pass.Run(columns)) {
+  const bool is_whole =
+      header &&
+      UnpackColumns(reader, decoded.zstd_.get(), decoded.bytes_.get(), columns, decoded.weight) &&
+      pass.Run(columns);
+  decoded.weight += pass.copied_bytes();
+  if (!header || !is_whole) {
     decoded.batch.events.clear();
     decoded.batch.names.clear();
-    open_.clear();
+    ForgetOpenSpans();
     return absl::DataLossError("a chunk is malformed");
   }
   last_header_ = *header;
   return absl::OkStatus();
 }
 
+void ChunkDecoder::ForgetOpenSpans() {
+  open_.clear();
+  open_bytes_ = 0;
+}
+
 bool ChunkDecoder::Finish(DecodedChunk& decoded) {
   if (open_.empty()) return false;
   auto track = open_.extract(open_.begin());
   finished_ = std::move(track.mapped());
+  open_bytes_ -= finished_.bytes;
   Pass(*this, decoded).CutTrack(track.key(), finished_, last_header_.time_ns);
   return true;
 }

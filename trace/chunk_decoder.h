@@ -7,7 +7,7 @@
 //   }
 //   while (decoder.Finish(decoded)) Use(decoded.batch);
 //
-// Any bytes are safe to pass. Not thread-safe.
+// Any bytes are safe to pass, and memory stays within trace/limits.h. Not thread-safe.
 
 #ifndef PROFCTL_TRACE_CHUNK_DECODER_H_
 #define PROFCTL_TRACE_CHUNK_DECODER_H_
@@ -35,6 +35,8 @@ class DecodedChunk {
   DecodedChunk();
 
   EventBatch batch;
+  // The work that the last call made, whether or not it failed, as trace/limits.h counts it.
+  uint64_t weight = 0;
 
  private:
   friend class ChunkDecoder;
@@ -94,12 +96,16 @@ class ChunkDecoder {
     bool scheduled = false;
     int64_t last_ns = 0;
     std::vector<OpenSpan> spans;
+    size_t bytes = 0;  // Of all this.
   };
+
+  void ForgetOpenSpans();
 
   DecodeOptions options_;
   ChunkHeader last_header_;
   std::map<uint64_t, OpenTrack> open_;  // By track id.
-  OpenTrack finished_;                  // Behind the views that Finish gave last.
+  size_t open_bytes_ = 0;
+  OpenTrack finished_;  // Behind the views that Finish gave last.
 };
 
 }  // namespace profctl::trace

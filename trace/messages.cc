@@ -9,6 +9,9 @@
 namespace profctl::trace {
 namespace {
 
+// For the texts that are repeated wherever a worker is named. An agent's are far shorter.
+std::string ToLabel(const std::string& text) { return text.substr(0, 1024); }
+
 int64_t ToDuration(int64_t ns) { return std::clamp<int64_t>(ns, 0, kMaxTimeNs); }
 
 Milestone ToMilestone(const v1::Milestone& milestone, int64_t now_ns) {
@@ -81,10 +84,10 @@ void ToMessage(const Ping& ping, v1::Ping& message) {
 }
 
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
-  info.host = worker.host();
+  info.host = ToLabel(worker.host());
   info.pid = worker.pid();
-  info.job = worker.job();
-  info.role = worker.role();
+  info.job = ToLabel(worker.job());
+  info.role = ToLabel(worker.role());
   info.rank = worker.has_rank() ? worker.rank() : -1;
   info.world_size = worker.has_world_size() ? worker.world_size() : -1;
   for (const v1::Group& group : worker.groups()) {
@@ -101,7 +104,7 @@ void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo
 }
 
 WorkerInfo Describe(const v1::WorkerRecord& record) {
-  WorkerInfo info{.address = record.address()};
+  WorkerInfo info{.address = ToLabel(record.address())};
   if (record.status() != v1::WorkerRecord::STATUS_UNSPECIFIED &&
       v1::WorkerRecord::Status_IsValid(record.status())) {
     info.status = static_cast<WorkerStatus>(record.status());

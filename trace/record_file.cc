@@ -10,6 +10,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "trace/limits.h"
 
 namespace profctl::trace {
 namespace {
@@ -22,7 +23,6 @@ constexpr size_t kPreambleBytes = kMagic.size() + 4;
 // Payload length, type, worker, checksum.
 constexpr size_t kHeadBytes = 4 + 1 + 4 + 4;
 constexpr size_t kChecksumOffset = kHeadBytes - 4;
-constexpr uint32_t kMaxPayloadBytes = 4 << 20;
 
 void AppendUint32(std::string& out, uint32_t value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof value);

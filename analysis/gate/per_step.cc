@@ -43,11 +43,15 @@ size_t PerStepStats::BatchOf(const Worker& worker, int64_t end_ns) const {
   return batch;
 }
 
-uint32_t PerStepStats::Find(const trace::Name& name) {
+uint32_t PerStepStats::Find(const trace::Name& name, Worker& worker) {
   if (const auto found = by_name_.find(name.text); found != by_name_.end()) return found->second;
-  if (ops_.size() >= kMaxNames && name.text != trace::OpStats::kOtherNames) {
-    return Find({Kind::kSpan, trace::OpStats::kOtherNames});
+  // One worker leaves room for the names of the others.
+  const bool fits =
+      ops_.size() < kMaxNames && (workers_.size() == 1 || worker.names < kMaxNames * 9 / 10);
+  if (!fits && name.text != trace::OpStats::kOtherNames) {
+    return Find({Kind::kSpan, trace::OpStats::kOtherNames}, worker);
   }
+  ++worker.names;
   const bool collective = name.kind == Kind::kCollective || trace::IsCommunicationKernel(name);
   const Op& op = ops_.emplace_back(std::string(name.text), collective);
   return by_name_[op.name] = ops_.size() - 1;
@@ -94,7 +98,7 @@ void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, 
   if (slot.used) {
     File(slot.tally, worker);
   } else {
-    slot.tally.op = Find(name);
+    slot.tally.op = Find(name, worker);
   }
   slot.used = true;
   slot.tally.end_ns = end_ns;

@@ -88,6 +88,7 @@ class PerStepStats {
     bool used = false;
   };
   struct Worker {
+    size_t names = 0;  // That it was the first to have.
     int64_t whole_from_ns = 0;
     uint64_t steps = 0;
     int64_t first_start_ns = -1;              // Of its whole steps. What ends before is left out.
@@ -99,7 +100,7 @@ class PerStepStats {
 
   size_t PartOf(int64_t ns) const;
   size_t BatchOf(const Worker& worker, int64_t end_ns) const;
-  uint32_t Find(const trace::Name& name);
+  uint32_t Find(const trace::Name& name, Worker& worker);
   void AddStep(const trace::Event& step, Worker& worker);
   void Restart(Slot& slot, const trace::Name& name, int64_t end_ns, Worker& worker);
   void File(const Tally& tally, Worker& worker);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "trace/op_stats.h"
@@ -63,6 +64,7 @@ bool IsDataName(std::string_view name) {
 Milestones::Milestones(const trace::CaptureInfo& info) : info(info), workers(info.workers.size()) {}
 
 uint16_t Milestones::Intern(std::string_view name) {
+  name = name.substr(0, kMaxNameBytes);
   if (names_.size() >= std::numeric_limits<uint16_t>::max() && !name_ids_.contains(name)) {
     name = trace::OpStats::kOtherNames;
   }
@@ -115,7 +117,8 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
   const bool sends = peer && absl::StrContains(name, "send");
   const int64_t own = peer ? who.rank : -1;
   const auto [entry, added] = channel_ids_.try_emplace(
-      {who.job, group, sends ? own : peer.value_or(-1), sends ? *peer : own}, channels.size());
+      {absl::HashOf(who.job, group), sends ? own : peer.value_or(-1), sends ? *peer : own},
+      channels.size());
   // A trace that was imported has gloo's ranges on gloo's threads, and they end as late there.
   const bool is_on_lane = batch.tracks[event.track].tid == 0 || name.starts_with("gloo:");
   if (added) {
@@ -202,7 +205,7 @@ void Milestones::Add(const trace::EventBatch& batch) {
     if (kind == Kind::kCollective) AddCollective(batch, event);
     if (kind == Kind::kPhase && worker.steps_on_lane && text != "gc") {
       // A thread that only loads data works ahead of the steps.
-      if ((roles_[event.name] & kData) == 0) {
+      if ((roles_[event.name] & kData) == 0 && worker.main_tracks.size() < kMaxRecords) {
         worker.main_tracks.insert(static_cast<uint32_t>(track.id));
       }
       if (event.has_split) {

@@ -21,6 +21,9 @@
 
 namespace profctl::analysis {
 
+// A verdict tells names apart by so many bytes.
+inline constexpr size_t kMaxNameBytes = 2048;
+
 struct Step {
   int64_t number;
   int64_t start_ns;
@@ -121,9 +124,8 @@ class Milestones {
 
   std::vector<std::string> names_;
   absl::flat_hash_map<std::string, uint16_t> name_ids_;
-  // By job, group, sender and receiver.
-  absl::flat_hash_map<std::tuple<std::string, std::string, int64_t, int64_t>, uint32_t>
-      channel_ids_;
+  // By a hash of the job and the group, then sender and receiver.
+  absl::flat_hash_map<std::tuple<size_t, int64_t, int64_t>, uint32_t> channel_ids_;
   absl::flat_hash_map<std::string, uint32_t> kernel_channels_;  // By job.
   std::vector<uint8_t> roles_;                                  // Of the current batch's names.
 };

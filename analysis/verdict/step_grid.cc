@@ -70,6 +70,25 @@ Rows ByTime(Rows rows) {
   return rows;
 }
 
+// The workers that reached the limit on memory so soon that judging only the time which they kept
+// would leave too few steps of one that did not reach it.
+std::vector<bool> FindFloods(const Milestones& milestones) {
+  const auto kept_all = [](const WorkerMilestones& worker) {
+    return worker.kept_from_ns == 0 && worker.kept_until_ns == trace::kMaxTimeNs;
+  };
+  std::vector<bool> floods(milestones.workers.size());
+  const auto calm = std::ranges::find_if(milestones.workers, [&](const WorkerMilestones& worker) {
+    return kept_all(worker) && worker.steps.size() >= kEnoughSteps;
+  });
+  for (size_t i = 0; calm != milestones.workers.end() && i < floods.size(); ++i) {
+    const WorkerMilestones& worker = milestones.workers[i];
+    floods[i] =
+        !kept_all(worker) &&
+        InOrder(calm->steps, worker.kept_from_ns, worker.kept_until_ns).size() < kEnoughSteps;
+  }
+  return floods;
+}
+
 }  // namespace
 
 StepGrid AlignSteps(const Milestones& milestones) {
@@ -77,15 +96,18 @@ StepGrid AlignSteps(const Milestones& milestones) {
   int64_t from_ns = 0;
   int64_t until_ns = trace::kMaxTimeNs;
   size_t most = 0;
-  for (const WorkerMilestones& worker : milestones.workers) {
-    from_ns = std::max(from_ns, worker.kept_from_ns);
-    until_ns = std::min(until_ns, worker.kept_until_ns);
+  const std::vector<bool> floods = FindFloods(milestones);
+  for (size_t i = 0; i < floods.size(); ++i) {
+    if (floods[i]) continue;
+    from_ns = std::max(from_ns, milestones.workers[i].kept_from_ns);
+    until_ns = std::min(until_ns, milestones.workers[i].kept_until_ns);
   }
   grid.is_shortened = until_ns != trace::kMaxTimeNs;
   grid.lacks_beginning = from_ns > 0;
-  Rows all;
-  for (const WorkerMilestones& worker : milestones.workers) {
-    most = std::max(most, all.emplace_back(InOrder(worker.steps, from_ns, until_ns)).size());
+  Rows all(floods.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!floods[i]) all[i] = InOrder(milestones.workers[i].steps, from_ns, until_ns);
+    most = std::max(most, all[i].size());
   }
   Rows rows;
   size_t fewest = most;

@@ -28,6 +28,7 @@ void AddSpan(const trace::Event& span, int64_t own_ns, StepProfile::Time& time) 
 }
 
 StepProfile::Time* Find(StepProfile::ByName& times, std::string_view name) {
+  name = name.substr(0, kMaxNameBytes);
   return times.size() < kMaxNames || times.contains(name) ? &times[name] : nullptr;
 }
 
@@ -103,7 +104,7 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event,
   Time* time = Find(spans, name);
   if (time == nullptr) return;
   if (time->count == 0 && event.parent != trace::kNoName) {
-    time->parent = batch.names[event.parent].text;
+    time->parent = batch.names[event.parent].text.substr(0, kMaxNameBytes);
   }
   AddSpan(event, own_ns, *time);
   if (const size_t begun = keeps_stretches ? own.Begun(event.end_ns - 1) : 0; begun > 0) {

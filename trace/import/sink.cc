@@ -29,6 +29,7 @@ absl::StatusOr<std::unique_ptr<ImportSink>> ImportSink::Create(const std::string
   v1::FileHeader header;
   header.mutable_opts()->set_use_step_profiler(true);
   header.mutable_opts()->set_use_gpu_profiler(true);
+  header.set_imported(true);
   writer->WriteHeader(header);
   return std::unique_ptr<ImportSink>(new ImportSink(*std::move(writer)));
 }

@@ -251,7 +251,8 @@ TEST(PerStepTest, StaysBoundedWithANameForEverySpanAndNoStep) {
   trace::CaptureInfo info{.duration_ns = 1000 * kMs};
   info.workers.resize(1024);
   PerStepStats stats(info);
-  std::vector<std::string> names(PerStepStats::kMaxNames + 10);
+  constexpr size_t kShare = PerStepStats::kMaxNames * 9 / 10;  // Of one worker among several.
+  std::vector<std::string> names(kShare + 10);
   trace::EventBatch spans;
   for (uint32_t i = 0; i < names.size(); ++i) {
     spans.names.push_back({Kind::kSpan, names[i] = absl::StrCat(i)});
@@ -267,7 +268,7 @@ TEST(PerStepTest, StaysBoundedWithANameForEverySpanAndNoStep) {
   stats.Add(spans);
   const PerStep per_step = stats.Finish({});
   EXPECT_EQ(per_step.batch_step_ns, std::vector{2 * kMs});
-  ASSERT_EQ(per_step.ops.size(), PerStepStats::kMaxNames + 1);
+  ASSERT_EQ(per_step.ops.size(), kShare + 1);
   EXPECT_EQ(per_step.ops[0].name, "[other names]");
   EXPECT_EQ(per_step.ops[0].self_ns, 10);
   EXPECT_TRUE(per_step.ops.back().batch_self_ns.empty());
