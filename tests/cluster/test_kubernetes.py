@@ -156,7 +156,7 @@ class Kubelet:
 
 @pytest.fixture(scope="module")
 def deployed(cluster):
-    """Every manifest, made as the manual says, in a namespace that admits only restricted pods."""
+    """Every manifest, in a namespace that admits only restricted pods."""
     folder = cluster.lab.folder
     security = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ["enforce", "warn"]}
     cluster.create(namespace("ml", **security))
@@ -164,7 +164,8 @@ def deployed(cluster):
     token.parent.mkdir(parents=True)
     token.write_text("s3cret\n")
     strict = ["--namespace=ml", "--validate=strict", "--warnings-as-errors"]
-    cluster.kubectl("create", "secret", "generic", "profctl-token", f"--from-file={token}", *strict)
+    secret = "kubectl create secret generic profctl-token --from-file=token=/dev/stdin"
+    cluster.machines.run("sh", "-c", f"cat {token} | {secret} --namespace=ml", env=cluster.env)
     cluster.kubectl("create", "--filename", MANIFESTS, *strict)
     for claim in cluster.get("persistentvolumeclaims", "--namespace=ml"):
         (folder / "claims" / claim["metadata"]["name"]).mkdir(parents=True)

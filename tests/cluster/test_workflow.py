@@ -69,27 +69,23 @@ def test_actionlint_finds_nothing(installed):
     assert (result.code, result.out) == (0, "")
 
 
-def test_the_first_run_gives_a_baseline_and_a_slower_job_then_fails_the_gate(runner):
-    folder = runner.folder
-    # A stall on a loaded machine makes a comparison inconclusive, and then it is made again.
-    for _ in range(5):
-        (folder / "baseline.json").unlink(missing_ok=True)
+def test_the_first_run_gives_a_baseline_and_only_a_slower_job_fails_the_gate(runner):
+    baseline = runner.folder / "baseline.json"
+    # A stall on a loaded machine makes a comparison inconclusive, and then all is done again.
+    for _ in range(8):
+        baseline.unlink(missing_ok=True)
         assert runner.run(load_s=0.001).code == 1
-        shutil.copy(folder / "profile/summary.json", folder / "baseline.json")
+        shutil.copy(runner.folder / "profile/summary.json", baseline)
         slower = runner.run(load_s=0.08)
-        if slower.code != 3:
-            break
-    assert slower.code == 4, slower
-    assert "load_batch" in (folder / "summary.md").read_text().replace("\\", "")
-    assert runner.uploaded() == {"new.pctl", "summary.json", "report.html", "gate.xml"}
-    assert "!cancelled()" in runner.steps["Upload"]["if"]
-
-    shutil.copy(folder / "profile/summary.json", folder / "baseline.json")
-    for _ in range(5):
+        verdict, uploaded = (runner.folder / "summary.md").read_text(), runner.uploaded()
+        shutil.copy(runner.folder / "profile/summary.json", baseline)
         faster = runner.run(load_s=0.001)
-        if faster.code != 3:
+        if 3 not in (slower.code, faster.code):
             break
-    assert faster.code == 0, faster
+    assert (slower.code, faster.code) == (4, 0), (slower, faster)
+    assert "load_batch" in verdict.replace("\\", "")
+    assert uploaded == {"new.pctl", "summary.json", "report.html", "gate.xml"}
+    assert "!cancelled()" in runner.steps["Upload"]["if"]
 
 
 def test_a_job_that_does_not_start_or_a_missing_url_fails_its_step(runner):
