@@ -79,7 +79,7 @@ std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address&
         "the worker's certificate is from an unknown CA; set PROFCTL_TLS_CA to the certificate of "
         "the CA that issued it");
   }
-  if (says("alert internal error")) return PastLimit("connections or request rate");
+  if (says("alert internal error")) return PastLimit("request rate or connections");
   if (says("SSL_ERROR_SSL")) {
     return WrongProtocol(absl::StrCat("the TLS handshake failed: ", Quote(error)));
   }
@@ -150,7 +150,11 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
     return {WorkerStatus::kUnreachable, absl::StrCat("the proxy failed: ", Quote(error)), true};
   }
   if (says("http1")) return WrongProtocol("it looks like an HTTP/1 server");
-  return WrongProtocol("it took the connection, then closed it or sent something other than gRPC");
+  Failure failure =
+      WrongProtocol("it took the connection, then closed it or sent something other than gRPC");
+  // The reset can overtake a worker's reason.
+  absl::StrAppend(&failure.message, ". A worker also does that while this host floods it");
+  return failure;
 }
 
 }  // namespace

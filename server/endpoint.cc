@@ -4,6 +4,7 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -89,9 +90,7 @@ class GrpcEndpoint final : public Endpoint {
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("the gRPC server did not start");
     server_->GetHealthCheckService()->SetServingStatus("profctl.v1.Profiler", true);
-    return switchboard_->Start([this](uint64_t number, std::shared_ptr<Connection> connection) {
-      gate_->Take(number, std::move(connection));
-    });
+    return switchboard_->Start(std::bind_front(&Gate::Take, gate_.get()));
   }
 
  private:

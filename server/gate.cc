@@ -30,12 +30,20 @@ using grpc_event_engine::experimental::EventEngine;
 using grpc_event_engine::experimental::Slice;
 using grpc_event_engine::experimental::SliceBuffer;
 
-constexpr std::pair<Standing, const char*> kRefusals[] = {
-    {Standing::kGood, nullptr},
-    {Standing::kPlainText, rpc::kPlainTextRefusal},
-    {Standing::kNoCertificate, rpc::kNoCertificateRefusal},
-    {Standing::kUntimelyCertificate, rpc::kUntimelyCertificateRefusal},
-    {Standing::kUntrustedCertificate, rpc::kUntrustedCertificateRefusal},
+struct Answer {
+  grpc_status_code code = GRPC_STATUS_OK;
+  const char* words = nullptr;
+};
+
+constexpr std::pair<Standing, Answer> kAnswers[] = {
+    {Standing::kGood, {}},
+    {Standing::kPlainText, {GRPC_STATUS_UNAUTHENTICATED, rpc::kPlainTextRefusal}},
+    {Standing::kNoCertificate, {GRPC_STATUS_UNAUTHENTICATED, rpc::kNoCertificateRefusal}},
+    {Standing::kUntimelyCertificate,
+     {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntimelyCertificateRefusal}},
+    {Standing::kUntrustedCertificate,
+     {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntrustedCertificateRefusal}},
+    {Standing::kSurplus, {GRPC_STATUS_RESOURCE_EXHAUSTED, "it is at its limit of connections"}},
 };
 
 std::string_view View(const grpc_slice& slice) {
@@ -50,18 +58,18 @@ bool IsHealthCheck(std::string_view path) {
 // of metadata only along with its own TLS, so this gives the check to gRPC's core.
 class Credentials final : public grpc::ServerCredentials {
  public:
-  // Without a `refusal`, the token decides.
-  Credentials(std::shared_ptr<const Secrets> secrets, const char* refusal)
+  // Where `answer` is no refusal, the token decides.
+  Credentials(std::shared_ptr<const Secrets> secrets, Answer answer)
       : ServerCredentials(grpc_insecure_server_credentials_create()) {
     grpc_server_credentials_set_auth_metadata_processor(
         c_creds(), {Check, [](void* rule) { delete static_cast<Rule*>(rule); },
-                    new Rule{std::move(secrets), refusal}});
+                    new Rule{std::move(secrets), answer}});
   }
 
  private:
   struct Rule {
     std::shared_ptr<const Secrets> secrets;
-    const char* refusal;
+    Answer answer;
   };
 
   static void Check(void* state, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
@@ -73,13 +81,12 @@ class Credentials final : public grpc::ServerCredentials {
       if (View(entry.key) == ":path") path = View(entry.value);
       if (View(entry.key) == rpc::kAuthorizationKey) authorization = View(entry.value);
     }
-    const char* refusal = rule.refusal;
-    if (refusal == nullptr && !rule.secrets->Authorizes(authorization)) {
-      refusal = rpc::kTokenRefusal;
+    Answer answer = rule.answer;
+    if (answer.code == GRPC_STATUS_OK && !rule.secrets->Authorizes(authorization)) {
+      answer = {GRPC_STATUS_UNAUTHENTICATED, rpc::kTokenRefusal};
     }
-    if (IsHealthCheck(path)) refusal = nullptr;
-    done(call, nullptr, 0, nullptr, 0,
-         refusal == nullptr ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED, refusal);
+    if (IsHealthCheck(path)) answer = {};
+    done(call, nullptr, 0, nullptr, 0, answer.code, answer.words);
   }
 };
 
@@ -191,9 +198,8 @@ struct Gate::Doors {
 Gate::Gate(grpc::ServerBuilder& builder, const std::shared_ptr<const Secrets>& secrets,
            std::function<void(uint64_t)> vouch)
     : doors_(std::make_unique<Doors>()) {
-  for (const auto& [standing, refusal] : kRefusals) {
-    if (standing != Standing::kGood && secrets->tls() == nullptr) continue;
-    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(secrets, refusal),
+  for (const auto& [standing, answer] : kAnswers) {
+    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(secrets, answer),
                                               doors_->by_standing[standing]);
   }
   std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;
@@ -204,8 +210,7 @@ Gate::Gate(grpc::ServerBuilder& builder, const std::shared_ptr<const Secrets>& s
 Gate::~Gate() = default;
 
 // If gRPC does not take the stream, destroying it closes the connection.
-void Gate::Take(uint64_t number, std::shared_ptr<Connection> connection) {
-  const Standing standing = connection->standing().value_or(Standing::kPlainText);
+void Gate::Take(uint64_t number, Standing standing, std::shared_ptr<Connection> connection) {
   doors_->by_standing.at(standing)
       ->AcceptConnectedEndpoint(std::make_unique<Stream>(number, std::move(connection)))
       .IgnoreError();

@@ -28,8 +28,8 @@ class Gate {
   // After the server's shutdown, and before its destruction.
   ~Gate();
 
-  // While the server runs. The connection has a standing.
-  void Take(uint64_t number, std::shared_ptr<Connection> connection);
+  // While the server runs.
+  void Take(uint64_t number, Standing standing, std::shared_ptr<Connection> connection);
 
  private:
   struct Doors;

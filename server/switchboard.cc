@@ -7,6 +7,7 @@
 #include <chrono>
 #include <map>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -21,6 +22,7 @@ constexpr int64_t kNsPerMs = 1'000'000;
 constexpr int kLongestWaitMs = 500;
 constexpr int kPauseMs = 10;
 constexpr int kOutOfResourcesMs = 50;
+constexpr int kSurplusMs = 2000;
 constexpr int kAcceptsPerTurn = 16;
 
 size_t MaxConnections() {
@@ -149,12 +151,15 @@ void Switchboard::Serve(Line& line, const pollfd& polled, int64_t now_ns) {
   }
   if (connection.closed()) return;
   if (connection.wants().closing) return connection.Close();
+  if (line.surplus && now_ns - line.accepted_ns > kSurplusMs * kNsPerMs) {
+    return connection.Close("connections");
+  }
   if (line.taken) return;
-  if (connection.standing()) {
+  if (const std::optional<Standing> standing = connection.standing()) {
     const agent::MutexLock lock(take_mutex_);
     if (take_ == nullptr) return connection.Close();
     line.taken = true;
-    take_(line.number, line.connection);
+    take_(line.number, line.surplus ? Standing::kSurplus : *standing, line.connection);
   } else if (!line.served && now_ns - line.accepted_ns > kHandshakeMs * kNsPerMs) {
     connection.Close("time for a handshake");
   }
@@ -207,10 +212,9 @@ void Switchboard::Accept(int64_t now_ns) {
     auto connection = std::make_shared<Connection>(std::move(socket), secrets_->tls(), doorbell_);
     if (strangers_.IsSpentBy(address, now_ns)) {
       connection->Close("request rate");
-    } else if (!MakeRoomFor(address)) {
-      connection->Close("connections");
     } else {
-      lines_.push_back({++accepted_, std::move(address), now_ns, std::move(connection)});
+      const bool surplus = !MakeRoomFor(address);
+      lines_.push_back({++accepted_, std::move(address), now_ns, std::move(connection), surplus});
       // While all strangers wait, new ones must not run up a debt that outlasts the flood.
       if (!strangers_.IsSpent(now_ns)) Charge(lines_.back(), kConnectionPoints, now_ns);
     }
@@ -220,22 +224,24 @@ void Switchboard::Accept(int64_t now_ns) {
 // The oldest stranger gives way: one of this address if that has its share, else one of the address
 // with the most connections.
 bool Switchboard::MakeRoomFor(const std::string& address) {
-  std::erase_if(lines_, [](const Line& line) { return line.connection->closed(); });
   const size_t most = MaxConnections();
-  std::map<std::string_view, size_t> counts;
-  for (const Line& line : lines_) ++counts[line.address];
-  const bool has_its_share = counts[address] >= most / 2;
-  if (!has_its_share && lines_.size() < most) return true;
-  const Line* chosen = nullptr;
-  for (const Line& line : lines_) {
-    if (line.member || (has_its_share && line.address != address)) continue;
-    if (chosen == nullptr || std::pair(counts[line.address], chosen->number) >
-                                 std::pair(counts[chosen->address], line.number)) {
-      chosen = &line;
+  for (;;) {
+    std::erase_if(lines_, [](const Line& line) { return line.connection->closed(); });
+    std::map<std::string_view, size_t> counts;
+    for (const Line& line : lines_) ++counts[line.address];
+    const bool has_its_share = counts[address] >= most / 2;
+    if (!has_its_share && lines_.size() < most) return true;
+    const Line* chosen = nullptr;
+    for (const Line& line : lines_) {
+      if (line.member || (has_its_share && line.address != address)) continue;
+      if (chosen == nullptr || std::pair(counts[line.address], chosen->number) >
+                                   std::pair(counts[chosen->address], line.number)) {
+        chosen = &line;
+      }
     }
+    if (chosen == nullptr) return false;
+    chosen->connection->Close("connections");
   }
-  if (chosen != nullptr) chosen->connection->Close("connections");
-  return chosen != nullptr;
 }
 
 }  // namespace profctl::server

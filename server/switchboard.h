@@ -29,7 +29,7 @@ namespace profctl::server {
 class Switchboard {
  public:
   // Gets each connection once it has a standing, with a number that no other has.
-  using Take = std::function<void(uint64_t number, std::shared_ptr<Connection>)>;
+  using Take = std::function<void(uint64_t number, Standing, std::shared_ptr<Connection>)>;
 
   Switchboard(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets);
   Switchboard(const Switchboard&) = delete;
@@ -52,6 +52,7 @@ class Switchboard {
     std::string address;
     int64_t accepted_ns;
     std::shared_ptr<Connection> connection;
+    bool surplus;  // Kept for a moment, to be told so and to check health.
     Allowance allowance{kMemberConnectionRate};
     int64_t stranger_points = 0;
     size_t credited_bytes = 0;

@@ -24,6 +24,7 @@ enum class Standing : uint8_t {
   kNoCertificate,
   kUntimelyCertificate,
   kUntrustedCertificate,
+  kSurplus,  // Members have every place.
 };
 
 // With authorities, it asks clients for certificates. It may be shared between threads.

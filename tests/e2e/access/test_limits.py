@@ -111,7 +111,7 @@ def test_strangers_give_way_and_no_address_takes_more_than_half(small_worker, as
     with contextlib.ExitStack() as stack:
         first = [member(stack, small_worker, "127.0.0.2") for _ in range(8)]
         with wire.Client(small_worker.port, source="127.0.0.2") as ninth:
-            assert ninth.until_closed().endswith("limit of connections")
+            assert ninth.call(wire.STATUS, BEARER) in (wire.RESOURCE_EXHAUSTED, None)
         strangers = [
             stack.enter_context(wire.Client(small_worker.port, source="127.0.0.3"))
             for _ in range(8)
@@ -128,16 +128,18 @@ def test_strangers_give_way_and_no_address_takes_more_than_half(small_worker, as
 def test_the_command_says_that_a_full_worker_is_busy(lab, ask, ca, tls):
     under = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "-"]
     worker = lab.worker(0, under=under, **(ca.worker.env if tls else {}))
+    env = ca.env if tls else {}
     with contextlib.ExitStack() as stack:
         for _ in range(4):
             client = stack.enter_context(
                 wire.Client(worker.port, wire.tls_context() if tls else None)
             )
             assert client.call(wire.STATUS) == wire.OK
-        # The worker closes at once, and the reset can overtake its words.
-        wait_until(
-            lambda: "its limit of connections" in ask(worker, ca.env if tls else {})[1], "told"
-        )
+        # A connection that has no place is kept only briefly, and this machine may be slower.
+        wait_until(lambda: "its limit of connections" in ask(worker, env)[1], "it is told")
+        wait_until(lambda: wire.call(worker.port, wire.CHECK) == wire.OK, "a probe passes")
+        assert ask(worker, env)[0] != "ok"
+    wait_until(lambda: ask(worker, env)[0] == "ok", "there is room again")
 
 
 def test_a_stranger_that_keeps_being_refused_is_closed_and_others_are_served(worker, ask):
