@@ -32,10 +32,10 @@ absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& t
   for (size_t next = 0; interrupts == 0; loop.RunUntil(trace::MonotonicNs() + kTickNs)) {
     const int64_t now_ns = trace::MonotonicNs();
     size_t resolving = 0;
+    bool full = false;  // At any point, since later searches give room back.
     for (auto entry = active.begin();;) {
       if (entry == active.end()) {
-        if (next == found.size() || resolving >= kMaxResolving || !shared.pacer.HasRoom(now_ns))
-          break;
+        if (next == found.size() || resolving >= kMaxResolving || full) break;
         entry = active.emplace(entry, std::piecewise_construct, std::tuple(next),
                                std::tie(shared, targets.addresses[next]));
         ++next;
@@ -43,6 +43,7 @@ absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& t
       auto& [index, search] = *entry;
       const bool done = search.Advance(now_ns, found[index]);
       resolving += !done && search.resolving() ? 1 : 0;
+      full = full || !shared.pacer.HasRoom(now_ns);
       entry = done ? active.erase(entry) : std::next(entry);
     }
     if (!active.empty() || next < found.size()) continue;

@@ -27,6 +27,11 @@ LIBRARY = Path("lib", bundle.PUBLIC_LIBRARY)
 COMMAND = Path("bin/profctl")
 STUB = BUNDLE / "libprofctl_preload.so"
 PACKAGE = BUNDLE / "python/profctl"
+COMPLETIONS = {
+    Path("share/bash-completion/completions/profctl"): "bash",
+    Path("share/zsh/site-functions/_profctl"): "zsh",
+    Path("share/fish/vendor_completions.d/profctl.fish"): "fish",
+}
 # In a wheel the package holds the tree, in this folder.
 TREE_IN_WHEEL = Path("_tree")
 
@@ -50,6 +55,8 @@ CALLBACK_HEADERS = {
 # In the order of installation: nothing arrives before what it needs.
 PARTS = [BUNDLE, LIBRARY, COMMAND, PACKAGE, HEADERS, PKG_CONFIG / "profctl.pc", CMAKE, LICENSES]
 FOLDERS = [BUNDLE, LIBRARY.parent, COMMAND.parent, PACKAGE, HEADERS, PKG_CONFIG, CMAKE, LICENSES]
+PARTS += COMPLETIONS
+FOLDERS += [place.parent for place in COMPLETIONS]
 
 
 def check_writable(prefix: Path) -> None:
@@ -110,6 +117,8 @@ def assemble(built: Path, tree: Path, scratch: Path) -> None:
             (tree / place).hardlink_to(copy)
     for place in BUILT:
         bundle.check_resolves(tree / place)
+    for place, shell in COMPLETIONS.items():
+        (tree / place).write_bytes(subprocess.check_output([tree / COMMAND, "completion", shell]))
 
     headers = ROOT / "agent" / HEADERS
     texts = {HEADERS / path.relative_to(headers): path for path in headers.rglob("*.h")}

@@ -19,6 +19,9 @@ PortSearch::PortSearch(EventLoop& loop, Pacer& pacer, const Targets& targets, rp
 }
 
 void PortSearch::Advance(int64_t now_ns, bool may_scan) {
+  for (auto& [port, probe] : probes_) {
+    if (probe.knock) PollKnock(port, probe, now_ns);
+  }
   if (may_scan) Scan(now_ns);
   for (auto& [port, probe] : probes_) {
     if (probe.started) continue;
@@ -86,6 +89,22 @@ void PortSearch::Start(uint16_t port, Probe& probe) {
   contact.address = address_;
   contact.address.port = port;
   contact.from_bare_host = !address_.port;
+  if (address_.port || listed_ || address_.ip.empty()) return Call(port, probe);
+  probe.knock.emplace(address_.ip, port, targets_.timeout_ns);
+}
+
+void PortSearch::PollKnock(uint16_t port, Probe& probe, int64_t now_ns) {
+  const std::optional<absl::Status> open = probe.knock->Poll(now_ns);
+  if (!open) return;
+  probe.knock.reset();
+  if (open->ok()) return Call(port, probe);
+  heard_ = probe.answered = true;
+  probe.slot.reset();
+  TakeFailure(port, *open);
+}
+
+void PortSearch::Call(uint16_t port, Probe& probe) {
+  Contact& contact = probe.contact;
   contact.connection = std::make_unique<Connection>(loop_, contact.address, targets_.connect);
   contact.connection->Status(
       targets_.timeout_ns, [this, port, &probe](absl::StatusOr<v1::StatusResponse> reply) {

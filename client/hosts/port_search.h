@@ -12,6 +12,7 @@
 
 #include "client/hosts/address_choice.h"
 #include "client/hosts/contact.h"
+#include "client/hosts/knock.h"
 #include "client/hosts/pacer.h"
 #include "client/targets.h"
 
@@ -39,6 +40,7 @@ class PortSearch {
   struct Probe {
     Contact contact;
     std::optional<Pacer::Slot> slot;
+    std::optional<Knock> knock;  // Before the call, where the port is a guess.
     bool started = false;
     bool answered = false;
   };
@@ -46,6 +48,8 @@ class PortSearch {
   bool scanning() const { return !address_.port && !listed_ && !host_down_; }
   void Scan(int64_t now_ns);
   void Start(uint16_t port, Probe& probe);
+  void PollKnock(uint16_t port, Probe& probe, int64_t now_ns);
+  void Call(uint16_t port, Probe& probe);
   void TakeAnswer(uint16_t port, v1::StatusResponse reply);
   void TakeFailure(uint16_t port, const absl::Status& error);
   void AskIfStock(Probe& probe);
@@ -57,7 +61,7 @@ class PortSearch {
   const rpc::Address address_;
   std::map<uint16_t, Probe> probes_;
   std::optional<int64_t> started_ns_;
-  bool heard_ = false;   // Some call has ended.
+  bool heard_ = false;   // Some attempt has ended.
   bool listed_ = false;  // A worker has said which ports are in use.
   bool host_down_ = false;
   // The scan has tried the ports up to the first of these, and may go on to the second.

@@ -9,12 +9,17 @@ from profctl._load import Capture, GroupBy, Sort, absolute, summarise, with_comm
 
 
 def capture(
-    workers: str | Iterable[str],
+    workers: str | Iterable[str] | None = None,
     duration: float | str | None = None,
     *,
     num_steps: int | None = None,
     output: str | os.PathLike[str] | None = None,
     shared_dir: str | os.PathLike[str] | None = None,
+    hostfile: str | os.PathLike[str] | None = None,
+    slurm_job: int | str | None = None,
+    k8s: str | None = None,
+    namespace: str | None = None,
+    ranks: int | str | Iterable[int] | None = None,
     job: str | None = None,
     timeout: float | str | None = None,
     use_proxy: bool = False,
@@ -37,7 +42,7 @@ def capture(
     """Records the workers into one file, and returns when it is whole.
 
     The keywords are the flags of `profctl capture`, and None leaves the command's default. Times
-    are seconds, or text such as "500ms".
+    are seconds, or text such as "500ms". Give one of `workers`, `hostfile`, `slurm_job` and `k8s`.
 
     A partial capture is returned too, with a RuntimeWarning unless `allow_partial` is set. Raises
     `profctl.Error` if there is no usable result, and ValueError for a bad argument.
@@ -51,6 +56,11 @@ def capture(
         "num_steps": num_steps,
         "output": path,
         "shared_dir": None if shared_dir is None else absolute(shared_dir),
+        "hostfile": None if hostfile is None else absolute(hostfile),
+        "slurm_job": slurm_job,
+        "k8s": k8s,
+        "namespace": namespace,
+        "ranks": with_commas(ranks),
         "job": job,
         "timeout": timeout,
         "sample_hz": sample_hz,
@@ -76,10 +86,15 @@ def capture(
 
 
 def snapshot(
-    workers: str | Iterable[str],
+    workers: str | Iterable[str] | None = None,
     last: float | str | None = None,
     *,
     output: str | os.PathLike[str] | None = None,
+    hostfile: str | os.PathLike[str] | None = None,
+    slurm_job: int | str | None = None,
+    k8s: str | None = None,
+    namespace: str | None = None,
+    ranks: int | str | Iterable[int] | None = None,
     job: str | None = None,
     timeout: float | str | None = None,
     use_proxy: bool = False,
@@ -98,6 +113,11 @@ def snapshot(
         "workers": with_commas(workers),
         "last": last,
         "output": path,
+        "hostfile": None if hostfile is None else absolute(hostfile),
+        "slurm_job": slurm_job,
+        "k8s": k8s,
+        "namespace": namespace,
+        "ranks": with_commas(ranks),
         "job": job,
         "timeout": timeout,
         "group_by": group_by,

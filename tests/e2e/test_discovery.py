@@ -123,6 +123,5 @@ def test_a_rank_that_has_died_is_named(lab, new_host):
     host = new_host()
     ranks_on(lab, host, 4, WORLD_SIZE="4")[2].kill()
     assert lab.capture([host]).json["absent_ranks"] == [2]
-    note = "did not answer at these addresses: 2."
-    assert note in lab.run("summary", lab.output).out
-    assert note in lab.run("status", "-w", host).err
+    for result in [lab.run("summary", lab.output), lab.run("status", "-w", host)]:
+        assert (result.code, "did not answer at these addresses: 2." in result.err) == (3, True)

@@ -151,3 +151,14 @@ def test_has_the_whole_python_package(tree):
 def test_has_licence_texts(tree, package, phrase):
     texts = (tree.prefix / "share/licenses/profctl").glob(f"{package}-*/*")
     assert any(phrase in path.read_text() for path in texts)
+
+
+def test_has_each_shell_s_completion(tree):
+    for shell, place in {
+        "bash": "bash-completion/completions/profctl",
+        "zsh": "zsh/site-functions/_profctl",
+        "fish": "fish/vendor_completions.d/profctl.fish",
+    }.items():
+        text = (tree.prefix / "share" / place).read_text()
+        assert text.strip() == run(tree.prefix / "bin/profctl", "completion", shell).strip()
+        assert "hostfile" in text

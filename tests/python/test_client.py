@@ -282,3 +282,19 @@ def test_a_command_that_is_killed_is_an_error(installed, package_env):
 def test_python_m_in_an_installed_tree(installed, package_env):
     command = installed.spawn([sys.executable, "-m", "profctl", "--version"], package_env)
     assert Running(command).wait() == installed.run("--version")
+
+
+def test_a_host_file_and_ranks_choose_the_workers(installed, python):
+    lines = "".join(f"{installed.worker(rank).address} slots=1\n" for rank in range(3))
+    (installed.folder / "-").write_text(lines)
+    result = python("""
+found = profctl.snapshot(hostfile="-", ranks=[0, 2], timeout=30, allow_partial=True)
+show(
+    [worker["rank"] for worker in found.summary["workers"]],
+    raised(profctl.capture, slurm_job=1, k8s="app=train"),
+    raised(profctl.capture, hostfile="-", namespace="a"),
+)""")
+    ranks, both, stray = result.json
+    assert ranks == [0, 2]
+    assert (both[0], "--slurm-job and --k8s" in both[1]) == ("ValueError", True)
+    assert stray == ["ValueError", "--namespace needs --k8s"]
