@@ -75,14 +75,14 @@ class Job:
         assert self._until_recording(), self.coordinator.wait()
         assert self._deliver(path), self.coordinator.wait()
 
-    def capture(self, fault=None, *, then=None, impatient=False):
+    def capture(self, fault=None, *, then=None, impatient=False, durations_s=(1, 3, 9, 27)):
         """A timed capture, which must end by itself.
 
         Each worker delivers 100 spans. Then comes `fault`, and then 50 more spans on `near`, all
         within the window. `then` may take longer. An `impatient` capture has a short --timeout.
         Where the machine is too slow for that, it starts afresh with a longer window.
         """
-        for duration_s in [1, 3, 9, 27]:
+        for duration_s in durations_s:
             timeout_s = duration_s if impatient else 30
             self.start_capture("--duration", duration_s, "--timeout", timeout_s)
             opened = self._until_recording()
@@ -184,7 +184,8 @@ def test_a_partition_that_heals_after_the_window_but_within_the_timeout_costs_no
 
 def test_five_percent_loss_costs_nothing(job):
     job.link.set(loss=0.05)
-    result = job.capture()
+    # A lost request makes a worker 0.2 s late, which is too much of a shorter window.
+    result = job.capture(durations_s=(2.5, 8, 27))
     job.check_file(result, 0, "ok", 100)
     # The losses are seeded, and the spans alone take over 100 packets.
     back = job.link.tally("back")
