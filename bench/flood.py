@@ -13,7 +13,7 @@ from harness import Lab, Worker
 
 PAIRS = 7
 WORK_NS = 300_000_000
-# After this the bursts are spent, and the steady rates hold.
+# After this the steady rates hold, but for the first pair of a flood that has the token.
 RAMP_S = 1.5
 # The kind of flood, and how many addresses it comes from.
 FLOODS = [

@@ -49,8 +49,9 @@ inline constexpr size_t kMaxStrangerBytes = 256 << 10;
 inline constexpr Rate kStrangerAddressRate{500, 10'000};
 inline constexpr Rate kAllStrangersRate{2'000, 20'000};
 inline constexpr Rate kMemberConnectionRate{3'000, 10'000};
-inline constexpr Rate kMemberAddressRate{4'000, 20'000};
-inline constexpr Rate kAllMembersRate{6'000, 40'000};
+// The burst is a thousand captures of the shortest kind.
+inline constexpr Rate kMemberAddressRate{4'000, 100'000};
+inline constexpr Rate kAllMembersRate{6'000, 120'000};
 inline constexpr Rate kAcceptRate{1'000, 1'000};  // In connections, refused ones included.
 
 }  // namespace profctl::server
