@@ -72,6 +72,9 @@ class Pair:
         for _ in range(100):  # A ring that was still filling would look like a leak.
             self.workers[1].do("heavy 100")
             time.sleep(0.01)
+        for flags in SOURCES:  # So would what the first use of a source loads.
+            self.check("capture", self.finish(self.begin("capture", "--duration", 0.3, *flags)))
+        self.snapshot()
 
     def begin(self, command: str, *flags: object, output: str = "soak.pctl") -> Running:
         words = [command, "--json", "-w", ",".join(each.address for each in self.workers)]
