@@ -230,8 +230,8 @@ class ChunkDecoder::Pass {
     if (estimated && (Clip(ns) != ns || Clip(frame.start_ns) != frame.start_ns)) return;
     frame.tally.estimated |= estimated;
     int64_t& sum_ns = state == kPreemptedName ? frame.tally.preempted_ns : frame.tally.blocked_ns;
-    sum_ns = std::min(sum_ns + Clip(ns) - Clip(std::max(ns - DurationOf(args), frame.start_ns)),
-                      kMaxTimeNs);
+    sum_ns = std::clamp<int64_t>(
+        sum_ns + Clip(ns) - Clip(std::max(ns - DurationOf(args), frame.start_ns)), 0, kMaxTimeNs);
   }
 
   void AddInstant(uint32_t name, int64_t ns, bool hidden) {
@@ -274,7 +274,8 @@ class ChunkDecoder::Pass {
         (cut_end && frame.start_ns >= options_.to_ns)) {
       return;
     }
-    const int64_t duration_ns = Clip(end_ns) - frame.clipped_ns;
+    // Where pings make a clock's rate absurd, rounding can put a later time before an earlier one.
+    const int64_t duration_ns = std::max<int64_t>(Clip(end_ns) - frame.clipped_ns, 0);
     // The root only collects; resetting it keeps a hostile chunk from overflowing the sum.
     parent.tally.child_ns = depth_ > 0 ? parent.tally.child_ns + duration_ns : 0;
     const bool has_split =
@@ -343,7 +344,7 @@ class ChunkDecoder::Pass {
       if (ns <= from_ns || ns >= to_ns) break;
 
       if (*op == kEndOp) {
-        if (!frame->plain) break;
+        if (!frame->plain || ns < frame->start_ns) break;
         Frame* const parent = frame - 1;
         const int64_t duration_ns = ns - frame->start_ns;
         parent->tally.child_ns = parent == stack_.data() ? 0 : parent->tally.child_ns + duration_ns;

@@ -270,6 +270,23 @@ TEST_F(HostileWorkerTest, ClaimsToHaveStartedDecadesAgo) {
   EXPECT_EQ(summary.info.duration_ns, kEndNs);
 }
 
+TEST_F(HostileWorkerTest, HasAClockThatRunsSoFastThatRoundingTurnsItBack) {
+  constexpr int64_t kFarNs = int64_t{1} << 60;
+  builder.writer().WritePings(kHostile, {{{2 * kEndNs, 2 * kEndNs, kFarNs}}});
+  v1::WorkerRecord record;
+  record.set_end_ns(kFarNs);
+  Send(record);
+  Send([](ChunkEncoder& chunk) {
+    for (int64_t ns = kFarNs / 2; ns < (kFarNs / 2) + 200'000; ns += 100) {
+      chunk.Begin(chunk.Intern({Kind::kSpan, "a"}), ns);
+      chunk.End(ns + 50);
+    }
+  });
+  const Summary summary = Finish();
+  EXPECT_EQ(summary.workers[kHostile].spans, 2000U);
+  for (const GroupRow& op : summary.ops) EXPECT_GE(op.times.min_ns, 0);
+}
+
 TEST(HostileFileTest, ManyJobsWithHugeWorldsAndManyWantedRanksCostLittle) {
   constexpr int32_t kWorld = 1 << 20;
   trace::CaptureInfo info;

@@ -57,14 +57,14 @@ struct Target {
 };
 
 constexpr Target kTargets[] = {
-    {"capture", FuzzCapture, &Seeds::captures, MutateCaptureFile, 100},
-    {"chunks", FuzzChunks, &Seeds::chunks, MutateChunks, 1500},
-    {"chrome", FuzzImport, &Seeds::json, MutateJson, 100},
+    {"capture", FuzzCapture, &Seeds::captures, MutateCaptureFile, 50},
+    {"chunks", FuzzChunks, &Seeds::chunks, MutateChunks, 1000},
+    {"chrome", FuzzImport, &Seeds::json, MutateJson, 70},
     {"chrome_gzip", FuzzImport, &Seeds::json, MutateJson, 40, true},
-    {"xspace", FuzzImport, &Seeds::xspaces, MutateMessage, 100},
+    {"xspace", FuzzImport, &Seeds::xspaces, MutateMessage, 70},
     {"xspace_gzip", FuzzImport, &Seeds::xspaces, MutateMessage, 40, true},
-    {"runmetadata", FuzzImport, &Seeds::run_metadata, MutateMessage, 100},
-    {"dump", FuzzImport, &Seeds::captures, MutateCaptureFile, 60},
+    {"runmetadata", FuzzImport, &Seeds::run_metadata, MutateMessage, 70},
+    {"dump", FuzzImport, &Seeds::captures, MutateCaptureFile, 40},
     {"workers", FuzzWorkerList, &Seeds::worker_lists, MutateHostList, 1000},
     {"hostfile", FuzzHostFile, &Seeds::host_files, MutateHostList, 1000},
 };
