@@ -1,7 +1,10 @@
 #include "agent/session.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <utility>
@@ -26,15 +29,27 @@ constexpr int64_t kEdgeNs = 1'000;
 // Of all chunks that anybody still has, also from sessions that are over. Relaxed: only a count.
 constinit std::atomic<size_t> live_chunk_bytes = 0;
 
+// For bytes that are about to be freed. Small blocks that live longer keep malloc from reusing the
+// holes that large chunks leave, and a ring's heap would grow to twice its size.
+void GivePagesToKernel(std::string& bytes) {
+  constexpr size_t kPage = 4096;
+  if (bytes.size() < 4 * kPage) return;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(bytes.data()) % kPage;
+  madvise(bytes.data() + skipped, (bytes.size() - skipped) / kPage * kPage, MADV_DONTNEED);
+}
+
 struct CountedChunk {
   explicit CountedChunk(trace::Chunk given) : chunk(std::move(given)) {
     live_chunk_bytes.fetch_add(chunk.bytes.size(), std::memory_order_relaxed);
   }
   CountedChunk(const CountedChunk&) = delete;
   CountedChunk& operator=(const CountedChunk&) = delete;
-  ~CountedChunk() { live_chunk_bytes.fetch_sub(chunk.bytes.size(), std::memory_order_relaxed); }
+  ~CountedChunk() {
+    live_chunk_bytes.fetch_sub(chunk.bytes.size(), std::memory_order_relaxed);
+    GivePagesToKernel(chunk.bytes);
+  }
 
-  const trace::Chunk chunk;
+  trace::Chunk chunk;
 };
 
 }  // namespace
