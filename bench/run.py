@@ -12,12 +12,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench.flight import ring_cost, ring_memory
+from bench.flood import flood_slowdown
 from bench.gate_rate import gate_rates
 from bench.hang_time import hang_time
 from bench.import_rows import import_cost
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row
+from bench.scale import scale
+from bench.soak import soak
 from bench.spans import RUNS, require, span_cost, wear
 from bench.summary_speed import summary_speed
 from harness import Lab, true_clock_errors_ns, wait_until
@@ -116,6 +119,9 @@ NATIVE: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "summary": summary_speed,
     "import": import_cost,
     "gate": gate_rates,
+    "flood": flood_slowdown,
+    "scale": scale,
+    "soak": soak,
 }
 PYTHON: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "python": python_span_cost,

@@ -7,7 +7,10 @@ namespace profctl::client {
 namespace {
 
 // How far a worker may run ahead of the rest. Bounds memory where one of them takes no steps.
-constexpr size_t kMaxLead = 100'000;
+size_t MaxLead(size_t workers) {
+  constexpr size_t kAllSteps = 2'000'000;
+  return std::clamp<size_t>(kAllSteps / workers, 100, 100'000);
+}
 
 }  // namespace
 
@@ -23,21 +26,20 @@ void CommonSteps::KeepIfCommon(int64_t step) {
   if (!complete() && holders_[step] == awaited_) common_.push_back(step);
 }
 
-void CommonSteps::AddChunk(size_t index, std::string_view chunk) {
+bool CommonSteps::AddChunk(size_t index, std::string_view chunk) {
   Worker& worker = workers_[index];
-  // A malformed chunk is reported when the file is read.
-  if (complete() || !worker.awaited || !worker.decoder ||
-      !worker.decoder->Decode(chunk, decoded_).ok()) {
-    return;
-  }
+  if (complete() || !worker.awaited || !worker.decoder) return true;
+  if (!worker.decoder->Decode(chunk, decoded_).ok()) return false;
+  const size_t max_steps = wanted_ + MaxLead(workers_.size());
   for (const trace::Event& event : decoded_.batch.events) {
     if (decoded_.batch.names[event.name].kind != trace::Kind::kStep || event.cut()) continue;
     const std::optional<int64_t> step = event.args.Find<int64_t>(trace::kStepArg);
-    if (!step || worker.steps.size() >= wanted_ + kMaxLead) continue;
+    if (!step || worker.steps.size() >= max_steps) continue;
     if (!worker.steps.try_emplace(*step, Times{event.start_ns, event.end_ns}).second) continue;
     ++holders_[*step];
     KeepIfCommon(*step);
   }
+  return true;
 }
 
 void CommonSteps::Remove(size_t index) {

@@ -27,7 +27,8 @@ class CommonSteps {
 
   // Before the worker's first chunk. A step that began earlier is not whole.
   void Start(size_t worker, int64_t start_ns);
-  void AddChunk(size_t index, std::string_view chunk);
+  // Returns false if it finds the chunk malformed.
+  bool AddChunk(size_t index, std::string_view chunk);
   // Stops waiting for a worker. Harmless if repeated.
   void Remove(size_t index);
 

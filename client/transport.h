@@ -6,7 +6,7 @@
 //   while (!done) loop.RunUntil(trace::MonotonicNs() + 1'000'000);
 //
 // Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
-// code and message. Not thread-safe.
+// code and message, or DataLoss for a reply that no agent would send. Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_TRANSPORT_H_
 #define PROFCTL_CLIENT_TRANSPORT_H_
@@ -24,10 +24,6 @@
 #include "rpc/address.h"
 #include "trace/clock_model.h"
 
-namespace grpc {
-class CompletionQueue;
-}  // namespace grpc
-
 namespace profctl::v1 {
 class ProfileRequest;
 class ProfileResponse;
@@ -40,19 +36,26 @@ namespace profctl::client {
 
 class EventLoop {
  public:
+  // Raises the process's limit on descriptors.
   EventLoop();
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
   // After every connection on it has been destroyed.
   ~EventLoop();
 
-  // Runs callbacks until this time on trace::MonotonicNs.
+  // Runs callbacks until this time on trace::MonotonicNs. Those of pings go first, and the others
+  // are held back for a moment while a ping is under way.
   void RunUntil(int64_t time_ns);
+
+  // From a callback: RunUntil returns early, once it has run those that were held back.
+  void Wake();
+
+  struct State;
 
  private:
   friend class Connection;
 
-  std::unique_ptr<grpc::CompletionQueue> queue_;
+  std::unique_ptr<State> state_;
 };
 
 class Connection {
