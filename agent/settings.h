@@ -24,8 +24,9 @@ struct Settings {
   size_t memory_bytes = 0;
   uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
   std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
-  Identity given;                  // By the caller.
-  Identity launcher;               // By the environment.
+  std::string slurm_job;
+  Identity given;     // By the caller.
+  Identity launcher;  // By the environment.
 };
 
 // `options` may be null.

@@ -139,7 +139,8 @@ bool WorkerCapture::WantsRound(int64_t now_ns) const {
 }
 
 void WorkerCapture::StartRound(size_t pings, int64_t interval_ns) {
-  round_pings_ = pings;
+  // The user waits for the last rounds, and they only tighten the bound.
+  round_pings_ = stage_ == Stage::kLastRound && pings == kMinRoundPings ? pings / 2 : pings;
   interval_ns_ = interval_ns;
   if (stage_ != Stage::kStreaming) heard_ns_ = MonotonicNs();
   SendPing();

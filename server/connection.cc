@@ -56,7 +56,7 @@ void Connection::Abandon() {
 Connection::Wants Connection::wants() const {
   const agent::MutexLock lock(mutex_);
   return {.input = !standing_ || read_done_ != nullptr,
-          .has_input = !input_.empty(),
+          .has_input = !input_.empty() && read_done_ != nullptr,
           .room = !output_.empty() || write_done_ != nullptr,
           .closing = over_};
 }
@@ -115,7 +115,8 @@ int64_t Connection::Deliver() {
   Done done;
   {
     const agent::MutexLock lock(mutex_);
-    if (input_.empty() || read_done_ == nullptr || over_) return 0;
+    if (input_.empty()) return 0;
+    if (read_done_ == nullptr || over_) return kFramePoints;
     std::string_view rest = input_;
     while (!rest.empty() && points < kTurnPoints) {
       const size_t size = meter_.Take(rest.substr(0, kPieceBytes), points);

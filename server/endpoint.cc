@@ -73,6 +73,7 @@ class GrpcEndpoint final : public Endpoint {
   uint16_t port() const override { return port_; }
 
   absl::Status Serve(agent::Recorder& recorder, agent::Settings settings) {
+    if (absl::Status reloading = secrets_->StartReloading(); !reloading.ok()) return reloading;
     settings.token.clear();  // The gate checks it, and follows its file.
     auto service = MakeService(recorder, settings, &siblings_);
     if (!service.ok()) return service.status();

@@ -71,7 +71,13 @@ void FrameMeter::BeginFrame(int64_t& points) {
   padding_ = 0;
   has_request_ = false;
   points += type == kHeaders ? kCallPoints : kFramePoints;
-  if (type == kHeaders) header_block_bytes_ = 0;
+  // gRPC would skip such a frame and go on, and the lengths seen here would no longer be its own.
+  overfull_ |= is_data_ && stream_ > last_stream_;
+  if (type == kHeaders) {
+    overfull_ |= stream_ % 2 == 0 || stream_ <= last_stream_;
+    last_stream_ = stream_;
+    header_block_bytes_ = 0;
+  }
   if (type == kHeaders || type == kContinuation) header_block_bytes_ += left_;
   overfull_ |= header_block_bytes_ > kMaxHeaderBlockBytes;
   if (type == kReset) unfinished_.erase(stream_);

@@ -18,7 +18,7 @@ class FrameMeter {
   // `points`.
   size_t Take(std::string_view bytes, int64_t& points);
 
-  // Whether the requests that have begun to arrive are too large to collect.
+  // Whether the requests that have begun to arrive are too large to collect, or cannot be measured.
   bool overfull() const { return overfull_; }
 
  private:
@@ -37,6 +37,7 @@ class FrameMeter {
   std::string header_;
   size_t left_ = kPrefaceBytes;  // Of the frame's payload.
   uint32_t stream_ = 0;
+  uint32_t last_stream_ = 0;  // That the client has opened.
   bool is_data_ = false;
   bool has_request_ = false;  // One has begun in this frame.
   bool padding_unknown_ = false;

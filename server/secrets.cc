@@ -6,11 +6,13 @@
 #include "agent/background_thread.h"
 #include "rpc/token.h"
 #include "server/tls_session.h"
+#include "trace/system_clock.h"
 
 namespace profctl::server {
 namespace {
 
 constexpr int64_t kLookNs = 1'000'000'000;
+constexpr int64_t kStopNs = 250'000'000;
 
 }  // namespace
 
@@ -20,8 +22,12 @@ Secrets::Secrets(const agent::Settings& settings)
 absl::StatusOr<std::shared_ptr<Secrets>> Secrets::Load(const agent::Settings& settings) {
   std::shared_ptr<Secrets> secrets(new Secrets(settings));
   if (absl::Status loaded = secrets->ReloadTls(); !loaded.ok()) return loaded;
-  if (!settings.tls.any() && settings.token_file.empty()) return secrets;
-  auto thread = agent::StartBackgroundThread("profctl-reload", [self = secrets.get()] {
+  return secrets;
+}
+
+absl::Status Secrets::StartReloading() {
+  if (!paths_.any() && token_file_.empty()) return absl::OkStatus();
+  auto thread = agent::StartBackgroundThread("profctl-reload", [self = shared_from_this()] {
     while (self->WaitForNextLook()) {
       try {
         self->ReloadTls().IgnoreError();
@@ -32,17 +38,22 @@ absl::StatusOr<std::shared_ptr<Secrets>> Secrets::Load(const agent::Settings& se
     }
   });
   if (!thread.ok()) return thread.status();
-  secrets->thread_ = *std::move(thread);
-  return secrets;
+  thread_ = *std::move(thread);
+  return absl::OkStatus();
 }
 
+// A read from a file system that has stalled must not hold up the job's exit.
 void Secrets::StopReloading() {
+  if (!thread_.joinable()) return;
   {
     const agent::MutexLock lock(mutex_);
     stopping_ = true;
-    stopped_.SignalAll();
+    changed_.SignalAll();
+    const int64_t until_ns = trace::MonotonicNs() + kStopNs;
+    while (looking_ && trace::MonotonicNs() < until_ns) changed_.WaitFor(mutex_, kStopNs);
+    if (looking_) return thread_.detach();
   }
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
 }
 
 bool Secrets::Authorizes(std::string_view authorization) const {
@@ -57,8 +68,10 @@ std::shared_ptr<SSL_CTX> Secrets::tls() const {
 
 bool Secrets::WaitForNextLook() {
   const agent::MutexLock lock(mutex_);
-  if (!stopping_) stopped_.WaitFor(mutex_, kLookNs);
-  return !stopping_;
+  looking_ = false;
+  changed_.SignalAll();
+  if (!stopping_) changed_.WaitFor(mutex_, kLookNs);
+  return looking_ = !stopping_;
 }
 
 // By content, because a swapped link or a copy that keeps its times changes nothing else for sure.

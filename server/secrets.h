@@ -19,15 +19,15 @@
 
 namespace profctl::server {
 
-class Secrets {
+class Secrets : public std::enable_shared_from_this<Secrets> {
  public:
   static absl::StatusOr<std::shared_ptr<Secrets>> Load(const agent::Settings& settings);
 
   Secrets(const Secrets&) = delete;
   Secrets& operator=(const Secrets&) = delete;
-  ~Secrets() { StopReloading(); }
 
-  // For the thread that loaded them.
+  // For their owner. After the first it must call the second, since the thread shares them.
+  absl::Status StartReloading();
   void StopReloading();
 
   // `authorization` is empty for a call without one.
@@ -50,7 +50,8 @@ class Secrets {
   std::thread thread_;
 
   mutable agent::Mutex mutex_;
-  agent::CondVar stopped_;
+  agent::CondVar changed_;
+  bool looking_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::string token_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<SSL_CTX> tls_ ABSL_GUARDED_BY(mutex_);

@@ -160,7 +160,7 @@ void Switchboard::Serve(Line& line, const pollfd& polled, int64_t now_ns) {
     if (take_ == nullptr) return connection.Close();
     line.taken = true;
     take_(line.number, line.surplus ? Standing::kSurplus : *standing, line.connection);
-  } else if (!line.served && now_ns - line.accepted_ns > kHandshakeMs * kNsPerMs) {
+  } else if (now_ns - line.accepted_ns > kHandshakeMs * kNsPerMs) {
     connection.Close("time for a handshake");
   }
 }

@@ -96,7 +96,10 @@ bool TlsSession::Decrypt(std::string_view received, std::string& plain, std::str
     return false;
   }
   char buffer[4096];
-  while (SSL_read_ex(ssl_.get(), buffer, sizeof buffer, &size) == 1) plain.append(buffer, size);
+  while (SSL_read_ex(ssl_.get(), buffer, sizeof buffer, &size) == 1) {
+    plain.append(buffer, size);
+    established_ = true;  // Half a later handshake message would make OpenSSL deny it below.
+  }
   const bool alive = SSL_get_error(ssl_.get(), 0) == SSL_ERROR_WANT_READ;
   established_ |= alive && SSL_is_init_finished(ssl_.get()) == 1;
   Drain(out);

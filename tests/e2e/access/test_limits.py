@@ -66,6 +66,23 @@ def test_neither_padding_nor_split_frames_hide_a_huge_request(worker):
         assert client.until_closed().endswith("limit of request size")
 
 
+@pytest.mark.parametrize("before", [b"", wire.headers(4, wire.CHECK)], ids=["alone", "after_even"])
+def test_data_before_its_stream_hides_no_huge_request(worker, before):
+    with wire.Client(worker.port) as client:
+        client.send(before + wire.frame(wire.DATA, 0, 3, b"\0\0\0\0\5"))
+        assert client.until_closed().endswith("limit of request size")
+
+
+def test_a_token_file_that_blocks_does_not_hold_up_the_exit(lab):
+    token, pipe = lab.folder / "token", lab.folder / "pipe"
+    token.write_text("one")
+    worker = lab.worker(0, PROFCTL_TOKEN_FILE="token")
+    os.mkfifo(pipe)
+    pipe.rename(token)
+    with token.open("wb"):  # This returns once the worker reads, and then gives it nothing.
+        assert worker.wait() == Result(0, "", "")
+
+
 def test_a_call_may_come_a_byte_at_a_time(worker):
     with wire.Client(worker.port) as client:
         for byte in wire.headers(1, wire.CHECK) + wire.request(1):
@@ -208,6 +225,18 @@ def test_a_handshake_that_never_ends_is_closed(lab, ca):
         slow = [stack.enter_context(wire.connect(worker.port)) for _ in range(3)]
         slow[1].sendall(b"\x16\x03\x01")
         slow[2].sendall(b"PRI")
+        dripping = stack.enter_context(wire.connect(worker.port))
+        dripping.sendall(b"\x16\x03\x01\x10\x00")
+
+        def drip_is_refused():
+            time.sleep(0.1)
+            try:
+                dripping.sendall(b"\1")
+            except ConnectionError:
+                return True
+            return False
+
+        wait_until(drip_is_refused, "a byte now and then keeps no connection open")
         for connection in slow:
             while connection.recv(4096):
                 pass
