@@ -110,6 +110,7 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   if (!flight_categories.ok()) return flight_categories.status();
   std::string_view listen = View(options->listen);
   if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
+  const int32_t slurm_job = NumberOrUnknown("SLURM_JOB_ID");
   return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
                   .token = *std::move(token),
                   .token_file = rpc::TokenFile(View(options->token)),
@@ -118,6 +119,7 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
                   .memory_bytes = *memory_bytes,
                   .flight_categories = *flight_categories,
                   .dump_dir = std::string(dump_dir),
+                  .slurm_job = slurm_job > 0 ? std::to_string(slurm_job) : "",
                   .given = {.job = std::string(View(options->job)),
                             .role = std::string(View(options->role)),
                             .rank = options->rank,

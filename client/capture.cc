@@ -19,10 +19,10 @@ absl::StatusOr<Participants> FindParticipants(EventLoop& loop, const CaptureOpti
   // Before, for the addresses, and again once it is known how many workers bare hosts have.
   if (absl::Status room = CheckDescriptors(options.targets.addresses.size()); !room.ok())
     return room;
-  absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, options.targets, interrupts);
+  absl::StatusOr<std::vector<Contact>> contacts =
+      Discover(loop, options.targets, interrupts, JobCount::kOne);
   if (!contacts.ok()) return contacts.status();
   if (absl::Status room = CheckDescriptors(contacts->size()); !room.ok()) return room;
-  if (absl::Status one_job = CheckOneJob(*contacts); !one_job.ok()) return one_job;
 
   Participants found;
   for (Contact& contact : *contacts) {

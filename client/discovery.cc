@@ -120,14 +120,23 @@ absl::Status KeepRanks(const Targets& targets, std::vector<Contact>& contacts) {
   return unknown.empty() ? absl::OkStatus() : ReportLack(choice.DescribeLack(unknown), contacts);
 }
 
+absl::Status CheckBareHosts(const std::vector<Contact>& contacts) {
+  Jobs jobs;
+  for (const Contact& contact : contacts) {
+    if (contact.from_bare_host && !contact.failure) ++jobs[contact.reply.worker().job()];
+  }
+  return CheckOneJob(jobs);
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
-                                              const std::atomic<int>& interrupts) {
+                                              const std::atomic<int>& interrupts, JobCount jobs) {
   absl::StatusOr<std::vector<Contact>> contacts = SearchAll(loop, targets, interrupts);
   if (!contacts.ok()) return contacts;
   DropRepeats(*contacts);
   absl::Status kept = KeepJob(targets, *contacts);
+  if (kept.ok() && jobs == JobCount::kOne) kept = CheckBareHosts(*contacts);
   if (kept.ok() && !targets.ranks.empty()) kept = KeepRanks(targets, *contacts);
   if (!kept.ok()) return kept;
   std::ranges::stable_sort(*contacts, {}, [](const Contact& contact) {
@@ -136,14 +145,6 @@ absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& ta
                       !worker.has_rank(), worker.rank());
   });
   return contacts;
-}
-
-absl::Status CheckOneJob(const std::vector<Contact>& contacts) {
-  Jobs jobs;
-  for (const Contact& contact : contacts) {
-    if (contact.from_bare_host && !contact.failure) ++jobs[contact.reply.worker().job()];
-  }
-  return CheckOneJob(jobs);
 }
 
 absl::Status CheckOneJob(const Jobs& jobs) {

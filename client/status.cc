@@ -22,7 +22,8 @@ trace::WorkerInfo Describe(const Contact& contact) {
 
 absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets) {
   EventLoop loop;
-  const absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, targets, /*interrupts=*/0);
+  const absl::StatusOr<std::vector<Contact>> contacts =
+      Discover(loop, targets, /*interrupts=*/0, JobCount::kAny);
   if (!contacts.ok()) return contacts.status();
   std::vector<trace::WorkerInfo> workers;
   for (const Contact& contact : *contacts) {
@@ -37,9 +38,9 @@ absl::StatusOr<std::vector<trace::WorkerInfo>> AskStatus(const Targets& targets)
 absl::StatusOr<std::vector<trace::WorkerInfo>> StopCaptures(const Targets& targets) {
   constexpr int64_t kTickNs = 2'000'000;
   EventLoop loop;
-  absl::StatusOr<std::vector<Contact>> contacts = Discover(loop, targets, /*interrupts=*/0);
+  absl::StatusOr<std::vector<Contact>> contacts =
+      Discover(loop, targets, /*interrupts=*/0, JobCount::kOne);
   if (!contacts.ok()) return contacts.status();
-  if (absl::Status one_job = CheckOneJob(*contacts); !one_job.ok()) return one_job;
   size_t pending = 0;
   for (Contact& contact : *contacts) {
     if (contact.failure) continue;

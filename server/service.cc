@@ -28,8 +28,12 @@ ProfileCall CallOn(grpc::ServerContext* context, grpc::ServerWriter<v1::ProfileR
 
 class ProfilerService final : public v1::Profiler::Service {
  public:
-  ProfilerService(agent::Recorder& recorder, std::string token, const Siblings* siblings)
-      : recorder_(recorder), token_(std::move(token)), siblings_(siblings) {}
+  ProfilerService(agent::Recorder& recorder, const agent::Settings& settings,
+                  const Siblings* siblings)
+      : recorder_(recorder),
+        token_(settings.token),
+        slurm_job_(settings.slurm_job),
+        siblings_(siblings) {}
 
   absl::Status StartFlightRecorder(const agent::Settings& settings) {
     if (settings.flight_categories != 0) {
@@ -77,6 +81,7 @@ class ProfilerService final : public v1::Profiler::Service {
       agent::DescribeProgress(recorder_.clock(), *response->mutable_progress(),
                               request->recent_steps());
       response->set_flight_recorder(flight_ != nullptr);
+      response->set_slurm_job(slurm_job_);
       response->set_busy(!CaptureSlot::Get().WaitUntilFree(0));
       if (siblings_ == nullptr) return absl::OkStatus();
       for (const Sibling& sibling : siblings_->List()) {
@@ -134,6 +139,7 @@ class ProfilerService final : public v1::Profiler::Service {
 
   agent::Recorder& recorder_;
   const std::string token_;
+  const std::string slurm_job_;
   const Siblings* const siblings_;
   std::unique_ptr<agent::FlightRecorder> flight_;
   std::unique_ptr<agent::SignalDump> dump_;
@@ -151,7 +157,7 @@ absl::StatusOr<agent::Recorder*> StartAgent(const agent::Settings& settings) {
 absl::StatusOr<std::shared_ptr<grpc::Service>> MakeService(agent::Recorder& recorder,
                                                            const agent::Settings& settings,
                                                            const Siblings* siblings) {
-  auto service = std::make_shared<ProfilerService>(recorder, settings.token, siblings);
+  auto service = std::make_shared<ProfilerService>(recorder, settings, siblings);
   if (absl::Status started = service->StartFlightRecorder(settings); !started.ok()) return started;
   return service;
 }

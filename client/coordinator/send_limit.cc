@@ -50,7 +50,9 @@ absl::Status SendLimit::Spend(size_t stored_bytes, uint64_t unpacked_bytes) {
 }
 
 void SendLimit::Shorten(int64_t duration_ns) {
-  max_unpacked_ = std::min(max_unpacked_, kBaseBytes + std::max(unpacked_, BytesIn(duration_ns)));
+  const uint64_t until_now = std::max(unpacked_, BytesIn(duration_ns));
+  // A second more, for the worker to learn of it.
+  max_unpacked_ = std::min(max_unpacked_, kBaseBytes + until_now + kBytesPerSecond);
 }
 
 }  // namespace profctl::client

@@ -65,7 +65,8 @@ class Parser {
       if (has_host && (is_key || is_value)) continue;
       for (const std::string_view entry : SplitOutsideBrackets(words[i], ",")) {
         if (has_host && absl::StrContains(entry, '=')) break;  // Its value may have commas.
-        if (has_host && IsCount(entry)) continue;
+        // Grid Engine goes on with a queue and a range of processors.
+        if (has_host && IsCount(entry)) return absl::OkStatus();
         if (has_host && IsNumber(entry)) {
           return absl::InvalidArgumentError(
               absl::StrCat("'", entry.substr(0, 20),

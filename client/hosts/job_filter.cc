@@ -9,7 +9,7 @@ namespace profctl::client {
 namespace {
 
 bool IsSlurmId(std::string_view job) {
-  return !job.empty() && std::ranges::all_of(job, absl::ascii_isdigit);
+  return !job.empty() && job[0] != '0' && std::ranges::all_of(job, absl::ascii_isdigit);
 }
 
 }  // namespace
@@ -20,6 +20,7 @@ void JobFilter::Notice(const std::string& job) {
 
 bool JobFilter::Wants(const JobClue& clue) const {
   if (job_) return clue.is ? clue.is == job_ : clue.is_not != job_;
+  if (hint_ && !clue.slurm_job.empty()) return clue.slurm_job == hint_;
   return !hint_ || !clue.is || clue.is == hint_ || !IsSlurmId(*hint_) || !IsSlurmId(*clue.is);
 }
 

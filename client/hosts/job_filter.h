@@ -15,6 +15,7 @@ namespace profctl::client {
 struct JobClue {
   std::optional<std::string> is;
   std::optional<std::string> is_not;
+  std::string slurm_job;  // Empty where unknown.
 };
 
 class JobFilter {

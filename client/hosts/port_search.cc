@@ -120,7 +120,7 @@ void PortSearch::Call(uint16_t port, Probe& probe) {
 void PortSearch::TakeAnswer(uint16_t port, v1::StatusResponse reply) {
   Contact& contact = probes_[port].contact;
   contact.reply = std::move(reply);
-  contact.clue.is = contact.reply.worker().job();
+  contact.clue = {.is = contact.reply.worker().job(), .slurm_job = contact.reply.slurm_job()};
   if (address_.port || std::exchange(listed_, true)) return;
   absl::flat_hash_set<uint16_t> ports = {port};
   for (const v1::Sibling& sibling : contact.reply.siblings()) {

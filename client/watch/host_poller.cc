@@ -140,7 +140,8 @@ void HostPoller::TakeAnswer(Port& port, int64_t asked_ns, const v1::StatusRespon
   trace::Describe(reply.worker(), reply.progress(), reading.info);
   port.has_worker = port.proven = true;
   port.due_since_ns.reset();
-  port.clue = {.is = reading.info.job};
+  reading.slurm_job = reply.slurm_job();
+  port.clue = {.is = reading.info.job, .slurm_job = reading.slurm_job};
   const std::optional<int64_t> usual_ns = UsualStepNs(reading.info.recent_step_ns);
   if (options_.every_step && usual_ns) {
     port.next_ns = std::min(port.next_ns, asked_ns + (*usual_ns * (kMaxRecentSteps / 4)));

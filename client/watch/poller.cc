@@ -74,7 +74,7 @@ absl::Status Poller::ChooseJob(int64_t now_ns) {
   bool present = false;  // A stopped job is still there.
   for (const Reading* reading : all) {
     const std::string& job = reading->info.job;
-    if (IsLive(*reading) && filter_.Wants({.is = job})) {
+    if (IsLive(*reading) && filter_.Wants({.is = job, .slurm_job = reading->slurm_job})) {
       ++jobs[job];
     } else if (IsLive(*reading)) {
       unwanted = job;

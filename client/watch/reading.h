@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "rpc/address.h"
 #include "trace/capture_info.h"
@@ -29,6 +30,7 @@ struct Reading {
   int64_t heard_ns = 0;
   int64_t silent_ns = 0;  // How long an answer has been due.
   rpc::Address address;
+  std::string slurm_job;
 
   bool answering() const { return info.status == trace::WorkerStatus::kOk; }
 };

@@ -50,6 +50,10 @@ spec:
               value: train-0.train
             - name: MASTER_PORT
               value: "29500"
+            - name: HOME # These two since the image does not know this user.
+              value: /tmp
+            - name: USER
+              value: train
             - name: PROFCTL_JOB
               valueFrom:
                 fieldRef:

@@ -26,6 +26,8 @@ class Host:
         self.pid = holder.pid
         self.enter = ["nsenter", f"--target={self.pid}", "--user", *_OWN]
         self.enter += ["--preserve-credentials", f"--wd={lab.folder}"]
+        # That daemon's socket crosses network namespaces, and it would look names up outside.
+        self.shell("[ ! -d /run/nscd ] || mount -t tmpfs none /run/nscd")
 
     def shell(self, script: str) -> None:
         subprocess.run([*self.enter, "sh", "-ec", script], check=True, timeout=LIMIT_S)

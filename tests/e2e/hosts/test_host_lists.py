@@ -17,7 +17,7 @@ def test_ranges(cluster, words, expected):
     assert cluster.status("-w", *words).column("address") == expected.split()
 
 
-def test_bad_ranges(lab):
+def test_bad_ranges(cluster):
     for text, cause in {
         "n[1-4": "the [ is not closed",
         "n[4-1]": "the range 4-1 runs backwards",
@@ -32,7 +32,7 @@ def test_bad_ranges(lab):
         "n" + "[0-65535]" * 4: "limit of 65,536 addresses",
         "a[1-40000],b[1-40000]": "'b[1-40000]': it takes the list past the limit",
     }.items():
-        result = lab.run("status", "--json", "-w", text)
+        result = cluster.status("-w", text)
         assert (result.code, result.out, cause in result.err) == (2, "", True), result
 
 
@@ -43,7 +43,7 @@ def test_a_host_file_as_people_keep_it(lab, cluster):
         b"# b is down\r\n"
         b"\tme@c   slots = 2 # and a comment\r\n"
         b"a\na\n"
-        b"d[1-2]:7471,e f 4\r"
+        b"d[1-2]:7471,e f 4 all.q@f UNDEFINED\r"
         b"g:4 binding=user:0,2-3\n"
         b"[::1]:2\n"
         b"::2"
@@ -64,7 +64,7 @@ def test_a_host_file_on_standard_input_finds_workers(lab, new_host):
     assert (result.code, result.err, result.column("pid")) == (0, "", pids)
 
 
-def test_bad_host_files(lab):
+def test_bad_host_files(lab, cluster):
     for content, cause in {
         b"# none\n\n": "it names no host",
         b"a\r\n\r\nb;c\r\n": "line 3: bad address 'b;c'",
@@ -74,21 +74,21 @@ def test_bad_host_files(lab):
         "a\n".encode("utf-16"): "save it as UTF-8",
     }.items():
         (lab.folder / "file").write_bytes(content)
-        result = lab.run("status", "--hostfile", "file")
+        result = cluster.status("--hostfile", "file")
         assert (result.code, cause in result.err) == (2, True), result
     for path, cause in {"absent": "No such file", ".": "directory", "/dev/zero": "64 MiB"}.items():
-        result = lab.run("status", "--hostfile", path)
+        result = cluster.status("--hostfile", path)
         assert (result.code, f"'{path}'" in result.err, cause in result.err) == (2, True, True)
 
 
-def test_exactly_one_way_is_needed(lab):
+def test_exactly_one_way_is_needed(cluster):
     for words, cause in [
         ([], "one of --workers, --hostfile, --slurm-job, --k8s is required"),
         (["--hostfile", "-", "--k8s", "a=b"], "--hostfile and --k8s each say"),
         (["--hostfile", "-", "--namespace", "a"], "--namespace needs --k8s"),
         (["--hostfile", "-", "--ranks", "x"], "not a list of ranks"),
     ]:
-        result = lab.run("status", *words)
+        result = cluster.status(*words)
         assert (result.code, cause in result.err) == (2, True), result
 
 

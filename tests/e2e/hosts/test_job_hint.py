@@ -36,6 +36,9 @@ def test_the_id_chooses_and_another_slurm_job_is_never_taken_instead(lab, node):
     assert "no worker belongs to the job '12'; found '13' (1 worker); --job" in refused.err
     assert start(lab, "status", "--job", 13).wait().column("pid") == [other.pid]
 
+    lab.worker(0, listen=node, SLURM_JOB_ID="14", PROFCTL_JOB="theirs")
+    assert start(lab, "capture").wait().code == 2
+
     named = lab.worker(0, listen=node, SLURM_JOB_ID="12", PROFCTL_JOB="train")
     assert start(lab, "status").wait().column("pid") == [named.pid]
     assert other.pid not in watched_pids(lab, named)
@@ -43,3 +46,11 @@ def test_the_id_chooses_and_another_slurm_job_is_never_taken_instead(lab, node):
     plain = lab.worker(0, listen=node, SLURM_JOB_ID="12")
     assert start(lab, "status").wait().column("pid") == [plain.pid]
     assert other.pid not in watched_pids(lab, plain)
+
+
+def test_ranks_do_not_choose_between_jobs(lab, new_host):
+    host = new_host()
+    for rank, job in [(0, "a"), (1, "a"), (0, "b")]:
+        lab.worker(rank, listen=host, PROFCTL_JOB=job)
+    result = lab.capture([host], "--ranks", 1)
+    assert (result.code, "several jobs" in result.err) == (2, True)

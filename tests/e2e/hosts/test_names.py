@@ -33,7 +33,10 @@ def wait_for_rows(watch, expected):
 def test_a_headless_name_means_every_pod_and_a_dead_one_is_reported(lab, cluster):
     cluster.name(svc=[*PODS[:3], "::1"], pod=PODS[:1])
     workers = [cluster.worker(rank, PODS[rank // 2]) for rank in range(4)]
-    capture = cluster.start("capture", "-w", "svc,pod", PODS[2], "-d", 0.1, "-o", lab.output).wait()
+    capture = cluster.start("capture", "-w", "svc,pod", PODS[2], "-d", "1h", "-o", lab.output)
+    for worker in workers:
+        worker.wait_recording()
+    capture = capture.interrupt()
     assert capture.column("pid")[:4] == [worker.pid for worker in workers]
     assert rows(capture.json["workers"]) == [
         *((f"{pod}:{port}", "ok") for pod in PODS[:2] for port in [7470, 7471]),
