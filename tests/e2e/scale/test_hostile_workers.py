@@ -1,4 +1,4 @@
-"""Workers that send what no agent would. Each costs only its own data, and is named with a cause."""
+"""Workers that send what no agent would. Each costs only its own data, and the cause is named."""
 
 import contextlib
 import os
