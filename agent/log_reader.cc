@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <utility>
 
 namespace profctl::agent {
@@ -50,28 +51,41 @@ void LogReader::PopKept() {
   kept_.pop_back();
 }
 
-// Nearly every record goes through this loop. It stops at the first of another kind, or too late.
+// Nearly every record goes through this loop. It stops at the first of another kind, or too late,
+// or of a site that the chunk has no name for. Any byte written might be part of a member, for all
+// that the compiler knows, so the loop works on copies.
 void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end,
                                int64_t until_ns) {
-  trace::ChunkEncoder& encoder = packer.encoder();
+  if (CodeOf(*next_) != kEndCode) packer.SiteIndex(CodeOf(*next_));
+  const std::span<const uint32_t> names = packer.site_indices();
+  trace::ChunkEncoder::Cursor out = packer.encoder().cursor();
   const WordClock clock = word_clock;
   const Word* next = next_;
   int64_t last_ns = last_ns_;
   for (; next != end; ++next) {
     const uint32_t code = CodeOf(*next);
-    if (code == kNextBufferCode || code == kEventCode) break;
+    // The other codes are no site's, so they have no name either.
+    if (code != kEndCode && (code >= names.size() || names[code] == Packer::kUnnamed)) break;
     const int64_t ns = clock(*next);
     if (ns > until_ns) break;
     last_ns = std::max(last_ns, ns);
-    if (code != kEndCode) {
-      open_.push_back({last_ns, code});
-      encoder.Begin(packer.SiteIndex(code), last_ns);
-    } else if (!open_.empty()) {
+    if (code == kEndCode) {
+      if (open_.empty()) continue;
       if (open_.back().site == 0) PopKept();
       open_.pop_back();
-      encoder.End(last_ns);
+      out.End(last_ns);
+      continue;
+    }
+    out.Begin(names[code], last_ns);
+    // Most spans have nothing inside them, and need not be remembered.
+    if (next + 1 != end && CodeOf(next[1]) == kEndCode && clock(next[1]) <= until_ns) {
+      last_ns = std::max(last_ns, clock(*++next));
+      out.End(last_ns);
+    } else {
+      open_.push_back({last_ns, code});
     }
   }
+  packer.encoder().set_cursor(out);
   next_ = next;
   last_ns_ = last_ns;
 }

@@ -13,9 +13,10 @@ Packer::Packer(const Clock& clock, size_t chunk_bytes, Deliver deliver)
       scale_(clock),
       sealed_ns_(clock.NowNs()) {}
 
-uint32_t Packer::InternSite(uint32_t site) {
-  if (site >= site_indices_.size()) site_indices_.resize(site + 1, kNone);
-  return site_indices_[site] = encoder_.Intern(SiteName(site));
+uint32_t Packer::SiteIndex(uint32_t site) {
+  if (site >= site_indices_.size()) site_indices_.resize(site + 1, kUnnamed);
+  if (site_indices_[site] == kUnnamed) site_indices_[site] = encoder_.Intern(SiteName(site));
+  return site_indices_[site];
 }
 
 void Packer::Begin(const trace::Name& name, trace::Args args, int64_t time_ns) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -57,12 +58,11 @@ class Packer {
   TickScale& scale() { return scale_; }
 
   // A call site's name in the current chunk.
-  uint32_t SiteIndex(uint32_t site) {
-    if (site < site_indices_.size() && site_indices_[site] != kNone) [[likely]] {
-      return site_indices_[site];
-    }
-    return InternSite(site);
-  }
+  uint32_t SiteIndex(uint32_t site);
+
+  // What SiteIndex has returned for this chunk, by site, and kUnnamed for the others.
+  static constexpr uint32_t kUnnamed = ~0U;
+  std::span<const uint32_t> site_indices() const { return site_indices_; }
 
   // Begins a span that carries its name.
   void Begin(const trace::Name& name, trace::Args args, int64_t time_ns);
@@ -78,10 +78,6 @@ class Packer {
   int64_t sealed_ns() const { return sealed_ns_; }
 
  private:
-  static constexpr uint32_t kNone = ~0U;
-
-  uint32_t InternSite(uint32_t site);
-
   const Clock& clock_;
   const size_t chunk_bytes_;
   const Deliver deliver_;

@@ -16,6 +16,7 @@ _LIBRARIES = {
     "gtest": ["gmock"],
     "gtest_main": ["gmock_main"],
     "json": [],
+    "libdeflate": ["libdeflate"],
     "protobuf": ["protobuf"],
     "simdjson": ["simdjson"],
     "spdlog": ["spdlog"],

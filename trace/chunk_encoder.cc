@@ -3,8 +3,6 @@
 #define ZSTD_STATIC_LINKING_ONLY  // For the name of ZSTD_c_literalCompressionMode.
 #include <zstd.h>
 
-#include <utility>
-
 namespace profctl::trace {
 namespace {
 
@@ -16,14 +14,23 @@ constexpr int kNoisyLevel = -1000;
 }  // namespace
 
 ChunkEncoder::ChunkEncoder(uint64_t first_sequence)
-    : sequence_(first_sequence), zstd_(ZSTD_createCCtx(), ZSTD_freeCCtx) {}
+    : sequence_(first_sequence), zstd_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  Rewind();
+}
+
+void ChunkEncoder::Rewind() {
+  cursor_ = {};
+  cursor_.op_ = ops_.get();
+  cursor_.time_head_ = time_heads_.get();
+  cursor_.time_tail_ = time_tails_.get();
+}
 
 uint32_t ChunkEncoder::Intern(const Name& name) {
   auto& names = names_[static_cast<uint8_t>(name.kind)];
   const auto [entry, added] = names.try_emplace(name.text, definitions_.size());
   if (added) {
     const size_t offset = details_.size();
-    ops_.AddVarint(kNameOp);
+    cursor_.AddOp(kNameOp);
     AppendVarint(details_, static_cast<uint8_t>(name.kind));
     AppendSized(details_, name.text);
     definitions_.emplace_back(offset, details_.size() - offset);
@@ -36,30 +43,26 @@ void ChunkEncoder::StartSegment(const Track& track, size_t reopened, int64_t sta
   segment.track_id = track.id;
   segment.tid = track.tid;
   segment.start_ns = start_ns;
-  ops_.AddVarint(kSegmentOp);
+  cursor_.AddOp(kSegmentOp);
   AppendVarint(details_, track.id);
   AppendVarint(details_, track.tid);
   AppendSized(details_, track.name);
   AppendVarint(details_, track.scheduled ? 1 : 0);
   AppendVarint(details_, reopened);
-  AppendVarint(details_, ZigZag(start_ns - last_ns_));
-  last_ns_ = start_ns;
+  AppendVarint(details_, ZigZag(start_ns - cursor_.last_ns_));
+  cursor_.last_ns_ = start_ns;
 }
 
 void ChunkEncoder::AddArgs(Args args) {
   if (args.empty()) return;
-  ops_.AddVarint(kArgsOp);
+  cursor_.AddOp(kArgsOp);
   AppendSized(details_, args.bytes());
 }
 
-ChunkEncoder::Segment ChunkEncoder::Here() const {
-  return {
-      {ops_.size(), time_heads_.size(), time_tails_.size(), details_.size()}, events_, last_ns_};
-}
-
 std::string_view ChunkEncoder::column(ChunkColumn column) const {
-  return std::array<std::string_view, kColumnCount>{ops_.view(), time_heads_.view(),
-                                                    time_tails_.view(), details_}[column];
+  const std::array<const char*, kColumnCount> starts = {ops_.get(), time_heads_.get(),
+                                                        time_tails_.get(), details_.data()};
+  return {starts[column], Here().offsets[column]};
 }
 
 std::string_view ChunkEncoder::Definition(uint32_t name) const {
@@ -86,22 +89,19 @@ void ChunkEncoder::AppendColumn(std::string& out, std::string_view column, int l
 }
 
 Chunk ChunkEncoder::Seal(int64_t time_ns, int64_t wall_ns) {
-  Chunk chunk{{sequence_++, time_ns, wall_ns, std::exchange(events_, 0)}};
+  Chunk chunk{{sequence_++, time_ns, wall_ns, cursor_.events_}};
   AppendChunkHeader(chunk.bytes, chunk.header);
-  AppendColumn(chunk.bytes, ops_.view(), kRepetitiveLevel);
-  AppendColumn(chunk.bytes, time_heads_.view(), kNoisyLevel);
-  AppendColumn(chunk.bytes, time_tails_.view(), kNoisyLevel);
+  AppendColumn(chunk.bytes, column(kOpColumn), kRepetitiveLevel);
+  AppendColumn(chunk.bytes, column(kTimeHeadColumn), kNoisyLevel);
+  AppendColumn(chunk.bytes, column(kTimeTailColumn), kNoisyLevel);
   AppendColumn(chunk.bytes, details_, kRepetitiveLevel);
   chunk.bytes.shrink_to_fit();
 
-  ops_.Clear();
-  time_heads_.Clear();
-  time_tails_.Clear();
+  Rewind();
   details_.clear();
   for (auto& names : names_) names.clear();
   definitions_.clear();
   segments_.clear();
-  last_ns_ = 0;
   return chunk;
 }
 

@@ -50,12 +50,47 @@ class ChunkEncoder {
     int64_t start_ns = 0;
   };
 
+  // Where the next op goes. A loop that adds many works on a copy, which stays in registers, and
+  // hands it back before it calls the encoder again. The columns have room for a whole chunk, so
+  // appending needs no check.
+  class Cursor {
+   public:
+    void Begin(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
+    void End(int64_t time_ns) { AddLastOp(kEndOp, time_ns); }
+
+   private:
+    friend ChunkEncoder;
+
+    void AddOp(uint32_t op) { op_ = PutVarint(op_, op); }
+
+    // Whether a time has a tail is hard to predict, so that takes no branch.
+    void AddTimedOp(uint32_t op, int64_t time_ns) {
+      const auto delta = static_cast<uint64_t>(time_ns - last_ns_);
+      last_ns_ = time_ns;
+      AddOp(op);
+      const uint64_t tail = delta >> 7;
+      const auto has_tail = static_cast<uint64_t>(tail != 0);
+      *time_head_++ = static_cast<char>(delta | (has_tail << 7));
+      time_tail_ = PutVarint(time_tail_, tail) - 1 + has_tail;
+    }
+
+    // An op that completes an event.
+    void AddLastOp(uint32_t op, int64_t time_ns) {
+      ++events_;
+      AddTimedOp(op, time_ns);
+    }
+
+    char* op_ = nullptr;
+    char* time_head_ = nullptr;
+    char* time_tail_ = nullptr;
+    int64_t last_ns_ = 0;
+    uint64_t events_ = 0;
+  };
+
   explicit ChunkEncoder(uint64_t first_sequence = 0);
 
   // The bytes of the chunk so far, before compression.
-  size_t size() const {
-    return ops_.size() + time_heads_.size() + time_tails_.size() + details_.size();
-  }
+  size_t size() const { return Here().size(); }
 
   // The name's index in this chunk.
   uint32_t Intern(const Name& name);
@@ -64,12 +99,15 @@ class ChunkEncoder {
   // later than the segment's first time.
   void StartSegment(const Track& track, size_t reopened, int64_t start_ns);
 
-  void Begin(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
-  void End(int64_t time_ns) { AddLastOp(kEndOp, time_ns); }
-  void Cut(int64_t time_ns) { AddLastOp(kCutOp, time_ns); }
-  void Instant(uint32_t name, int64_t time_ns) { AddLastOp(kFirstEventOp + name, time_ns); }
+  void Begin(uint32_t name, int64_t time_ns) { cursor_.Begin(name, time_ns); }
+  void End(int64_t time_ns) { cursor_.End(time_ns); }
+  void Cut(int64_t time_ns) { cursor_.AddLastOp(kCutOp, time_ns); }
+  void Instant(uint32_t name, int64_t time_ns) { cursor_.AddLastOp(kFirstEventOp + name, time_ns); }
   // An instant that only says more about a span, and so is not counted as an event.
-  void Annotation(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
+  void Annotation(uint32_t name, int64_t time_ns) { cursor_.Begin(name, time_ns); }
+
+  Cursor cursor() const { return cursor_; }
+  void set_cursor(const Cursor& cursor) { cursor_ = cursor; }
 
   // Directly after Begin or Instant.
   void AddArgs(Args args);
@@ -87,47 +125,27 @@ class ChunkEncoder {
   std::string_view Definition(uint32_t name) const;
 
  private:
-  // Room for a whole chunk, so that appending needs no check. Pages are touched only when used.
-  class Column {
-   public:
-    size_t size() const { return end_ - bytes_.get(); }
-    std::string_view view() const { return {bytes_.get(), size()}; }
-    void AddByte(uint8_t byte) { *end_++ = static_cast<char>(byte); }
-    void AddVarint(uint64_t value) { end_ = PutVarint(end_, value); }
-    void Clear() { end_ = bytes_.get(); }
+  using Column = std::unique_ptr<char[]>;
 
-   private:
-    std::unique_ptr<char[]> bytes_ = std::make_unique_for_overwrite<char[]>(kMaxChunkBytes);
-    char* end_ = bytes_.get();
-  };
+  // Pages are touched only when used.
+  static Column NewColumn() { return std::make_unique_for_overwrite<char[]>(kMaxChunkBytes); }
 
-  void AddTimedOp(uint32_t op, int64_t time_ns) {
-    const auto delta = static_cast<uint64_t>(time_ns - last_ns_);
-    last_ns_ = time_ns;
-    ops_.AddVarint(op);
-    if (delta < 0x80) {
-      time_heads_.AddByte(delta);
-    } else {
-      time_heads_.AddByte(delta | 0x80);
-      time_tails_.AddVarint(delta >> 7);
-    }
+  Segment Here() const {
+    return {{static_cast<size_t>(cursor_.op_ - ops_.get()),
+             static_cast<size_t>(cursor_.time_head_ - time_heads_.get()),
+             static_cast<size_t>(cursor_.time_tail_ - time_tails_.get()), details_.size()},
+            cursor_.events_,
+            cursor_.last_ns_};
   }
 
-  // An op that completes an event.
-  void AddLastOp(uint32_t op, int64_t time_ns) {
-    ++events_;
-    AddTimedOp(op, time_ns);
-  }
-
-  Segment Here() const;
+  void Rewind();
   void AppendColumn(std::string& out, std::string_view column, int level);
 
   uint64_t sequence_;
-  uint64_t events_ = 0;
-  int64_t last_ns_ = 0;
-  Column ops_;
-  Column time_heads_;
-  Column time_tails_;
+  Column ops_ = NewColumn();
+  Column time_heads_ = NewColumn();
+  Column time_tails_ = NewColumn();
+  Cursor cursor_;
   std::string details_;
   std::vector<Segment> segments_;
   std::vector<std::pair<uint32_t, uint32_t>> definitions_;  // Offsets and sizes in details_.

@@ -18,8 +18,9 @@ def records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
     offset = len(PREAMBLE)
     while offset < len(data):
         size, kind, _worker, _checksum = _HEAD.unpack_from(data, offset)
-        yield offset, kind, data[offset + _HEAD.size :][:size]
-        offset += _HEAD.size + size
+        start = offset + _HEAD.size
+        yield offset, kind, data[start : start + size]
+        offset = start + size
 
 
 def _numbers(message: bytes) -> dict[int, int]:

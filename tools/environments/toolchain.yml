@@ -16,6 +16,7 @@ dependencies:
   - zstd=1.5.7
   - elfutils=0.194
   - zlib=1.3
+  - libdeflate=1.25
   - cuda-cupti-dev=13.2
   - cuda-cudart-dev_linux-64=13.2
   - cuda-crt-dev_linux-64=13.2

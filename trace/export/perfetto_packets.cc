@@ -1,8 +1,9 @@
 #include "trace/export/perfetto_packets.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -15,18 +16,21 @@ constexpr uint32_t kCompressedPacketsField = 50;
 // Perfetto asks that a packet of compressed packets stay under 512 KB.
 constexpr size_t kMaxPackedBytes = 500'000;
 constexpr size_t kMaxThreads = 8;
+constexpr int kFastestLevel = 1;
 
 // Packets that do not compress enough to fit are left as they are, which is valid too.
 std::string Pack(std::string packets) {
-  uLongf size = std::min<size_t>(compressBound(packets.size()), kMaxPackedBytes);
-  std::string packed(size, '\0');
-  if (compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
-                reinterpret_cast<const Bytef*>(packets.data()), packets.size(),
-                Z_BEST_SPEED) != Z_OK) {
-    return packets;
-  }
+  const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
+      libdeflate_alloc_compressor(kFastestLevel), libdeflate_free_compressor);
+  if (compressor == nullptr) return packets;
+  const size_t room =
+      std::min(libdeflate_zlib_compress_bound(compressor.get(), packets.size()), kMaxPackedBytes);
+  const auto packed = std::make_unique_for_overwrite<char[]>(room);
+  const size_t size = libdeflate_zlib_compress(compressor.get(), packets.data(), packets.size(),
+                                               packed.get(), room);
+  if (size == 0) return packets;
   std::string packet;
-  AppendBytesField(packet, kCompressedPacketsField, {packed.data(), size});
+  AppendBytesField(packet, kCompressedPacketsField, {packed.get(), size});
   std::string framed;
   AppendBytesField(framed, kPerfettoPacketField, packet);
   return framed;
