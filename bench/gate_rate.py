@@ -52,8 +52,7 @@ def exit_codes(lab: Lab, runs: list[Path], usual: list[Path], baselines: int) ->
     return codes
 
 
-def gate_rates(lab: Lab, program: Path) -> Iterator[Row]:
-    del program  # The native worker takes no steps.
+def gate_rates(lab: Lab, _program: Path) -> Iterator[Row]:
     trial = 10_000
     times = timeit.repeat(lambda: hashlib.pbkdf2_hmac("sha256", b"a", b"b", trial), number=1)
     rounds = round(trial * STEP_S / min(times))

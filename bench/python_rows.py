@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.rows import Row, median_row
 from harness import Interpreter, Lab
+from tools.checkout import environment
 
 PAIRS, SPANS = 1000, 20_000
 SPAN_LOOPS = f"""
@@ -31,8 +32,8 @@ def package_env(lab: Lab) -> dict[str, str]:
     return {"PYTHONPATH": str(folder), "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(lab.folder)}
 
 
-def python_span_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
-    for interpreter in [sys.executable, pytorch / "bin/python"]:
+def python_span_cost(lab: Lab, _program: Path) -> Iterator[Row]:
+    for interpreter in [sys.executable, environment("pytorch") / "bin/python"]:
         python = Interpreter(lab, interpreter, package_env(lab)).serve()
         version = python.run("import sys; result = '%d.%d' % sys.version_info[:2]")
         python.run(SPAN_LOOPS)
@@ -54,8 +55,8 @@ def python_span_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
             )
 
 
-def pytorch_cost(lab: Lab, pytorch: Path) -> Iterator[Row]:
-    python, env = pytorch / "bin/python", os.environ | package_env(lab)
+def pytorch_cost(lab: Lab, _program: Path) -> Iterator[Row]:
+    python, env = environment("pytorch") / "bin/python", os.environ | package_env(lab)
     subprocess.check_call(
         [python, "-c", "import profctl; profctl.build_pytorch_callback()"], env=env
     )

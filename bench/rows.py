@@ -5,6 +5,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+# How many times the usual size a row is measured at, and what its name then ends in.
+SIZES = {1: "", 10: ", ×10"}
+
 
 @dataclass
 class Row:
@@ -26,7 +29,7 @@ class Row:
         if self.target is not None:
             bound = "at least" if self.at_least else "at most"
             verdict = f"{'MISSED' if self.missed else 'met':6} {bound} {self.target:g}{self.unit}"
-        return f"{self.what:52} {self.value:7.4g}{self.unit:4} {verdict:24} {self.detail}"
+        return f"{self.what:62} {self.value:7.4g}{self.unit:4} {verdict:24} {self.detail}"
 
 
 def median_row(
@@ -42,4 +45,11 @@ def median_row(
     draw = random.Random(0)
     medians = sorted(statistics.median(draw.choices(samples, k=len(samples))) for _ in range(1000))
     interval = f"95% {medians[25]:.4g} to {medians[974]:.4g}"
-    return Row(what, statistics.median(samples), unit, f"{interval}; {detail}", target, at_least)
+    return Row(
+        what,
+        statistics.median(samples),
+        unit,
+        "; ".join(filter(None, [interval, detail])),
+        target,
+        at_least,
+    )

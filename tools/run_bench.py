@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tools.checkout import ROOT, SCRATCH, bazel, bazel_bin, environment
+from tools.checkout import ROOT, SCRATCH, bazel, bazel_bin
 
 
 def main() -> None:
@@ -15,8 +15,7 @@ def main() -> None:
     )
     if failure:
         sys.exit(failure)
-    arguments = ["--bin", str(bazel_bin()), "--prefix", str(prefix)]
-    arguments += ["--pytorch", str(environment("pytorch")), *sys.argv[1:]]
+    arguments = ["--bin", str(bazel_bin()), "--prefix", str(prefix), *sys.argv[1:]]
     os.environ["PYTHONPATH"] += os.pathsep + str(ROOT / "tests")  # For the harness.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "bench.run", *arguments])
 
