@@ -3,3 +3,5 @@
 
 class Error(RuntimeError):
     """Something that profctl was asked to do failed. The message says why."""
+
+    __module__ = "profctl"  # Tracebacks and pickles give its public name.

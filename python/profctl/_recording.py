@@ -52,7 +52,10 @@ def define_group(group: str, ranks: Iterable[int]) -> None:
 
 
 def remake(name: str | None, more: str | dict[str, object] | None, number: int) -> Scope:
-    """A scope from its parts, for pickle and copy."""
+    """A scope from its parts, for pickle and copy.
+
+    A saved model may hold a scope, so this function's module, name and parameters must stay.
+    """
     if name is None:
         return _native.step(number)
     if isinstance(more, str):

@@ -118,8 +118,9 @@ def serve(
     If it cannot serve, it logs why and the job goes on. If it serves already, it gives that server,
     and takes only `rank`, `world_size` and `role`.
     """
-    for name, number in [("rank", rank), ("world_size", world_size), ("buffer_mb", buffer_mb)]:
-        if number is not None and not 0 <= number < 2**31:
+    numbers = [("rank", rank, 0), ("world_size", world_size, 1), ("buffer_mb", buffer_mb, 0)]
+    for name, number, least in numbers:
+        if number is not None and not least <= number < 2**31:
             raise ValueError(f"{name} cannot be {number}")
     if flight_recorder not in _FLIGHT_MODES:
         raise ValueError(

@@ -207,6 +207,7 @@ def test_allocations_are_charged_to_the_open_span(record):
         ("profctl.record_allocation('a', 1, -1)", "ValueError: a block's size"),
         ("profctl.define_group('a', [-1])", "ValueError: group 'a'"),
         ("profctl.serve(rank=-1)", "ValueError: rank cannot be -1"),
+        ("profctl.serve(rank=0, world_size=0)", "ValueError: world_size cannot be 0"),
     ],
 )
 def test_bad_arguments_are_refused_also_while_off(python, call, error):
@@ -225,6 +226,15 @@ def test_a_scope_can_be_copied_and_pickled(record):
         {"step": 4},
         {"sequence": 2, "group": "g"},
     ]
+
+
+def test_a_scope_that_version_0_1_pickled_still_loads(record):
+    events = record("""
+        import pickle
+        saved = ["cprofctl._recording", "remake", "(Vb", "Vg", "I2", "tR."]
+        with pickle.loads(chr(10).join(saved).encode()): pass
+        """)
+    assert [(event.name, event.args) for event in events] == [("b", {"sequence": 2, "group": "g"})]
 
 
 def test_scopes_that_are_kept_or_nested_deeply_keep_their_names(record):

@@ -49,7 +49,7 @@ def test_the_controls_keep_a_profile_without_a_server(installed, python):
         """)
     assert [event.name for event in read_events(installed) if event.kind == "span"] == ["kept"] * 2
     assert "kept" in json.dumps(json.loads(totals))
-    with pytest.raises(AssertionError, match=r"Error: .*no_such_key"):
+    with pytest.raises(AssertionError, match=r"profctl\.Error: .*no_such_key"):
         python.run("profctl.set_config(no_such_key=1)")
 
 
