@@ -17,7 +17,9 @@ from tools.tally import Tally, read_build_events, read_junit
 PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
 PYTEST_LIMIT_S = 1800
-PROCESS_TESTS = ["tests/analysis", "tests/e2e", "tests/install", "tests/python", "tests/tools"]
+PROCESS_TESTS = [
+    f"tests/{name}" for name in ["analysis", "docs", "e2e", "install", "python", "tools"]
+]
 # Under gRPC: those in .bazelrc, and no leak check.
 ASAN_OPTIONS = "allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0"
 

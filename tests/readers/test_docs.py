@@ -1,0 +1,62 @@
+"""What the docs show with other people's readers and clients. See tests/docs."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from docs.desk import Desk
+from docs.pages import block
+from harness import Interpreter, Worker
+from readers.test_stock_servers import JOB, SETTINGS, python_of
+
+
+@pytest.fixture
+def desk(installed):
+    desk = Desk(installed)
+    desk.simulate("job.pctl", "--samples")
+    return desk
+
+
+def path_in(variable):
+    return Path(os.environ.get(variable) or pytest.skip(f"{variable} is not set; run ./dev test --all"))
+
+
+@pytest.mark.parametrize("name", ["exports.md#perfetto", "exports.md#links-between-ranks"])
+def test_sql(desk, export, trace_processor, name):
+    assert trace_processor(export(desk.folder / "job.pctl", "perfetto")).query(block(name).text)
+
+
+def test_pprof(desk, pprof):
+    pprof.run("-help")
+    prefix = path_in("PROFCTL_TEST_PPROF")
+    shell = desk.shell(prefix / "bin", GOCACHE=str(prefix / "go-cache"), CGO_ENABLED="0")
+    assert "matmul" in shell.follow("exports.md#pprof").lower()
+
+
+def test_grpcurl(desk):
+    shell = desk.shell(path_in("PROFCTL_TEST_GRPCURL").parent)
+    shell.start_job()
+    shell.wait_for_job()
+    assert '"ended"' in shell.follow("protocol.md#protocol")
+
+
+def test_tensorflow_and_jax(desk):
+    """One test, since TensorFlow takes seconds to import."""
+    jax = desk.lab.spawn([*desk.host.enter, python_of("jax"), "-s", JOB, "jax", 9999], SETTINGS)
+    tensorflow = Interpreter(desk.lab, python_of("tensorflow"), SETTINGS, under=desk.host.enter)
+    shell = desk.shell()
+    shell.start_job()
+    shell.run("profctl export job.pctl --format runmetadata -o job.pb && mkdir scratch")
+    assert "matmul" in tensorflow.run(block("exports.md#runmetadata").text + "result = chrome_json")
+
+    shell.wait_for_job()
+    quiet = "import contextlib, sys\nwith contextlib.redirect_stdout(sys.stderr): exec({!r})"
+    tensorflow.run(quiet.format(block("tensorboard.md#tensorboard-and-xspace").text))
+    assert len(list(desk.folder.glob("logs/plugins/profile/*/*.xplane.pb"))) == 2
+
+    tensorflow.run("tf.profiler.experimental.server.start(6009)")
+    Worker(jax, "")
+    name = "stock-servers.md#tensorflows-and-jaxs-own-profiler-servers"
+    printed = shell.follow(name, replace={"/mnt/scratch": "~/scratch"})
+    assert "6 of 6 workers" in printed
