@@ -70,6 +70,14 @@ Json SourcesJson(const trace::WorkerInfo& worker) {
   return sources;
 }
 
+Json UnavailableJson(const trace::WorkerInfo& worker) {
+  Json list = Json::array();
+  for (const auto& [name, reason] : worker.unavailable) {
+    list.push_back({{"name", ToValidUtf8(name)}, {"reason", ToValidUtf8(reason)}});
+  }
+  return list;
+}
+
 Json CountersJson(const WorkerSummary& worker) {
   Json counters = Json::array();
   for (const auto& [name, counter] : worker.process_counters) {
@@ -160,7 +168,7 @@ Json StackJson(const trace::CaptureInfo& info, const StackGroup& group) {
   for (const auto& [index, thread] : group.threads) {
     const trace::WorkerInfo& worker = info.workers[index];
     if (ranks.empty() || ranks.back() != worker.rank) ranks.push_back(worker.rank);
-    threads.push_back({{"worker", index},
+    threads.push_back({{"worker_index", index},
                        {"tid", worker.threads[thread].tid},
                        {"name", ToValidUtf8(worker.threads[thread].name)}});
   }
@@ -177,10 +185,6 @@ Json StackJson(const trace::CaptureInfo& info, const StackGroup& group) {
 }
 
 Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
-  Json unavailable = Json::array();
-  for (const trace::Unavailable& source : info.unavailable) {
-    unavailable.push_back(ToValidUtf8(source.name));
-  }
   Json json = IdentityJson(info);
   json.update({{"spans", worker.spans},
                {"instants", worker.instants},
@@ -205,7 +209,7 @@ Json WorkerJson(const trace::WorkerInfo& info, const WorkerSummary& worker) {
                  {"error_ns", info.clock.error_ns},
                  {"drift_ppm", info.clock.drift_ppm},
                  {"aligned_by", trace::kAlignedByNames[static_cast<size_t>(info.clock.by)]}}},
-               {"unavailable", std::move(unavailable)},
+               {"unavailable", UnavailableJson(info)},
                {"sources", SourcesJson(info)},
                {"process_counters", CountersJson(worker)},
                {"allocators", AllocatorsJson(worker)},
@@ -367,10 +371,14 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                {"per_step", PerStepJson(summary)}});
 }
 
-std::string StatusJson(std::span<const trace::WorkerInfo> workers, bool complete) {
+std::string StatusJson(std::span<const trace::WorkerInfo> workers,
+                       const std::vector<std::string>& losses) {
   Json list = Json::array();
   for (const trace::WorkerInfo& worker : workers) list.push_back(IdentityJson(worker));
-  return Dump({{"schema", kSchema}, {"complete", complete}, {"workers", std::move(list)}});
+  return Dump({{"schema", kSchema},
+               {"complete", losses.empty()},
+               {"losses", Texts(losses)},
+               {"workers", std::move(list)}});
 }
 
 }  // namespace profctl::analysis

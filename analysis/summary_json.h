@@ -6,6 +6,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "analysis/summary.h"
 
@@ -14,7 +15,8 @@ namespace profctl::analysis {
 // `path` is the capture file's, or empty if there is none.
 std::string SummaryJson(const Summary& summary, const std::string& path);
 
-std::string StatusJson(std::span<const trace::WorkerInfo> workers, bool complete);
+std::string StatusJson(std::span<const trace::WorkerInfo> workers,
+                       const std::vector<std::string>& losses);
 
 }  // namespace profctl::analysis
 

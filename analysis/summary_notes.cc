@@ -5,14 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/rank_ranges.h"
 #include "analysis/hang/thread_words.h"
+#include "analysis/worker_names.h"
 #include "trace/text.h"
 
 namespace profctl::analysis {
 namespace {
-
-constexpr size_t kMaxListed = 3;
 
 // Even an idle worker's threads leave the CPU, so that does not count.
 bool IsEmpty(const WorkerSummary& worker) {
@@ -20,19 +18,10 @@ bool IsEmpty(const WorkerSummary& worker) {
          worker.process_counters.empty();
 }
 
-// "rank 0, rank 1, rank 2 and 5 more"
-std::string ListWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
-  if (workers.size() > 1 &&
-      std::ssize(workers) == std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded)) {
-    return "every worker";
-  }
-  std::string list;
-  for (const size_t worker : workers.first(std::min(workers.size(), kMaxListed))) {
-    absl::StrAppend(&list, list.empty() ? "" : ", ", info.workers[worker].ShortLabel());
-  }
-  if (workers.size() > kMaxListed)
-    absl::StrAppend(&list, " and ", workers.size() - kMaxListed, " more");
-  return list;
+std::string Who(const trace::CaptureInfo& info, std::span<const size_t> workers) {
+  const auto recorded = std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded);
+  return recorded > 1 && std::ssize(workers) == recorded ? "every worker"
+                                                         : NameWorkers(info, workers);
 }
 
 void ExplainSources(Summary& summary) {
@@ -44,8 +33,7 @@ void ExplainSources(Summary& summary) {
   }
   for (const auto& [key, workers] : workers_by_note) {
     const auto& [source, note] = key;
-    summary.notes.push_back(
-        absl::StrCat(source, " on ", ListWorkers(summary.info, workers), ": ", note));
+    summary.notes.push_back(absl::StrCat(source, " on ", Who(summary.info, workers), ": ", note));
   }
 }
 
@@ -55,7 +43,7 @@ void ExplainGpus(Summary& summary) {
     if (!std::ranges::all_of(summary.workers[i].gpus, &GpuRow::is_exact)) inexact.push_back(i);
   }
   if (inexact.empty()) return;
-  summary.notes.push_back(absl::StrCat("GPU events of ", ListWorkers(summary.info, inexact),
+  summary.notes.push_back(absl::StrCat("GPU events of ", Who(summary.info, inexact),
                                        " came far out of order, so busy time is a lower bound"));
 }
 
@@ -65,10 +53,11 @@ void ExplainIdleWorkers(Summary& summary) {
     if (summary.info.workers[i].status == trace::WorkerStatus::kOk && IsEmpty(summary.workers[i]))
       idle.push_back(i);
   }
-  if (idle.size() > kMaxListed) {
+  constexpr size_t kMaxApart = 3;
+  if (idle.size() > kMaxApart) {
     summary.notes.push_back(
         absl::StrCat(trace::FormatCount(idle.size()),
-                     " workers were idle and recorded nothing: ", ListWorkers(summary.info, idle)));
+                     " workers were idle and recorded nothing: ", Who(summary.info, idle)));
     idle.clear();
   }
   for (const size_t i : idle) {
@@ -125,7 +114,7 @@ void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary
   }
   if (!past_name_limit.empty()) {
     summary.notes.push_back(absl::StrCat(
-        "names past the limit, on ", ListWorkers(summary.info, past_name_limit), ", share the row ",
+        "names past the limit, on ", Who(summary.info, past_name_limit), ", share the row ",
         trace::OpStats::kOtherNames, "; put ids in a span's arguments, not its name"));
   }
   ExplainSources(summary);

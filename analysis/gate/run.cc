@@ -132,7 +132,7 @@ void ReadWorkers(const Json& workers, double judged_steps, Run& run) {
 }
 
 Run ReadDocument(const Json& document) {
-  if (!document.contains("schema") || !document.contains("losses")) {
+  if (!document.contains("schema") || !document.contains("verdict")) {
     throw BadSummary(std::string(kNotSummary));
   }
   if (const int64_t schema = Id(document, "schema"); schema != 1) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "analysis/hang/patience.h"
-#include "analysis/hang/rank_ranges.h"
+#include "analysis/worker_names.h"
 
 namespace profctl::analysis {
 namespace {
@@ -20,6 +20,12 @@ constexpr size_t kMaxUnseen = 1 << 17;
 bool IsSilent(const WorkerInfo& worker) {
   return worker.status == WorkerStatus::kUnreachable || worker.status == WorkerStatus::kTimeout ||
          worker.status == WorkerStatus::kLost;
+}
+
+// The coordinator writes `wanted` in order, and without overlaps.
+bool IsLeftOut(int32_t rank, std::span<const trace::RankRange> wanted) {
+  const auto range = std::ranges::lower_bound(wanted, rank, {}, &trace::RankRange::last);
+  return !wanted.empty() && (range == wanted.end() || !range->Has(rank));
 }
 
 }  // namespace
@@ -43,7 +49,7 @@ std::vector<Roster> Roster::OfJobs(const trace::CaptureInfo& info) {
   std::vector<Roster> rosters;
   rosters.reserve(jobs.size());
   for (auto& [job, roster] : jobs) {
-    roster.AddUnseen(kMaxUnseen / jobs.size());
+    roster.AddUnseen(kMaxUnseen / jobs.size(), info.wanted_ranks);
     rosters.push_back(std::move(roster));
   }
   return rosters;
@@ -63,7 +69,7 @@ void Roster::Add(const WorkerInfo& worker, int64_t last_end_ns) {
   members_.push_back(member);
 }
 
-void Roster::AddUnseen(size_t limit) {
+void Roster::AddUnseen(size_t limit, std::span<const trace::RankRange> wanted) {
   if (by_rank_.empty()) {
     for (const WorkerInfo* worker : std::exchange(unplaced_, {})) {
       members_.push_back({-1, Presence::kSilent, worker});
@@ -80,7 +86,7 @@ void Roster::AddUnseen(size_t limit) {
   const auto add = [&](int32_t rank) {
     if (rank >= 0 && members_.size() - seen < limit &&
         by_rank_.try_emplace(rank, members_.size()).second) {
-      members_.push_back({rank});
+      members_.push_back({rank, IsLeftOut(rank, wanted) ? Presence::kLeftOut : Presence::kAbsent});
     }
   };
   for (int32_t rank = 0; rank < world && members_.size() - seen < limit; ++rank) add(rank);
@@ -89,11 +95,14 @@ void Roster::AddUnseen(size_t limit) {
     for (const trace::Milestone& each : members_[i].worker->collectives) add(each.peer);
   }
 
-  const std::span<Member> unseen = std::span(members_).subspan(seen);
+  std::vector<Member*> unseen;
+  for (Member& member : std::span(members_).subspan(seen)) {
+    if (member.presence == Presence::kAbsent) unseen.push_back(&member);
+  }
   if (unseen.size() > unplaced_.size()) return;
-  for (Member& member : unseen) member.presence = Presence::kSilent;
+  for (Member* member : unseen) member->presence = Presence::kSilent;
   if (unseen.size() == 1 && unplaced_.size() == 1) {
-    unseen[0].worker = unplaced_[0];
+    unseen[0]->worker = unplaced_[0];
     unplaced_.clear();
   }
 }

@@ -19,9 +19,10 @@ namespace profctl::analysis {
 struct Member {
   enum class Presence : uint8_t {
     kAnswered,
-    kDied,    // It left a dump, well before the others did.
-    kSilent,  // Its address refused, timed out or broke off.
-    kAbsent,  // Nothing is known of it.
+    kDied,     // It left a dump, well before the others did.
+    kSilent,   // Its address refused, timed out or broke off.
+    kAbsent,   // Nothing is known of it.
+    kLeftOut,  // It is not among the ranks that were chosen.
   };
 
   int32_t rank = -1;
@@ -30,6 +31,7 @@ struct Member {
   int64_t still_ns = 0;
 
   bool answered() const { return presence == Presence::kAnswered; }
+  bool unknown() const { return presence == Presence::kAbsent || presence == Presence::kLeftOut; }
 };
 
 // Indices into Roster::members().
@@ -54,7 +56,7 @@ class Roster {
 
  private:
   void Add(const trace::WorkerInfo& worker, int64_t last_end_ns);
-  void AddUnseen(size_t limit);
+  void AddUnseen(size_t limit, std::span<const trace::RankRange> wanted);
 
   std::vector<Member> members_;
   std::map<int32_t, size_t> by_rank_;

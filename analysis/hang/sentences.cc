@@ -51,6 +51,10 @@ class Teller {
         return absl::StrCat(Waiters(), "; ", who_, Lateness(), Others());
       case HangKind::kInCollective:
         return Inside();
+      case HangKind::kLeftOut:
+        return absl::StrCat(Waiters(), "; --ranks left out ", who_,
+                            ", so ask without it to see whether ", one() ? "that" : "one of those",
+                            " is to blame", Others());
       case HangKind::kStuck:
         break;
     }

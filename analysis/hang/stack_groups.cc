@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/rank_ranges.h"
 #include "analysis/hang/thread_words.h"
 #include "analysis/hang/whereabouts.h"
+#include "analysis/worker_names.h"
 
 namespace profctl::analysis {
 namespace {

@@ -53,7 +53,7 @@ class Search {
     for (const auto& [wait, members] : inside_) AddInside(members);
     for (const auto& [presence, members] : gone_) {
       // A rank that was not asked may only be waiting for the culprit too.
-      if (presence != Presence::kAbsent || !IsHung()) AddGone(members, presence);
+      if (!roster_[members[0]].unknown() || !IsHung()) AddGone(members, presence);
     }
     if (!IsHung()) AddStuck();
     std::ranges::stable_sort(found_, {}, &Standstill::kind);
@@ -287,10 +287,10 @@ class Search {
 
   void AddGone(const Members& members, Presence presence) {
     const Wait* wait = graph_.LongestWaitFor(members);
-    const int64_t needed_ns = presence == Presence::kAbsent
+    const int64_t needed_ns = roster_[members[0]].unknown()
                                   ? PatienceIn(*wait)
                                   : Longest(&Patience::silence_ns, wait->members, wait);
-    Add({.kind = HangKind::kUnresponsive,
+    Add({.kind = presence == Presence::kLeftOut ? HangKind::kLeftOut : HangKind::kUnresponsive,
          .culprits = members,
          .waits = {wait},
          .duration_ns = wait->longest_ns,

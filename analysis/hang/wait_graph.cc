@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "analysis/hang/patience.h"
+#include "trace/detail/transfers.h"
 
 namespace profctl::analysis {
 namespace {
@@ -39,19 +39,20 @@ const Wait* Longer(const Wait* a, const Wait* b) {
 }  // namespace
 
 bool Sends(const Milestone& collective) {
-  return collective.peer >= 0 && absl::StrContains(collective.name, "send");
+  return collective.peer >= 0 && trace::Transfer::IsSend(collective.name);
 }
 
 WaitGraph::WaitGraph(const Roster& roster)
     : members_(roster.members().size()), nodes_(members_), wait_of_(members_) {
   // By group, sender and receiver.
-  std::map<std::tuple<std::string_view, int32_t, int32_t>, std::vector<Entry>> series;
+  std::map<std::tuple<std::string_view, int64_t, int64_t>, std::vector<Entry>> series;
   for (size_t i = 0; i < members_; ++i) {
     if (!roster[i].answered()) continue;
     for (const Milestone& each : roster[i].worker->collectives) {
-      const int32_t own = each.peer >= 0 ? roster[i].rank : -1;
-      series[{each.group, Sends(each) ? own : each.peer, Sends(each) ? each.peer : own}].push_back(
-          {i, &each});
+      const trace::Transfer transfer =
+          each.peer >= 0 ? trace::Transfer::Of(each.name, roster[i].rank, each.peer)
+                         : trace::Transfer();
+      series[{each.group, transfer.sender, transfer.receiver}].push_back({i, &each});
     }
   }
   size_t places = 0;
@@ -59,8 +60,8 @@ WaitGraph::WaitGraph(const Roster& roster)
     const auto& [group, sender, receiver] = key;
     const Milestone& any = *entries[0].collective;
     Members expected = any.peer < 0 ? roster.OfGroup(any.group) : Members();
-    for (const int32_t rank : {sender, receiver}) {
-      if (const std::optional<size_t> member = roster.Find(rank)) expected.push_back(*member);
+    for (const int64_t rank : {sender, receiver}) {
+      if (const auto member = roster.Find(static_cast<int32_t>(rank))) expected.push_back(*member);
     }
     places += expected.size();
     if (places > kMaxPlaces) break;
@@ -78,7 +79,7 @@ void WaitGraph::AddSeries(const Roster& roster, std::vector<Entry> entries,
   Members absent;
   for (const size_t member : expected) {
     if (entered.contains(member)) continue;
-    (roster[member].presence == Member::Presence::kAbsent ? absent : behind).push_back(member);
+    (roster[member].unknown() ? absent : behind).push_back(member);
   }
   const bool all_began =
       std::ranges::none_of(behind, [&](size_t i) { return roster[i].answered(); });

@@ -160,7 +160,7 @@ void AddKernels(Milestones& milestones, size_t index) {
   for (const Collective& collective : worker.collectives) {
     const std::string& name = milestones.name(collective.name);
     const bool only_queues = collective.is_kernel || absl::StartsWithIgnoreCase(name, "nccl") ||
-                             name == "record_param_comms";
+                             name.starts_with("record_param_comms:");
     if (!only_queues) kernels.push_back(collective);
   }
   worker.collectives = std::move(kernels);

@@ -17,6 +17,7 @@
 #include "analysis/verdict/step_grid.h"
 #include "analysis/verdict/suspects.h"
 #include "analysis/verdict/unmarked_waits.h"
+#include "analysis/worker_names.h"
 #include "trace/text.h"
 
 namespace profctl::analysis {

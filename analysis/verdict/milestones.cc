@@ -9,6 +9,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "trace/detail/transfers.h"
 #include "trace/op_stats.h"
 
 namespace profctl::analysis {
@@ -114,11 +115,10 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
   const std::string_view name = batch.names[event.name].text;
   const std::string group(event.args.Find<std::string_view>(trace::kGroupArg).value_or(""));
   const std::optional<int64_t> peer = event.args.Find<int64_t>(trace::kPeerArg);
-  const bool sends = peer && absl::StrContains(name, "send");
-  const int64_t own = peer ? who.rank : -1;
+  const trace::Transfer transfer =
+      peer ? trace::Transfer::Of(name, who.rank, *peer) : trace::Transfer();
   const auto [entry, added] = channel_ids_.try_emplace(
-      {absl::HashOf(who.job, group), sends ? own : peer.value_or(-1), sends ? *peer : own},
-      channels.size());
+      {absl::HashOf(who.job, group), transfer.sender, transfer.receiver}, channels.size());
   // A trace that was imported has gloo's ranges on gloo's threads, and they end as late there.
   const bool is_on_lane = batch.tracks[event.track].tid == 0 || name.starts_with("gloo:");
   if (added) {
@@ -141,7 +141,7 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
        .channel = entry->second,
        .name = Intern(name),
        .overlaps = on_other_thread || event.args.Find<bool>(trace::kAsyncArg).value_or(false),
-       .sends = sends,
+       .sends = transfer.sends,
        .is_on_lane = is_on_lane,
        .has_call_time = queued_ns.has_value(),
        .has_sequence = sequence.has_value()});

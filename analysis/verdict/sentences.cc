@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/verdict/quantiles.h"
+#include "analysis/worker_names.h"
 #include "trace/event.h"
 #include "trace/text.h"
 
@@ -60,22 +61,6 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
 }
 
 }  // namespace
-
-std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
-  constexpr size_t kMaxNamed = 5;
-  if (workers.size() == 1) return info.workers[workers[0]].ShortLabel();
-  const bool have_ranks =
-      std::ranges::all_of(workers, [&](size_t each) { return info.workers[each].rank >= 0; });
-  const size_t named = workers.size() > kMaxNamed ? kMaxNamed - 1 : workers.size();
-  std::string text = have_ranks ? "ranks " : "";
-  for (size_t i = 0; i < named; ++i) {
-    const trace::WorkerInfo& worker = info.workers[workers[i]];
-    absl::StrAppend(&text, i == 0 ? "" : (i + 1 == workers.size() ? " and " : ", "),
-                    have_ranks ? absl::StrCat(worker.rank) : worker.ShortLabel());
-  }
-  return named < workers.size() ? absl::StrCat(text, " and ", workers.size() - named, " more")
-                                : text;
-}
 
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
                             const Finding& finding, int64_t alone_ns) {

@@ -3,18 +3,13 @@
 #ifndef PROFCTL_ANALYSIS_VERDICT_SENTENCES_H_
 #define PROFCTL_ANALYSIS_VERDICT_SENTENCES_H_
 
-#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "analysis/verdict/verdict.h"
 #include "trace/capture_info.h"
 
 namespace profctl::analysis {
-
-// "rank 2", "ranks 1, 2 and 5", or "ranks 0, 1, 2, 3 and 12 more".
-std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers);
 
 // `alone_ns` is what it would cost if nothing else were slow.
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,

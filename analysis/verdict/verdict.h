@@ -35,9 +35,10 @@ enum class HangKind : uint8_t {
   kNeverArrived,  // Ranks wait for one that is doing something else.
   kInCollective,  // Every member has entered it, and it does not end.
   kStuck,         // A step does not end, and no collective is to blame.
+  kLeftOut,       // Ranks wait, and those that may be to blame were not asked.
 };
 inline constexpr std::string_view kHangKindNames[] = {
-    "mismatch", "cycle", "unresponsive", "never_arrived", "in_collective", "stuck"};
+    "mismatch", "cycle", "unresponsive", "never_arrived", "in_collective", "stuck", "left_out"};
 
 struct Hang {
   HangKind kind = HangKind::kStuck;

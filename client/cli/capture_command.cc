@@ -1,13 +1,13 @@
+// The subcommands capture, snapshot, start and dump, which are the modes of client::Capture.
+
 #include <atomic>
-#include <filesystem>
-#include <system_error>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/output_path.h"
+#include "client/cli/summary_command.h"
 #include "client/cli/values.h"
 #include "client/cli/workers_report.h"
 #include "trace/text.h"
@@ -37,19 +37,6 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
   });
 }
 
-}  // namespace
-
-std::string UnusedPath(const std::string& folder) {
-  const std::string stem =
-      std::filesystem::path(folder) /
-      absl::FormatTime("profctl-%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone());
-  std::string path = stem + ".pctl";
-  std::error_code ignored;
-  for (int i = 2; std::filesystem::exists(path, ignored); ++i)
-    path = absl::StrCat(stem, "-", i, ".pctl");
-  return path;
-}
-
 absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
                                                           client::Mode mode) {
   const bool snapshot = mode == client::Mode::kSnapshot;
@@ -72,14 +59,6 @@ absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& fl
                                 flags.shared_dir.value_or("")};
 }
 
-ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {
-  return CaptureToFile(flags, client::Mode::kLive, result);
-}
-
-ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result) {
-  return CaptureToFile(flags, client::Mode::kSnapshot, result);
-}
-
 ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result) {
   const absl::StatusOr<client::CaptureOptions> options = ReadCaptureOptions(flags, mode);
   client::CaptureResult captured =
@@ -90,16 +69,29 @@ ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const Resul
   return SummarizeNewFile(options->path, result);
 }
 
-ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result) {
-  const ExitCode code = RunSummary(path, result);
-  if (result.json || code == ExitCode::kFailed) return code;
-  return Print(
-      absl::StrCat("\nWrote ", ShellWord(path),
-                   ". For a report to open in a browser:\n  profctl report ", ShellWord(path),
-                   "\nFor a timeline to open at ui.perfetto.dev:\n  profctl export ",
-                   ShellWord(path), " --format perfetto -o ",
-                   ShellWord(absl::StrCat(absl::StripSuffix(path, ".pctl"), ".pftrace")), "\n"),
-      code);
+}  // namespace
+
+ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {
+  return CaptureToFile(flags, client::Mode::kLive, result);
+}
+
+ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result) {
+  return CaptureToFile(flags, client::Mode::kSnapshot, result);
+}
+
+ExitCode RunStart(const CaptureFlags& flags, const ResultFlags& result) {
+  const absl::StatusOr<client::CaptureOptions> options =
+      ReadCaptureOptions(flags, client::Mode::kStart);
+  if (!options.ok()) return FailWithoutWorkers(options.status(), result);
+  const client::CaptureResult started =
+      client::Capture(*options, /*interrupts=*/0, [](const auto& /*progress*/) {});
+  if (!started.status.ok()) return FailWithoutWorkers(started.status, result);
+  WarnOfLosses(started.warnings);
+  return ReportWorkers(options->targets, started.workers, result);
+}
+
+ExitCode RunDump(const CaptureFlags& flags, const ResultFlags& result) {
+  return CaptureToFile(flags, client::Mode::kDump, result);
 }
 
 }  // namespace profctl::cli

@@ -10,7 +10,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/values.h"
+#include "client/cli/shell_word.h"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
 namespace profctl::cli {

@@ -205,7 +205,7 @@ ValueSyntax ValueOfType(std::string_view type) {
     return {Kind::kChoice, absl::StrSplit(type.substr(open + 1, type.find('}') - open - 1), ',')};
   }
   if (type.starts_with("FILE")) return {Kind::kFile};
-  return {type == "DIR" || type == "FOLDER" ? Kind::kFolder : Kind::kText};
+  return {type == "DIR" ? Kind::kFolder : Kind::kText};
 }
 
 std::vector<std::string> CompletionShells() {

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
+#include "client/cli/output_path.h"
 #include "client/cli/values.h"
 #include "trace/capture_reader.h"
 #include "trace/export/export.h"
@@ -68,9 +67,8 @@ bool HasEvent(trace::CaptureReader& reader, absl::FunctionRef<bool(trace::Kind)>
 }  // namespace
 
 ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result) {
-  if (std::error_code ignored; std::filesystem::equivalent(path, flags.output, ignored)) {
-    return Fail(absl::InvalidArgumentError("the output is the capture file itself; name another"),
-                ExitCode::kUsage);
+  if (const absl::Status usable = CheckOutputPath(flags.output, {&path, 1}); !usable.ok()) {
+    return Fail(usable, ExitCode::kUsage);
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);

@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <span>
 #include <string_view>
 
 #include "absl/strings/str_join.h"
+#include "analysis/span_groups.h"
 #include "client/cli/completion.h"
 #include "trace/export/export.h"
 #include "trace/messages.h"
@@ -68,13 +70,17 @@ void AddTopFlag(CLI::App& command, ResultFlags& flags) {
       ->type_name("N");
 }
 
+CLI::IsMember OneOf(std::span<const std::string_view> words) {
+  return CLI::IsMember(std::vector<std::string>(words.begin(), words.end()));
+}
+
 void AddSummaryFlags(CLI::App& command, ResultFlags& flags) {
   AddTopFlag(command, flags);
   command.add_option("--group-by", flags.group_by, "What makes a row of ops (default op)")
-      ->check(CLI::IsMember({"op", "shape", "module", "rank"}))
+      ->check(OneOf(analysis::kGroupByNames))
       ->type_name("");
   command.add_option("--sort", flags.sort, "What orders the rows (default self)")
-      ->check(CLI::IsMember({"total", "self", "mean", "min", "max", "count"}))
+      ->check(OneOf(analysis::kSortByNames))
       ->type_name("");
   AddResultFlags(command, flags);
 }
@@ -139,7 +145,7 @@ void AddWatchFlags(CLI::App& command, WatchFlags& flags) {
       ->check(CLI::Range(uint32_t{1}, kMaxSteps).description(""))
       ->type_name("N");
   AddText(command, "--last", flags.last, "TIME", "How far each looks back (default 10s)");
-  AddText(command, "-o,--output", flags.output, "FOLDER", "Where they go (default .)");
+  AddText(command, "-o,--output", flags.output, "DIR", "Where they go (default .)");
   AddText(command, "--interval", flags.interval, "TIME", "How often to ask (default 500ms)");
   AddText(command, "-d,--duration", flags.duration, "TIME", "Exit after this long");
 }

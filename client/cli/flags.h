@@ -9,8 +9,6 @@
 #include <vector>
 
 #include "client/cli/commands.h"
-#include "client/cli/gate_command.h"
-#include "client/cli/watch_command.h"
 
 namespace profctl::cli {
 

@@ -1,14 +1,12 @@
-#include "client/cli/gate_command.h"
-
-#include <filesystem>
 #include <span>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/gate/formats.h"
 #include "analysis/gate/gate.h"
+#include "client/cli/commands.h"
+#include "client/cli/output_path.h"
 #include "client/cli/values.h"
 #include "trace/output_file.h"
 
@@ -75,16 +73,10 @@ absl::Status CheckOutputs(std::span<const std::string> inputs, const GateFlags& 
   }
   for (const std::optional<std::string>& output : {flags.markdown, flags.junit}) {
     if (!output) continue;
-    if (output->empty()) return absl::InvalidArgumentError("an output's name is empty");
     if (json && *output == "-") {
       return absl::InvalidArgumentError("standard output is taken by --json; name a file");
     }
-    for (const std::string& input : inputs) {
-      if (std::error_code ignored; std::filesystem::equivalent(input, *output, ignored)) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("the output ", *output, " is one of the inputs; name another"));
-      }
-    }
+    if (absl::Status usable = CheckOutputPath(*output, inputs); !usable.ok()) return usable;
   }
   return absl::OkStatus();
 }

@@ -8,9 +8,6 @@
 
 #include "absl/log/globals.h"
 #include "client/cli/flags.h"
-#include "client/cli/import_command.h"
-#include "client/cli/remote_command.h"
-#include "client/cli/report_command.h"
 
 namespace profctl::cli {
 namespace {

@@ -15,7 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/values.h"
+#include "client/cli/shell_word.h"
 #include "preload/handover.h"
 #include "preload/programs.h"
 #include "preload/python.h"

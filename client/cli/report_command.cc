@@ -1,11 +1,11 @@
-#include "client/cli/report_command.h"
-
 #include <filesystem>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/report/report.h"
 #include "analysis/summary.h"
+#include "client/cli/commands.h"
+#include "client/cli/output_path.h"
 #include "trace/capture_reader.h"
 #include "trace/output_file.h"
 #include "trace/text.h"
@@ -16,10 +16,8 @@ ExitCode RunReport(const std::string& path, const std::optional<std::string>& ou
                    const ResultFlags& result) {
   namespace fs = std::filesystem;
   const std::string target = output.value_or(fs::path(path).replace_extension(".html").string());
-  if (std::error_code ignored; target != "-" && fs::equivalent(path, target, ignored)) {
-    return Fail(
-        absl::InvalidArgumentError("the output is the capture file itself; name another with -o"),
-        ExitCode::kUsage);
+  if (const absl::Status usable = CheckOutputPath(target, {&path, 1}); !usable.ok()) {
+    return Fail(usable, ExitCode::kUsage);
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);

@@ -17,7 +17,7 @@
 #include "client/cli/forked_children.h"
 #include "client/cli/preloading.h"
 #include "client/cli/run_folder.h"
-#include "client/cli/values.h"
+#include "client/cli/shell_word.h"
 #include "preload/handover.h"
 #include "trace/capture_reader.h"
 #include "trace/text.h"

@@ -1,8 +1,5 @@
-#include <utility>
+// The subcommands status and stop, which make one call to each worker and list them.
 
-#include "absl/strings/str_cat.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
 #include "client/cli/commands.h"
 #include "client/cli/workers_report.h"
 #include "client/status.h"
@@ -17,36 +14,11 @@ ExitCode RunStatus(const TargetFlags& flags, const ResultFlags& result) {
   return ReportWorkers(*targets, *workers, result);
 }
 
-ExitCode FailWithoutWorkers(const absl::Status& error, const ResultFlags& result) {
-  if (absl::IsInvalidArgument(error)) return Fail(error, ExitCode::kUsage);
-  const ExitCode code = Fail(error, ExitCode::kFailed);
-  return result.json ? Print(analysis::StatusJson({}, /*complete=*/false), code) : code;
-}
-
-ExitCode ReportWorkers(const client::Targets& targets,
-                       const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result) {
-  // One that is being captured has answered, and has no message.
-  std::vector<std::string> losses;
-  for (const trace::WorkerInfo& worker : workers) {
-    if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);
-  }
-  const size_t failed = losses.size();
-  for (const trace::WorkerInfo& worker : workers) {
-    for (const auto& [name, reason] : worker.unavailable) {
-      losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));
-    }
-  }
-  const trace::CaptureInfo info{.wanted_ranks = client::WantedRanks(targets), .workers = workers};
-  if (std::string missing = trace::DescribeMissingRanks(info); !missing.empty()) {
-    losses.push_back(std::move(missing));
-  }
-  const std::string others = targets.ranks.empty() ? trace::DescribeOtherRanks(info) : "";
-  if (!others.empty()) Warn(others);
-  ExitCode code = ReportLosses(losses, result.allow_partial);
-  if (failed == workers.size()) code = ExitCode::kFailed;
-  return Print(
-      result.json ? analysis::StatusJson(workers, losses.empty()) : analysis::StatusText(workers),
-      code);
+ExitCode RunStop(const TargetFlags& flags, const ResultFlags& result) {
+  const absl::StatusOr<client::Targets> targets = ReadTargets(flags);
+  const auto workers = targets.ok() ? client::StopCaptures(*targets) : targets.status();
+  return workers.ok() ? ReportWorkers(*targets, *workers, result)
+                      : FailWithoutWorkers(workers.status(), result);
 }
 
 }  // namespace profctl::cli

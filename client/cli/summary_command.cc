@@ -1,9 +1,13 @@
+#include "client/cli/summary_command.h"
+
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "analysis/summary.h"
 #include "analysis/summary_json.h"
 #include "analysis/summary_text.h"
-#include "client/cli/commands.h"
+#include "client/cli/shell_word.h"
 
 namespace profctl::cli {
 
@@ -27,6 +31,18 @@ ExitCode RunSummary(const std::string& path, const ResultFlags& result) {
   return Print(result.json ? analysis::SummaryJson(*summary, path)
                            : analysis::SummaryText(*summary, result.top),
                ReportLosses(summary->losses, result.allow_partial));
+}
+
+ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result) {
+  const ExitCode code = RunSummary(path, result);
+  if (result.json || code == ExitCode::kFailed) return code;
+  return Print(
+      absl::StrCat("\nWrote ", ShellWord(path),
+                   ". For a report to open in a browser:\n  profctl report ", ShellWord(path),
+                   "\nFor a timeline to open at ui.perfetto.dev:\n  profctl export ",
+                   ShellWord(path), " --format perfetto -o ",
+                   ShellWord(absl::StrCat(absl::StripSuffix(path, ".pctl"), ".pftrace")), "\n"),
+      code);
 }
 
 }  // namespace profctl::cli

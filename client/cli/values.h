@@ -1,10 +1,9 @@
-// Reads the values of flags, and writes words for a shell.
+// Reads the values of flags.
 
 #ifndef PROFCTL_CLIENT_CLI_VALUES_H_
 #define PROFCTL_CLIENT_CLI_VALUES_H_
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -26,9 +25,6 @@ absl::StatusOr<double> ParseBytes(std::string_view flag, std::string_view text);
 
 // Reads `0,2-3` as the ranges [0, 0] and [2, 3].
 absl::StatusOr<std::vector<std::pair<int32_t, int32_t>>> ParseRanks(std::string_view text);
-
-// A path as one word that is safe to paste into a shell, and to print.
-std::string ShellWord(std::string_view path);
 
 }  // namespace profctl::cli
 

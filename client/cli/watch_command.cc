@@ -1,5 +1,3 @@
-#include "client/cli/watch_command.h"
-
 #include <cmath>
 #include <filesystem>
 #include <system_error>
@@ -8,7 +6,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/output_path.h"
+#include "client/cli/shell_word.h"
 #include "client/cli/values.h"
 #include "client/watch/json_events.h"
 #include "client/watch/screen.h"
@@ -47,13 +48,14 @@ absl::Status ReadSlowStep(std::string_view text, watch::TriggerOptions& triggers
 
 // Better now than when the slow step has come, days later.
 absl::Status PrepareFolder(const std::string& folder) {
+  if (folder.empty()) return absl::InvalidArgumentError("--output is empty");
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   absl::StatusOr<trace::OutputFile> trial =
       error ? absl::UnknownError(error.message())
             : trace::OutputFile::Create(UnusedPath(folder), trace::OutputFile::Mode::kAllOrNothing);
   if (!trial.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return absl::FailedPreconditionError(absl::StrCat(
         "--output '", folder, "' is not a folder to write in: ", trial.status().message()));
   }
   trial->Discard();

@@ -1,4 +1,4 @@
-// What the subcommands that talk to workers have in common.
+// How status, start and stop end: with a list of the workers.
 
 #ifndef PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
 #define PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
@@ -9,13 +9,7 @@
 
 namespace profctl::cli {
 
-absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
-                                                          client::Mode mode);
-
-// Writes the file, and ends with its summary.
-ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result);
-
-// For the subcommands that list workers, when there is no list. InvalidArgument is bad usage.
+// When there is no list. InvalidArgument is bad usage.
 ExitCode FailWithoutWorkers(const absl::Status& error, const ResultFlags& result);
 
 // Lists workers, and exits by how many of those that were wanted did what was asked.

@@ -346,7 +346,7 @@ TEST_F(SummaryTest, TellsASourcesNoteOnceForTheWorkersThatShareIt) {
   }
   builder.Finish();
   EXPECT_THAT(Text(), ::testing::EndsWith(
-                          "\n\nNote: sample on rank 0, rank 1: perf events are forbidden\n"));
+                          "\n\nNote: sample on ranks 0 and 1: perf events are forbidden\n"));
   EXPECT_EQ(Columns(Json()["workers"][2]["sources"], {"name", "method", "note"}),
             "[['sample','perf_events','']]");
 }

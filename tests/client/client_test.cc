@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "client/cli/shell_word.h"
 #include "client/cli/values.h"
 #include "client/common_steps.h"
 #include "trace/chunk_encoder.h"

@@ -131,7 +131,8 @@ def test_bad_export_flags_leave_every_file_as_it_was(lab, two_batches):
         (["--ranks", "0-x"], 2, "not a list of ranks"),
         (["--from", "2", "--to", "1"], 2, "--from must be before --to"),
         (["--from", "10h"], 2, "past the end"),
-        (["-o", lab.output], 2, "the capture file itself"),
+        (["-o", lab.output], 2, "is one of the inputs"),
+        (["-o", ""], 2, "the output path is empty"),
         (["-o", "missing/out.csv"], 1, "cannot write missing/out.csv"),
         (["-o", "/dev/full"], 1, "No space left"),
     ]:

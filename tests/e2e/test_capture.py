@@ -104,8 +104,9 @@ def test_a_source_that_a_worker_lacks_is_named_and_makes_the_capture_partial(lab
     worker.do("steps 2000 0")
     result = lab.capture([worker], "--gpu", "--num-steps", 1, "--duration", 60)
     assert result.code == 3
-    assert result.column("unavailable") == [["use_gpu_profiler"]]
-    assert "use_gpu_profiler is unavailable" in result.err
+    [[source]] = result.column("unavailable")
+    assert source["name"] == "use_gpu_profiler"
+    assert f"use_gpu_profiler is unavailable: {source['reason']}" in result.err
     assert lab.capture([worker], "--all", "--num-steps", 1, "--duration", 60).code == 0
 
 

@@ -190,6 +190,7 @@ def test_bad_summaries_are_refused_with_the_cause(lab, base, summary):
         ("profctl: warning: x\n" + text, "is neither a capture nor"),
         ('{"traceEvents": []}', "is neither a capture nor"),
         ('{"workers":' + "[" * 1_000_000, "is neither a capture nor"),
+        ('{"schema": 1, "complete": true, "losses": [], "workers": []}', "is neither a capture"),
         (json.dumps(summary | {"schema": 2}), "upgrade"),
         (text.replace('"per_step"', '"other"'), "has no `per_step`"),
         (text.replace('"batch_step_ns": [', '"batch_step_ns": [1,'), "`batch_step_ns` must be"),

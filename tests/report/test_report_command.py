@@ -25,7 +25,7 @@ def test_the_capture_is_never_overwritten(lab, write_capture, flags):
     before = capture.read_bytes()
     result = lab.run("report", capture, *flags)
     assert result.code == 2
-    assert "the capture file itself" in result.err
+    assert "is one of the inputs" in result.err
     assert capture.read_bytes() == before
 
 

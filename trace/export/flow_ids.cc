@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "trace/detail/gpu_launches.h"
+#include "trace/detail/transfers.h"
 
 namespace profctl::trace {
 namespace {
@@ -68,23 +69,21 @@ std::optional<Flow> FlowIds::Of(const EventBatch& batch, const Event& collective
   const std::optional<int64_t> sequence = collective.args.Find<int64_t>(kSequenceArg);
   if (!group || !sequence || *sequence < 0) return std::nullopt;
 
-  // The series that the sequence number counts in. A collective has no sender or receiver.
-  constexpr uint64_t kNobody = ~uint64_t{0};
-  uint64_t sender = kNobody;
-  uint64_t receiver = kNobody;
+  Transfer transfer;
   uint64_t members = 0;
-  bool receives = false;
-  if (const std::optional<int64_t> peer = collective.args.Find<int64_t>(kPeerArg)) {
+  const std::optional<int64_t> peer = collective.args.Find<int64_t>(kPeerArg);
+  if (peer) {
     if (worker.rank < 0 || *peer < 0) return std::nullopt;
-    receives = batch.names[collective.name].text.find("send") == std::string_view::npos;
-    sender = receives ? *peer : worker.rank;
-    receiver = receives ? worker.rank : *peer;
+    transfer = Transfer::Of(batch.names[collective.name].text, worker.rank, *peer);
   } else if (const auto defined = worker.members.find(*group); defined != worker.members.end()) {
     members = defined->second;
   }
-  const uint64_t series[] = {*worker.job, Hash(*group), members, sender, receiver};
+  // The series that the sequence number counts in.
+  const uint64_t series[] = {*worker.job, Hash(*group), members,
+                             static_cast<uint64_t>(transfer.sender),
+                             static_cast<uint64_t>(transfer.receiver)};
   // Adding keeps the ids of one series apart for certain.
-  return Flow{Hash<uint64_t>(series) + static_cast<uint64_t>(*sequence), receives};
+  return Flow{Hash<uint64_t>(series) + static_cast<uint64_t>(*sequence), peer && !transfer.sends};
 }
 
 }  // namespace profctl::trace

@@ -2,8 +2,9 @@
 // as they add up.
 //
 //   PprofProfile profile(out, "samples", "cpu");
-//   profile.Add(profile.Frame("leaf") + profile.Frame("main"), profile.Label("rank", "0"), {1,
-//   10}); profile.Finish(start_wall_ns, duration_ns, comments);
+//   const std::string stack = profile.Frame("leaf") + profile.Frame("main");
+//   profile.Add(stack, profile.Label("rank", "0"), {.count = 1, .time_ns = 10});
+//   profile.Finish(start_wall_ns, duration_ns, comments);
 //
 // Memory is bounded. So a name or a stack may be written more than once, and pprof adds those up.
 // Not thread-safe.

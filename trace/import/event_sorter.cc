@@ -1,6 +1,5 @@
 #include "trace/import/event_sorter.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,11 +121,7 @@ absl::Status EventSorter::Failure() const {
 
 void EventSorter::Spill() {
   if (file_ == nullptr && status_.ok()) {
-    std::string path = folder_ + "/.profctl-XXXXXX";
-    if (const int fd = mkostemp(path.data(), O_CLOEXEC); fd >= 0) {
-      unlink(path.c_str());
-      file_.reset(fdopen(fd, "w"));
-    }
+    file_ = MakeScratchFile(folder_);
     if (file_ == nullptr) status_ = Failure();
   }
   if (status_.ok()) {

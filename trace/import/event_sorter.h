@@ -7,14 +7,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "trace/event.h"
+#include "trace/scratch_file.h"
 
 namespace profctl::trace {
 
@@ -55,7 +54,7 @@ class EventSorter {
   const size_t memory_bytes_;
   std::string records_;
   std::vector<uint32_t> offsets_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  ScratchFile file_;
   std::vector<Run> runs_;
   absl::Status status_;
 };

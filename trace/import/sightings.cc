@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trace/detail/gpu_launches.h"
 #include "trace/gpu.h"
 
 namespace profctl::trace {
@@ -24,16 +25,15 @@ void KeepLatest(List& list, typename List::value_type item, size_t most) {
 void Sightings::Add(const EventBatch& batch) {
   Worker& worker = workers_[batch.worker];
   for (const Event& event : batch.events) {
-    const auto& [kind, text] = batch.names[event.name];
+    const Kind kind = batch.names[event.name].kind;
     if (event.cut()) continue;
     if (kind == Kind::kCollective) AddCollective(batch, event);
-    const bool is_nccl =
-        kind == Kind::kGpuKernel && (text.starts_with("nccl") || text.starts_with("rccl"));
-    if (!is_nccl && kind != Kind::kGpuCall) continue;
+    const bool communicates = IsCommunicationKernel(batch.names[event.name]);
+    if (!communicates && kind != Kind::kGpuCall) continue;
     const std::optional<int64_t> correlation = event.args.Find<int64_t>(kCorrelationArg);
     if (!correlation) continue;
     const Correlated seen{*correlation, event.start_ns, event.end_ns};
-    if (is_nccl) {
+    if (communicates) {
       KeepLatest(worker.kernels, seen, kMaxSightings);
     } else {
       KeepLatest(worker.calls[batch.tracks[event.track].id], seen, kMaxCalls);

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/hang/rank_ranges.h"
 #include "analysis/hang/stack_groups.h"
 #include "analysis/hang/stacks_text.h"
+#include "analysis/worker_names.h"
 #include "trace/chunk_format.h"
 
 namespace profctl::analysis {
@@ -260,6 +260,22 @@ TEST_F(HangsTest, ARankThatIsAbsentMayJustNotHaveBeenAsked) {
                   .workers.empty());
   MakeLate(1);
   ExpectHang(HangKind::kNeverArrived, {1}, {0, 2});
+}
+
+TEST_F(HangsTest, RanksThatWereLeftOutAreNotCalledUnresponsive) {
+  Start(4);
+  info.workers.resize(2);
+  info.wanted_ranks = {{0, 1}};
+  ExpectHang(HangKind::kLeftOut, {2, 3}, {0, 1}, "--ranks left out ranks 2 and 3");
+  info.wanted_ranks = {{0, 1}, {3, 9}};
+  ExpectHang(HangKind::kUnresponsive, {3}, {0, 1}, "rank 3 is not in the capture");
+  info.workers.push_back({.address = "host:3", .status = WorkerStatus::kTimeout});
+  EXPECT_EQ(
+      ExpectHang(HangKind::kUnresponsive, {3}, {0, 1}, "(host:3 timed out): it is stopped").workers,
+      std::vector<size_t>{2});
+  info.workers.pop_back();
+  MakeLate(1);
+  ExpectHang(HangKind::kNeverArrived, {1}, {0});
 }
 
 TEST_F(HangsTest, AFailedAddressDoesNotMakeASlowJobHung) {

@@ -76,7 +76,8 @@ def test_a_whole_run_with_no_cuda_says_why_it_has_no_gpu_events(lab, runs):
     assert run.wait().code == 0
     if Path("/dev/nvidiactl").exists():
         pytest.skip("this machine has a GPU driver")
-    assert runs.summary().column("unavailable") == [["use_gpu_profiler"]]
+    [[source]] = runs.summary().column("unavailable")
+    assert source["name"] == "use_gpu_profiler"
 
 
 def test_captures_the_whole_run(lab, runs):

@@ -46,7 +46,8 @@ class Job:
         self.worker.do("span")
         result = capture.interrupt()
         assert (result.code, result.counts) == (3, {"command": 1})
-        assert result.column("unavailable") == [["use_gpu_profiler"]]
+        [[source]] = result.column("unavailable")
+        assert source["name"] == "use_gpu_profiler"
         return result.err
 
     def events(self, *kinds):

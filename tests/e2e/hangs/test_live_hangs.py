@@ -53,6 +53,7 @@ def test_a_rank_that_never_arrives(lab, fault, ring, where, cause, state):
     )
     guilty, waiting = result.json["stacks"][:2]
     assert (guilty["role"], guilty["ranks"]) == ("culprit", [CULPRIT])
+    assert [thread["worker_index"] for thread in guilty["threads"]] == [CULPRIT]
     assert (waiting["role"], waiting["ranks"]) == ("leading", OTHERS)
     assert any("job::Meet" in frame for frame in waiting["native"])
 
@@ -80,6 +81,16 @@ def test_every_command_tells_of_a_hang(lab):
     captured = hang_of(captures[-1])
     assert (captured["ranks"], captured["waiting_ranks"]) == ([CULPRIT], OTHERS)
     assert "`profctl snapshot`" in captured["message"]
+
+    chosen = []
+
+    def is_found_among_the_chosen():
+        chosen.append(lab.snapshot(ranks, "--ranks", "0-1"))
+        return chosen[-1].json["verdict"]["status"] == "hung"
+
+    wait_until(is_found_among_the_chosen, "a snapshot of two ranks finds it too")
+    suspects = hang_of(chosen[-1])
+    assert (suspects["hang"], suspects["ranks"]) == ("left_out", [2, 3])
 
 
 @pytest.mark.parametrize("ring", RINGS)

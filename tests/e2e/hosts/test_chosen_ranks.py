@@ -22,6 +22,7 @@ def test_a_missing_rank_is_a_loss_unless_ports_were_named(lab, job):
     for command in ["status", "start", "stop"]:
         result = run(lab, command, "-w", host)
         assert (result.code, result.json["complete"], missing in result.err) == (3, False, True)
+        assert [missing in loss for loss in result.json["losses"]] == [True]
     named = run(lab, "status", "-w", f"{host}:[7470-7472]")
     assert (named.code, named.json["complete"], missing in named.err) == (0, True, True)
 

@@ -49,6 +49,8 @@ def test_the_output_may_not_replace_a_trace_in_the_folder(lab):
     result = load(lab, files, output="rank1.json.gz")
     assert result.code == 1
     assert "both an input and the output" in result.err
+    named = lab.run("import", "rank1.json.gz", "-o", "rank1.json.gz")
+    assert (named.code, "is one of the inputs" in named.err) == (2, True)
     assert (lab.folder / "rank1.json.gz").read_bytes() == files["rank1.json.gz"]
 
 

@@ -295,13 +295,18 @@ def test_a_terminal_is_redrawn_within_its_size(lab):
         ("--last", "25h"),
         ("--duration", "soon"),
         ("--max-snapshots", "0"),
-        ("--output", "file/below"),
         ("--output", ""),
     ],
 )
 def test_a_bad_value_names_its_flag(lab, new_host, flag, value):
-    (lab.folder / "file").touch()
     trigger = [] if flag == "--on-stall" else ["--on-stall", 30]
     result = lab.run("watch", "-w", new_host(), *trigger, flag, value)
     assert (result.code, result.out) == (2, "")
     assert flag in result.err
+
+
+def test_a_folder_that_cannot_be_written_fails_at_the_start(lab, new_host):
+    (lab.folder / "file").touch()
+    result = lab.run("watch", "-w", new_host(), "--on-stall", 30, "-o", "file/below")
+    assert (result.code, result.out) == (1, "")
+    assert "'file/below' is not a folder to write in" in result.err

@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "trace/export/formats.h"
 #include "trace/export/xspace/writer.h"
+#include "trace/scratch_file.h"
 #include "trace/text.h"
 
 namespace profctl::trace {
@@ -45,16 +45,14 @@ class Room {
       return data_ != MAP_FAILED ? absl::OkStatus() : absl::ResourceExhaustedError("out of memory");
     }
     std::error_code unusable;
-    std::string path = std::filesystem::temp_directory_path(unusable) / "profctl-xspace-XXXXXX";
-    const int file = unusable ? -1 : mkostemp(path.data(), O_CLOEXEC);
+    const std::string folder = std::filesystem::temp_directory_path(unusable);
+    const ScratchFile file = unusable ? ScratchFile(nullptr, std::fclose) : MakeScratchFile(folder);
     int error = unusable ? unusable.value() : errno;
-    if (file >= 0) {
-      unlink(path.c_str());
+    if (file != nullptr) {
       // A full disk would otherwise be a SIGBUS later.
-      error = posix_fallocate(file, 0, static_cast<off_t>(size_));
-      if (error == 0) data_ = mmap(nullptr, size_, kAccess, MAP_SHARED, file, 0);
+      error = posix_fallocate(fileno(file.get()), 0, static_cast<off_t>(size_));
+      if (error == 0) data_ = mmap(nullptr, size_, kAccess, MAP_SHARED, fileno(file.get()), 0);
       if (error == 0 && data_ == MAP_FAILED) error = errno;
-      close(file);
     }
     if (error == 0) return absl::OkStatus();
     return absl::ErrnoToStatus(

@@ -1,9 +1,5 @@
 #include "trace/import/chrome/text_stream.h"
 
-#include <zlib.h>
-
-#include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,10 +8,6 @@
 namespace profctl::trace::chrome {
 namespace {
 
-constexpr unsigned kPieceBytes = 256 << 10;  // Even, so that no UTF-16 unit is split.
-// Traces shrink 10 to 50 times, one event repeated about 300 times, and one byte 1,000 times.
-constexpr uint64_t kMaxRatio = 500;
-constexpr uint64_t kAnyRatioBytes = 64 << 20;
 constexpr uint64_t kMaxGibibytes = 64;
 
 void AppendUtf8(uint32_t code, std::string& text) {
@@ -29,60 +21,31 @@ void AppendUtf8(uint32_t code, std::string& text) {
 
 }  // namespace
 
-TextStream::TextStream(gzFile_s* file) : file_(file, gzclose) {}
-
 absl::StatusOr<TextStream> TextStream::Open(const std::string& path) {
-  gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
-  gzbuffer(file, kPieceBytes / 4);
-  return TextStream(file);
+  absl::StatusOr<GzipFile> file = GzipFile::Open(path);
+  if (!file.ok()) return file.status();
+  return TextStream(*std::move(file));
 }
 
 std::string TextStream::Preview(std::string_view leading) {
-  std::string bytes(leading);
-  if (z_stream stream{};
-      leading.starts_with("\x1f\x8b") && inflateInit2(&stream, MAX_WBITS + 16) == Z_OK) {
-    bytes.resize(4096);
-    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(leading.data()));
-    stream.avail_in = leading.size();
-    stream.next_out = reinterpret_cast<Bytef*>(bytes.data());
-    stream.avail_out = bytes.size();
-    inflate(&stream, Z_SYNC_FLUSH);
-    bytes.resize(stream.total_out);
-    inflateEnd(&stream);
-  }
   std::string text;
-  TextStream(nullptr).Decode(bytes, text);
+  Decoder().Append(UnpackLeading(leading), text);
   return text;
 }
 
 absl::StatusOr<bool> TextStream::Read(std::string& text) {
-  piece_.resize(kPieceBytes);
-  const int size = gzread(file_.get(), piece_.data(), kPieceBytes);
-  const int cause = errno;
-  int error = Z_OK;
-  gzerror(file_.get(), &error);
-  if (error == Z_ERRNO) return absl::ErrnoToStatus(cause, "cannot be read");
-  if (error != Z_OK) {
-    damage_ = error == Z_BUF_ERROR ? "its gzip data is cut short" : "its gzip data is corrupt";
-  }
-  if (size <= 0) return false;
-  unpacked_ += size;
-  if (unpacked_ > kMaxGibibytes << 30) {
+  const absl::StatusOr<std::string_view> piece = file_.Read();
+  if (!piece.ok()) return piece.status();
+  if (piece->empty()) return false;
+  if (file_.size() > kMaxGibibytes << 30) {
     return absl::OutOfRangeError(absl::StrCat("has more text than the limit of ", kMaxGibibytes,
                                               " GiB; record a shorter trace"));
   }
-  if (unpacked_ > kAnyRatioBytes &&
-      std::cmp_greater(unpacked_ / kMaxRatio, gzoffset(file_.get()))) {
-    return absl::OutOfRangeError(
-        absl::StrCat("unpacks to more than the limit of ", kMaxRatio,
-                     " times its size; if it is a trace, gunzip it first"));
-  }
-  Decode(std::string_view(piece_).substr(0, size), text);
+  decoder_.Append(*piece, text);
   return true;
 }
 
-void TextStream::Decode(std::string_view bytes, std::string& text) {
+void TextStream::Decoder::Append(std::string_view bytes, std::string& text) {
   if (encoding_ == Encoding::kUnknown) {
     // JSON begins with ASCII, so a zero byte tells UTF-16 that has no mark.
     const auto is_zero = [&](size_t at) { return bytes.size() > 1 && bytes[at] == '\0'; };

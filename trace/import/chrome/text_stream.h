@@ -5,13 +5,12 @@
 #define PROFCTL_TRACE_IMPORT_CHROME_TEXT_STREAM_H_
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
-
-struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
+#include "trace/import/gzip_file.h"
 
 namespace profctl::trace::chrome {
 
@@ -26,20 +25,25 @@ class TextStream {
   absl::StatusOr<bool> Read(std::string& text);
 
   // Why the text ended early, or may be wrong. Otherwise empty.
-  const std::string& damage() const { return damage_; }
+  const std::string& damage() const { return file_.damage(); }
 
  private:
-  enum class Encoding : uint8_t { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
+  class Decoder {
+   public:
+    // Only the last `bytes` may be of odd size.
+    void Append(std::string_view bytes, std::string& text);
 
-  explicit TextStream(gzFile_s* file);
-  void Decode(std::string_view bytes, std::string& text);
+   private:
+    enum class Encoding : uint8_t { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
-  std::string piece_;
-  uint64_t unpacked_ = 0;
-  Encoding encoding_ = Encoding::kUnknown;
-  uint32_t high_surrogate_ = 0;
-  std::string damage_;
+    Encoding encoding_ = Encoding::kUnknown;
+    uint32_t high_surrogate_ = 0;
+  };
+
+  explicit TextStream(GzipFile file) : file_(std::move(file)) {}
+
+  GzipFile file_;
+  Decoder decoder_;
 };
 
 }  // namespace profctl::trace::chrome

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "profctl/v1/capture_file.pb.h"
+#include "trace/import/gzip_file.h"
 #include "trace/import/tensorflow/conversion.h"
 #include "trace/import/tensorflow/message_file.h"
 #include "trace/text.h"

@@ -1,4 +1,4 @@
-// TensorFlow's two formats, plain or gzipped, for the table in trace/import/import.cc. JAX writes
+// TensorFlow's two formats, plain or gzipped, for the table in trace/import/inputs.cc. JAX writes
 // XSpace too.
 
 #ifndef PROFCTL_TRACE_IMPORT_TENSORFLOW_FORMATS_H_

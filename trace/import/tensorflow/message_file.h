@@ -42,9 +42,6 @@ class MessageFile {
   bool damaged_ = false;
 };
 
-// The start of the message, from the start of its file.
-std::string UnpackLeading(std::string_view leading);
-
 }  // namespace profctl::trace
 
 #endif  // PROFCTL_TRACE_IMPORT_TENSORFLOW_MESSAGE_FILE_H_

@@ -189,8 +189,11 @@ void XPlane::VisitEvents(const XLine& line, absl::FunctionRef<void(const XEvent&
   for (Fields fields(line.bytes); const Field* field = fields.Next();) {
     if (!conversion_.Advance(field->bytes.size())) return;
     if (field->number != kEvents) continue;
-    !field->cut&& ReadEvent(field->bytes, event) ? visit(event)
-                                                 : conversion_.Drop("malformed events");
+    if (!field->cut && ReadEvent(field->bytes, event)) {
+      visit(event);
+    } else {
+      conversion_.Drop("malformed events");
+    }
   }
 }
 

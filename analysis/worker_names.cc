@@ -1,4 +1,4 @@
-#include "analysis/hang/rank_ranges.h"
+#include "analysis/worker_names.h"
 
 #include <algorithm>
 #include <utility>
@@ -37,6 +37,13 @@ std::string NameRanks(std::vector<RankOrAddress> workers) {
     absl::StrAppend(&text, i == 0 ? "" : (i + 1 == parts.size() ? " and " : ", "), parts[i]);
   }
   return text;
+}
+
+std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers) {
+  std::vector<RankOrAddress> names;
+  names.reserve(workers.size());
+  for (const size_t i : workers) names.push_back({info.workers[i].rank, info.workers[i].address});
+  return NameRanks(std::move(names));
 }
 
 }  // namespace profctl::analysis

@@ -1,12 +1,16 @@
 // Names many workers in few words.
 
-#ifndef PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_
-#define PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_
+#ifndef PROFCTL_ANALYSIS_WORKER_NAMES_H_
+#define PROFCTL_ANALYSIS_WORKER_NAMES_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "trace/capture_info.h"
 
 namespace profctl::analysis {
 
@@ -18,6 +22,9 @@ struct RankOrAddress {
 // "rank 2", "ranks 0, 1 and 3", "ranks 0-511 and 513-1023", or "ranks 0, 2, 4, 6 and 508 more".
 std::string NameRanks(std::vector<RankOrAddress> workers);
 
+// The same for indices into info.workers.
+std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers);
+
 }  // namespace profctl::analysis
 
-#endif  // PROFCTL_ANALYSIS_HANG_RANK_RANGES_H_
+#endif  // PROFCTL_ANALYSIS_WORKER_NAMES_H_

@@ -1,0 +1,21 @@
+// Chooses and checks the paths that subcommands write to.
+
+#ifndef PROFCTL_CLIENT_CLI_OUTPUT_PATH_H_
+#define PROFCTL_CLIENT_CLI_OUTPUT_PATH_H_
+
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace profctl::cli {
+
+// A name for a new capture file, from the date and time.
+std::string UnusedPath(const std::string& folder = "");
+
+// Refuses a path that is empty, or is one of `inputs` under any name. That is bad usage.
+absl::Status CheckOutputPath(const std::string& output, std::span<const std::string> inputs);
+
+}  // namespace profctl::cli
+
+#endif  // PROFCTL_CLIENT_CLI_OUTPUT_PATH_H_
