@@ -10,6 +10,10 @@
 
 namespace profctl::agent {
 
+// More than the error of turning ticks into time. A window that is wider by this holds every event
+// that was recorded for it.
+inline constexpr int64_t kEdgeNs = 1'000;
+
 class Clock {
  public:
   virtual ~Clock() = default;

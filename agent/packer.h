@@ -4,6 +4,7 @@
 #ifndef PROFCTL_AGENT_PACKER_H_
 #define PROFCTL_AGENT_PACKER_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -23,26 +24,29 @@ class WordClock {
  public:
   // For records that were published before now.
   explicit WordClock(const TickScale& scale)
-      : ahead_(static_cast<int64_t>(ReadTicks() - scale.anchor_ticks()) + kSkewTicks),
-        latest_(MakeWord(UINT16_MAX, scale.anchor_ticks() + ahead_)),
-        anchor_ns_(scale.anchor_ns()),
-        ns_per_tick_(scale.ns_per_tick()) {}
+      : WordClock(scale, static_cast<int64_t>(ReadTicks() - scale.anchor_ticks()) + kSkewTicks) {}
 
   // 48 bits of ticks reach back a day. A record left over from a capture before that gets some time
   // within that day, which keeps it out of any window still to open.
   int64_t operator()(Word word) const {
-    const int64_t ticks = ahead_ - static_cast<int64_t>((latest_ - word) >> kCodeBits);
-    return anchor_ns_ + static_cast<int64_t>(static_cast<double>(ticks) * ns_per_tick_);
+    const Word age = latest_ - (word | UINT16_MAX);
+    return latest_ns_ - static_cast<int64_t>((__uint128_t{age} * ns_per_word_) >> 64);
   }
 
  private:
   // Far more than another core's counter can be ahead of this one's.
   static constexpr int64_t kSkewTicks = 10'000'000;
 
-  int64_t ahead_;
+  WordClock(const TickScale& scale, int64_t ahead)
+      : latest_(MakeWord(UINT16_MAX, scale.anchor_ticks() + ahead)),
+        latest_ns_(scale.anchor_ns() +
+                   static_cast<int64_t>(static_cast<double>(ahead) * scale.ns_per_tick())),
+        ns_per_word_(static_cast<uint64_t>(std::clamp(scale.ns_per_tick(), 0.0, 1000.0) * 0x1p48)) {
+  }
+
   Word latest_;
-  int64_t anchor_ns_;
-  double ns_per_tick_;
+  int64_t latest_ns_;
+  uint64_t ns_per_word_;  // In units of 2^-64, since integers are quicker here than doubles.
 };
 
 class Packer {

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/clock.h"
 #include "trace/system_clock.h"
 
 namespace profctl::agent {
 namespace {
-
-// More than the error of turning ticks into time.
-constexpr int64_t kEdgeNs = 1'000;
 
 // With what it takes to hold one.
 size_t Footprint(const trace::Chunk& chunk) { return chunk.bytes.size() + (3 * sizeof chunk); }

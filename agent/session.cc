@@ -22,9 +22,6 @@ constexpr int64_t kPassNs = 10'000'000;
 constexpr int64_t kLookAgainNs = 2'000'000;
 // With the wait for the next pass, a chunk goes out at least every 100 ms.
 constexpr int64_t kChunkNs = 75'000'000;
-// Widens a window by more than the error of turning ticks into time, so that it holds every event
-// that was recorded for it.
-constexpr int64_t kEdgeNs = 1'000;
 
 // Of all chunks that anybody still has, also from sessions that are over. Relaxed: only a count.
 constinit std::atomic<size_t> live_chunk_bytes = 0;

@@ -87,18 +87,31 @@ absl::StatusOr<uint32_t> FlightCategories(uint32_t given, bool dumps) {
   return given == PROFCTL_FLIGHT_ON || text == "1" || (dumps && text != "0") ? kOn : 0;
 }
 
+// The program may have been built against an older header than this library, or a newer one.
+absl::StatusOr<profctl_options> KnownFields(const profctl_options& given) {
+  constexpr size_t kFirstSize = offsetof(profctl_options, dump_dir) + sizeof given.dump_dir;
+  constexpr size_t kMaxSize = 4096;
+  if (given.size < kFirstSize || given.size > kMaxSize) {
+    return absl::InvalidArgumentError("profctl_options.size must be sizeof(profctl_options)");
+  }
+  profctl_options known{};
+  const std::string_view bytes(reinterpret_cast<const char*>(&given), given.size);
+  if (bytes.find_first_not_of('\0', sizeof known) != std::string_view::npos) {
+    return absl::InvalidArgumentError(
+        "profctl_options sets a field that this libprofctl does not know; upgrade the library");
+  }
+  std::memcpy(&known, bytes.data(), std::min(bytes.size(), sizeof known));
+  return known;
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
   constexpr profctl_options kNone{.size = sizeof kNone, .rank = -1, .world_size = -1};
   if (options == nullptr) options = &kNone;
-  if (options->size < offsetof(profctl_options, flight_recorder)) {
-    return absl::InvalidArgumentError("profctl_options.size must be sizeof(profctl_options)");
-  }
-  // A program that was built against an older header knows fewer fields.
-  profctl_options known = kNone;
-  std::memcpy(&known, options, std::min(options->size, sizeof known));
-  options = &known;
+  const absl::StatusOr<profctl_options> known = KnownFields(*options);
+  if (!known.ok()) return known.status();
+  options = &*known;
   absl::StatusOr<std::string> token = rpc::LoadToken(View(options->token));
   if (!token.ok()) return token.status();
   const absl::StatusOr<size_t> memory_bytes = MemoryBytes(options->buffer_mb);

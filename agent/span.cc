@@ -1,4 +1,5 @@
 // The hot path: a span with a literal name is two tick reads and two words in the thread's buffer.
+// Its two functions make only tail calls, so that they need no stack frame.
 
 #include <atomic>
 #include <cstdint>
@@ -20,7 +21,7 @@ constinit uint32_t profctl_recorded_kinds = 0;
 namespace profctl::agent {
 namespace {
 
-// A site's first span, a thread's first span, or a full buffer.
+// A site's first span, a thread's first span, a full buffer, or a clock that takes a call to read.
 [[gnu::noinline]] profctl_span BeginSlowly(profctl_site* site, uint32_t kind, profctl_text name) {
   if (profctl_is_recording(kind) == 0) return 0;
   uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
@@ -36,17 +37,17 @@ namespace {
   return PublishBegin(*this_thread_log, cursor + 1);
 }
 
-void EndInnermost(ThreadLog& log) {
+[[gnu::always_inline]] inline void EndInnermost(ThreadLog& log, uint64_t ticks) {
   // Relaxed: this thread is its only writer.
   Word* cursor = log.cursor.load(std::memory_order_relaxed);
-  *cursor = MakeWord(kEndCode, ReadTicks());
+  *cursor = MakeWord(kEndCode, ticks);
   log.cursor.store(cursor + 1, std::memory_order_release);
   --log.top;
 }
 
 // A coroutine can end a span out of order, or on another thread, where it is ignored.
-[[gnu::noinline]] void EndOutOfOrder(ThreadLog& log, profctl_span span) {
-  while (IsOpenIn(log, span)) EndInnermost(log);
+[[gnu::noinline]] void EndSlowly(ThreadLog& log, profctl_span span) {
+  while (IsOpenIn(log, span)) EndInnermost(log, ReadTicks());
 }
 
 }  // namespace
@@ -60,19 +61,19 @@ profctl_span profctl_span_begin(profctl_site* site, uint32_t kind, profctl_text 
   // Relaxed: this thread is its only writer.
   agent::Word* cursor = log.cursor.load(std::memory_order_relaxed);
   if (id == 0 || depth >= profctl::trace::kMaxDepth || !agent::HasRoom(cursor, 1, depth) ||
-      profctl_is_recording(kind) == 0) [[unlikely]] {
+      profctl_is_recording(kind) == 0 || !agent::TicksAreTsc()) [[unlikely]] {
     return agent::BeginSlowly(site, kind, name);
   }
-  *cursor = agent::MakeWord(id, agent::ReadTicks());
+  *cursor = agent::MakeWord(id, agent::ReadTsc());
   return agent::PublishBegin(log, cursor + 1);
 }
 
 void profctl_span_end(profctl_span span) noexcept {
   namespace agent = profctl::agent;
   agent::ThreadLog& log = *agent::this_thread_log;
-  if (span == log.top) [[likely]] {
-    agent::EndInnermost(log);
+  if (span == log.top && agent::TicksAreTsc()) [[likely]] {
+    agent::EndInnermost(log, agent::ReadTsc());
   } else {
-    agent::EndOutOfOrder(log, span);
+    agent::EndSlowly(log, span);
   }
 }

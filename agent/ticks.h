@@ -15,17 +15,26 @@ namespace profctl::agent {
 
 // Set once, before anything records. Relaxed loads suffice: a thread records only after it has
 // acquired the arena, which is published later.
-extern constinit std::atomic<bool> ticks_are_tsc;
+[[gnu::visibility("hidden")]] extern constinit std::atomic<bool> ticks_are_tsc;
 
 // Whether the counter runs at one rate, in step on all cores.
 bool TscIsReliable();
 
-inline uint64_t ReadTicks() {
+inline bool TicksAreTsc() { return ticks_are_tsc.load(std::memory_order_relaxed); }
+
+// Only where TicksAreTsc.
+inline uint64_t ReadTsc() {
 #ifdef __x86_64__
-  if (ticks_are_tsc.load(std::memory_order_relaxed)) [[likely]] {
-    return __builtin_ia32_rdtsc();
-  }
+  return __builtin_ia32_rdtsc();
+#else
+  return 0;
 #endif
+}
+
+inline uint64_t ReadTicks() {
+  if (TicksAreTsc()) [[likely]] {
+    return ReadTsc();
+  }
   return trace::MonotonicNs();
 }
 

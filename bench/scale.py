@@ -66,7 +66,15 @@ def scale(lab: Lab, _program: Path) -> Iterator[Row]:
         detail = f"{large:.3g} {unit} beside {small:.3g} {unit}"
         yield Row(f"{what}, {MANY:,} over {FEW}", large / small, "x", detail, MANY / FEW)
     detail = f"{few.worst('threads'):g} with {FEW} workers"
-    yield Row("the coordinator's threads, at most", many.worst("threads"), "", detail)
+    yield Row(
+        "the coordinator's threads, at most",
+        many.worst("threads"),
+        "",
+        detail,
+        few.worst("threads") + 2,
+    )
+    growth = statistics.median(many.bounds_us) / statistics.median(few.bounds_us)
+    yield Row(f"the median clock bound, {MANY:,} over {FEW}", growth, "x", "", 2)
     yield Row("requests that came after their start", many.late_requests, "", f"in {RUNS} runs", 0)
     for what, small_us, large_us in [
         ("true clock error in mid-window", few.errors_us, many.errors_us),

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "client/coordinator/descriptors.h"
 #include "client/hosts/job_filter.h"
 #include "client/hosts/name_search.h"
 #include "client/hosts/rank_choice.h"
@@ -120,6 +121,16 @@ absl::Status KeepRanks(const Targets& targets, std::vector<Contact>& contacts) {
   return unknown.empty() ? absl::OkStatus() : ReportLack(choice.DescribeLack(unknown), contacts);
 }
 
+// Addresses where nobody listens take no descriptor, so only the search can tell how many it takes.
+absl::Status CheckRoom(const std::vector<Contact>& contacts) {
+  const size_t left_out = std::ranges::count_if(contacts, [](const Contact& contact) {
+    return contact.failure && contact.failure->out_of_descriptors;
+  });
+  const size_t reached =
+      std::ranges::count_if(contacts, [](const Contact& contact) { return !contact.failure; });
+  return left_out == 0 ? absl::OkStatus() : CheckDescriptors(reached + left_out);
+}
+
 absl::Status CheckBareHosts(const std::vector<Contact>& contacts) {
   Jobs jobs;
   for (const Contact& contact : contacts) {
@@ -134,6 +145,7 @@ absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& ta
                                               const std::atomic<int>& interrupts, JobCount jobs) {
   absl::StatusOr<std::vector<Contact>> contacts = SearchAll(loop, targets, interrupts);
   if (!contacts.ok()) return contacts;
+  if (absl::Status room = CheckRoom(*contacts); !room.ok()) return room;
   DropRepeats(*contacts);
   absl::Status kept = KeepJob(targets, *contacts);
   if (kept.ok() && jobs == JobCount::kOne) kept = CheckBareHosts(*contacts);

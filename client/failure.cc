@@ -141,7 +141,8 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
             true};
   }
   if (says("Too many open files")) {
-    return {WorkerStatus::kUnreachable, "profctl is out of descriptors; raise `ulimit -n`", true};
+    return {WorkerStatus::kUnreachable, "profctl is out of descriptors; raise `ulimit -Hn`", true,
+            true};
   }
   if (says("timed out") || says("timeout")) {
     return {WorkerStatus::kTimeout, "connecting timed out; check for a firewall in between"};

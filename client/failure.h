@@ -15,6 +15,7 @@ struct Failure {
   trace::WorkerStatus status;
   std::string message;
   bool whole_host = false;  // No other port of the host would do better.
+  bool out_of_descriptors = false;
 };
 
 // For a call to `address` that failed before the worker had started to record.

@@ -57,14 +57,14 @@ void ListUnavailable(const Sources& sources, uint32_t found, v1::WorkerRecord& r
 
 }  // namespace
 
-StockServer::StockServer(uint32_t index, Contact contact, const CaptureOptions& options,
-                         const SharedFolder& folder, trace::CaptureWriter& writer)
+StockServer::StockServer(uint32_t index, rpc::Address address, const CaptureOptions& options,
+                         EventLoop& loop, const SharedFolder& folder, trace::CaptureWriter& writer)
     : index_(index),
-      address_(contact.address),
+      address_(std::move(address)),
       options_(options),
       folder_(folder),
       writer_(writer),
-      connection_(std::move(contact.connection)),
+      connection_(ConnectToStockServer(loop, address_, options.targets, kMaxStockReplyBytes)),
       heard_ns_(MonotonicNs()) {
   v1::WorkerRecord first;
   first.set_address(address_.ToString());

@@ -26,7 +26,7 @@ namespace profctl::client {
 class StockServer {
  public:
   // Begins with an empty trial capture, which shows whether the server can deliver.
-  StockServer(uint32_t index, Contact contact, const CaptureOptions& options,
+  StockServer(uint32_t index, rpc::Address address, const CaptureOptions& options, EventLoop& loop,
               const SharedFolder& folder, trace::CaptureWriter& writer);
   StockServer(const StockServer&) = delete;
   StockServer& operator=(const StockServer&) = delete;

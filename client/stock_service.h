@@ -19,9 +19,10 @@ namespace profctl::client {
 inline constexpr char kStockProfile[] = "/tensorflow.ProfilerService/Profile";
 inline constexpr char kStockRole[] = "stock profiler server";
 inline constexpr size_t kMaxStockReplyBytes = size_t{1} << 30;
+inline constexpr size_t kMaxGreetingBytes = 1 << 20;
 
 std::unique_ptr<Connection> ConnectToStockServer(EventLoop& loop, const rpc::Address& address,
-                                                 const Targets& targets);
+                                                 const Targets& targets, size_t max_reply_bytes);
 
 // Ends the capture of this session, also one that has yet to begin.
 void Terminate(Connection& connection, const std::string& session, int64_t timeout_ns,

@@ -97,6 +97,10 @@ WorkerCapture::WorkerCapture(uint32_t index, Contact contact, const Targets& tar
 
 void WorkerCapture::Write(const v1::WorkerRecord& update) {
   record_.MergeFrom(update);
+  // Only the file needs them, and a group of all ranks from every worker grows as their square.
+  if (update.worker().groups_size() > 0) {
+    record_.mutable_worker()->mutable_groups()->DeleteSubrange(0, record_.worker().groups_size());
+  }
   if (writer_ != nullptr) writer_->WriteWorker(index_, update);
 }
 
@@ -135,7 +139,12 @@ bool WorkerCapture::CouldShow(int64_t worker_ns, int64_t from_ns) const {
 }
 
 bool WorkerCapture::WantsRound(int64_t now_ns) const {
-  return !done() && stage_ != Stage::kReady && !in_round() && can_ping_ && now_ns >= next_round_ns_;
+  if (done() || stage_ == Stage::kReady || in_round() || !can_ping_) return false;
+  // Among many workers, a round just before the last one would only hold up chunks.
+  const bool last_is_near = stage_ == Stage::kStreaming && planned_start_ns_ &&
+                            next_round_ns_ != 0 && interval_ns_ > kMinRoundIntervalNs &&
+                            planned_end_ns_ - offset_ns_ - next_round_ns_ < interval_ns_ / 2;
+  return now_ns >= next_round_ns_ && !last_is_near;
 }
 
 void WorkerCapture::StartRound(size_t pings, int64_t interval_ns) {
@@ -262,7 +271,11 @@ void WorkerCapture::SendStop() {
 }
 
 void WorkerCapture::Take(const v1::ProfileResponse& response) {
-  if (stage_ != Stage::kStreaming) return;
+  if (stage_ != Stage::kStreaming) {
+    // No agent goes on after its end, and there would be no limit to it.
+    End({WorkerStatus::kOk});
+    return connection_.reset();
+  }
   const std::optional<uint64_t> unpacked =
       response.has_chunk() ? UnpackedBytes(response.chunk()) : 0;
   absl::Status status = unpacked ? send_limit_.Spend(response.ByteSizeLong(), *unpacked)
@@ -415,7 +428,7 @@ void WorkerCapture::TakeClose(const absl::Status& status) {
   End({WorkerStatus::kLost,
        absl::StrCat(broke
                         ? "the connection was lost during the capture, so the worker has probably "
-                          "exited or been killed"
+                          "exited or been killed, or was cut off for over 30 s"
                         : absl::StrCat("the worker failed during the capture: ",
                                        trace::ToValidUtf8(status.message().substr(0, 300))),
                     "; the file has what it had sent")});

@@ -23,6 +23,7 @@ namespace profctl::client {
 
 // With fewer pings in a round, one delayed packet could decide it.
 inline constexpr size_t kMinRoundPings = 4;
+inline constexpr int64_t kMinRoundIntervalNs = 1'000'000'000;
 
 // Times are on trace::MonotonicNs.
 class WorkerCapture {

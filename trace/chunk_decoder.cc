@@ -304,8 +304,8 @@ class ChunkDecoder::Pass {
   // Does what Begin and End would in fewer instructions, for as long as the ops are of the sort
   // that nearly all are: well-formed, of plain spans, within 2 ms of the op before, and inside both
   // the window and one piece of the clock. It stops before any other.
-  [[gnu::flatten, gnu::noinline]] void RunPlainOps(ByteReader& ops, ByteReader& heads,
-                                                   ByteReader& tails) {
+  [[gnu::flatten, gnu::noinline, gnu::hot]] void RunPlainOps(ByteReader& ops, ByteReader& heads,
+                                                             ByteReader& tails) {
     if (ops.empty() || ops.rest()[0] == kArgsOp || reopened_ > 0 || !piece_.Covers(now_ns_)) return;
     const auto* op = reinterpret_cast<const uint8_t*>(ops.rest().data());
     const auto* head = reinterpret_cast<const uint8_t*>(heads.rest().data());
@@ -330,64 +330,86 @@ class ChunkDecoder::Pass {
     Frame* frame = &stack_[depth_];
     const Frame* begun = nullptr;
 
-    while (op < ops_end) {
-      // Whether a time has one byte, two or three is a toss-up, so this has no branches.
+    // The next op's time. Whether it has one byte, two or three is a toss-up, so that takes no
+    // branch.
+    int64_t worker_ns = 0;
+    int64_t ns = 0;
+    const uint8_t* next_tail = nullptr;
+    const auto read_time = [&] {
       const uint64_t has_second = *head >> 7;
       const uint64_t second = tail[0] & (0 - has_second);
       const uint64_t has_third = second >> 7;
       const uint64_t third = tail[1] & (0 - has_third);
-      const uint8_t* const next_tail = tail + has_second + has_third;
-      const int64_t worker_ns =
+      next_tail = tail + has_second + has_third;
+      worker_ns =
           now_ns + static_cast<int64_t>((*head & 0x7fU) | ((second & 0x7f) << 7) | (third << 14));
-      if (third >= 0x80 || next_tail > tails_end || worker_ns >= piece.to_ns) break;
-      const int64_t ns = worker_ns - piece.OffsetAt(worker_ns) - origin_ns;
-      if (ns <= from_ns || ns >= to_ns) break;
-
-      if (*op == kEndOp) {
-        if (!frame->plain || ns < frame->start_ns) break;
-        Frame* const parent = frame - 1;
-        const int64_t duration_ns = ns - frame->start_ns;
-        parent->tally.child_ns = parent == stack_.data() ? 0 : parent->tally.child_ns + duration_ns;
-        Event& event = batch_.events.emplace_back();
-        event.start_ns = frame->start_ns;
-        event.end_ns = ns;
-        event.self_ns = std::max<int64_t>(duration_ns - frame->tally.child_ns, 0);
-        event.args = frame->args;
-        event.name = frame->name;
-        event.track = track;
-        event.depth = parent->child_depth;
-        event.starts_with_parent = parent->clipped_ns == frame->start_ns;
-        event.has_split = has_split;
-        event.parent = parent->child_parent;
-        frame = parent;
-        begun = nullptr;
-        ++op;
-      } else {
-        const bool is_long = *op >= 0x80;
-        if (is_long && op[1] >= 0x80) break;
-        // This wraps around for the ops that begin nothing.
-        const uint32_t name = (is_long ? (*op & 0x7fU) | (op[1] << 7U) : *op) - kFirstEventOp;
-        if (name >= names.size() || !plain_kinds_[static_cast<uint8_t>(names[name].kind)] ||
-            frame == &stack_.back()) {
-          break;
-        }
-        const uint16_t depth = frame->child_depth;
-        begun = ++frame;
-        frame->worker_ns = worker_ns;
-        frame->start_ns = frame->clipped_ns = ns;
-        frame->tally = {};
-        frame->tally.scheduled = scheduled;
-        frame->args = {};
-        frame->detailed_args = nullptr;
-        frame->name = frame->child_parent = name;
-        frame->child_depth = depth + 1;
-        frame->hidden = false;
-        frame->plain = true;
-        op += is_long ? 2 : 1;
+      if (third >= 0x80 || next_tail > tails_end || worker_ns >= piece.to_ns) [[unlikely]] {
+        return false;
       }
+      ns = worker_ns - piece.OffsetAt(worker_ns) - origin_ns;
+      return __builtin_expect(ns > from_ns && ns < to_ns, true) != 0;
+    };
+    const auto take_op = [&](size_t bytes) {
+      op += bytes;
       now_ns = worker_ns;
       tail = next_tail;
       ++head;
+    };
+    // Of a span in `*frame` that ends now.
+    const auto add_event = [&](uint32_t name, int64_t start_ns, int64_t child_ns) -> Event& {
+      const int64_t duration_ns = ns - start_ns;
+      frame->tally.child_ns = frame == stack_.data() ? 0 : frame->tally.child_ns + duration_ns;
+      Event& event = batch_.events.emplace_back();
+      event.start_ns = start_ns;
+      event.end_ns = ns;
+      event.self_ns = std::max<int64_t>(duration_ns - child_ns, 0);
+      event.name = name;
+      event.track = track;
+      event.depth = frame->child_depth;
+      event.starts_with_parent = frame->clipped_ns == start_ns;
+      event.has_split = has_split;
+      event.parent = frame->child_parent;
+      begun = nullptr;
+      take_op(1);
+      return event;
+    };
+
+    while (op < ops_end && read_time()) {
+      if (*op == kEndOp) {
+        if (!frame->plain || ns < frame->start_ns) [[unlikely]] {
+          break;
+        }
+        const Frame& ended = *frame--;
+        add_event(ended.name, ended.start_ns, ended.tally.child_ns).args = ended.args;
+        continue;
+      }
+      const bool is_long = *op >= 0x80;
+      if (is_long && op[1] >= 0x80) break;
+      // This wraps around for the ops that begin nothing.
+      const uint32_t name = (is_long ? (*op & 0x7fU) | (op[1] << 7U) : *op) - kFirstEventOp;
+      if (name >= names.size() || !plain_kinds_[static_cast<uint8_t>(names[name].kind)] ||
+          frame == &stack_.back()) [[unlikely]] {
+        break;
+      }
+      const int64_t start_ns = ns;
+      take_op(is_long ? 2 : 1);
+      // Most spans have nothing inside them, and need no frame.
+      if (op < ops_end && *op == kEndOp && read_time() && ns >= start_ns) [[likely]] {
+        add_event(name, start_ns, 0);
+        continue;
+      }
+      const uint16_t depth = frame->child_depth;
+      begun = ++frame;
+      frame->worker_ns = now_ns;
+      frame->start_ns = frame->clipped_ns = start_ns;
+      frame->tally = {};
+      frame->tally.scheduled = scheduled;
+      frame->args = {};
+      frame->detailed_args = nullptr;
+      frame->name = frame->child_parent = name;
+      frame->child_depth = depth + 1;
+      frame->hidden = false;
+      frame->plain = true;
     }
 
     if (op == first_op) return;

@@ -112,6 +112,12 @@ double ClockModel::ErrorBetween(const Knot& left, const Knot& right, int64_t fro
   return error;
 }
 
+void ClockModel::Piece::SetDrift(double drift) {
+  const double whole = std::round(drift);
+  whole_drift = static_cast<int64_t>(whole);
+  fraction_drift = static_cast<int64_t>(std::min((drift - whole) * 0x1p64, 0x1p63 - 1024));
+}
+
 ClockModel::Piece ClockModel::PieceAt(int64_t worker_ns) const {
   Piece piece;
   if (knots_.empty()) return piece;
@@ -120,11 +126,11 @@ ClockModel::Piece ClockModel::PieceAt(int64_t worker_ns) const {
   piece.base_ns = base.worker_ns;
   piece.offset_ns = base.offset_ns;
   if (right != knots_.begin()) piece.from_ns = base.worker_ns;
-  if (right == knots_.begin()) piece.drift = early_drift_;
+  if (right == knots_.begin()) piece.SetDrift(early_drift_);
   if (right != knots_.end()) piece.to_ns = right->worker_ns;
   if (right != knots_.begin() && right != knots_.end()) {
-    piece.drift = static_cast<double>(right->offset_ns - base.offset_ns) /
-                  static_cast<double>(right->worker_ns - base.worker_ns);
+    piece.SetDrift(static_cast<double>(right->offset_ns - base.offset_ns) /
+                   static_cast<double>(right->worker_ns - base.worker_ns));
   }
   return piece;
 }

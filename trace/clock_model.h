@@ -33,11 +33,16 @@ class ClockModel {
     int64_t to_ns = std::numeric_limits<int64_t>::max();
     int64_t base_ns = 0;
     int64_t offset_ns = 0;  // At base_ns.
-    double drift = 0;
+    // The drift, in fixed point: converting to double and back is a fifth of what decoding costs.
+    int64_t whole_drift = 0;
+    int64_t fraction_drift = 0;  // In units of 2^-64.
 
+    void SetDrift(double drift);
     bool Covers(int64_t worker_ns) const { return worker_ns >= from_ns && worker_ns < to_ns; }
     int64_t OffsetAt(int64_t worker_ns) const {
-      return offset_ns + static_cast<int64_t>(drift * static_cast<double>(worker_ns - base_ns));
+      const int64_t since_ns = worker_ns - base_ns;
+      const __int128_t rounded = (__int128_t{fraction_drift} * since_ns) + (__int128_t{1} << 63);
+      return offset_ns + (whole_drift * since_ns) + static_cast<int64_t>(rounded >> 64);
     }
   };
 

@@ -111,6 +111,13 @@ OutputFile::~OutputFile() {
 }
 
 absl::Status OutputFile::Write(std::string_view bytes) {
+  // The disk starts on what there is, so that Commit has little to wait for.
+  constexpr size_t kWritebackBytes = 4 << 20;
+  if (unsynced_bytes_ >= kWritebackBytes) {
+    sync_file_range(fd_, 0, 0, SYNC_FILE_RANGE_WRITE);
+    unsynced_bytes_ = 0;
+  }
+  unsynced_bytes_ += bytes.size();
   while (!bytes.empty()) {
     const ssize_t written = write(fd_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return CannotWrite(path_, errno);

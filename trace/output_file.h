@@ -56,6 +56,7 @@ class OutputFile {
   int fd_;
   int lock_fd_ = -1;  // Keeps a second capture from writing the same path.
   bool unnamed_ = false;
+  size_t unsynced_bytes_ = 0;
   Mode mode_;
   std::string path_;
   std::string working_path_;

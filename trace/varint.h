@@ -20,8 +20,8 @@ inline char* PutVarint(char* out, uint64_t value) {
 }
 
 inline void AppendVarint(std::string& out, uint64_t value) {
-  char bytes[kMaxVarintBytes];
-  out.append(bytes, PutVarint(bytes, value) - bytes);
+  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
+  out += static_cast<char>(value);
 }
 
 // Appends the length of `bytes`, then `bytes`.

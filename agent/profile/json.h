@@ -11,8 +11,7 @@
 
 namespace profctl::profile {
 
-// Bytes that are not UTF-8 are spelled as by ToValidUtf8. Numbers that a parser would refuse or
-// round become strings.
+// As trace::AppendJsonValue, but a whole double has no fraction, since totals count in doubles.
 std::string ToJson(const trace::ArgValue& value);
 
 std::string ToJsonList(std::span<const std::string> texts);

@@ -180,6 +180,16 @@ void Milestones::AddGpuWork(const trace::EventBatch& work,
   }
 }
 
+// Every chunk of every worker has much the same names.
+bool Milestones::IsData(std::string_view name) {
+  constexpr size_t kMaxRemembered = 4096;
+  if (name.size() > kMaxRemembered) return IsDataName(name);
+  if (data_names_.size() == kMaxRemembered) data_names_.clear();
+  const auto [entry, added] = data_names_.try_emplace(name);
+  if (added) entry->second = IsDataName(name);
+  return entry->second;
+}
+
 void Milestones::Add(const trace::EventBatch& batch) {
   WorkerMilestones& worker = workers[batch.worker];
   worker.events += batch.events.size();
@@ -187,7 +197,7 @@ void Milestones::Add(const trace::EventBatch& batch) {
   for (const auto& [kind, text] : batch.names) {
     const bool is_milestone =
         kind == Kind::kStep || kind == Kind::kCollective || kind == Kind::kPhase;
-    const bool is_data = (kind == Kind::kPhase || kind == Kind::kSpan) && IsDataName(text);
+    const bool is_data = (kind == Kind::kPhase || kind == Kind::kSpan) && IsData(text);
     roles_.push_back((is_milestone ? kMilestone : 0) | (is_data ? kData : 0));
   }
   if (std::ranges::count(roles_, 0) == std::ssize(roles_)) return;

@@ -120,10 +120,12 @@ class Milestones {
   bool HasRoom(WorkerMilestones& worker, const trace::Event& event) const;
   void AddStep(const trace::Track& track, const trace::Event& event,
                WorkerMilestones& worker) const;
+  bool IsData(std::string_view name);
   void AddCollective(const trace::EventBatch& batch, const trace::Event& event);
 
   std::vector<std::string> names_;
   absl::flat_hash_map<std::string, uint16_t> name_ids_;
+  absl::flat_hash_map<std::string, bool> data_names_;
   // By a hash of the job and the group, then sender and receiver.
   absl::flat_hash_map<std::tuple<size_t, int64_t, int64_t>, uint32_t> channel_ids_;
   absl::flat_hash_map<std::string, uint32_t> kernel_channels_;  // By job.

@@ -45,7 +45,10 @@ struct TwoReads {
 
 template <typename Tracer>
 [[gnu::noinline, gnu::aligned(64)]] void EmptySpans(int64_t count) {
-  for (int64_t i = 0; i < count; ++i) Tracer::template Span<kNames>([] { Barrier(); });
+  for (int64_t i = 0; i < count; ++i) {
+    asm volatile("" : "+r"(i));  // Or GCC would count the empty loop in twos.
+    Tracer::template Span<kNames>([] { Barrier(); });
+  }
 }
 
 // Shared, so that its speed does not depend on where a copy of it lies.

@@ -66,8 +66,8 @@ class Coordinator {
       workers_.emplace_back(workers_.size(), std::move(contact), options.targets, loop, writer,
                             steps_ ? &*steps_ : nullptr, send_limit);
     }
-    for (Contact& contact : participants.stock_servers) {
-      servers_.emplace_back(workers_.size() + servers_.size(), std::move(contact), options,
+    for (const Contact& contact : participants.stock_servers) {
+      servers_.emplace_back(workers_.size() + servers_.size(), contact.address, options, loop,
                             *folder_, *writer);
     }
   }

@@ -8,7 +8,6 @@ namespace {
 // A round for every worker is about so many pings, within the bounds below.
 constexpr size_t kAllPings = 1024;
 constexpr size_t kMaxRoundPings = 32;
-constexpr int64_t kMinIntervalNs = 1'000'000'000;
 constexpr int64_t kIntervalPerWorkerNs = 5'000'000;
 // More than a ping takes of this process's time, so pings this far apart do not queue.
 constexpr int64_t kPingNs = 250'000;
@@ -25,7 +24,8 @@ constexpr size_t kRememberedRounds = 16;
 
 PingPacer::PingPacer(size_t workers)
     : pings_(std::clamp(kAllPings / std::max<size_t>(workers, 1), kMinRoundPings, kMaxRoundPings)),
-      interval_ns_(std::max(kMinIntervalNs, kIntervalPerWorkerNs * static_cast<int64_t>(workers))),
+      interval_ns_(
+          std::max(kMinRoundIntervalNs, kIntervalPerWorkerNs * static_cast<int64_t>(workers))),
       in_line_(workers) {}
 
 void PingPacer::Offer(WorkerCapture& worker, int64_t now_ns) {

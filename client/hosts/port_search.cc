@@ -145,12 +145,13 @@ void PortSearch::TakeFailure(uint16_t port, const absl::Status& error) {
 
 void PortSearch::AskIfStock(Probe& probe) {
   probe.answered = false;
-  probe.contact.connection = ConnectToStockServer(loop_, probe.contact.address, targets_);
+  probe.contact.connection =
+      ConnectToStockServer(loop_, probe.contact.address, targets_, kMaxGreetingBytes);
   Greet(*probe.contact.connection, targets_.timeout_ns, [this, &probe](const absl::Status& status) {
     Contact& contact = probe.contact;
     probe.answered = true;
     contact.stock = status.ok();
-    if (!contact.stock) contact.connection.reset();
+    contact.connection.reset();
     if (absl::IsDeadlineExceeded(status)) {
       contact.failure = ExplainFailure(status, contact.address, targets_);
     } else if (contact.stock) {

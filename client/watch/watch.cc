@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/capture.h"
+#include "client/coordinator/descriptors.h"
 #include "client/watch/poller.h"
 #include "trace/capture_reader.h"
 #include "trace/messages.h"
@@ -38,6 +39,7 @@ class Session {
     for (bool over = false; !over && snapshots_ < options_.max_snapshots;) {
       const int64_t until_ns = MonotonicNs() + std::min(kTickNs, options_.interval_ns);
       if (absl::Status polled = poller_.Run(until_ns); !polled.ok()) return polled;
+      if (absl::Status room = CheckRoom(); !room.ok()) return room;
       const int64_t now_ns = MonotonicNs();
       over = options_.duration_ns && now_ns - start_ns >= *options_.duration_ns;
       const std::optional<Alarm> alarm = triggers_.Check(poller_.readings(), now_ns, over);
@@ -55,6 +57,13 @@ class Session {
   }
 
  private:
+  // A snapshot makes connections of its own. Better to learn that now than at the alarm.
+  absl::Status CheckRoom() {
+    if (poller_.searching() || std::exchange(checked_room_, true)) return absl::OkStatus();
+    const size_t reached = std::ranges::count_if(poller_.readings(), &Reading::answering);
+    return CheckDescriptors((options_.triggers.any() ? 2 : 1) * reached);
+  }
+
   std::vector<std::string> ListAbsent() const {
     std::vector<std::string> losses;
     trace::CaptureInfo info{.wanted_ranks = WantedRanks(options_.targets)};
@@ -148,6 +157,7 @@ class Session {
   std::set<std::string_view> told_;
   int64_t show_ns_ = 0;
   uint32_t snapshots_ = 0;
+  bool checked_room_ = false;
   bool heard_ = false;
   bool complete_ = true;
 };

@@ -65,6 +65,8 @@ constexpr Target kTargets[] = {
     {"xspace_gzip", FuzzImport, &Seeds::xspaces, MutateMessage, 40, true},
     {"runmetadata", FuzzImport, &Seeds::run_metadata, MutateMessage, 70},
     {"dump", FuzzImport, &Seeds::captures, MutateCaptureFile, 40},
+    {"reply", FuzzReply, &Seeds::replies, MutateMessage, 1000},
+    {"reply_gzip", FuzzReply, &Seeds::replies, MutateMessage, 300, true},
     {"workers", FuzzWorkerList, &Seeds::worker_lists, MutateHostList, 1000},
     {"hostfile", FuzzHostFile, &Seeds::host_files, MutateHostList, 1000},
 };

@@ -5,6 +5,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
+#include "profctl/v1/profiler.pb.h"
 #include "profctl/v1/run_metadata.pb.h"
 #include "profctl/v1/xspace.pb.h"
 #include "tests/fuzz/files.h"
@@ -85,6 +86,8 @@ Seeds MakeSeeds(const std::string& root) {
       .xspaces = {FromText(written + "xspace.txtpb", v1::XSpace()), Exported(capture, "xspace")},
       .run_metadata = {FromText(written + "run_metadata.txtpb", v1::RunMetadata()),
                        Exported(capture, "runmetadata")},
+      .replies = {FromText(written + "started.txtpb", v1::ProfileResponse()),
+                  FromText(written + "threads.txtpb", v1::ProfileResponse())},
       .worker_lists = {"node1 node2 node3,node4", "gpu[1-4] login",
                        "node[01-16,20]:7470,host2 10.0.0.1:7471", "[::1]:7470,::1,[fe80::1]",
                        "rack[1-2]-n[8-11].example.com, a,a"},

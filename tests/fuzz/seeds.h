@@ -17,6 +17,7 @@ struct Seeds {
   Inputs json;
   Inputs xspaces;
   Inputs run_metadata;
+  Inputs replies;
   Inputs worker_lists;
   Inputs host_files;
 };

@@ -19,6 +19,9 @@ int FuzzChunks(const uint8_t* data, size_t size);
 // Through whichever importer takes it, and then the summary.
 int FuzzImport(const uint8_t* data, size_t size);
 
+// As what a worker answers, compressed or not.
+int FuzzReply(const uint8_t* data, size_t size);
+
 // As the value of --workers, and as a host file.
 int FuzzWorkerList(const uint8_t* data, size_t size);
 int FuzzHostFile(const uint8_t* data, size_t size);

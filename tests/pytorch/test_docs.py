@@ -27,7 +27,10 @@ def test_an_unmodified_job(desk, torch_python, torch_env, name):
 
 @pytest.mark.usefixtures("built_callback")
 def test_building_the_callback_ahead(desk, torch_python, package_env):
-    assert desk.shell(torch_python.parent, **package_env).follow("pytorch.md#the-native-callback") == ""
+    assert (
+        desk.shell(torch_python.parent, **package_env).follow("pytorch.md#the-native-callback")
+        == ""
+    )
 
 
 def test_a_capture_from_python(desk, torch_python, package_env):

@@ -19,7 +19,9 @@ def desk(installed):
 
 
 def path_in(variable):
-    return Path(os.environ.get(variable) or pytest.skip(f"{variable} is not set; run ./dev test --all"))
+    return Path(
+        os.environ.get(variable) or pytest.skip(f"{variable} is not set; run ./dev test --all")
+    )
 
 
 @pytest.mark.parametrize("name", ["exports.md#perfetto", "exports.md#links-between-ranks"])

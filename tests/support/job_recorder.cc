@@ -103,14 +103,8 @@ void JobRecorder::WriteChunks(int rank, int64_t until_ns) {
     trace::Chunk chunk = encoder_.Seal(reached_ns + worker.offset_ns, kWallNs + reached_ns);
 
     // One encoder serves all workers, so the chunk needs its own worker's number.
-    trace::ByteReader columns(chunk.bytes);
-    trace::ReadChunkHeader(columns);
     chunk.header.sequence = worker.sequence++;
-    std::string bytes;
-    bytes.reserve(chunk.bytes.size() + trace::kMaxVarintBytes);
-    trace::AppendChunkHeader(bytes, chunk.header);
-    bytes += columns.rest();
-    writer_.WriteChunk(rank, bytes);
+    writer_.WriteChunk(rank, trace::WithChunkHeader(chunk.bytes, chunk.header));
   } while (worker.sealed_ns < until_ns);
 }
 

@@ -21,17 +21,6 @@ bool SurvivesAsJsonNumber(const ArgValue& value) {
   return true;
 }
 
-void AppendJsonValue(std::string& out, const ArgValue& value) {
-  if (const auto* text = std::get_if<std::string_view>(&value)) {
-    AppendJsonString(out, *text);
-    return;
-  }
-  const std::string_view quote = SurvivesAsJsonNumber(value) ? "" : "\"";
-  out += quote;
-  AppendValue(out, value);
-  out += quote;
-}
-
 }  // namespace
 
 void AppendJsonString(std::string& out, std::string_view bytes) {
@@ -45,6 +34,17 @@ void AppendJsonString(std::string& out, std::string_view bytes) {
     out += byte;
   }
   out += '"';
+}
+
+void AppendJsonValue(std::string& out, const ArgValue& value) {
+  if (const auto* text = std::get_if<std::string_view>(&value)) {
+    AppendJsonString(out, *text);
+    return;
+  }
+  const std::string_view quote = SurvivesAsJsonNumber(value) ? "" : "\"";
+  out += quote;
+  AppendValue(out, value);
+  out += quote;
 }
 
 void AppendJsonObject(std::string& out, const DistinctArgs& args) {

@@ -15,6 +15,8 @@ void AppendJsonString(std::string& out, std::string_view bytes);
 
 // Numbers that a parser would refuse or round become strings: NaN, the infinities, and integers
 // beyond 2^53 - 1.
+void AppendJsonValue(std::string& out, const ArgValue& value);
+
 void AppendJsonObject(std::string& out, const DistinctArgs& args);
 
 }  // namespace profctl::trace

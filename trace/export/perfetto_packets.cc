@@ -43,12 +43,13 @@ PerfettoPackets::PerfettoPackets(ExportStream& out)
       max_packing_(std::min<size_t>(std::thread::hardware_concurrency() + 1, kMaxThreads)) {}
 
 void PerfettoPackets::Finish() {
-  if (!group_.empty()) PackGroup();
+  if (used_ > 0) PackGroup();
   while (!packing_.empty()) WriteOldest();
 }
 
 void PerfettoPackets::PackGroup() {
   if (packing_.size() == max_packing_) WriteOldest();
+  group_.resize(std::exchange(used_, 0));
   // Where no thread can be started, the default policy does the work in WriteOldest.
   packing_.push_back(std::async(Pack, std::exchange(group_, {})));
   group_.reserve(kGroupBytes + (kGroupBytes / 16));

@@ -10,6 +10,7 @@
 #ifndef PROFCTL_TRACE_EXPORT_PERFETTO_PACKETS_H_
 #define PROFCTL_TRACE_EXPORT_PERFETTO_PACKETS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -30,8 +31,18 @@ class PerfettoPackets {
 
   // Takes whole packets, each with its tag and length.
   void Write(std::string_view packets) {
-    group_.append(packets);
-    if (group_.size() >= kGroupBytes) PackGroup();
+    char* out = Room(packets.size());
+    Wrote(out + packets.copy(out, packets.size()));
+  }
+
+  // For making packets in place: where up to `bytes` of them may go, and then where they ended.
+  char* Room(size_t bytes) {
+    if (group_.size() - used_ < bytes) group_.resize(std::max(used_, kGroupBytes) + bytes);
+    return group_.data() + used_;
+  }
+  void Wrote(const char* end) {
+    used_ = end - group_.data();
+    if (used_ >= kGroupBytes) PackGroup();
   }
 
   void Finish();
@@ -45,6 +56,7 @@ class PerfettoPackets {
   ExportStream& out_;
   size_t max_packing_;
   std::string group_;
+  size_t used_ = 0;
   std::deque<std::future<std::string>> packing_;
 };
 

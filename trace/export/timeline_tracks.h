@@ -47,13 +47,16 @@ class TimelineTrack {
   // Takes the track's events in the reader's order, each as the record at its start and the one at
   // its end, which may be empty. If the event starts with its parent, they may be written later.
   void Add(const Event& event, std::string_view begin, std::string_view end, WriteRecords write) {
-    if (event.starts_with_parent || HoldsInside(event)) [[unlikely]] {
+    if (IsTied(event)) [[unlikely]] {
       AddTied(event, begin, end, write);
     } else {
       write(begin);
       write(end);
     }
   }
+
+  // If not, Add only writes both records, and the caller may do that itself.
+  bool IsTied(const Event& event) const { return event.starts_with_parent || HoldsInside(event); }
 
   // Where a stretch off the CPU starts, given its event, which is its end. Stretches are cut so
   // that none starts before `from_ns` or overlaps the last. An estimate has no place in time.

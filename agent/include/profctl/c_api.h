@@ -20,6 +20,13 @@
 
 #define PROFCTL_EXPORT __attribute__((visibility("default")))
 
+/* Saves a jump in each call. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define PROFCTL_INTERNAL_HOT __attribute__((noplt))
+#else
+#define PROFCTL_INTERNAL_HOT
+#endif
+
 #ifdef __cplusplus
 #define PROFCTL_NOEXCEPT noexcept
 extern "C" {
@@ -136,14 +143,14 @@ typedef struct profctl_site {
 typedef uint64_t profctl_span;
 
 /* `kind` is PROFCTL_KIND_SPAN, _PHASE or _VERBOSE. The first form is the faster. */
-PROFCTL_EXPORT profctl_span profctl_span_begin(profctl_site* site, uint32_t kind,
-                                               profctl_text name) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT PROFCTL_INTERNAL_HOT profctl_span
+profctl_span_begin(profctl_site* site, uint32_t kind, profctl_text name) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT profctl_span profctl_span_begin_dynamic(uint32_t kind, profctl_text name,
                                                        const profctl_arg* args,
                                                        size_t count) PROFCTL_NOEXCEPT;
 
 /* On the thread that began it, innermost first. Any span still open inside it ends with it. */
-PROFCTL_EXPORT void profctl_span_end(profctl_span span) PROFCTL_NOEXCEPT;
+PROFCTL_EXPORT PROFCTL_INTERNAL_HOT void profctl_span_end(profctl_span span) PROFCTL_NOEXCEPT;
 
 /* A span that may end on any thread, in any order. 0 if it is not being recorded. */
 typedef uint64_t profctl_async_span;

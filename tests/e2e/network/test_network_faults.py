@@ -258,11 +258,18 @@ def check_cut_file(job, path):
     assert cut.counts["heavy"] >= 200
 
 
+def check_stops_soon(*workers):
+    """Sooner than a worker would give up by itself."""
+    start = time.monotonic()
+    for worker in workers:
+        worker.wait_recording(False)
+    assert time.monotonic() - start < ALLOWANCE_S
+
+
 def test_a_killed_coordinator_leaves_nothing_on(job, lab):
     job.open_capture(lab.output)
     job.coordinator.kill()
-    job.near.wait_recording(False)
-    job.far.wait_recording(False)
+    check_stops_soon(job.near, job.far)
     check_cut_file(job, lab.output)
     assert job.heavy_spans() == {"0": 100, "1": 100}
     job.check_goes_on()
@@ -272,9 +279,9 @@ def test_a_coordinator_killed_behind_a_partition_is_noticed_when_that_heals(job,
     job.open_capture(lab.output)
     job.cut_off_spans()
     job.coordinator.kill()
-    job.near.wait_recording(False)
+    check_stops_soon(job.near)
     job.link.heal()
-    job.far.wait_recording(False)
+    check_stops_soon(job.far)
     check_cut_file(job, lab.output)
     job.check_goes_on()
 

@@ -112,7 +112,10 @@ class Call {
   void Answer() {
     const int64_t now_ns = MonotonicNs();
     const std::string& method = context_.method();
-    if (method.ends_with("/Clock")) {
+    if (endpoint_->fault == "stock_giant") {
+      if (!method.ends_with("/Terminate")) return Refuse();
+      Write(SpoilStatus("status_giant", {}), &Call::Finish);
+    } else if (method.ends_with("/Clock")) {
       Write(SpoilClock(endpoint_->fault, endpoint_->ClockAt(now_ns), sequence_++), &Call::Read);
     } else if (method.ends_with("/Status")) {
       v1::StatusResponse response;

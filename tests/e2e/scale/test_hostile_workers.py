@@ -20,6 +20,7 @@ AT_STATUS = {
     "status_gzip_bomb": ("incompatible", "unpacks to more than 1 MiB"),
     "status_giant_name": ("incompatible", "a host of more than 4 KiB"),
     "status_many_groups": ("incompatible", "more than 4096 groups"),
+    "stock_giant": ("incompatible", "profctl"),
 }
 IN_ANY_STREAM = AT_STATUS | {
     "absurd_clock": ("incompatible", "its clock is out of range"),

@@ -69,6 +69,15 @@ def test_a_low_hard_limit_is_named_with_the_number_that_would_do(lab):
     assert is_whole(lab.capture(addresses, under=open_files(32, 76)), 60)
 
 
+def test_the_other_commands_name_a_low_hard_limit_too(lab):
+    flags = ["--timeout", 30, "--workers", ",".join(Fleet(lab, 60).addresses)]
+    for command in ["status", "stop"]:
+        refused = lab.run(command, *flags, under=open_files(32, 48))
+        assert (refused.code, "cannot raise its limit past 48" in refused.err) == (1, True)
+    refused = lab.run("watch", *flags, "--on-stall", 30, under=open_files(32, 100))
+    assert (refused.code, "needs at least 136 open files" in refused.err) == (1, True)
+
+
 def test_a_program_under_run_keeps_its_limit(installed):
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 512:
         pytest.skip("the hard limit on descriptors is below 512")

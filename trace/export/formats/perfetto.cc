@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <span>
@@ -69,12 +70,6 @@ void AppendAnnotation(std::string& out, const DistinctArgs::Entry& arg) {
   AppendBytesField(out, kDebugAnnotations, fields);
 }
 
-void AppendInternedAnnotation(std::string& out, uint64_t name_iid, int64_t value) {
-  char bytes[2 * kMaxFieldBytes];
-  char* end = PutVarintField(PutVarintField(bytes, kAnnotationNameIid, name_iid), kIntValue, value);
-  AppendBytesField(out, kDebugAnnotations, {bytes, end});
-}
-
 void AppendInterned(std::string& out, InternedData table, uint64_t iid, std::string_view text) {
   std::string entry;
   AppendVarintField(entry, kIid, iid);
@@ -82,50 +77,65 @@ void AppendInterned(std::string& out, InternedData table, uint64_t iid, std::str
   AppendBytesField(out, table, entry);
 }
 
-// Makes the packet of one track event at a time.
-class EventPacket {
- public:
-  struct Fields {
-    EventType type;
-    int64_t time_ns;
-    uint64_t track_uuid;
-    uint64_t name_iid = 0;  // With 0, neither the name nor the category is interned.
-    Kind kind = Kind::kSpan;
-    std::string_view others;  // More fields of the TrackEvent, encoded.
-  };
+// Writes a message into a field whose tag is one byte. `fill` writes its fields and returns the
+// end.
+template <typename Fill>
+char* PutMessage(char* out, uint32_t field, Fill fill) {
+  char* const start = out + 2;
+  char* const end = fill(start);
+  const size_t size = end - start;
+  if (size < 0x80) [[likely]] {
+    PutBytesHead(out, field, size);
+    return end;
+  }
+  char head[kMaxFieldBytes];
+  const size_t head_size = PutBytesHead(head, field, size) - head;
+  std::memmove(out + head_size, start, size);
+  return std::copy_n(head, head_size, out) + size;
+}
 
-  // The result is valid until the next call.
-  std::string_view Encode(const Fields& fields) {
-    const size_t room = (10 * kMaxFieldBytes) + fields.others.size();
-    if (bytes_.size() < room) bytes_.resize(room);
-    // The heads hold sizes, so they come last, each in front of what it measures.
-    char* start = bytes_.data() + (2 * kMaxFieldBytes);
-    char* end = PutVarintField(start, kType, fields.type);
-    end = PutVarintField(end, kTrackUuid, fields.track_uuid);
-    if (fields.name_iid != 0) {
-      end = PutVarintField(end, kCategoryIids, CategoryIid(fields.kind));
-      end = PutVarintField(end, kNameIid, fields.name_iid);
-    }
-    end += fields.others.copy(end, fields.others.size());
-    start = PutHeadBefore(start, kTrackEvent, end - start);
-    end = PutVarintField(end, kSequenceId, kSequence);
-    if (fields.type == kBegin || fields.name_iid != 0) {
-      end = PutVarintField(end, kSequenceFlags, kNeedsState);
-    }
-    end = PutVarintField(end, kTimestamp, fields.time_ns);
-    return {PutHeadBefore(start, kPerfettoPacketField, end - start), end};
+// The packet of one track event.
+struct EventPacket {
+  size_t max_size() const { return (24 * kMaxFieldBytes) + others.size(); }
+
+  // Returns the end.
+  [[gnu::flatten]] char* Put(char* out) const {
+    return PutMessage(out, kPerfettoPacketField, [this](char* end) {
+      end = PutMessage(end, kTrackEvent, [this](char* start) { return PutEvent(start); });
+      end = PutVarintField(end, kSequenceId, kSequence);
+      if (type == kBegin || name_iid != 0) end = PutVarintField(end, kSequenceFlags, kNeedsState);
+      return PutVarintField(end, kTimestamp, time_ns);
+    });
   }
 
- private:
-  // For a field numbered below 16, whose tag is one byte. Returns the new start.
-  static char* PutHeadBefore(char* start, uint32_t field, uint64_t size) {
-    start -= 2;
-    for (uint64_t rest = size >> 7; rest > 0; rest >>= 7) --start;
-    PutBytesHead(start, field, size);
-    return start;
+  char* PutEvent(char* out) const {
+    out = PutVarintField(PutVarintField(out, kType, type), kTrackUuid, track_uuid);
+    if (name_iid != 0) {
+      out = PutVarintField(out, kCategoryIids, CategoryIid(kind));
+      out = PutVarintField(out, kNameIid, name_iid);
+    }
+    for (size_t i = 0; i < split.size(); ++i) {
+      out = PutMessage(out, kDebugAnnotations, [&](char* start) {
+        return PutVarintField(PutVarintField(start, kAnnotationNameIid, i + 1), kIntValue,
+                              split[i]);
+      });
+    }
+    return others.empty() ? out : std::ranges::copy(others, out).out;
   }
 
-  std::string bytes_;
+  std::string Encode() const {
+    std::string bytes(max_size(), '\0');
+    bytes.resize(Put(bytes.data()) - bytes.data());
+    return bytes;
+  }
+
+  EventType type;
+  int64_t time_ns;
+  uint64_t track_uuid;
+  uint64_t name_iid = 0;  // With 0, neither the name nor the category is interned.
+  Kind kind = Kind::kSpan;
+  std::span<const int64_t> split;  // The values of kSplitArgs, or none.
+  std::string_view others;         // More fields of the TrackEvent, encoded.
 };
 
 class PerfettoWriter {
@@ -170,13 +180,16 @@ class PerfettoWriter {
       AppendBytesField(fields, kCategories, kLossCategory);
       AppendBytesField(fields, kName, ToNulFreeText(loss));
       // Apart, because instants at one time are stacked, and a stack's depth is limited.
-      packets_.Write(begin_.Encode(
-          {.type = kInstant, .time_ns = start_ns++, .track_uuid = kLossUuid, .others = fields}));
+      Write({.type = kInstant, .time_ns = start_ns++, .track_uuid = kLossUuid, .others = fields});
     }
     packets_.Finish();
   }
 
  private:
+  void Write(const EventPacket& packet) {
+    packets_.Wrote(packet.Put(packets_.Room(packet.max_size())));
+  }
+
   TimelineTrack& FindTrack(const EventBatch& batch, const Event& event) {
     return tracks_.Find(event, [&](const Track& added, uint64_t tid) {
       DescribeThreadOrLane(batch.worker, added, tid);
@@ -197,7 +210,12 @@ class PerfettoWriter {
     } else {
       name_iid = NameIid(event, title);
     }
-    AppendAnnotations(event, name);
+    const TimeSplit times = event.has_split ? TimeSplit::Of(event) : TimeSplit();
+    const int64_t parts[] = {times.running_ns, times.preempted_ns, times.blocked_ns};
+    const std::span<const int64_t> split(parts, event.has_split ? std::size(parts) : 0);
+    if (event.cut() || !event.args.empty() || name.kind == Kind::kSample) {
+      AppendAnnotations(event, name, split);
+    }
     end_fields_.clear();
     if (name.kind == Kind::kCollective) AppendFlow(batch, event);
     if (name.kind == Kind::kGpuCall || RunsOnGpu(name.kind)) [[unlikely]] {
@@ -206,15 +224,21 @@ class PerfettoWriter {
       }
     }
     const bool instant = IsInstant(name.kind);
-    track.Add(event,
-              begin_.Encode({instant ? kInstant : kBegin, event.start_ns, track.tid(), name_iid,
-                             name.kind, fields_}),
-              instant ? ""
-                      : end_.Encode({.type = kEnd,
-                                     .time_ns = event.end_ns,
-                                     .track_uuid = track.tid(),
-                                     .others = end_fields_}),
-              [this](std::string_view packets) { packets_.Write(packets); });
+    const EventPacket begin{instant ? kInstant : kBegin,
+                            event.start_ns,
+                            track.tid(),
+                            name_iid,
+                            name.kind,
+                            split,
+                            fields_};
+    const EventPacket end{kEnd, event.end_ns, track.tid(), 0, name.kind, {}, end_fields_};
+    if (track.IsTied(event)) [[unlikely]] {
+      track.Add(event, begin.Encode(), instant ? "" : end.Encode(),
+                [this](std::string_view packets) { packets_.Write(packets); });
+      return;
+    }
+    Write(begin);
+    if (!instant) Write(end);
   }
 
   // Arrows join the records that have one id, in the order of their times. A receive often starts
@@ -226,19 +250,14 @@ class PerfettoWriter {
     }
   }
 
-  void AppendAnnotations(const Event& event, const Name& name) {
-    const TimeSplit split = event.has_split ? TimeSplit::Of(event) : TimeSplit();
-    const int64_t parts[] = {split.running_ns, split.preempted_ns, split.blocked_ns};
-    const size_t part_count = event.has_split ? std::size(parts) : 0;
-    for (size_t i = 0; i < part_count; ++i) AppendInternedAnnotation(fields_, i + 1, parts[i]);
-    if (!event.cut() && event.args.empty() && name.kind != Kind::kSample) return;
+  void AppendAnnotations(const Event& event, const Name& name, std::span<const int64_t> split) {
     args_.Clear();
-    // They are written already, and only take their keys here.
-    for (size_t i = 0; i < part_count; ++i) args_.Add({kSplitArgs[i], parts[i]});
+    // These are written apart, and only take their keys here.
+    for (size_t i = 0; i < split.size(); ++i) args_.Add({kSplitArgs[i], split[i]});
     if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
     if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
     args_.Add(event.args);
-    for (const DistinctArgs::Entry& arg : std::span(args_.entries()).subspan(part_count)) {
+    for (const DistinctArgs::Entry& arg : std::span(args_.entries()).subspan(split.size())) {
       AppendAnnotation(fields_, arg);
     }
   }
@@ -258,8 +277,8 @@ class PerfettoWriter {
       DescribeTrack(uuid, fields);
     }
     const uint64_t name_iid = NameIid(event, batch.names[event.name].text);
-    packets_.Write(begin_.Encode({kBegin, *start_ns, uuid, name_iid, Kind::kOffCpu}));
-    packets_.Write(end_.Encode({kEnd, event.end_ns, uuid}));
+    Write({kBegin, *start_ns, uuid, name_iid, Kind::kOffCpu});
+    Write({kEnd, event.end_ns, uuid});
   }
 
   void AddCounterValue(const EventBatch& batch, const Event& event) {
@@ -280,8 +299,8 @@ class PerfettoWriter {
     AppendDoubleField(fields_, kDoubleCounterValue,
                       allocator ? static_cast<double>(ReadAllocation(event).in_use)
                                 : event.args.Find<double>(kValueArg).value_or(std::nan("")));
-    packets_.Write(begin_.Encode(
-        {.type = kCounterValue, .time_ns = event.start_ns, .track_uuid = uuid, .others = fields_}));
+    Write(
+        {.type = kCounterValue, .time_ns = event.start_ns, .track_uuid = uuid, .others = fields_});
   }
 
   uint64_t NameIid(const Event& event, std::string_view title) {
@@ -371,8 +390,6 @@ class PerfettoWriter {
   DistinctArgs args_;
   std::string fields_;
   std::string end_fields_;
-  EventPacket begin_;
-  EventPacket end_;
 };
 
 }  // namespace
