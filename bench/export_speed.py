@@ -1,5 +1,6 @@
 """How fast a capture becomes a Perfetto trace."""
 
+import re
 import statistics
 import sys
 import time
@@ -14,7 +15,9 @@ from harness.large_capture import generate
 
 SPANS = 2_000_000
 _COMPRESSED_PACKETS = b"\x92\x03"
-_TRACK_EVENT, _SLICE_END = 0x5A, b"\x48\x02"
+_TRACK_EVENT = 0x5A
+# The end of a slice, on a track with a short id. Those for time off the CPU have long ones.
+_SPAN_END = re.compile(rb"\x48\x02\x58[\x80-\xff]{0,4}[\x00-\x7f]")
 
 
 def _payload(data: bytes, at: int) -> tuple[int, int]:
@@ -31,7 +34,7 @@ def count_slices(trace: bytes) -> int:
     while end < len(trace):
         start, end = _payload(trace, end + 1)
         if trace[start] == _TRACK_EVENT:
-            slices += trace.startswith(_SLICE_END, start + 2)
+            slices += _SPAN_END.match(trace, start + 2) is not None
         elif trace.startswith(_COMPRESSED_PACKETS, start):
             slices += count_slices(zlib.decompress(trace[_payload(trace, start + 2)[0] : end]))
     return slices

@@ -53,13 +53,13 @@ class Lttng:
         """Its consumer daemon's time is left out, as our coordinator's is."""
         worker, count = self.worker, MIXED_SPANS if mixed else SPANS
         spans, reads = BATCHES * SPANS, compare(worker, "ticks", SPANS)
-        before_ns = int(worker.do("other_threads_ns"))
         self._do("create", "bench", f"--output={self._trace}")
         self._do("enable-channel", "--userspace", *_BUFFERS, "spans")
         self._do("enable-event", "--userspace", "--channel=spans", "bench:*")
         self._do("add-context", "--userspace", "--type=vtid")
         self._do("start")
         worker.wait_recording()
+        before_ns = int(worker.do("other_threads_ns"))
         pairs = compare(worker, "bodies" if mixed else "ticks", count, spans // count)
         self._do("destroy")
         worker.wait_recording(False)

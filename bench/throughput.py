@@ -23,6 +23,7 @@ class Cost:
     own_ns: float  # The mean on the thread that records.
     others_ns: float
     bytes: float
+    setup_ns: float = 0  # Of the whole run, before its window.
 
     @property
     def ratio(self) -> float:
@@ -46,12 +47,13 @@ def mean_baseline_ns(pairs: Pairs) -> float:
 
 
 def run_cost(lab: Lab, worker: Worker, mixed: bool, size: int) -> Cost:
-    """The other threads' time runs from before the request until the file is whole."""
+    """The other threads' time runs from the window's start until the command has ended."""
     count = MIXED_SPANS if mixed else SPANS
     batches = size * BATCHES * SPANS // count
     reads = compare(worker, "ticks", SPANS)
-    before_ns = int(worker.do("other_threads_ns"))
+    asked_ns = int(worker.do("other_threads_ns"))
     capture = lab.recording([worker])
+    before_ns = int(worker.do("other_threads_ns"))
     pairs = compare(worker, "bodies" if mixed else "ticks", count, batches)
     result = capture.interrupt()
     spans = batches * count
@@ -59,7 +61,7 @@ def run_cost(lab: Lab, worker: Worker, mixed: bool, size: int) -> Cost:
     require(sum(result.counts.values()) == spans, result)
     own_ns = statistics.mean(differences(pairs)) if mixed else mean_span_ns(pairs)
     reads_ns = mean_baseline_ns(reads if mixed else pairs)
-    return Cost(reads_ns, own_ns, others_ns, lab.output.stat().st_size / spans)
+    return Cost(reads_ns, own_ns, others_ns, lab.output.stat().st_size / spans, before_ns - asked_ns)
 
 
 def process_cost(lab: Lab, program: Path) -> Iterator[Row]:
@@ -74,6 +76,9 @@ def process_cost(lab: Lab, program: Path) -> Iterator[Row]:
         for kind, costs, target in [("empty", empty, 2), ("mixed", mixed, None)]:
             what = f"whole-process CPU per {kind} span, over the reads{sized}"
             yield median_row(what, [cost.ratio for cost in costs], "×", describe(costs), target)
+        if size == 1:
+            what = "the worker's CPU time to set up its first capture"
+            yield median_row(what, [cost.setup_ns / 1e6 for cost in empty], " ms", "")
         detail = f"{statistics.median(cost.bytes for cost in empty):.3g} for an empty one"
         what = f"bytes on disk per mixed span{sized}"
         yield median_row(what, [cost.bytes for cost in mixed], "", detail, 3)
