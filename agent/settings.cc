@@ -101,6 +101,11 @@ absl::StatusOr<profctl_options> KnownFields(const profctl_options& given) {
         "profctl_options sets a field that this libprofctl does not know; upgrade the library");
   }
   std::memcpy(&known, bytes.data(), std::min(bytes.size(), sizeof known));
+  // As C leaves them where the program does not name them.
+  if (known.world_size == 0) {
+    known.world_size = -1;
+    if (known.rank == 0) known.rank = -1;
+  }
   return known;
 }
 

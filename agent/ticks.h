@@ -15,7 +15,7 @@ namespace profctl::agent {
 
 // Set once, before anything records. Relaxed loads suffice: a thread records only after it has
 // acquired the arena, which is published later.
-[[gnu::visibility("hidden")]] extern constinit std::atomic<bool> ticks_are_tsc;
+extern constinit std::atomic<bool> ticks_are_tsc;
 
 // Whether the counter runs at one rate, in step on all cores.
 bool TscIsReliable();

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.rows import SIZES, Row, median_row
-from bench.summary_speed import RUNS, read_s
+from bench.summary_speed import RUNS, checked_summary, read_s
 from harness import Lab
 from harness.large_capture import generate
 
@@ -53,7 +53,7 @@ def export_speed(lab: Lab, _program: Path) -> Iterator[Row]:
     capture, trace = lab.folder / "large.pctl", lab.folder / "large.pftrace"
     for size, sized in SIZES.items():
         generate(lab, capture, ranks=8, spans=size * SPANS)
-        spans = sum(lab.run("summary", "--json", capture).column("spans"))
+        spans = checked_summary(lab, capture, size * SPANS).spans
         runs = [(export_s(lab, capture, trace), read_s(trace)) for _ in range(RUNS)]
         if count_slices(trace.read_bytes()) != spans:
             sys.exit("bench: the export lost spans, so the figures would mean nothing")

@@ -54,15 +54,12 @@ def flood_slowdown(lab: Lab, program: Path) -> Iterator[Row]:
     cores = os.sched_getaffinity(0)
     own = min(cores)
     os.sched_setaffinity(0, cores - {own} or cores)
-    try:
-        pair = Authority(lab.folder, "flood").worker
-        for kind, sources in FLOODS:
-            env = {"PROFCTL_TOKEN": floods.TOKEN} | (pair.env if kind == "handshakes" else {})
-            words = ["taskset", "-c", own, program]
-            worker = Worker(lab.spawn(words, env | {"PROFCTL_LISTEN": "127.0.0.1:0"}), "127.0.0.1")
-            trial = 10_000_000
-            count = trial * WORK_NS // min(int(worker.do(f"work 1 1 {trial}")) for _ in range(5))
-            yield flooded(worker, f"work 1 1 {count}", kind, sources)
-            worker.wait()
-    finally:
-        os.sched_setaffinity(0, cores)
+    pair = Authority(lab.folder, "flood").worker
+    for kind, sources in FLOODS:
+        env = {"PROFCTL_TOKEN": floods.TOKEN} | (pair.env if kind == "handshakes" else {})
+        words = ["taskset", "-c", own, program]
+        worker = Worker(lab.spawn(words, env | {"PROFCTL_LISTEN": "127.0.0.1:0"}), "127.0.0.1")
+        trial = 10_000_000
+        count = trial * WORK_NS // min(int(worker.do(f"work 1 1 {trial}")) for _ in range(5))
+        yield flooded(worker, f"work 1 1 {count}", kind, sources)
+        worker.wait()

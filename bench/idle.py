@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,8 @@ def idle_cost(lab: Lab, program: Path) -> Iterator[Row]:
             count = size * SPANS
             recorded(lab, used[-1], f"against_ticks {BATCHES} {count}", BATCHES * count)
     workers = [worker for group in groups.values() for worker in group]
+    if not all(worker.port for worker in workers):
+        sys.exit("bench: a worker does not serve, so the figures would mean nothing")
     shares: dict[Worker, list[float]] = {worker: [] for worker in workers}
     for _ in range(RUNS):
         before_ns = [int(worker.do("other_threads_ns")) for worker in workers]

@@ -1,6 +1,7 @@
 """Measures the installed tree against its targets. Run it with ./dev bench, on a quiet machine."""
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -55,6 +56,24 @@ BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
 }
 
 
+def run(name: str, bin_folder: Path, prefix: Path) -> bool:
+    """Whether it met its targets. Whatever it does, the next part starts afresh."""
+    met, cores = True, os.sched_getaffinity(0)
+    with tempfile.TemporaryDirectory() as folder:
+        lab = Lab(bin_folder, Path(folder), prefix / "bin/profctl")
+        try:
+            for row in BENCHMARKS[name](lab, programs.worker(lab)):
+                print(row, flush=True)
+                met &= not row.missed
+        except SystemExit as failure:
+            print(failure, file=sys.stderr)
+            return False
+        finally:
+            lab.close()
+            os.sched_setaffinity(0, cores)
+    return met
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
@@ -63,18 +82,8 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
-    missed = False
-    with tempfile.TemporaryDirectory() as folder:
-        lab = Lab(args.bin, Path(folder), args.prefix / "bin/profctl")
-        program = programs.worker(lab)
-        try:
-            for name in args.names or BENCHMARKS:
-                for row in BENCHMARKS[name](lab, program):
-                    print(row, flush=True)
-                    missed |= row.missed
-        finally:
-            lab.close()
-    sys.exit(1 if missed else 0)
+    failed = [name for name in args.names or BENCHMARKS if not run(name, args.bin, args.prefix)]
+    sys.exit(f"bench: these missed a target or failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def read_s(path: Path) -> float:
 
 def checked_summary(lab: Lab, path: Path, spans: int) -> Cost:
     cost = summarize(lab, path)
-    if not cost.blames_straggler or cost.spans < spans:
+    if not (cost.blames_straggler and cost.is_whole and cost.spans >= spans):
         sys.exit("bench: the summary missed spans or the straggler, so the figures mean nothing")
     return cost
 

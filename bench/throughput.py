@@ -1,5 +1,6 @@
 """What spans cost the whole process and the disk, and how many a worker can deliver."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,7 +62,9 @@ def run_cost(lab: Lab, worker: Worker, mixed: bool, size: int) -> Cost:
     require(sum(result.counts.values()) == spans, result)
     own_ns = statistics.mean(differences(pairs)) if mixed else mean_span_ns(pairs)
     reads_ns = mean_baseline_ns(reads if mixed else pairs)
-    return Cost(reads_ns, own_ns, others_ns, lab.output.stat().st_size / spans, before_ns - asked_ns)
+    return Cost(
+        reads_ns, own_ns, others_ns, lab.output.stat().st_size / spans, before_ns - asked_ns
+    )
 
 
 def process_cost(lab: Lab, program: Path) -> Iterator[Row]:
@@ -97,6 +100,7 @@ def lossless_rate(lab: Lab, worker: Worker, spans: int) -> float:
 
 def span_rate(lab: Lab, program: Path) -> Iterator[Row]:
     """The usual size is ten times what the worker's buffers hold."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     worker = lab.worker(0, program=program)
     for size, sized in SIZES.items():
         spans, rates, reads = size * 20_000_000, [], []

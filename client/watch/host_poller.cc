@@ -167,6 +167,7 @@ void HostPoller::TakeFailure(uint16_t number, Port& port, const absl::Status& er
     return;
   }
   Failure failure = ExplainFailure(error, port.reading.address, options_.targets);
+  port.reading.out_of_descriptors |= failure.out_of_descriptors;
   port.reading.info.status = failure.status;
   port.reading.info.message = std::move(failure.message);
   if (!bare()) return;

@@ -31,6 +31,7 @@ struct Reading {
   int64_t silent_ns = 0;  // How long an answer has been due.
   rpc::Address address;
   std::string slurm_job;
+  bool out_of_descriptors = false;  // At some attempt to reach it.
 
   bool answering() const { return info.status == trace::WorkerStatus::kOk; }
 };

@@ -59,9 +59,15 @@ class Session {
  private:
   // A snapshot makes connections of its own. Better to learn that now than at the alarm.
   absl::Status CheckRoom() {
-    if (poller_.searching() || std::exchange(checked_room_, true)) return absl::OkStatus();
-    const size_t reached = std::ranges::count_if(poller_.readings(), &Reading::answering);
-    return CheckDescriptors((options_.triggers.any() ? 2 : 1) * reached);
+    if (poller_.searching()) return absl::OkStatus();
+    const size_t workers = std::ranges::count_if(poller_.readings(), [](const Reading* reading) {
+      return reading->answering() || reading->out_of_descriptors;
+    });
+    absl::Status room = CheckDescriptors((options_.triggers.any() ? 2 : 1) * workers);
+    if (!std::exchange(checked_room_, true)) return room;
+    // Workers that come later do not end a watch that may have run for days.
+    if (!room.ok() && IsNews("descriptors")) observer_.OnWarning(std::string(room.message()));
+    return absl::OkStatus();
   }
 
   std::vector<std::string> ListAbsent() const {

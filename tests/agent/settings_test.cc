@@ -42,6 +42,16 @@ TEST(SettingsTest, OptionsOfANewerHeaderServeUnlessTheySetANewField) {
   EXPECT_THAT(ReadSettings(&newer.fields).status().message(), HasSubstr("upgrade the library"));
 }
 
+TEST(SettingsTest, OptionsThatAreAllZeroLeaveTheRankToTheLauncher) {
+  profctl_options fields{.size = sizeof fields};
+  const Identity unset = ReadSettings(&fields)->given;
+  EXPECT_EQ(unset.rank, -1);
+  EXPECT_EQ(unset.world_size, -1);
+  fields.world_size = 4;
+  EXPECT_EQ(ReadSettings(&fields)->given.rank, 0);
+  EXPECT_EQ(Read({.rank = 0}).given.rank, 0);
+}
+
 TEST(SettingsTest, ASizeThatWasNeverSetIsRefused) {
   for (const size_t size : {size_t{0}, sizeof(profctl_options*), SIZE_MAX}) {
     const profctl_options fields{.size = size};

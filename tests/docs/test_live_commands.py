@@ -46,7 +46,9 @@ def test_snapshots(job, name):
 def test_ways_to_name_workers(desk, job):
     desk.write("nodes", "node01\nnode01\nnode02\n")
     job.run("PBS_NODEFILE=nodes")
-    assert "train.default.svc.cluster.local" in job.follow("discovery.md#finding-workers")
+    assert "train.default.svc.cluster.local" in job.follow(
+        "discovery.md#finding-workers", replace={"8-15": "2-3"}
+    )
 
 
 @pytest.mark.usefixtures("schedulers")
@@ -105,7 +107,8 @@ def test_start_and_dump(desk, job):
 
 
 def test_a_gpu_capture_of_a_job_without_one(job):
-    assert "Partial capture" in job.follow("gpu.md#gpu-events", {"--gpu": [PARTIAL]})
+    printed = job.follow("gpu.md#gpu-events", {"--gpu": [PARTIAL]})
+    assert "use_gpu_profiler is unavailable" in printed
 
 
 @pytest.mark.usefixtures("train")

@@ -79,6 +79,11 @@ def test_variables_and_macros():
     skipped = ["--exclude=*.md", "--exclude-dir=.git", "--exclude-dir=docs"]
     grep = ["grep", "-rIoh", *skipped, r"PROFCTL_\w*", CHECKOUT]
     known = set(subprocess.check_output(grep, text=True).split())
+    product = subprocess.check_output(
+        [*grep, "--exclude-dir=tests", "--exclude-dir=bench"], text=True
+    )
+    known = {name for name in known if name.startswith(("PROFCTL_TEST_", "PROFCTL_BENCH_"))}
+    known |= set(product.split())
     for name in set(re.findall(r"PROFCTL_\w*", "".join(page.read_text() for page in PAGES))):
         is_prefix = name.endswith("_") and any(word.startswith(name) for word in known)
         assert name in known or is_prefix

@@ -9,6 +9,7 @@ from harness.processes import Lab, Result
 
 STRAGGLER = 5
 _SPANS_IN_A_STEP = 2000
+_SMALL_OPS = ["add", "mul", "copy", "view", "relu", "sum", "cast", "fill"]
 
 # A child's peak memory starts from its parent's, so the parent is this small program.
 _MEASURE = """
@@ -30,6 +31,13 @@ class Cost:
     @property
     def spans(self) -> int:
         return sum(self.result.column("spans"))
+
+    @property
+    def is_whole(self) -> bool:
+        """Each `small_ops` span was written with so many spans inside."""
+        counts = self.result.counts
+        inside = sum(counts[name] for name in _SMALL_OPS)
+        return inside == _SPANS_IN_A_STEP * counts["small_ops"]
 
     @property
     def blames_straggler(self) -> bool:

@@ -38,5 +38,7 @@ def test_a_capture_from_python(desk, torch_python, package_env):
     shell.start_job()
     shell.wait_for_job()
     script = block("python-client.md#captures-from-python").text
-    desk.write("script.py", script.replace(", 5, ", ", 2, timeout=30, "))
-    assert "all_reduce" in shell.run("python script.py")
+    desk.write(
+        "script.py", script.replace(", 5, ", ", 2, timeout=30, ").replace("start=1", "start=0")
+    )
+    assert "matmul" in shell.run("python script.py")

@@ -55,7 +55,7 @@ enum {
 };
 
 /* Set `size` to sizeof(profctl_options). Where a field is empty, 0 or, for the ranks, negative,
- * the environment gives its value. */
+ * the environment gives its value. Rank 0 counts as given only if `world_size` is not 0. */
 typedef struct profctl_options {
   size_t size;
   profctl_text listen;

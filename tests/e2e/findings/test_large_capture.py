@@ -14,5 +14,6 @@ def test_100_million_spans_are_judged_in_under_256_mib(lab):
     finally:
         lab.output.unlink(missing_ok=True)  # pytest would keep it.
     assert cost.spans >= 100_000_000
+    assert cost.is_whole
     assert cost.blames_straggler
     assert cost.peak_mib < 256
