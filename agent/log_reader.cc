@@ -11,6 +11,28 @@ namespace {
 // Each segment repeats its thread's open spans, and that must leave a chunk room for more.
 constexpr size_t kMaxKeptBytes = 64 << 10;
 
+// Takes a run of spans that are under 128 ns long and apart, which is where packing could cost as
+// much as recording. Returns its end. Apart from its caller, it fits in the registers.
+[[gnu::noinline]] const Word* PackShortSpans(const Word* next, const Word* end,
+                                             std::span<const uint32_t> names, WordClock clock,
+                                             int64_t until_ns,
+                                             trace::ChunkEncoder::Cursor& cursor) {
+  trace::ChunkEncoder::Cursor out = cursor;
+  for (; next != end && next + 1 != end; next += 2) {
+    const uint32_t code = CodeOf(*next);
+    if (code >= names.size() || names[code] == Packer::kUnnamed) [[unlikely]] {
+      break;
+    }
+    const int64_t end_ns = clock(next[1]);
+    if (CodeOf(next[1]) != kEndCode || end_ns > until_ns ||
+        !out.TryShortSpan(names[code], clock(*next), end_ns)) [[unlikely]] {
+      break;
+    }
+  }
+  cursor = out;
+  return next;
+}
+
 }  // namespace
 
 LogReader::LogReader(Arena& arena, const ThreadLog& log, uint64_t track_id, AsyncLanes& lanes,
@@ -79,8 +101,13 @@ void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, cons
     out.Begin(names[code], last_ns);
     // Most spans have nothing inside them, and need not be remembered.
     if (next + 1 != end && CodeOf(next[1]) == kEndCode && clock(next[1]) <= until_ns) {
-      last_ns = std::max(last_ns, clock(*++next));
+      const int64_t start_ns = std::exchange(last_ns, std::max(last_ns, clock(*++next)));
       out.End(last_ns);
+      if (last_ns - start_ns >= 0x80) continue;
+      trace::ChunkEncoder::Cursor run = out;
+      next = PackShortSpans(next + 1, end, names, clock, until_ns, run) - 1;
+      out = run;
+      last_ns = out.last_ns();
     } else {
       open_.push_back({last_ns, code});
     }

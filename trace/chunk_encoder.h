@@ -58,6 +58,23 @@ class ChunkEncoder {
     void Begin(uint32_t name, int64_t time_ns) { AddTimedOp(kFirstEventOp + name, time_ns); }
     void End(int64_t time_ns) { AddLastOp(kEndOp, time_ns); }
 
+    // Begin and End, if each of their numbers takes one byte. Otherwise it does nothing.
+    bool TryShortSpan(uint32_t name, int64_t start_ns, int64_t end_ns) {
+      const uint64_t op = uint64_t{kFirstEventOp} + name;
+      const auto gap = static_cast<uint64_t>(start_ns - last_ns_);
+      const auto duration = static_cast<uint64_t>(end_ns - start_ns);
+      if ((op | gap | duration) >= 0x80) return false;
+      *op_++ = static_cast<char>(op);
+      *op_++ = kEndOp;
+      *time_head_++ = static_cast<char>(gap);
+      *time_head_++ = static_cast<char>(duration);
+      last_ns_ = end_ns;
+      ++events_;
+      return true;
+    }
+
+    int64_t last_ns() const { return last_ns_; }
+
    private:
     friend ChunkEncoder;
 
