@@ -77,6 +77,7 @@ class Shell:
 
     def __init__(self, desk: Desk, variables: Mapping[str, str]) -> None:
         self.desk = desk
+        self.warnings = ""  # From the blocks that were followed.
         settings = [f"{name}={value}" for name, value in variables.items()]
         bash = ["env", "-i", *settings, "bash", "-o", "pipefail"]
         own_pids = [*desk.host.enter, *_OWN_PIDS]
@@ -138,6 +139,7 @@ class Shell:
             result = self._attempt(command, wanted)
             assert result.code in wanted, f"{name}: {command}\n{result.out}{result.err}"
             printed += result.out
+            self.warnings += result.err
             if command.endswith("&"):
                 self.wait_for_job()
             for output in _OUTPUT.findall(command):

@@ -14,7 +14,7 @@ NOT_RUN = {
     "deploy.md#kubernetes": "it needs a cluster; tests/cluster applies these manifests",
     "deploy.md#slurm": "it needs Slurm; tests/cluster submits this script",
     "development.md#tests": "it runs these tests",
-    "development.md#fuzzing": "it needs an ASan build and ten minutes; the unit tests run the fuzzer",
+    "development.md#fuzzing": "it takes ten minutes; the unit tests run the fuzzer",
     "development.md#the-reports-page": "it runs these tests",
     "development.md#the-wheel": "it runs Bazel; tests/install installs the wheel and a git URL",
     "faults.md#the-soak": "it is a benchmark of 30 minutes",

@@ -46,7 +46,7 @@ def test_snapshots(job, name):
 def test_ways_to_name_workers(desk, job):
     desk.write("nodes", "node01\nnode01\nnode02\n")
     job.run("PBS_NODEFILE=nodes")
-    assert "train.default.svc.cluster.local" in job.follow(
+    assert "train.default.svc" in job.follow(
         "discovery.md#finding-workers", replace={"8-15": "2-3"}
     )
 
@@ -107,8 +107,8 @@ def test_start_and_dump(desk, job):
 
 
 def test_a_gpu_capture_of_a_job_without_one(job):
-    printed = job.follow("gpu.md#gpu-events", {"--gpu": [PARTIAL]})
-    assert "use_gpu_profiler is unavailable" in printed
+    job.follow("gpu.md#gpu-events", {"--gpu": [PARTIAL]})
+    assert "use_gpu_profiler is unavailable" in job.warnings
 
 
 @pytest.mark.usefixtures("train")

@@ -12,7 +12,7 @@ from docs.pages import BLOCKS, CHECKOUT, PAGES, code_of
 
 FLAG = r"(?<![\w-])(--[a-z][\w-]*|-[a-z]\b)"
 # A subcommand, and its words up to those of another program.
-CALL = re.compile(r"(?<![\w/.=-])profctl +([a-z]+)\b(.*?)(?= -- | \| |\$\(|<\(|$)")
+CALL = re.compile(r"(?<![\w/.=-])profctl +([a-z]+)\b(.*?)(?= -- | \| |\$\(|<\(|$)", re.M)
 DEV_CALL = re.compile(r"\./dev ([a-z]+)\b(.*?)(?= &&|\)|$)")
 # Flags that a sentence gives without their program, where that is not profctl.
 OTHERS_FLAGS = {"--nvcc", "--cupti", "--temporary-build"}
@@ -47,7 +47,7 @@ def test_subcommands_and_flags(flags):
             assert name in flags, code
             assert flags_in(words) <= flags[name], code
         first = code.partition(" ")[0]
-        if first in flags:
+        if first in flags and not re.match(r"export \w+=", code):
             assert flags_in(code) <= flags[first], code
         elif first.startswith("--") and len(code.split()) <= 2:
             assert flags_in(code) <= known, code

@@ -29,8 +29,8 @@ def test_sql(desk, export, trace_processor, name):
     assert trace_processor(export(desk.folder / "job.pctl", "perfetto")).query(block(name).text)
 
 
-def test_pprof(desk, pprof):
-    pprof.run("-help")
+def test_pprof(desk, export, pprof):
+    pprof.top(export(desk.folder / "job.pctl", "pprof"))  # Go builds it at its first use.
     prefix = path_in("PROFCTL_TEST_PPROF")
     shell = desk.shell(prefix / "bin", GOCACHE=str(prefix / "go-cache"), CGO_ENABLED="0")
     assert "matmul" in shell.follow("exports.md#pprof").lower()
@@ -53,8 +53,12 @@ def test_tensorflow_and_jax(desk):
     assert "matmul" in tensorflow.run(block("exports.md#runmetadata").text + "result = chrome_json")
 
     shell.wait_for_job()
-    quiet = "import contextlib, sys\nwith contextlib.redirect_stdout(sys.stderr): exec({!r})"
-    tensorflow.run(quiet.format(block("tensorboard.md#tensorboard-and-xspace").text))
+    # TensorFlow's C++ prints too, and that would be taken for the answer.
+    tensorflow.run(
+        "import os, sys; sys.stdout = os.fdopen(os.dup(1), 'w'); os.dup2(2, 1)\n"
+        "def print(*words): pass"
+    )
+    tensorflow.run(block("tensorboard.md#tensorboard-and-xspace").text)
     assert len(list(desk.folder.glob("logs/plugins/profile/*/*.xplane.pb"))) == 2
 
     tensorflow.run("tf.profiler.experimental.server.start(6009)")
