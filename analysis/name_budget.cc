@@ -51,6 +51,7 @@ const trace::EventBatch& NameBudget::Fit(const trace::EventBatch& batch) {
     fits = false;
     fitted_.names[i].text = OpStats::kOtherNames;
   }
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no batch is a temporary.
   return fits ? batch : fitted_;
 }
 

@@ -25,7 +25,7 @@ inline void WriteFile(const std::string& path, std::string_view bytes) {
   // Some file systems wait for the disk where a file is overwritten.
   std::remove(path.c_str());
   std::ofstream file(path, std::ios::binary);
-  Require(file.write(bytes.data(), std::ssize(bytes)).flush().good(), "can write", path);
+  Require((file << bytes).flush().good(), "can write", path);
 }
 
 }  // namespace profctl::fuzz
