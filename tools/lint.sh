@@ -80,6 +80,16 @@ clang_tidy_callback() {
   [[ -e $passed ]] || { "${command[@]}" && mkdir -p "${passed%/*}" && touch "$passed"; }
 }
 
+# Built against the system's LTTng, so no Bazel target has it either.
+clang_tidy_lttng() {
+  if ! pkg-config --exists lttng-ust; then
+    echo "skipped: Debian's liblttng-ust-dev is not installed"
+    return
+  fi
+  clang-tidy --quiet --config-file=.clang-tidy --header-filter=loops.h "$@" -- \
+    --target=x86_64-linux-gnu --sysroot=/ --gcc-toolchain=/usr -std=c++17 -I.
+}
+
 cpp='\.(c|cc|h)$'
 python='\.pyi?$'
 web='\.(css|js)$'
@@ -109,6 +119,7 @@ else
   check '\.md$' doc_paths
   check '(^|/)BUILD\.bazel$' clang_tidy
   check '^python/profctl/_pytorch/callback/.*\.(cc|h)$' clang_tidy_callback
+  check '^bench/native/lttng_worker\.cc$' clang_tidy_lttng
 fi
 
 if ((${#failed[@]})); then
