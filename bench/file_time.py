@@ -72,9 +72,9 @@ class TensorFlow:
         emitted, end_ns = sum(each[0] for each in answers), max(each[1] for each in answers)
         spans, size, written_ns = map(int, self._client.do(f"count {self._folder}").split())
         shutil.rmtree(self._folder)
-        if not 0 <= emitted - spans <= WORKERS * PER_MS:
-            sys.exit("bench: TensorFlow lost events, so the figures would mean nothing")
-        require_enough(emitted, 1)
+        # Its Python sees the window's end only some time after its recorder has stopped.
+        if not 0.95 * SPANS <= spans <= emitted:
+            sys.exit(f"bench: TensorFlow kept {spans:,} of {emitted:,} spans; is the machine busy?")
         return Ending((written_ns - end_ns) / 1e9, (exit_ns - end_ns) / 1e9, size / spans)
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ class Lttng:
     def __init__(self, lab: Lab) -> None:
         self._trace = lab.folder / "lttng-trace"
         self._enter = [*make_island(lab), "env", f"LTTNG_HOME={lab.folder}"]
-        words = [*self._enter, "lttng-sessiond", "--no-kernel"]
+        words = [*self._enter, "lttng-sessiond", "--no-kernel", "--group=root"]
         self._daemon = Running(lab.spawn(words, stdout=subprocess.DEVNULL, stderr=None))
         wait_until(lambda: self._run("list").returncode == 0, "LTTng's daemon answers")
         self.worker = Worker(lab.spawn([*self._enter, programs.lttng_worker(lab)]), "")

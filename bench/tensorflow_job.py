@@ -3,6 +3,7 @@
 Takes a port to serve on, or none. Reads one command a line, and answers each with a line.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -49,6 +50,9 @@ COMMANDS: dict[str, Callable[..., str]] = {"pace": pace, "capture": capture, "co
 
 
 def main() -> None:
+    # TensorFlow's C++ prints too, and that would be taken for an answer.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     for port in sys.argv[1:]:
         tf.profiler.experimental.server.start(int(port))
     print("".join(sys.argv[1:]), flush=True)
