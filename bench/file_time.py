@@ -63,13 +63,14 @@ class TensorFlow:
         self._client, *self._workers = (Worker(job, "127.0.0.1") for job in jobs)
 
     def ending(self) -> Ending:
-        """Its window ends when the last worker sees that it has, which favours TensorFlow."""
+        """As with ours, the window ends as planned: the duration after its last worker began."""
         for worker in self._workers:
             worker.send(f"pace {PER_MS}")
         addresses = ",".join(worker.address for worker in self._workers)
         exit_ns = int(self._client.do(f"capture {addresses} {self._folder} {1000 * SECONDS}"))
         answers = [[int(word) for word in worker.answer().split()] for worker in self._workers]
-        emitted, end_ns = sum(each[0] for each in answers), max(each[1] for each in answers)
+        emitted = sum(each[0] for each in answers)
+        end_ns = max(each[1] for each in answers) + SECONDS * 10**9
         spans, size, written_ns = map(int, self._client.do(f"count {self._folder}").split())
         shutil.rmtree(self._folder)
         # Its Python sees the window's end only some time after its recorder has stopped.

@@ -16,17 +16,17 @@ from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 
 def pace(count: str) -> str:
-    """So many spans in each millisecond of a capture. Says how many, and when it saw the end."""
+    """So many spans in each millisecond of a capture. Says how many, and when that began."""
     while not trace.enabled:
         time.sleep(0.0005)
-    emitted, due = 0, time.monotonic()
+    emitted, due, began_ns = 0, time.monotonic(), time.time_ns()
     while trace.enabled:
         for _ in range(int(count)):
             TraceMe("empty").Stop()
         emitted += int(count)
         due += 0.001
         time.sleep(max(0, due - time.monotonic()))
-    return f"{emitted} {time.time_ns()}"
+    return f"{emitted} {began_ns}"
 
 
 def capture(addresses: str, folder: str, duration_ms: str) -> str:
