@@ -102,6 +102,8 @@ def time_to_file(lab: Lab, program: Path) -> Iterator[Row]:
 
     what = "TensorFlow: window's end to whole files, 2 million spans"
     yield median_row(what, [each.file_s for each in theirs], " s", detail(theirs))
+    worst_s = max(each.file_s for each in ours[1])
+    yield Row("window's end to a whole file, worst run", worst_s, " s", "", 0.3)
     for size, sized in SIZES.items():
         seconds = [each.file_s for each in ours[size]]
         yield median_row(f"window's end to a whole file{sized}", seconds, " s", detail(ours[size]))

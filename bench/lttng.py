@@ -12,7 +12,7 @@ from bench import programs
 from bench.island import make_island
 from bench.rows import Row, median_row
 from bench.spans import BATCHES, RUNS, SPANS, compare, differences
-from bench.throughput import MIXED_SPANS, Cost, describe, mean_baseline_ns, mean_span_ns, run_cost
+from bench.throughput import MIXED_SPANS, Cost, describe, run_cost, thread_costs_ns
 from harness import Lab, Running, Worker, wait_until
 
 _PACKAGES = "liblttng-ust-dev, lttng-tools and babeltrace2"
@@ -64,8 +64,7 @@ class Lttng:
         self._do("destroy")
         worker.wait_recording(False)
         others_ns = (int(worker.do("other_threads_ns")) - before_ns) / spans
-        own_ns = statistics.mean(differences(pairs)) if mixed else mean_span_ns(pairs)
-        reads_ns = mean_baseline_ns(reads if mixed else pairs)
+        reads_ns, own_ns = thread_costs_ns(pairs, reads, mixed)
         return Cost(reads_ns, own_ns, others_ns, self._take_trace(spans) / spans)
 
     def close(self) -> None:

@@ -39,12 +39,15 @@ def describe(costs: list[Cost]) -> str:
     return f"{own:.3g} ns on its thread and {others:.3g} ns on others, beside {reads:.3g} ns"
 
 
-def mean_span_ns(pairs: Pairs) -> float:
-    return statistics.mean(span for _, span in pairs)
-
-
 def mean_baseline_ns(pairs: Pairs) -> float:
     return statistics.mean(baseline for baseline, _ in pairs)
+
+
+def thread_costs_ns(pairs: Pairs, reads: Pairs, mixed: bool) -> tuple[float, float]:
+    """The means of two reads and of a span. A mixed span's baseline is its body, not the reads."""
+    if mixed:
+        return mean_baseline_ns(reads), statistics.mean(differences(pairs))
+    return mean_baseline_ns(pairs), statistics.mean(span for _, span in pairs)
 
 
 def run_cost(lab: Lab, worker: Worker, mixed: bool, size: int) -> Cost:
@@ -60,8 +63,7 @@ def run_cost(lab: Lab, worker: Worker, mixed: bool, size: int) -> Cost:
     spans = batches * count
     others_ns = (int(worker.do("other_threads_ns")) - before_ns) / spans
     require(sum(result.counts.values()) == spans, result)
-    own_ns = statistics.mean(differences(pairs)) if mixed else mean_span_ns(pairs)
-    reads_ns = mean_baseline_ns(reads if mixed else pairs)
+    reads_ns, own_ns = thread_costs_ns(pairs, reads, mixed)
     return Cost(
         reads_ns, own_ns, others_ns, lab.output.stat().st_size / spans, before_ns - asked_ns
     )
