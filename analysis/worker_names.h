@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

@@ -1,7 +1,16 @@
-"""An aspect that runs clang-tidy on each C++ source file, and on our headers that it includes.
+"""An aspect that runs clang-tidy on each translation unit, and on our headers that it includes.
 
-Each file is one action, so the disk cache keeps its verdict until it, a header that it may include,
+Each unit is one action, so the disk cache keeps its verdict until it, a header that it may include,
 .clang-tidy or the tool changes. `./dev lint` runs it.
+"""
+
+# clang-tidy ignores #line, so awk turns a unit's line numbers back into its files'.
+_COMMAND = r"""
+set -o pipefail
+"$1" --quiet --config-file="$2" "$3" -- "${@:5}" | awk -F: '
+  NR == FNR { if (/^#line 1 /) { split($0, part, "\""); top = NR }; place[NR] = part[2] ":" NR - top; next }
+  $1 ~ /[.]unit[.]cc$/ { sub(/^[^:]*:[^:]*/, place[$2]) }
+  { print }' "$3" - && touch "$4"
 """
 
 def _compiler_flags(ctx, compilation):
@@ -42,22 +51,15 @@ def _clang_tidy_impl(target, ctx):
     headers = [header for header in compilation.headers.to_list() if header.extension != "gch"]
     verdicts = []
     for source in ctx.rule.files.srcs:
-        if not source.is_source or source.extension not in ["c", "cc"]:
+        is_ours = source.is_source or source.basename.endswith(".unit.cc")
+        if not is_ours or source.extension not in ["c", "cc"]:
             continue
         verdict = ctx.actions.declare_file("_tidy/{}/{}.ok".format(ctx.label.name, source.path))
         ctx.actions.run_shell(
             inputs = [source, ctx.file._config] + headers,
             outputs = [verdict],
-            command = '"${@:2}" && touch "$1"',
-            arguments = [
-                verdict.path,
-                ctx.attr.clang_tidy,
-                "--quiet",
-                "--config-file=" + ctx.file._config.path,
-                source.path,
-                "--",
-                flags,
-            ],
+            command = _COMMAND,
+            arguments = [ctx.attr.clang_tidy, ctx.file._config.path, source.path, verdict.path, flags],
             mnemonic = "ClangTidy",
             progress_message = "clang-tidy " + source.path,
         )

@@ -17,12 +17,15 @@ _LIBRARIES = {
     "gtest_main": ["gmock_main"],
     "json": [],
     "libdeflate": ["libdeflate"],
+    "openssl": ["openssl"],
     "protobuf": ["protobuf"],
     "simdjson": ["simdjson"],
     "spdlog": ["spdlog"],
     "zlib": ["zlib"],
     "zstd": ["libzstd"],
 }
+
+_PROGRAMS = ["esbuild", "grpc_cpp_plugin", "protoc"]
 
 def _stand_in_rules_impl(ctx):
     ctx.file(ctx.attr.package + "BUILD.bazel")
@@ -56,11 +59,11 @@ def _prefix_libraries_impl(ctx):
     prefix = ctx.getenv("CONDA_PREFIX")
     if not prefix:
         fail("CONDA_PREFIX is not set: run Bazel as `./dev bazel ...`, which supplies the toolchain")
-    for tool in ["protoc", "grpc_cpp_plugin"]:
+    for tool in _PROGRAMS:
         ctx.symlink(prefix + "/bin/" + tool, tool)
     build = [
         'package(default_visibility = ["//visibility:public"])',
-        'exports_files(["protoc", "grpc_cpp_plugin"])',
+        "exports_files(%r)" % _PROGRAMS,
         # Nothing names a symbol of the reflection library: it registers itself when loaded.
         "cc_library(name = 'grpc_reflection', deps = [':grpc'], linkopts = %r)" %
         ["-Wl,--push-state,--no-as-needed,-lgrpc++_reflection,--pop-state"],

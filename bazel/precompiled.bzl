@@ -1,4 +1,4 @@
-"""A rule that precompiles the headers that most files include, which saves a quarter of a build.
+"""A rule that precompiles the headers that most files include.
 
 A target depends on it, and passes `-include bazel/NAME.h`. Where its flags differ from these, GCC
 reads the headers as usual. clang-tidy is not given them, so a missing #include still shows.
@@ -23,7 +23,9 @@ def _precompiled_header_impl(ctx):
     precompiled = ctx.actions.declare_file(header.basename + ".gch")
     ctx.actions.symlink(output = precompiled, target_file = (outputs.pic_objects + outputs.objects)[0])
     context = cc_common.create_compilation_context(headers = depset([header, precompiled]))
-    return [CcInfo(compilation_context = context)]
+
+    # The dependencies come along, because GCC rejects the file where their macros are not defined.
+    return [cc_common.merge_cc_infos(cc_infos = [CcInfo(compilation_context = context)] + [dep[CcInfo] for dep in ctx.attr.deps])]
 
 precompiled_header = rule(
     _precompiled_header_impl,

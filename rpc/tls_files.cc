@@ -19,6 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/status_macros.h"
 
 namespace profctl::rpc {
 namespace {
@@ -109,17 +110,15 @@ absl::Status Expired(const TlsPath& path, const X509& certificate) {
 }
 
 absl::Status ParsePair(const TlsPaths& paths, const TlsTexts& texts, TlsObjects& objects) {
-  absl::StatusOr<Certificates> chain = ParseCertificates(paths.certificate, texts.certificate);
-  if (!chain.ok()) return chain.status();
-  if (HasExpired(chain->front())) return Expired(paths.certificate, *chain->front());
-  absl::StatusOr<std::shared_ptr<EVP_PKEY>> key = ParseKey(paths.key, texts.key);
-  if (!key.ok()) return key.status();
-  if (X509_check_private_key(chain->front().get(), key->get()) != 1) {
+  ASSIGN_OR_RETURN(Certificates chain, ParseCertificates(paths.certificate, texts.certificate));
+  if (HasExpired(chain.front())) return Expired(paths.certificate, *chain.front());
+  ASSIGN_OR_RETURN(std::shared_ptr<EVP_PKEY> key, ParseKey(paths.key, texts.key));
+  if (X509_check_private_key(chain.front().get(), key.get()) != 1) {
     return Bad(paths.key, absl::StrCat("is not the key of the first certificate in ",
                                        Origin(paths.certificate)));
   }
-  objects.chain = *std::move(chain);
-  objects.key = *std::move(key);
+  objects.chain = std::move(chain);
+  objects.key = std::move(key);
   return absl::OkStatus();
 }
 
@@ -135,7 +134,7 @@ absl::StatusOr<TlsTexts> ReadTlsFiles(const TlsPaths& paths) {
   absl::Status status = ReadFile(paths.certificate, texts.certificate);
   status.Update(ReadFile(paths.key, texts.key));
   status.Update(ReadFile(paths.authority, texts.authority));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   return texts;
 }
 
@@ -145,13 +144,12 @@ absl::StatusOr<TlsObjects> ParseTlsFiles(const TlsPaths& paths, const TlsTexts& 
   const absl::Cleanup clear = [] { ERR_clear_error(); };
   TlsObjects objects;
   if (paths.certificate.set()) {
-    if (absl::Status parsed = ParsePair(paths, texts, objects); !parsed.ok()) return parsed;
+    RETURN_IF_ERROR(ParsePair(paths, texts, objects));
   }
   if (paths.authority.set()) {
-    absl::StatusOr<Certificates> all = ParseCertificates(paths.authority, texts.authority);
-    if (!all.ok()) return all.status();
-    if (std::ranges::all_of(*all, HasExpired)) return Expired(paths.authority, *all->front());
-    objects.authorities = *std::move(all);
+    ASSIGN_OR_RETURN(Certificates all, ParseCertificates(paths.authority, texts.authority));
+    if (std::ranges::all_of(all, HasExpired)) return Expired(paths.authority, *all.front());
+    objects.authorities = std::move(all);
   }
   return objects;
 }

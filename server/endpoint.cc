@@ -8,15 +8,16 @@
 #include <optional>
 #include <utility>
 
-#include "agent/background_thread.h"
-#include "server/gate.h"
-#include "server/limits.h"
-#include "server/listener.h"
-#include "server/preconditions.h"
-#include "server/secrets.h"
-#include "server/service.h"
-#include "server/siblings.h"
-#include "server/switchboard.h"
+#include "agent/os/background_thread.h"
+#include "base/status_macros.h"
+#include "server/net/auth.h"
+#include "server/net/event_loop.h"
+#include "server/net/limits.h"
+#include "server/net/listener.h"
+#include "server/net/preconditions.h"
+#include "server/net/secrets.h"
+#include "server/net/siblings.h"
+#include "server/service/service.h"
 #include "server/tensorflow/service.h"
 
 namespace profctl::server {
@@ -73,11 +74,10 @@ class GrpcEndpoint final : public Endpoint {
   uint16_t port() const override { return port_; }
 
   absl::Status Serve(agent::Recorder& recorder, agent::Settings settings) {
-    if (absl::Status reloading = secrets_->StartReloading(); !reloading.ok()) return reloading;
+    RETURN_IF_ERROR(secrets_->StartReloading());
     settings.token.clear();  // The gate checks it, and follows its file.
-    auto service = MakeService(recorder, settings, &siblings_);
-    if (!service.ok()) return service.status();
-    service_ = *std::move(service);
+    ASSIGN_OR_RETURN(auto service, MakeService(recorder, settings, &siblings_));
+    service_ = std::move(service);
     tensorflow_service_ = MakeTensorFlowService(recorder, settings);
     const agent::SignalsBlocked blocked;
     grpc::EnableDefaultHealthCheckService(true);
@@ -108,17 +108,14 @@ class GrpcEndpoint final : public Endpoint {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Start(const agent::Settings& settings) {
-  if (absl::Status possible = CheckGrpcCanStart(); !possible.ok()) return possible;
-  absl::StatusOr<std::shared_ptr<Secrets>> secrets = Secrets::Load(settings);
-  if (!secrets.ok()) return secrets.status();
+  RETURN_IF_ERROR(CheckGrpcCanStart());
+  ASSIGN_OR_RETURN(std::shared_ptr<Secrets> secrets, Secrets::Load(settings));
   const bool guarded = !settings.token.empty() || settings.tls.authority.set();
-  absl::StatusOr<std::unique_ptr<Listener>> listener =
-      Listener::Bind(settings.listen, guarded || settings.insecure);
-  if (!listener.ok()) return listener.status();
-  const absl::StatusOr<agent::Recorder*> recorder = StartAgent(settings);
-  if (!recorder.ok()) return recorder.status();
-  auto endpoint = std::make_unique<GrpcEndpoint>(*std::move(listener), *std::move(secrets));
-  if (absl::Status serving = endpoint->Serve(**recorder, settings); !serving.ok()) return serving;
+  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
+                   Listener::Bind(settings.listen, guarded || settings.insecure));
+  ASSIGN_OR_RETURN(agent::Recorder * recorder, StartAgent(settings));
+  auto endpoint = std::make_unique<GrpcEndpoint>(std::move(listener), std::move(secrets));
+  RETURN_IF_ERROR(endpoint->Serve(*recorder, settings));
   return endpoint;
 }
 

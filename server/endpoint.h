@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "agent/settings.h"
+#include "agent/worker/settings.h"
 
 namespace profctl::server {
 

@@ -1,8 +1,8 @@
 #include "profctl/grpc_service.h"
 
-#include "agent/settings.h"
-#include "agent/this_thread.h"
-#include "server/service.h"
+#include "agent/record/this_thread.h"
+#include "agent/worker/settings.h"
+#include "server/service/service.h"
 
 namespace profctl {
 

@@ -4,10 +4,11 @@
 #include <memory>
 #include <string>
 
-#include "agent/profile/under_run.h"
-#include "agent/recorder.h"
-#include "agent/settings.h"
-#include "agent/this_thread.h"
+#include "agent/consumers/recorder.h"
+#include "agent/record/this_thread.h"
+#include "agent/run/under_run.h"
+#include "agent/worker/settings.h"
+#include "base/status_macros.h"
 #include "profctl/c_api.h"
 #include "server/endpoint.h"
 
@@ -19,11 +20,10 @@ struct profctl_server {
 namespace {
 
 absl::StatusOr<std::unique_ptr<profctl::server::Endpoint>> Start(const profctl_options* options) {
-  const absl::StatusOr<profctl::agent::Settings> settings = profctl::agent::ReadSettings(options);
-  if (!settings.ok()) return settings.status();
-  if (absl::Status allowed = profctl::agent::CheckNotForked(); !allowed.ok()) return allowed;
-  if (absl::Status made = profctl::profile::MakeWayForServer(); !made.ok()) return made;
-  return profctl::server::Endpoint::Start(*settings);
+  ASSIGN_OR_RETURN(const profctl::agent::Settings settings, profctl::agent::ReadSettings(options));
+  RETURN_IF_ERROR(profctl::agent::CheckNotForked());
+  RETURN_IF_ERROR(profctl::profile::MakeWayForServer());
+  return profctl::server::Endpoint::Start(settings);
 }
 
 }  // namespace

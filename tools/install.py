@@ -73,7 +73,7 @@ def check_writable(prefix: Path) -> None:
 
 
 def version() -> str:
-    (found,) = re.findall(r'kVersion\[\] = "([^"]+)"', (ROOT / "trace/version.h").read_text())
+    (found,) = re.findall(r'kVersion\[\] = "([^"]+)"', (ROOT / "base/version.h").read_text())
     return str(found)
 
 

@@ -2,10 +2,10 @@
 #include <cstdint>
 
 #include "agent/bridge/bridge.h"
-#include "agent/event_record.h"
-#include "agent/progress.h"
-#include "agent/sources/step_split.h"
-#include "agent/this_thread.h"
+#include "agent/record/event_record.h"
+#include "agent/record/progress.h"
+#include "agent/record/step_split.h"
+#include "agent/record/this_thread.h"
 
 namespace profctl::agent {
 namespace {

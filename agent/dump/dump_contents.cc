@@ -5,11 +5,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "agent/description.h"
-#include "agent/flight/snapshot.h"
+#include "agent/worker/description.h"
+#include "agent/worker/snapshot.h"
+#include "base/version.h"
 #include "profctl/v1/capture_file.pb.h"
-#include "trace/chunk_format.h"
-#include "trace/version.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::agent {
 namespace {
@@ -32,7 +32,7 @@ std::string StemFor(const v1::Worker& worker) {
 }
 
 void FillHeader(v1::FileHeader& header) {
-  header.set_writer_version(trace::kVersion);
+  header.set_writer_version(kVersion);
   header.set_snapshot(true);
   header.mutable_opts()->set_use_step_profiler(true);
   header.mutable_opts()->set_use_kernel_profiler(true);
@@ -138,7 +138,7 @@ void BareDump::Write(int signal) {
     trace::ChunkHeader header = chunk.header;
     header.sequence = ++sequence;
     start_ns = std::min(start_ns, header.time_ns - kChunkNs);
-    trace::ByteReader body(chunk.bytes);
+    ByteReader body(chunk.bytes);
     trace::ReadChunkHeader(body);
     bytes_.clear();
     trace::AppendChunkHeader(bytes_, header);

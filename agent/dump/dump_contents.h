@@ -8,10 +8,10 @@
 #include <memory>
 #include <string>
 
-#include "agent/clock.h"
+#include "agent/consumers/flight_recorder.h"
 #include "agent/dump/dump_file.h"
 #include "agent/dump/signal_chain.h"
-#include "agent/flight/flight_recorder.h"
+#include "agent/record/clock.h"
 
 namespace profctl::v1 {
 class FileHeader;

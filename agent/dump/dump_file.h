@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/record_file.h"
+#include "trace/file/record_file.h"
 
 namespace profctl::agent {
 

@@ -14,8 +14,8 @@
 #include <optional>
 #include <utility>
 
-#include "agent/sources/job_threads.h"
-#include "trace/system_clock.h"
+#include "agent/os/job_threads.h"
+#include "base/system_clock.h"
 
 namespace profctl::agent {
 namespace {
@@ -66,9 +66,9 @@ Action ActionOf(int signal) {
 
 template <typename Condition>
 bool WaitUntil(Condition condition) {
-  const int64_t until_ns = trace::MonotonicNs() + kTurnNs;
+  const int64_t until_ns = MonotonicNs() + kTurnNs;
   while (!condition()) {
-    if (trace::MonotonicNs() > until_ns) return false;
+    if (MonotonicNs() > until_ns) return false;
     SleepOneMillisecond();
   }
   return true;
@@ -85,14 +85,14 @@ void AwaitDeath() {
 }
 
 void Witness(const CaughtSignal& caught) {
-  if (passing_tid == caught.tid && trace::MonotonicNs() - passing_since_ns < kPassOnNs) return;
+  if (passing_tid == caught.tid && MonotonicNs() - passing_since_ns < kPassOnNs) return;
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   if (TakeTurn()) {
     if (SignalWitness* witness = current_witness) witness(caught);
-    passing_since_ns = trace::MonotonicNs();
+    passing_since_ns = MonotonicNs();
     passing_tid = caught.tid;
     turn_taken = false;
   }
@@ -320,7 +320,7 @@ bool StartWitnessing(SignalWitness* witness) {
 void RetakeSignals() {
   for (const int signal : kSignals) Take(signal);
   // A handler that left by longjmp has survived.
-  if (trace::MonotonicNs() - passing_since_ns > kPassOnNs && !turn_taken) passing_tid = 0;
+  if (MonotonicNs() - passing_since_ns > kPassOnNs && !turn_taken) passing_tid = 0;
 }
 
 int FindStrandedSignal() {

@@ -17,11 +17,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agent/background_thread.h"
 #include "agent/dump/dump_contents.h"
 #include "agent/dump/signal_chain.h"
-#include "agent/this_thread.h"
-#include "trace/system_clock.h"
+#include "agent/os/background_thread.h"
+#include "agent/record/this_thread.h"
+#include "base/status_macros.h"
+#include "base/system_clock.h"
 
 namespace profctl::agent {
 namespace {
@@ -103,11 +104,11 @@ class SignalDump::Writer {
   }
 
   bool AwaitThread() const {
-    const int64_t start_ns = trace::MonotonicNs();
+    const int64_t start_ns = MonotonicNs();
     int64_t active_ns = start_ns;
     uint64_t activity = file_.activity();
     while (asked_) {
-      const int64_t now_ns = trace::MonotonicNs();
+      const int64_t now_ns = MonotonicNs();
       if (std::exchange(activity, file_.activity()) != file_.activity()) active_ns = now_ns;
       if (stopped_ || FaultWasContained() || now_ns - active_ns > kStuckNs ||
           now_ns - start_ns > kLongestWaitNs) {
@@ -121,7 +122,7 @@ class SignalDump::Writer {
   void Run() {
     tid_ = syscall(SYS_gettid);
     for (int look = 1; !stopping_; look = (look + 1) % kLooksPerRefresh) {
-      const int64_t until_ns = trace::WallNs() + kLookNs;
+      const int64_t until_ns = WallNs() + kLookNs;
       const timespec until{until_ns / 1'000'000'000, until_ns % 1'000'000'000};
       sem_timedwait(&wake_, &until);
       if (asked_) {
@@ -173,10 +174,9 @@ class SignalDump::Writer {
 absl::StatusOr<std::unique_ptr<SignalDump>> SignalDump::Arm(const std::string& folder,
                                                             const Clock& clock,
                                                             const FlightRecorder* flight) {
-  const absl::StatusOr<std::string> path = MakeFolder(folder);
-  if (!path.ok()) return path.status();
-  auto writer = std::make_unique<Writer>(*path, clock, flight);
-  if (absl::Status started = writer->Start(); !started.ok()) return started;
+  ASSIGN_OR_RETURN(const std::string path, MakeFolder(folder));
+  auto writer = std::make_unique<Writer>(path, clock, flight);
+  RETURN_IF_ERROR(writer->Start());
   ProvideSignalStack();
   return std::unique_ptr<SignalDump>(new SignalDump(std::move(writer)));
 }

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "agent/clock.h"
-#include "agent/flight/flight_recorder.h"
+#include "agent/consumers/flight_recorder.h"
+#include "agent/record/clock.h"
 
 namespace profctl::agent {
 

@@ -2,7 +2,7 @@
 
 #include "agent/profile/file_format.h"
 #include "profctl/v1/capture_file.pb.h"
-#include "trace/record_file.h"
+#include "trace/file/record_file.h"
 
 namespace profctl::profile {
 namespace {

@@ -9,7 +9,7 @@
 #include "agent/profile/file_format.h"
 #include "agent/profile/json.h"
 #include "profctl/v1/capture_file.pb.h"
-#include "trace/messages.h"
+#include "trace/file/messages.h"
 
 namespace profctl::profile {
 namespace {

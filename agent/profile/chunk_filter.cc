@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include "trace/op_keys.h"
+#include "trace/model/op_keys.h"
 
 namespace profctl::profile {
 namespace {
@@ -37,7 +37,7 @@ uint32_t DetailCategory(trace::Args args) {
 }
 
 // The arguments of the op that was read last.
-trace::Args TakeArgs(trace::ByteReader& ops, trace::ByteReader& details) {
+trace::Args TakeArgs(ByteReader& ops, ByteReader& details) {
   if (ops.empty() || ops.rest().front() != trace::kArgsOp) return {};
   ops.Byte();
   return trace::Args(details.Sized());
@@ -102,10 +102,10 @@ trace::Chunk ChunkFilter::Cut(const trace::EventBatch& open_spans) {
 }
 
 bool ChunkFilter::Unpack(const trace::Chunk& chunk, Columns& columns) {
-  trace::ByteReader reader(chunk.bytes);
+  ByteReader reader(chunk.bytes);
   if (!trace::ReadChunkHeader(reader) || zstd_ == nullptr) return false;
   size_t used = 0;
-  for (trace::ByteReader& column : columns) {
+  for (ByteReader& column : columns) {
     const uint64_t size = reader.Varint();
     std::string_view bytes = reader.Sized();
     if (bytes.size() != size) {
@@ -117,7 +117,7 @@ bool ChunkFilter::Unpack(const trace::Chunk& chunk, Columns& columns) {
       bytes = {out, size};
       used += size;
     }
-    column = trace::ByteReader(bytes);
+    column = ByteReader(bytes);
   }
   return reader.ok();
 }
@@ -138,7 +138,7 @@ bool ChunkFilter::Copy(Columns& columns) {
       track_ = {details.Varint(), static_cast<uint32_t>(details.Varint()), details.Sized(),
                 details.Varint() != 0};
       repeats_left_ = details.Varint();
-      segment_ns_ = now_ns += trace::UnZigZag(details.Varint());
+      segment_ns_ = now_ns += UnZigZag(details.Varint());
       open_.clear();
       if (repeats_left_ == 0) StartSegment();
       continue;
@@ -155,7 +155,7 @@ bool ChunkFilter::Copy(Columns& columns) {
     if (item.name >= names_.size()) return false;
     trace::IsInstant(names_[item.name].name.kind) ? AddInstant(item) : AddSpan(item);
   }
-  return std::ranges::all_of(columns, &trace::ByteReader::ok);
+  return std::ranges::all_of(columns, &ByteReader::ok);
 }
 
 // Once it is known which of the repeated spans are kept.

@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
 
 struct ZSTD_DCtx_s;
 
@@ -45,7 +45,7 @@ class ChunkFilter {
   trace::Chunk Cut(const trace::EventBatch& open_spans);
 
  private:
-  using Columns = std::array<trace::ByteReader, trace::kColumnCount>;
+  using Columns = std::array<ByteReader, trace::kColumnCount>;
 
   struct Interval {
     int64_t from_ns;

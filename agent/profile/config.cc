@@ -7,9 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "trace/event.h"
-#include "trace/messages.h"
-#include "trace/text.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "trace/file/messages.h"
+#include "trace/model/event.h"
 
 namespace profctl::profile {
 namespace {
@@ -17,13 +18,12 @@ namespace {
 using Field = google::protobuf::FieldDescriptor;
 
 absl::Status BadValue(std::string_view key, std::string_view value, std::string_view rule) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(key, " is '", trace::ToTerminalText(value), "', ", rule));
+  return absl::InvalidArgumentError(absl::StrCat(key, " is '", ToTerminalText(value), "', ", rule));
 }
 
 absl::Status UnknownKey(std::string_view key) {
   return absl::InvalidArgumentError(absl::StrCat(
-      "there is no key '", trace::ToTerminalText(key), "'; use one of ",
+      "there is no key '", ToTerminalText(key), "'; use one of ",
       absl::StrJoin(ListSettings(DefaultConfig()), ", ",
                     [](std::string* out, const auto& setting) { *out += setting.first; })));
 }
@@ -56,7 +56,7 @@ absl::Status SetField(v1::ProfileConfig& config, const Field& field, const std::
     }
     fields.SetUInt32(&config, &field, hz);
   } else {
-    if (value.find('\0') != std::string::npos || trace::ToValidUtf8(value) != value) {
+    if (value.find('\0') != std::string::npos || ToValidUtf8(value) != value) {
       return BadValue(field.name(), value, "and must be UTF-8 with no NUL");
     }
     fields.SetString(&config, &field, value);
@@ -132,12 +132,12 @@ absl::StatusOr<v1::ProfileConfig> ReadConfig(const Settings& settings) {
   for (const auto& [key, value] : settings) {
     const Field* field = v1::ProfileConfig::GetDescriptor()->FindFieldByName(key);
     if (field == nullptr) return UnknownKey(key);
-    if (absl::Status set = SetField(given, *field, value); !set.ok()) return set;
+    RETURN_IF_ERROR(SetField(given, *field, value));
   }
   v1::ProfileConfig config = DefaultConfig();
   config.set_sample(given.has_sample_hz());
   config.MergeFrom(given);
-  if (absl::Status checked = Check(config); !checked.ok()) return checked;
+  RETURN_IF_ERROR(Check(config));
   return config;
 }
 

@@ -7,13 +7,14 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
-#include "agent/event_record.h"
 #include "agent/profile/config.h"
 #include "agent/profile/process.h"
 #include "agent/profile/profile.h"
-#include "agent/this_thread.h"
+#include "agent/record/event_record.h"
+#include "agent/record/this_thread.h"
+#include "base/status_macros.h"
+#include "base/text.h"
 #include "profctl/c_profile.h"
-#include "trace/text.h"
 
 struct profctl_result {
   std::string error;
@@ -113,9 +114,8 @@ profctl_result* profctl_set_state(profctl_text state) noexcept {
   return Control([state](Profile& own) -> Answer {
     if (View(state) == "run") return WithNoText(profile::Run(own));
     if (View(state) == "stop") return WithNoText(own.Stop());
-    return absl::InvalidArgumentError(absl::StrCat("the state is '",
-                                                   profctl::trace::ToTerminalText(View(state)),
-                                                   "', and must be run or stop"));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the state is '", profctl::ToTerminalText(View(state)), "', and must be run or stop"));
   });
 }
 
@@ -129,10 +129,9 @@ profctl_result* profctl_resume() noexcept {
 
 profctl_result* profctl_dump(int finished) noexcept {
   return Control([finished](Profile& own) -> Answer {
-    const absl::StatusOr<std::vector<std::string>> losses = own.Dump(finished != 0);
-    if (!losses.ok()) return losses.status();
+    ASSIGN_OR_RETURN(const std::vector<std::string> losses, own.Dump(finished != 0));
     std::string text;
-    for (const std::string& loss : *losses) absl::StrAppend(&text, loss, "\n");
+    for (const std::string& loss : losses) absl::StrAppend(&text, loss, "\n");
     return text;
   });
 }

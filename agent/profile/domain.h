@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::profile {
 

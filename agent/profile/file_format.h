@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::v1 {
 class FileHeader;

@@ -9,12 +9,11 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "trace/output_file.h"
+#include "base/output_file.h"
+#include "base/status_macros.h"
 
 namespace profctl::profile {
 namespace {
-
-using trace::OutputFile;
 
 absl::Status CannotWrite(const std::string& path, int error) {
   return absl::ErrnoToStatus(error, absl::StrCat("cannot write ", path));
@@ -49,13 +48,12 @@ absl::Status GrowingFile::Try(const std::string& path) {
 
 absl::StatusOr<GrowingFile> GrowingFile::Create(const std::string& path, std::string_view body,
                                                 std::string_view ending) {
-  absl::StatusOr<OutputFile> first = OutputFile::Create(path, OutputFile::Mode::kKeepPartial);
-  if (!first.ok()) return first.status();
+  ASSIGN_OR_RETURN(OutputFile first, OutputFile::Create(path, OutputFile::Mode::kKeepPartial));
   const std::string bytes = absl::StrCat(body, ending);
-  absl::Status status = MayGrowTo(bytes.size()) ? first->Write(bytes) : CannotWrite(path, EFBIG);
-  if (status.ok()) status = first->Commit();
+  absl::Status status = MayGrowTo(bytes.size()) ? first.Write(bytes) : CannotWrite(path, EFBIG);
+  if (status.ok()) status = first.Commit();
   if (!status.ok()) {
-    first->Discard();
+    first.Discard();
     return status;
   }
   struct stat made{};
@@ -76,7 +74,7 @@ absl::Status GrowingFile::Append(std::string_view body, std::string_view ending)
   absl::Status status = AppendTo(fd, bytes);
   // A network file system may report a full disk only here.
   if (close(fd) != 0 && status.ok()) status = CannotWrite(path_, errno);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   body_bytes_ += static_cast<off_t>(body.size());
   ending_ = ending;
   return status;

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "trace/export/json.h"
+#include "convert/export/encoding/json.h"
 
 namespace profctl::profile {
 

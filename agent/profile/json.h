@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/args.h"
+#include "trace/model/args.h"
 
 namespace profctl::profile {
 

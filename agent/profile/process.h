@@ -4,7 +4,7 @@
 #define PROFCTL_AGENT_PROFILE_PROCESS_H_
 
 #include "absl/status/statusor.h"
-#include "agent/recorder.h"
+#include "agent/consumers/recorder.h"
 
 namespace profctl::v1 {
 class WorkerRecord;

@@ -9,15 +9,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agent/background_thread.h"
+#include "agent/os/background_thread.h"
 #include "agent/profile/config.h"
 #include "agent/profile/growing_file.h"
 #include "agent/profile/recording.h"
+#include "base/status_macros.h"
 
 namespace profctl::profile {
 namespace {
-
-using agent::MutexLock;
 
 constexpr int64_t kRestNs = 25'000'000;
 // Between turns when it is behind: long enough for a control to take the mutex.
@@ -50,7 +49,7 @@ absl::Status Profile::Configure(const v1::ProfileConfig& config) {
     return absl::InvalidArgumentError(absl::StrCat("filename: ", tried.message()));
   }
   if (recording_ != nullptr) {
-    if (absl::Status finished = Finish(); !finished.ok()) return finished;
+    RETURN_IF_ERROR(Finish());
   }
   config_ = config;
   path_ = *std::move(path);
@@ -68,7 +67,7 @@ v1::ProfileConfig Profile::config() const {
 absl::Status Profile::Run(agent::Recorder& recorder) {
   const MutexLock lock(mutex_);
   if (recording_ == nullptr) {
-    if (absl::Status opened = Open(recorder); !opened.ok()) return opened;
+    RETURN_IF_ERROR(Open(recorder));
   }
   recording_->Run();
   return recording_->status();
@@ -79,19 +78,18 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
     return absl::FailedPreconditionError(absl::StrCat(
         path_, " is the parent process's; call SetConfig with another filename after forking"));
   }
-  const absl::StatusOr<std::string> path = Absolute(path_.empty() ? config_.filename() : path_);
-  if (!path.ok()) return path.status();
+  ASSIGN_OR_RETURN(const std::string path, Absolute(path_.empty() ? config_.filename() : path_));
   if (!has_thread_) {
     absl::StatusOr<std::thread> thread =
         agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); });
-    if (!thread.ok()) return thread.status();
+    RETURN_IF_ERROR(thread.status());
     thread->detach();  // It serves an object that is never destroyed.
     has_thread_ = true;
   }
-  absl::StatusOr<std::unique_ptr<Recording>> recording =
-      Recording::Create(recorder, config_, *path, config_.aggregate_stats() ? &totals_ : nullptr);
-  if (!recording.ok()) return recording.status();
-  recording_ = *std::move(recording);
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Recording> recording,
+      Recording::Create(recorder, config_, path, config_.aggregate_stats() ? &totals_ : nullptr));
+  recording_ = std::move(recording);
   opened_.SignalAll();
   return absl::OkStatus();
 }
@@ -125,7 +123,7 @@ absl::StatusOr<std::vector<std::string>> Profile::Dump(bool finished) {
         R"(there is no profile to dump, or it is finished; SetState("run") starts one)");
   }
   if (finished) {
-    if (absl::Status status = Finish(); !status.ok()) return status;
+    RETURN_IF_ERROR(Finish());
     return losses_;
   }
   recording_->Dump();

@@ -18,9 +18,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agent/mutex.h"
+#include "agent/consumers/recorder.h"
 #include "agent/profile/totals.h"
-#include "agent/recorder.h"
+#include "base/mutex.h"
 #include "profctl/v1/profile_config.pb.h"
 
 namespace profctl::profile {
@@ -54,8 +54,8 @@ class Profile {
   absl::Status Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   [[noreturn]] void KeepWriting() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  mutable agent::Mutex mutex_;
-  agent::CondVar opened_;
+  mutable Mutex mutex_;
+  CondVar opened_;
   v1::ProfileConfig config_ ABSL_GUARDED_BY(mutex_);
   std::string path_ ABSL_GUARDED_BY(mutex_);  // Absolute. Empty until Configure.
   pid_t configured_by_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "agent/description.h"
 #include "agent/profile/config.h"
 #include "agent/profile/process.h"
-#include "trace/messages.h"
-#include "trace/text.h"
-#include "trace/version.h"
+#include "agent/worker/description.h"
+#include "base/status_macros.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "trace/file/messages.h"
 
 namespace profctl::profile {
 namespace {
@@ -27,7 +28,7 @@ constexpr char kUnfinished[] =
 v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOptions& options) {
   const auto has = [&options](uint32_t category) { return (options.categories & category) != 0; };
   v1::FileHeader header;
-  header.set_writer_version(trace::kVersion);
+  header.set_writer_version(kVersion);
   header.set_time_ns(clock.NowNs());
   header.set_wall_ns(clock.WallNs());
   v1::TraceOpts& opts = *header.mutable_opts();
@@ -64,10 +65,9 @@ absl::StatusOr<std::unique_ptr<Recording>> Recording::Create(agent::Recorder& re
   DescribeProgress(recorder.clock(), made->worker_);
   const v1::WorkerRecord& worker = made->Describe(/*complete=*/false);
   const std::string start = made->format_->Start(header, worker);
-  absl::StatusOr<GrowingFile> file =
-      GrowingFile::Create(path, start, made->format_->Ending(worker));
-  if (!file.ok()) return file.status();
-  made->file_ = *std::move(file);
+  ASSIGN_OR_RETURN(GrowingFile file,
+                   GrowingFile::Create(path, start, made->format_->Ending(worker)));
+  made->file_ = std::move(file);
   return made;
 }
 
@@ -118,7 +118,7 @@ void Recording::NoteSources() {
     if (info.method.empty() && report.field != nullptr) {
       v1::Unavailable& unavailable = *worker_.add_unavailable();
       unavailable.set_name(report.field);
-      unavailable.set_reason(trace::ToValidUtf8(info.note));
+      unavailable.set_reason(ToValidUtf8(info.note));
       continue;
     }
     agent::DescribeSource(info, *worker_.add_sources());

@@ -19,14 +19,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "agent/consumers/recorder.h"
 #include "agent/profile/chunk_filter.h"
 #include "agent/profile/file_format.h"
 #include "agent/profile/growing_file.h"
 #include "agent/profile/totals.h"
-#include "agent/recorder.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "profctl/v1/profile_config.pb.h"
-#include "trace/chunk_decoder.h"
+#include "trace/chunk/chunk_decoder.h"
 
 namespace profctl::profile {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "agent/profile/domain.h"
 #include "agent/profile/json.h"
-#include "trace/text.h"
+#include "base/text.h"
 
 namespace profctl::profile {
 namespace {
@@ -96,15 +96,15 @@ void AppendText(std::string& out, const Table& table) {
   const Section& section = *table.section;
   size_t width = std::string_view("Name").size();
   for (const auto& [name, row] : table.rows) {
-    width = std::max(width, std::min(trace::ToTerminalText(name).size(), kMaxNameWidth));
+    width = std::max(width, std::min(ToTerminalText(name).size(), kMaxNameWidth));
   }
-  absl::StrAppendFormat(&out, "%s%s\n%-*s", out.empty() ? "" : "\n",
-                        trace::ToTerminalText(table.domain), width, "Name");
+  absl::StrAppendFormat(&out, "%s%s\n%-*s", out.empty() ? "" : "\n", ToTerminalText(table.domain),
+                        width, "Name");
   for (const std::string_view heading : section.headings) {
     if (!heading.empty()) absl::StrAppendFormat(&out, "  %14s", heading);
   }
   for (const auto& [name, row] : table.rows) {
-    absl::StrAppendFormat(&out, "\n%-*s  %14d", width, trace::ToTerminalText(name), row->count);
+    absl::StrAppendFormat(&out, "\n%-*s  %14d", width, ToTerminalText(name), row->count);
     for (size_t i = kCountColumn + 1; i < std::size(kColumns); ++i) {
       if (section.headings[i].empty()) continue;
       absl::StrAppendFormat(&out, "  %14.4f", kColumns[i].read(*row) / section.unit);
@@ -138,7 +138,7 @@ std::string AsText(std::span<const Table> tables, std::span<const std::string> l
   std::string out;
   for (const Table& table : tables) AppendText(out, table);
   for (const std::string& loss : losses) {
-    absl::StrAppend(&out, "\nMissing: ", trace::ToTerminalText(loss), "\n");
+    absl::StrAppend(&out, "\nMissing: ", ToTerminalText(loss), "\n");
   }
   return out;
 }
@@ -194,13 +194,12 @@ void Totals::Add(const trace::EventBatch& batch) {
 absl::StatusOr<std::string> Totals::Write(const TotalsLayout& layout,
                                           std::span<const std::string> losses) const {
   if (layout.format != "table" && layout.format != "json") {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "format is '", trace::ToTerminalText(layout.format), "', and must be table or json"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("format is '", ToTerminalText(layout.format), "', and must be table or json"));
   }
   const Column* column = std::ranges::find(kColumns, layout.sort_by, &Column::sort_key);
   if (column == std::end(kColumns)) {
-    return absl::InvalidArgumentError(absl::StrCat("sort_by is '",
-                                                   trace::ToTerminalText(layout.sort_by),
+    return absl::InvalidArgumentError(absl::StrCat("sort_by is '", ToTerminalText(layout.sort_by),
                                                    "', and must be total, avg, min, max or count"));
   }
   std::vector<Table> tables;

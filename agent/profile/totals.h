@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::profile {
 

@@ -12,19 +12,19 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::agent {
 
 // A track that only a source writes to. Its lanes have the same tid.
 struct SourceTrack {
-  uint64_t id = 0;  // Above 2^60, with no lane in it: see trace/gpu.h.
+  uint64_t id = 0;  // Above 2^60, with no lane in it: see trace/model/gpu.h.
   uint32_t tid = 0;
   std::string name;  // Follows the thread's name, if there is a tid.
   bool nests = false;
 };
 
-// Times are on trace::MonotonicNs. Names and arguments are copied.
+// Times are on MonotonicNs. Names and arguments are copied.
 class SourceSink {
  public:
   virtual ~SourceSink() = default;

@@ -1,7 +1,7 @@
-#include "agent/gpu/gpu_source.h"
-#include "agent/sources/counters.h"
-#include "agent/sources/sampler.h"
-#include "agent/sources/scheduler.h"
+#include "agent/sources/counters/counters.h"
+#include "agent/sources/cupti/gpu_source.h"
+#include "agent/sources/sampler/sampler.h"
+#include "agent/sources/scheduler/scheduler.h"
 #include "agent/sources/source.h"
 
 namespace profctl::agent {

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "agent/sources/frame_reader.h"
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/frame_reader.h"
+#include "agent/unwind/memory_copy.h"
 
 namespace profctl::agent {
 

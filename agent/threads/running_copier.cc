@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "agent/sources/perf_access.h"
-#include "agent/sources/perf_stack.h"
+#include "agent/os/perf_access.h"
+#include "agent/unwind/perf_stack.h"
 
 namespace profctl::agent {
 namespace {

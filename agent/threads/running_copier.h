@@ -12,12 +12,12 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
-#include "agent/sources/cpu_timer.h"
-#include "agent/sources/job_threads.h"
-#include "agent/sources/perf_ring.h"
-#include "agent/sources/signal_copier.h"
-#include "agent/sources/stack_copy.h"
+#include "agent/os/cpu_timer.h"
+#include "agent/os/job_threads.h"
+#include "agent/os/perf_ring.h"
 #include "agent/threads/python_threads.h"
+#include "agent/unwind/signal_copier.h"
+#include "agent/unwind/stack_copy.h"
 
 namespace profctl::agent {
 

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "agent/sources/seccomp_trial.h"
+#include "agent/os/seccomp_trial.h"
 
 namespace profctl::agent {
 

@@ -4,7 +4,7 @@
 #ifndef PROFCTL_AGENT_THREADS_SAFE_COPIER_H_
 #define PROFCTL_AGENT_THREADS_SAFE_COPIER_H_
 
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/memory_copy.h"
 
 namespace profctl::agent {
 

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "agent/sources/proc_file.h"
+#include "agent/os/proc_file.h"
 
 namespace profctl::agent {
 namespace {

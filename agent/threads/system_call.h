@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "agent/sources/stack_copy.h"
+#include "agent/unwind/stack_copy.h"
 
 namespace profctl::agent {
 

@@ -18,14 +18,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "agent/sources/code_map.h"
-#include "agent/sources/job_threads.h"
-#include "agent/threads/native_stack.h"
+#include "agent/os/job_threads.h"
 #include "agent/threads/python_threads.h"
 #include "agent/threads/running_copier.h"
 #include "agent/threads/safe_copier.h"
 #include "agent/threads/system_call.h"
-#include "trace/system_clock.h"
+#include "agent/unwind/code_map.h"
+#include "agent/unwind/native_stack.h"
+#include "base/system_clock.h"
 
 namespace profctl::agent {
 namespace {
@@ -96,13 +96,13 @@ class Survey {
     for (const uint32_t tid : tids_) {
       if (tid != caller && !threads_.contains(tid)) Look(tid);
     }
-    const int64_t deadline_ns = trace::MonotonicNs() + kMaxWaitNs;
-    for (int pause_us = kShortestPauseUs; !awaited_.empty() && trace::MonotonicNs() < deadline_ns;
+    const int64_t deadline_ns = MonotonicNs() + kMaxWaitNs;
+    for (int pause_us = kShortestPauseUs; !awaited_.empty() && MonotonicNs() < deadline_ns;
          pause_us = std::min(pause_us * 3 / 2, kLongestPauseUs)) {
       usleep(pause_us);
       TakeCopies();
       for (const uint32_t tid : std::set(awaited_)) {
-        if (trace::MonotonicNs() < deadline_ns) Look(tid);
+        if (MonotonicNs() < deadline_ns) Look(tid);
       }
     }
     TakeCopies();
@@ -246,7 +246,7 @@ class Survey {
   size_t Room() const { return text_bytes_ < kTextBytes ? kRoom : kScarceRoom; }
 
   bool IsOutOfTime() const {
-    return trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_ > kMaxWorkNs;
+    return ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_ > kMaxWorkNs;
   }
 
   std::string Note() const {
@@ -274,7 +274,7 @@ class Survey {
 
   CodeMap& code_map_;
   const std::vector<uint32_t> tids_;
-  const int64_t start_cpu_ns_ = trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+  const int64_t start_cpu_ns_ = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   const SafeCopier copier_;
   const PythonThreads python_;
   RunningCopier running_{python_};

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "trace/capture_info.h"
-#include "trace/thread_state.h"
+#include "trace/model/capture_info.h"
+#include "trace/model/thread_state.h"
 
 namespace profctl::agent {
 

@@ -10,7 +10,7 @@
 #include "analysis/hang/sentences.h"
 #include "analysis/hang/standstills.h"
 #include "analysis/hang/wait_graph.h"
-#include "trace/chunk_format.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::analysis {
 namespace {

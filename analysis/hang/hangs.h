@@ -10,7 +10,7 @@
 #include <span>
 
 #include "analysis/verdict/verdict.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

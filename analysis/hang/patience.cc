@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "trace/chunk_format.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::analysis {
 namespace {

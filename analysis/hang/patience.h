@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

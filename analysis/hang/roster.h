@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/hang/thread_words.h"
-#include "trace/text.h"
+#include "base/text.h"
 
 namespace profctl::analysis {
 namespace {
@@ -62,7 +62,7 @@ class Teller {
   }
 
  private:
-  std::string Time(int64_t ns) const { return trace::FormatDuration(ns + since_ns_); }
+  std::string Time(int64_t ns) const { return FormatDuration(ns + since_ns_); }
   bool one() const { return it_.culprits.size() == 1; }
   const Member& first() const { return roster_[it_.culprits[0]]; }
 

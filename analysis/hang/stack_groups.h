@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "analysis/verdict/verdict.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

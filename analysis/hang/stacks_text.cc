@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/hang/whereabouts.h"
-#include "trace/text.h"
+#include "base/text.h"
 
 namespace profctl::analysis {
 namespace {
@@ -19,7 +19,7 @@ constexpr size_t kMaxLineBytes = 160;
 std::string Line(std::string_view indent, std::string_view text) {
   size_t end = std::min(text.size(), kMaxLineBytes);
   while (end > 0 && end < text.size() && (text[end] & 0xc0) == 0x80) --end;  // Inside a character.
-  return absl::StrCat(indent, trace::ToTerminalText(text.substr(0, end)),
+  return absl::StrCat(indent, ToTerminalText(text.substr(0, end)),
                       end < text.size() ? "...\n" : "\n");
 }
 
@@ -67,7 +67,7 @@ std::string StacksText(const trace::CaptureInfo& info, std::span<const StackGrou
     for (const std::string& line : lines) text += line;
   }
   if (groups.empty()) return text;
-  return absl::StrCat(text, "  and ", trace::FormatCount(groups.size()),
+  return absl::StrCat(text, "  and ", FormatCount(groups.size()),
                       " more; --json and the report have them\n");
 }
 

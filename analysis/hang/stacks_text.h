@@ -7,7 +7,7 @@
 #include <string>
 
 #include "analysis/hang/stack_groups.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "analysis/hang/patience.h"
-#include "trace/chunk_format.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::analysis {
 namespace {

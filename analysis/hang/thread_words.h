@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "trace/thread_state.h"
+#include "trace/model/thread_state.h"
 
 namespace profctl::analysis {
 

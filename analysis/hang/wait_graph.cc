@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "analysis/hang/patience.h"
-#include "trace/detail/transfers.h"
+#include "trace/stats/transfers.h"
 
 namespace profctl::analysis {
 namespace {

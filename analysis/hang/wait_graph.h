@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "analysis/hang/roster.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

@@ -1,16 +1,12 @@
 #!/usr/bin/env bash
-# Usage: embed_page.sh HTML CSS SCRIPT... > page.cc
+# Usage: embed_page.sh ESBUILD HTML CSS MAIN_SCRIPT > page.cc
 #
-# Joins the page's files, and prints the definitions for page.h. The scripts become one module, in
-# the order given, so their imports are dropped and their top-level names must differ.
+# Bundles the page's files into one document, and prints the definitions for page.h.
 set -euo pipefail
 
-page=$(<"$1")
-style=$(<"$2")
-script=$(awk '
-  /^import / { importing = 1 }
-  !importing { sub(/^export /, ""); print }
-  /;$/ { importing = 0 }' "${@:3}")
+page=$(<"$2")
+style=$(<"$3")
+script=$("$1" "$4" --bundle --format=esm --charset=utf8 --minify-whitespace --preserve-symlinks)
 
 # As a Content-Security-Policy names it.
 digest() {

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 
 namespace profctl::analysis::report {
 

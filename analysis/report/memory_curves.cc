@@ -4,8 +4,8 @@
 #include <cmath>
 #include <optional>
 
-#include "trace/detail/instants.h"
-#include "trace/durations.h"
+#include "trace/stats/durations.h"
+#include "trace/stats/instants.h"
 
 namespace profctl::analysis::report {
 namespace {

@@ -1,7 +1,7 @@
 #include "analysis/report/page_json.h"
 
 #include "absl/strings/str_cat.h"
-#include "trace/text.h"
+#include "base/text.h"
 
 namespace profctl::analysis::report {
 
@@ -37,7 +37,7 @@ PageJson& PageJson::Rounded(int64_t value) {
 PageJson& PageJson::Text(std::string_view bytes, size_t limit) {
   Value("\"");
   const size_t end = text_.size() + limit;
-  for (const char byte : trace::ToTerminalText(bytes.substr(0, limit + 8))) {
+  for (const char byte : ToTerminalText(bytes.substr(0, limit + 8))) {
     const bool continues_character = (byte & 0xc0) == 0x80;
     if (text_.size() >= end && !continues_character) {
       text_ += "\\u2026";

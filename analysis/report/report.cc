@@ -12,6 +12,7 @@
 #include "analysis/report/summary_data.h"
 #include "analysis/report/thread_stacks.h"
 #include "analysis/report/timeline.h"
+#include "base/status_macros.h"
 
 namespace profctl::analysis::report {
 
@@ -19,22 +20,20 @@ absl::StatusOr<std::string> MakeReport(trace::CaptureReader& reader, const Summa
                                        std::string_view title) {
   const Lineup lineup = ChooseLineup(summary);
   Timeline timeline(summary, lineup);
-  absl::Status read = reader.Read(timeline.selection(), [&](const trace::EventBatch& batch) {
+  RETURN_IF_ERROR(reader.Read(timeline.selection(), [&](const trace::EventBatch& batch) {
     timeline.Add(batch);
     return absl::OkStatus();
-  });
-  if (!read.ok()) return read;
+  }));
 
   StackTree stacks(summary, lineup);
   MemoryCurves memory(summary, lineup);
   trace::Selection selection{.workers = stacks.Workers()};
   std::ranges::copy(lineup.in_memory, std::back_inserter(selection.workers));
-  read = reader.Read(selection, [&](const trace::EventBatch& batch) {
+  RETURN_IF_ERROR(reader.Read(selection, [&](const trace::EventBatch& batch) {
     stacks.Add(batch);
     memory.Add(batch);
     return absl::OkStatus();
-  });
-  if (!read.ok()) return read;
+  }));
 
   PageJson json;
   WriteSummaryData(summary, lineup, json.Open("{").Field("title", title));

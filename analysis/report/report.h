@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "analysis/summary.h"
-#include "trace/capture_reader.h"
+#include "analysis/summary/summary.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::analysis::report {
 

@@ -5,8 +5,8 @@
 #include <ranges>
 #include <utility>
 
-#include "trace/detail/instants.h"
-#include "trace/durations.h"
+#include "trace/stats/durations.h"
+#include "trace/stats/instants.h"
 
 namespace profctl::analysis::report {
 namespace {

@@ -16,8 +16,8 @@
 
 #include "analysis/report/lineup.h"
 #include "analysis/report/page_json.h"
-#include "analysis/summary.h"
-#include "trace/event.h"
+#include "analysis/summary/summary.h"
+#include "trace/model/event.h"
 
 namespace profctl::analysis::report {
 

@@ -5,7 +5,7 @@
 
 #include "analysis/report/lineup.h"
 #include "analysis/report/page_json.h"
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 
 namespace profctl::analysis::report {
 

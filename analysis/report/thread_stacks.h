@@ -4,7 +4,7 @@
 #define PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
 
 #include "analysis/report/page_json.h"
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 
 namespace profctl::analysis::report {
 

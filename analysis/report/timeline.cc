@@ -6,8 +6,8 @@
 #include <tuple>
 #include <utility>
 
-#include "trace/detail/gpu_launches.h"
-#include "trace/gpu.h"
+#include "trace/model/gpu.h"
+#include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis::report {
 namespace {

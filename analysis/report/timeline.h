@@ -12,9 +12,9 @@
 
 #include "analysis/report/lineup.h"
 #include "analysis/report/page_json.h"
-#include "analysis/summary.h"
-#include "trace/capture_reader.h"
-#include "trace/event.h"
+#include "analysis/summary/summary.h"
+#include "trace/file/capture_reader.h"
+#include "trace/model/event.h"
 
 namespace profctl::analysis::report {
 

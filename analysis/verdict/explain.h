@@ -10,7 +10,7 @@
 #include "analysis/verdict/milestones.h"
 #include "analysis/verdict/schedule.h"
 #include "analysis/verdict/suspect.h"
-#include "trace/capture_reader.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::analysis {
 

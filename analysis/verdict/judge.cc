@@ -18,7 +18,8 @@
 #include "analysis/verdict/suspects.h"
 #include "analysis/verdict/unmarked_waits.h"
 #include "analysis/worker_names.h"
-#include "trace/text.h"
+#include "base/status_macros.h"
+#include "base/text.h"
 
 namespace profctl::analysis {
 namespace {
@@ -46,7 +47,7 @@ class Doubt {
   // Why a delay of `excess_ns`, which costs `cost_ns` a step, cannot be told from them.
   std::optional<std::string> About(int64_t excess_ns, int64_t cost_ns) const {
     if (clock_error_ns_ >= excess_ns) {
-      return absl::StrCat("the clock error is up to ", trace::FormatDuration(clock_error_ns_),
+      return absl::StrCat("the clock error is up to ", FormatDuration(clock_error_ns_),
                           "; capture from a host that is closer to the job");
     }
     if (dropped_ < Ratio(cost_ns, step_ns_)) return std::nullopt;
@@ -58,8 +59,8 @@ class Doubt {
   // its delay. That is no reason to doubt the delay, which is measured on one clock.
   std::optional<std::string> AboutPrice(int64_t excess_ns) const {
     if (slack_ns_ < excess_ns / 2) return std::nullopt;
-    return absl::StrCat("collectives align the clocks only to within ",
-                        trace::FormatDuration(slack_ns_), kWhatClocksChange);
+    return absl::StrCat("collectives align the clocks only to within ", FormatDuration(slack_ns_),
+                        kWhatClocksChange);
   }
 
  private:
@@ -129,7 +130,7 @@ bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
   if (cut_ns / 3 <= whole_ns || cut_ns < milestones.info.duration_ns / 10) return false;
   verdict.cut_step_ns = cut_ns;
   verdict.caveats.push_back(absl::StrCat(
-      "a step that crosses the capture's edge lasted at least ", trace::FormatDuration(cut_ns),
+      "a step that crosses the capture's edge lasted at least ", FormatDuration(cut_ns),
       ", and is not judged; the job stalled, hung or stopped training"));
   return true;
 }
@@ -159,7 +160,7 @@ bool NoteOmissions(const trace::CaptureInfo& info, const StepGrid& grid, Verdict
   }
   if (grid.is_shortened || grid.lacks_beginning) {
     verdict.caveats.push_back(absl::StrCat(grid.is_shortened ? "only the first " : "only the last ",
-                                           trace::FormatCount(grid.columns()),
+                                           FormatCount(grid.columns()),
                                            " steps are judged, to bound memory"));
   }
   return !omitted.empty();
@@ -190,9 +191,7 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   const bool is_unmarked = std::ranges::all_of(
       grid.workers, [&](size_t worker) { return milestones.workers[worker].collectives.empty(); });
   if (is_unmarked && grid.rows() > 1) {
-    if (absl::Status inferred = InferWaits(reader, grid, milestones); !inferred.ok()) {
-      return inferred;
-    }
+    RETURN_IF_ERROR(InferWaits(reader, grid, milestones));
   }
   TrimLateEnds(grid, milestones);
   Schedule schedule(milestones, grid);
@@ -202,17 +201,14 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
 
   std::vector<Suspect> suspects = FindSuspects(milestones, schedule, groups);
   DropCheap(schedule, suspects);
-  if (absl::Status explained = Explain(reader, milestones, schedule, suspects); !explained.ok()) {
-    return explained;
-  }
+  RETURN_IF_ERROR(Explain(reader, milestones, schedule, suspects));
 
   const Doubt doubt(milestones, grid, verdict.mean_step_ns);
   bool is_unsure = is_short;
   for (auto& [finding, alone_ns, excess_ns] : Price(schedule, std::move(suspects))) {
     if (const std::optional<std::string> why = doubt.About(excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(info, finding.workers), " may cost ",
-                                             trace::FormatDuration(alone_ns), " a step, but ",
-                                             *why));
+                                             FormatDuration(alone_ns), " a step, but ", *why));
       is_unsure = true;
       continue;
     }

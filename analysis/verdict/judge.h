@@ -16,8 +16,8 @@
 
 #include "absl/status/statusor.h"
 #include "analysis/verdict/verdict.h"
-#include "trace/capture_reader.h"
-#include "trace/detail/gpu_launches.h"
+#include "trace/file/capture_reader.h"
+#include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis {
 

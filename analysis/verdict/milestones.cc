@@ -9,8 +9,8 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "trace/detail/transfers.h"
-#include "trace/op_stats.h"
+#include "trace/stats/op_stats.h"
+#include "trace/stats/transfers.h"
 
 namespace profctl::analysis {
 namespace {

@@ -14,10 +14,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "trace/capture_info.h"
-#include "trace/chunk_format.h"
-#include "trace/detail/gpu_launches.h"
-#include "trace/event.h"
+#include "trace/chunk/chunk_format.h"
+#include "trace/model/capture_info.h"
+#include "trace/model/event.h"
+#include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis {
 

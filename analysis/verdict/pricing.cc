@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "analysis/verdict/quantiles.h"
-#include "trace/durations.h"
+#include "trace/stats/durations.h"
 
 namespace profctl::analysis {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "trace/durations.h"
+#include "trace/stats/durations.h"
 
 namespace profctl::analysis {
 namespace {

@@ -6,13 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/verdict/quantiles.h"
 #include "analysis/worker_names.h"
-#include "trace/event.h"
-#include "trace/text.h"
+#include "base/text.h"
+#include "trace/model/event.h"
 
 namespace profctl::analysis {
 namespace {
-
-using trace::FormatDuration;
 
 constexpr std::string_view kCauseWords[] = {
     ", computing",
@@ -35,7 +33,7 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
   const std::string_view s = finding.workers.size() == 1 ? "s" : "";
   const size_t all = verdict.step_numbers.size();
   const std::string steps =
-      absl::StrCat(trace::FormatCount(finding.steps), " of ", trace::FormatCount(all), " steps");
+      absl::StrCat(FormatCount(finding.steps), " of ", FormatCount(all), " steps");
   const std::string cost = FormatDuration(finding.cost_ns_per_step);
   const std::string averaged = absl::StrCat(", which costs ", cost, " a step on average");
   const std::string& role = info.workers[finding.workers[0]].role;

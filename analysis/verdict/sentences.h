@@ -7,7 +7,7 @@
 #include <string>
 
 #include "analysis/verdict/verdict.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
 

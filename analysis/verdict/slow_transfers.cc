@@ -11,7 +11,7 @@
 #include "analysis/verdict/peer_work.h"
 #include "analysis/verdict/quantiles.h"
 #include "analysis/verdict/suspects.h"
-#include "trace/durations.h"
+#include "trace/stats/durations.h"
 
 namespace profctl::analysis {
 namespace {

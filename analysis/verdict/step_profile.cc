@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "trace/gpu.h"
+#include "trace/model/gpu.h"
 
 namespace profctl::analysis {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/verdict/schedule.h"
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::analysis {
 

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/status_macros.h"
 
 namespace profctl::analysis {
 namespace {
@@ -150,7 +151,7 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
     Spread end;
   };
   absl::flat_hash_map<std::tuple<uint32_t, size_t, uint32_t>, Place> places;
-  absl::Status read = Visit(reader, grid, milestones, columns, {}, [&](const Stretch& stretch) {
+  RETURN_IF_ERROR(Visit(reader, grid, milestones, columns, {}, [&](const Stretch& stretch) {
     const std::tuple key(stretch.candidate.key(), stretch.cell.column, stretch.repeat);
     if (places.size() >= kMaxPlaces && !places.contains(key)) return;
     Place& place = places[key];
@@ -158,8 +159,7 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
     ++place.workers;
     place.start.Add(static_cast<double>(stretch.start_ns - origin_ns));
     place.end.Add(static_cast<double>(stretch.end_ns - origin_ns));
-  });
-  if (!read.ok()) return read;
+  }));
 
   struct Score {
     size_t columns = 0;

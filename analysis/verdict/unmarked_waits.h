@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "analysis/verdict/milestones.h"
 #include "analysis/verdict/step_grid.h"
-#include "trace/capture_reader.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::analysis {
 

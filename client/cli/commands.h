@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "client/capture.h"
+#include "client/capture/capture.h"
 #include "client/cli/console.h"
 #include "client/cli/target_flags.h"
 

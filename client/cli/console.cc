@@ -11,8 +11,8 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 #include "client/cli/loss_groups.h"
-#include "trace/text.h"
 
 namespace profctl::cli {
 namespace {
@@ -23,7 +23,7 @@ void Log(spdlog::level::level_enum level, std::string_view message) {
     made.set_pattern("%n: %^%l%$: %v");
     return made;
   }();
-  const std::string text = trace::ToTerminalText(message);
+  const std::string text = ToTerminalText(message);
   logger.log(spdlog::source_loc(), level, spdlog::string_view_t(text));
 }
 

@@ -7,11 +7,11 @@
 #include <string_view>
 
 #include "absl/strings/str_join.h"
-#include "analysis/span_groups.h"
+#include "analysis/summary/span_groups.h"
+#include "base/version.h"
 #include "client/cli/completion.h"
-#include "trace/export/export.h"
-#include "trace/messages.h"
-#include "trace/version.h"
+#include "convert/export/export.h"
+#include "trace/file/messages.h"
 
 namespace profctl::cli {
 namespace {
@@ -339,7 +339,7 @@ CommandSyntax Describe(const CLI::App& command) {
 std::variant<Invocation, ExitCode> ReadCommandLine(int argc, char** argv) {
   Invocation flags;
   CLI::App app("A remote profiler for distributed jobs.", "profctl");
-  app.set_version_flag("--version", std::string("profctl ") + trace::kVersion);
+  app.set_version_flag("--version", std::string("profctl ") + kVersion);
   app.footer("Exit codes: 0 complete, 1 failed, 2 bad usage, 3 partial, 4 regression.");
   app.require_subcommand(0, 1);
   AddCommands(app, flags);

@@ -1,6 +1,6 @@
 #include "client/cli/interrupts.h"
 
-#include "trace/system_clock.h"
+#include "base/system_clock.h"
 
 namespace profctl::cli {
 namespace {
@@ -11,7 +11,7 @@ constinit std::atomic<int> interrupts = 0;
 void CountInterrupt(int /*signal*/) {
   constexpr int64_t kSameRequestNs = 300'000'000;
   static constinit std::atomic<int64_t> last_ns = -kSameRequestNs;
-  const int64_t now_ns = trace::MonotonicNs();
+  const int64_t now_ns = MonotonicNs();
   int64_t before_ns = last_ns;
   if (now_ns - before_ns >= kSameRequestNs && last_ns.compare_exchange_strong(before_ns, now_ns))
     ++interrupts;

@@ -12,8 +12,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
 #include "rpc/address.h"
-#include "trace/text.h"
 
 namespace profctl::cli {
 namespace {
@@ -40,7 +40,7 @@ std::string Cause(std::string_view worker, std::string_view message) {
 std::string Describe(const Group& group) {
   if (group.others.empty()) return std::string(group.first);
   const size_t named = std::min(group.others.size(), kMaxNamed);
-  return absl::StrCat(group.first, ". Likewise ", trace::FormatCount(group.others.size()),
+  return absl::StrCat(group.first, ". Likewise ", FormatCount(group.others.size()),
                       " more: ", absl::StrJoin(std::span(group.others).first(named), ", "),
                       named < group.others.size() ? ", ..." : "");
 }
@@ -75,7 +75,7 @@ std::vector<std::string> GroupLosses(const std::vector<std::string>& losses) {
   lines.reserve(groups.size() + 1 + general.size());
   for (const Group& group : groups) lines.push_back(Describe(group));
   if (untold > 0) {
-    lines.push_back(absl::StrCat("and ", trace::FormatCount(untold),
+    lines.push_back(absl::StrCat("and ", FormatCount(untold),
                                  " more with other causes; --json lists them all"));
   }
   lines.insert(lines.end(), general.begin(), general.end());

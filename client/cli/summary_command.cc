@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "analysis/summary.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
-#include "client/cli/shell_word.h"
+#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_json.h"
+#include "analysis/summary/summary_text.h"
+#include "base/shell_word.h"
 
 namespace profctl::cli {
 

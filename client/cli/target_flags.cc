@@ -6,19 +6,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/cli/console.h"
 #include "client/cli/values.h"
-#include "client/hosts/host_file.h"
-#include "client/schedulers/kubernetes.h"
-#include "client/schedulers/slurm.h"
+#include "client/discovery/host_file.h"
+#include "client/discovery/schedulers/kubernetes.h"
+#include "client/discovery/schedulers/slurm.h"
 
 namespace profctl::cli {
 namespace {
 
 absl::StatusOr<client::FoundHosts> FindListed(const std::string& list, const TargetFlags&) {
-  absl::StatusOr<std::vector<rpc::Address>> addresses = client::ParseAddressLists({&list, 1});
-  if (!addresses.ok()) return addresses.status();
-  return client::FoundHosts{.addresses = *std::move(addresses)};
+  ASSIGN_OR_RETURN(std::vector<rpc::Address> addresses, client::ParseAddressLists({&list, 1}));
+  return client::FoundHosts{.addresses = std::move(addresses)};
 }
 
 constexpr HostSource kSources[] = {
@@ -59,10 +59,9 @@ absl::StatusOr<const HostSource*> ChooseSource(const TargetFlags& flags) {
 }
 
 absl::Status ReadRanks(const std::string& text, std::vector<trace::RankRange>& ranks) {
-  auto ranges = ParseRanks(text);
-  if (!ranges.ok()) return ranges.status();
-  std::ranges::sort(*ranges);
-  for (const auto& [first, last] : *ranges) {
+  ASSIGN_OR_RETURN(auto ranges, ParseRanks(text));
+  std::ranges::sort(ranges);
+  for (const auto& [first, last] : ranges) {
     if (ranks.empty() || first > ranks.back().last) ranks.push_back({first, last});
     ranks.back().last = std::max(ranks.back().last, last);
   }
@@ -74,26 +73,23 @@ absl::Status ReadRanks(const std::string& text, std::vector<trace::RankRange>& r
 std::span<const HostSource> HostSources() { return kSources; }
 
 absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
-  const absl::StatusOr<const HostSource*> chosen = ChooseSource(flags);
-  if (!chosen.ok()) return chosen.status();
-  const HostSource& source = **chosen;
+  ASSIGN_OR_RETURN(const HostSource* chosen, ChooseSource(flags));
+  const HostSource& source = *chosen;
   absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
   if (!connect.ok()) return absl::InvalidArgumentError(connect.status().message());
   client::Targets targets{
       .job = flags.job, .connect = *std::move(connect), .whole_job = source.whole_job};
   if (flags.ranks) {
-    if (absl::Status read = ReadRanks(*flags.ranks, targets.ranks); !read.ok()) return read;
+    RETURN_IF_ERROR(ReadRanks(*flags.ranks, targets.ranks));
   }
   if (flags.timeout) {
-    const absl::StatusOr<int64_t> timeout_ns = ParseDurationNs("--timeout", *flags.timeout);
-    if (!timeout_ns.ok()) return timeout_ns.status();
-    targets.timeout_ns = *timeout_ns;
+    ASSIGN_OR_RETURN(const int64_t timeout_ns, ParseDurationNs("--timeout", *flags.timeout));
+    targets.timeout_ns = timeout_ns;
   }
-  absl::StatusOr<client::FoundHosts> found = source.find(flags.hosts.at(source.flag), flags);
-  if (!found.ok()) return found.status();
-  WarnOfLosses(found->warnings);
-  targets.addresses = std::move(found->addresses);
-  targets.job_hint = std::move(found->job);
+  ASSIGN_OR_RETURN(client::FoundHosts found, source.find(flags.hosts.at(source.flag), flags));
+  WarnOfLosses(found.warnings);
+  targets.addresses = std::move(found.addresses);
+  targets.job_hint = std::move(found.job);
   return targets;
 }
 

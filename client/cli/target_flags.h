@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/hosts/found.h"
-#include "client/targets.h"
+#include "client/discovery/found.h"
+#include "client/transport/targets.h"
 
 namespace profctl::cli {
 

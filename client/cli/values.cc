@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
-#include "trace/messages.h"
+#include "trace/file/messages.h"
 
 namespace profctl::cli {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
+#include "analysis/summary/summary_json.h"
+#include "analysis/summary/summary_text.h"
 
 namespace profctl::cli {
 

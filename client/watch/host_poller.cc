@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/failure.h"
+#include "base/system_clock.h"
+#include "client/transport/failure.h"
 #include "profctl/v1/profiler.pb.h"
-#include "trace/messages.h"
-#include "trace/system_clock.h"
+#include "trace/file/messages.h"
 
 namespace profctl::client::watch {
 namespace {
@@ -28,7 +28,7 @@ HostPoller::HostPoller(EventLoop& loop, Pacer& pacer, const PollOptions& options
       pacer_(pacer),
       options_(options),
       address_(std::move(address)),
-      scan_ns_(trace::MonotonicNs() + kFirstScanNs) {
+      scan_ns_(MonotonicNs() + kFirstScanNs) {
   Add(address_.port.value_or(rpc::kFirstPort)).has_worker = !bare();
 }
 
@@ -135,7 +135,7 @@ void HostPoller::TakeAnswer(Port& port, int64_t asked_ns, const v1::StatusRespon
   reading = {.info = {.address = reading.info.address, .flight_recorder = reply.flight_recorder()},
              .instance_id = reply.worker().instance_id(),
              .asked_ns = asked_ns,
-             .heard_ns = trace::MonotonicNs(),
+             .heard_ns = MonotonicNs(),
              .address = reading.address};
   trace::Describe(reply.worker(), reply.progress(), reading.info);
   port.has_worker = port.proven = true;

@@ -12,11 +12,11 @@
 #include <string>
 #include <vector>
 
-#include "client/hosts/address_choice.h"
-#include "client/hosts/job_filter.h"
-#include "client/hosts/pacer.h"
-#include "client/targets.h"
-#include "client/transport.h"
+#include "client/discovery/address_choice.h"
+#include "client/discovery/job_filter.h"
+#include "client/discovery/pacer.h"
+#include "client/transport/targets.h"
+#include "client/transport/transport.h"
 #include "client/watch/reading.h"
 
 namespace profctl::client::watch {

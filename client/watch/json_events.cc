@@ -3,14 +3,13 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "analysis/summary_json.h"
-#include "trace/text.h"
+#include "analysis/summary/summary_json.h"
+#include "base/text.h"
 
 namespace profctl::client::watch {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using trace::ToValidUtf8;
 
 Json Event(const char* name, int64_t wall_ns) {
   return {{"schema", 1}, {"event", name}, {"unix_ns", wall_ns}};

@@ -5,13 +5,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/table.h"
-#include "trace/text.h"
+#include "base/table.h"
+#include "base/text.h"
 
 namespace profctl::client::watch {
 namespace {
-
-using trace::FormatDuration;
 
 // The last step's time, or the running one's once that is longer.
 int64_t StepNs(const trace::WorkerInfo& worker) {
@@ -47,19 +45,18 @@ std::string ProgressTable(Readings readings, size_t max_lines) {
     });
     const Readings hidden = Readings(rows).subspan(std::max<size_t>(max_lines, 2) - 2);
     const auto silent = std::ranges::count(hidden, false, &Reading::answering);
-    rest = absl::StrCat("and ", trace::FormatCount(hidden.size()), " more",
-                        silent > 0 ? absl::StrCat(", ", trace::FormatCount(silent), " silent") : "",
-                        "\n");
+    rest = absl::StrCat("and ", FormatCount(hidden.size()), " more",
+                        silent > 0 ? absl::StrCat(", ", FormatCount(silent), " silent") : "", "\n");
     if (max_lines == 1) return rest;
     rows.resize(max_lines - 2);
   }
-  constexpr auto kLeft = analysis::Table::Align::kLeft;
-  analysis::Table table({{"rank"},
-                         {"worker", kLeft, /*optional=*/false, /*max_width=*/32},
-                         {"step"},
-                         {"step time"},
-                         {"usual"},
-                         {"position", kLeft}});
+  constexpr auto kLeft = Table::Align::kLeft;
+  Table table({{"rank"},
+               {"worker", kLeft, /*optional=*/false, /*max_width=*/32},
+               {"step"},
+               {"step time"},
+               {"usual"},
+               {"position", kLeft}});
   for (const Reading* reading : rows) table.AddRow(Row(*reading));
   return table.ToString() + rest;
 }

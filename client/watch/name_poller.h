@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "client/hosts/resolver.h"
+#include "client/discovery/resolver.h"
 #include "client/watch/host_poller.h"
 
 namespace profctl::client::watch {

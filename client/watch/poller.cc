@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "client/discovery.h"
-#include "client/hosts/rank_choice.h"
-#include "trace/system_clock.h"
+#include "base/system_clock.h"
+#include "client/discovery/discovery.h"
+#include "client/discovery/rank_choice.h"
 
 namespace profctl::client::watch {
 namespace {
@@ -23,7 +23,7 @@ Poller::Poller(PollOptions options)
       resolver_(options_.targets.timeout_ns),
       filter_(options_.targets),
       job_(filter_.job()),
-      ran_ns_(trace::MonotonicNs()) {
+      ran_ns_(MonotonicNs()) {
   for (const rpc::Address& address : options_.targets.addresses) {
     hosts_.emplace_back(loop_, pacer_, resolver_, options_, address);
   }
@@ -31,7 +31,7 @@ Poller::Poller(PollOptions options)
 
 absl::Status Poller::Run(int64_t until_ns) {
   const auto read_clock = [this] {
-    const int64_t now_ns = trace::MonotonicNs();
+    const int64_t now_ns = MonotonicNs();
     if (now_ns - std::exchange(ran_ns_, now_ns) > kHeldUpNs) {
       for (NamePoller& host : hosts_) host.Excuse(now_ns);
     }

@@ -1,7 +1,7 @@
 // Polls all workers of one job, for as long as it takes, on the calling thread.
 //
 //   Poller poller(options);
-//   while (poller.Run(trace::MonotonicNs() + 20'000'000).ok()) Show(poller.readings());
+//   while (poller.Run(MonotonicNs() + 20'000'000).ok()) Show(poller.readings());
 
 #ifndef PROFCTL_CLIENT_WATCH_POLLER_H_
 #define PROFCTL_CLIENT_WATCH_POLLER_H_

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "rpc/address.h"
-#include "trace/capture_info.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::client::watch {
 

@@ -4,11 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "trace/text.h"
+#include "base/text.h"
 
 namespace profctl::client::watch {
-
-using trace::FormatDuration;
 
 Triggers::Triggers(const TriggerOptions& options, int64_t now_ns)
     : options_(options), began_before_ns_(now_ns), slow_before_ns_(now_ns) {}

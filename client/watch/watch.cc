@@ -6,17 +6,16 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/capture.h"
-#include "client/coordinator/descriptors.h"
+#include "base/status_macros.h"
+#include "base/system_clock.h"
+#include "client/capture/capture.h"
+#include "client/transport/descriptors.h"
 #include "client/watch/poller.h"
-#include "trace/capture_reader.h"
-#include "trace/messages.h"
-#include "trace/system_clock.h"
+#include "trace/file/capture_reader.h"
+#include "trace/file/messages.h"
 
 namespace profctl::client::watch {
 namespace {
-
-using trace::MonotonicNs;
 
 constexpr int64_t kTickNs = 20'000'000;
 // From an alarm until the workers are asked, apart from the wait for silent ones.
@@ -38,8 +37,8 @@ class Session {
     const int64_t start_ns = MonotonicNs();
     for (bool over = false; !over && snapshots_ < options_.max_snapshots;) {
       const int64_t until_ns = MonotonicNs() + std::min(kTickNs, options_.interval_ns);
-      if (absl::Status polled = poller_.Run(until_ns); !polled.ok()) return polled;
-      if (absl::Status room = CheckRoom(); !room.ok()) return room;
+      RETURN_IF_ERROR(poller_.Run(until_ns));
+      RETURN_IF_ERROR(CheckRoom());
       const int64_t now_ns = MonotonicNs();
       over = options_.duration_ns && now_ns - start_ns >= *options_.duration_ns;
       const std::optional<Alarm> alarm = triggers_.Check(poller_.readings(), now_ns, over);

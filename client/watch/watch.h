@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "analysis/summary.h"
-#include "client/targets.h"
+#include "analysis/summary/summary.h"
+#include "client/transport/targets.h"
 #include "client/watch/reading.h"
 #include "client/watch/triggers.h"
 

@@ -46,9 +46,6 @@ constexpr size_t kThreadBytes = 256;
 constexpr size_t kHolderBytes = 24;
 constexpr size_t kFrameBytes = 128;
 constexpr size_t kHeadBytes = 128;
-constexpr size_t kWord = sizeof(uint64_t);
-
-uint64_t Address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 class Owned {
  public:

@@ -9,9 +9,13 @@
 #include <cstdint>
 #include <cstring>
 
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/memory_copy.h"
 
 namespace profctl::frames {
+
+inline constexpr size_t kWord = sizeof(uint64_t);
+
+inline uint64_t Address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 inline constexpr size_t kMaxViewBytes = 512;
 

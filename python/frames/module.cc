@@ -7,7 +7,7 @@
 #include <atomic>
 #include <optional>
 
-#include "agent/sources/frame_reader.h"
+#include "agent/unwind/frame_reader.h"
 #include "python/frames/calibration.h"
 #include "python/frames/own_state.h"
 #include "python/frames/stack_text.h"

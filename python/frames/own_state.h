@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/memory_copy.h"
 
 namespace profctl::frames {
 

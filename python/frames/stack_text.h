@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "agent/sources/frame_reader.h"
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/frame_reader.h"
+#include "agent/unwind/memory_copy.h"
 #include "python/frames/layout.h"
 
 namespace profctl::frames {

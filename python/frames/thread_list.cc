@@ -10,7 +10,6 @@
 namespace profctl::frames {
 namespace {
 
-constexpr size_t kWord = sizeof(uint64_t);
 // A thread state begins with these in every version, which Find checks.
 constexpr size_t kPrevious = 0;
 constexpr size_t kNext = kWord;
@@ -28,8 +27,6 @@ constexpr size_t kPthreadBytes = 1 << 10;
 // Threads come and go without the GIL, so any look at the list may need to be repeated.
 constexpr int kTries = 8;
 constexpr size_t kMaxStates = 1 << 17;
-
-uint64_t Address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 template <typename T>
 std::optional<size_t> OffsetOf(T wanted, uint64_t object, size_t bytes) {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <span>
 
-#include "agent/sources/frame_reader.h"
-#include "agent/sources/memory_copy.h"
+#include "agent/unwind/frame_reader.h"
+#include "agent/unwind/memory_copy.h"
 #include "python/frames/layout.h"
 #include "python/frames/memory.h"
 

@@ -8,17 +8,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "agent/description.h"
-#include "agent/progress.h"
+#include "agent/record/progress.h"
+#include "agent/worker/description.h"
+#include "base/text.h"
 #include "profctl/v1/capture.pb.h"
-#include "trace/messages.h"
-#include "trace/text.h"
+#include "trace/file/messages.h"
 
 namespace profctl::server {
 namespace {
 
-constexpr uint64_t kMaxDurationMs = 60'000;
-constexpr int64_t kLookForCancelNs = 50'000'000;
+constexpr uint64_t kMaxMonitorMs = 60'000;
+constexpr int64_t kMonitorPollNs = 50'000'000;
 // Each holds one of the server's few threads, which captures need too.
 constexpr int kMaxWatchers = 8;
 
@@ -27,19 +27,18 @@ constinit std::atomic<int> watchers{0};
 
 std::string DescribeStepTimes(std::vector<int64_t> step_ns) {
   std::ranges::sort(step_ns);
-  return absl::StrCat("Step time: median ", trace::FormatDuration(step_ns[step_ns.size() / 2]),
-                      ", min ", trace::FormatDuration(step_ns.front()), ", max ",
-                      trace::FormatDuration(step_ns.back()), " over the last ", step_ns.size(),
-                      "\n");
+  return absl::StrCat("Step time: median ", FormatDuration(step_ns[step_ns.size() / 2]), ", min ",
+                      FormatDuration(step_ns.front()), ", max ", FormatDuration(step_ns.back()),
+                      " over the last ", step_ns.size(), "\n");
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> MonitorSteps(const agent::Clock& clock, uint64_t duration_ms,
                                          bool timestamp, const std::function<bool()>& cancelled) {
-  if (duration_ms > kMaxDurationMs) {
+  if (duration_ms > kMaxMonitorMs) {
     return absl::InvalidArgumentError(
-        absl::StrCat("duration_ms is ", duration_ms, ", and must be at most ", kMaxDurationMs));
+        absl::StrCat("duration_ms is ", duration_ms, ", and must be at most ", kMaxMonitorMs));
   }
   const absl::Cleanup leave = [] { watchers.fetch_sub(1, std::memory_order_relaxed); };
   if (watchers.fetch_add(1, std::memory_order_relaxed) >= kMaxWatchers) {
@@ -51,7 +50,7 @@ absl::StatusOr<std::string> MonitorSteps(const agent::Clock& clock, uint64_t dur
   const int64_t end_ns = start_ns + (static_cast<int64_t>(duration_ms) * 1'000'000);
   for (int64_t now_ns = start_ns; now_ns < end_ns; now_ns = clock.NowNs()) {
     if (cancelled()) return absl::CancelledError();
-    absl::SleepFor(absl::Nanoseconds(std::min(end_ns - now_ns, kLookForCancelNs)));
+    absl::SleepFor(absl::Nanoseconds(std::min(end_ns - now_ns, kMonitorPollNs)));
   }
 
   v1::Worker identity;
@@ -70,9 +69,9 @@ absl::StatusOr<std::string> MonitorSteps(const agent::Clock& clock, uint64_t dur
   const std::string position = worker.Position();
   const uint64_t steps = worker.steps_entered - steps_before;
   absl::StrAppend(
-      &text, "Worker: ", trace::ToTerminalText(worker.Label()), "\nNow: ",
-      position.empty() ? "no step or collective marked" : trace::ToTerminalText(position),
-      "\nSteps: ", steps, " begun in ", trace::FormatDuration(progress.time_ns() - start_ns), "\n");
+      &text, "Worker: ", ToTerminalText(worker.Label()),
+      "\nNow: ", position.empty() ? "no step or collective marked" : ToTerminalText(position),
+      "\nSteps: ", steps, " begun in ", FormatDuration(progress.time_ns() - start_ns), "\n");
   const std::vector<int64_t>& recent = worker.recent_step_ns;
   if (const auto known = static_cast<ptrdiff_t>(std::min<uint64_t>(steps, recent.size()))) {
     text += DescribeStepTimes({recent.end() - known, recent.end()});

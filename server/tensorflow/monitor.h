@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "agent/clock.h"
+#include "agent/record/clock.h"
 
 namespace profctl::server {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 #include "profctl/v1/tensorflow_profiler.pb.h"
-#include "trace/chunk_format.h"
-#include "trace/messages.h"
-#include "trace/text.h"
+#include "trace/chunk/chunk_format.h"
+#include "trace/file/messages.h"
 
 namespace profctl::server {
 namespace {
@@ -56,7 +56,7 @@ absl::StatusOr<agent::ConsumerOptions> ReadTensorFlowRequest(const v1::TfProfile
   if (lead_ns <= 0) return options;
   if (lead_ns > kMaxLeadNs || (time_left_ns && lead_ns + options.duration_ns > *time_left_ns)) {
     warnings.push_back(absl::StrCat(
-        "recording began at once: start_timestamp_ns was ", trace::FormatDuration(lead_ns),
+        "recording began at once: start_timestamp_ns was ", FormatDuration(lead_ns),
         " ahead of the worker's wall clock, which is over a minute or too late for the call's "
         "deadline; check the delay, and the clocks of both hosts"));
   } else {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agent/clock.h"
-#include "agent/consumer.h"
+#include "agent/consumers/consumer.h"
+#include "agent/record/clock.h"
 
 namespace profctl::v1 {
 class TfProfileRequest;

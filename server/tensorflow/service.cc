@@ -10,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "base/status_macros.h"
 #include "profctl/v1/tensorflow_profiler.pb.h"
 #include "server/tensorflow/monitor.h"
 #include "server/tensorflow/xspace_capture.h"
@@ -90,7 +91,7 @@ class TensorFlowService final : public grpc::Service {
                        Writer& writer) {
     absl::StatusOr<std::string> text = MonitorSteps(
         clock_, request.duration_ms(), request.timestamp(), [&] { return context.IsCancelled(); });
-    if (!text.ok()) return text.status();
+    RETURN_IF_ERROR(text.status());
     v1::TfMonitorResponse response;
     response.set_data(*std::move(text));
     Write(writer, grpc::Slice(response.SerializeAsString()));

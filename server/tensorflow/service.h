@@ -6,8 +6,8 @@
 
 #include <memory>
 
-#include "agent/recorder.h"
-#include "agent/settings.h"
+#include "agent/consumers/recorder.h"
+#include "agent/worker/settings.h"
 
 namespace grpc {
 class Service;

@@ -6,15 +6,16 @@
 #include <utility>
 #include <vector>
 
-#include "agent/description.h"
+#include "agent/worker/description.h"
+#include "base/status_macros.h"
+#include "convert/export/encoding/wire.h"
+#include "convert/export/tensorflow/xspace_writer.h"
 #include "profctl/v1/capture.pb.h"
 #include "profctl/v1/tensorflow_profiler.pb.h"
-#include "server/capture_slot.h"
+#include "server/service/capture_slot.h"
 #include "server/tensorflow/options.h"
-#include "trace/chunk_decoder.h"
-#include "trace/export/wire.h"
-#include "trace/export/xspace/writer.h"
-#include "trace/messages.h"
+#include "trace/chunk/chunk_decoder.h"
+#include "trace/file/messages.h"
 
 namespace profctl::server {
 namespace {
@@ -25,7 +26,7 @@ using Ending = agent::Consumer::Ending;
 enum TfProfileResponse : uint8_t { kToolData = 6, kEmptyTrace = 7, kXSpace = 8 };
 enum TfToolData : uint8_t { kName = 1, kData = 2 };
 
-constexpr int64_t kLookForCancelNs = 100'000'000;
+constexpr int64_t kCancelPollNs = 100'000'000;
 // Beside the writer's limit: the event that passes it, the warnings, and the framing.
 constexpr uint64_t kSlackBytes = 1 << 20;
 
@@ -47,7 +48,7 @@ absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, const XSpaceCa
                                  size_t max_bytes) {
   agent::Consumer& consumer = lease.consumer();
   std::optional<int64_t> start_ns;
-  while (!(start_ns = consumer.WaitForStart(kLookForCancelNs))) {
+  while (!(start_ns = consumer.WaitForStart(kCancelPollNs))) {
     if (call.cancelled()) return absl::CancelledError();
   }
   Recording recording{.start_ns = *start_ns};
@@ -83,7 +84,7 @@ absl::Status Read(const Recording& recording, const CaptureSlot::Lease& lease,
   for (const std::shared_ptr<const trace::Chunk>& chunk : recording.chunks) {
     if (call.cancelled()) return absl::CancelledError();
     lease.NoteProgress();
-    if (absl::Status read = decoder.Decode(chunk->bytes, decoded); !read.ok()) return read;
+    RETURN_IF_ERROR(decoder.Decode(chunk->bytes, decoded));
     visit(decoded.batch);
   }
   while (decoder.Finish(decoded)) visit(decoded.batch);
@@ -146,9 +147,8 @@ absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
   trace::DecodedChunk decoded;
   // Growing would take half as much again.
   decoded.batch.events.reserve(recording.most_events + trace::kMaxDepth);
-  absl::Status read =
-      Read(recording, lease, call, decoded, [&](const auto& batch) { writer.Measure(batch); });
-  if (!read.ok()) return read;
+  RETURN_IF_ERROR(
+      Read(recording, lease, call, decoded, [&](const auto& batch) { writer.Measure(batch); }));
   writer.LeaveOut(recording.events_not_held);
 
   const trace::CaptureInfo info = Describe(clock, lease.consumer(), recording);
@@ -167,8 +167,8 @@ absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
   auto reply = std::make_unique<XSpaceReply>(head.size() + size);
   if (reply->data() == nullptr) return absl::ResourceExhaustedError("out of memory");
   writer.Place(std::ranges::copy(head, reply->data()).out);
-  read = Read(recording, lease, call, decoded, [&](const auto& batch) { writer.Write(batch); });
-  if (!read.ok()) return read;
+  RETURN_IF_ERROR(
+      Read(recording, lease, call, decoded, [&](const auto& batch) { writer.Write(batch); }));
   if (!writer.IsWhole()) {
     return absl::InternalError("the XSpace was encoded wrongly; please report this");
   }
@@ -190,35 +190,31 @@ XSpaceCaptures::XSpaceCaptures(agent::Recorder& recorder, const agent::Settings&
 
 absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, const XSpaceCall& call) {
   std::vector<std::string> warnings;
-  const absl::StatusOr<agent::ConsumerOptions> options =
-      ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns, warnings);
-  if (!options.ok()) return options.status();
+  ASSIGN_OR_RETURN(const agent::ConsumerOptions options,
+                   ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns, warnings));
   std::unique_ptr<CaptureSlot::Lease> lease;
   {
     // Held meanwhile, so that a Terminate which comes once recording has begun finds the id.
-    const agent::MutexLock lock(mutex_);
-    auto claimed = CaptureSlot::Get().Claim(recorder_, *options, call.cancel);
-    if (!claimed.ok()) return claimed.status();
-    lease = *std::move(claimed);
+    const MutexLock lock(mutex_);
+    ASSIGN_OR_RETURN(auto claimed, CaptureSlot::Get().Claim(recorder_, options, call.cancel));
+    lease = std::move(claimed);
     session_id_ = request.session_id();
     capture_id_ = lease->id();
   }
   // The flight recorder keeps its ring and the threads' buffers in use.
   const size_t share = flight_recorder_ ? cap_bytes_ / 8 : cap_bytes_ / 2;
-  absl::StatusOr<Recording> recording = Record(*lease, call, share / 4);
-  if (!recording.ok()) return recording.status();
+  ASSIGN_OR_RETURN(Recording recording, Record(*lease, call, share / 4));
   recorder_.Flush();  // Returns once the drain has given the buffers back.
-  const uint64_t room = RoomForReply(cap_bytes_, share, *recording);
-  auto reply =
-      Pack(recorder_.clock(), request, *lease, call, *recording, room, std::move(warnings));
-  if (!reply.ok()) return reply.status();
-  recording->chunks.clear();
-  call.write(*std::move(reply));
+  const uint64_t room = RoomForReply(cap_bytes_, share, recording);
+  ASSIGN_OR_RETURN(auto reply, Pack(recorder_.clock(), request, *lease, call, recording, room,
+                                    std::move(warnings)));
+  recording.chunks.clear();
+  call.write(std::move(reply));
   return absl::OkStatus();
 }
 
 void XSpaceCaptures::Terminate(std::string_view session_id) {
-  const agent::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (capture_id_ != 0 && session_id == session_id_) {
     CaptureSlot::Get().Stop(capture_id_, Ending::kStopped);
   }

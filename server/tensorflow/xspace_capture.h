@@ -14,10 +14,10 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "agent/mapped_array.h"
-#include "agent/mutex.h"
-#include "agent/recorder.h"
-#include "agent/settings.h"
+#include "agent/consumers/recorder.h"
+#include "agent/os/mapped_array.h"
+#include "agent/worker/settings.h"
+#include "base/mutex.h"
 
 namespace profctl::v1 {
 class TfProfileRequest;
@@ -63,7 +63,7 @@ class XSpaceCaptures {
   agent::Recorder& recorder_;
   const size_t cap_bytes_;
   const bool flight_recorder_;
-  agent::Mutex mutex_;
+  Mutex mutex_;
   std::string session_id_ ABSL_GUARDED_BY(mutex_);  // These two of the latest capture.
   uint64_t capture_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };

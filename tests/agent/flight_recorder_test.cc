@@ -1,6 +1,6 @@
 // The flight recorder of a recorder with a small cap, so that its ring soon wraps.
 
-#include "agent/flight/flight_recorder.h"
+#include "agent/consumers/flight_recorder.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::testing {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "profctl/profctl.h"
 #include "tests/agent/recording.h"
-#include "trace/op_keys.h"
+#include "trace/model/op_keys.h"
 
 namespace profctl::agent {
 namespace {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "agent/flight/flight_recorder.h"
+#include "agent/consumers/flight_recorder.h"
 #include "profctl/profctl.h"
 #include "tests/agent/recording.h"
 

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "agent/progress.h"
+#include "agent/record/progress.h"
 #include "profctl/profctl.h"
 #include "tests/agent/recording.h"
 
@@ -48,14 +48,14 @@ TEST(Recorder, EvaluatesNothingWhileOff) {
 
 TEST(Recorder, TimesSpansByTheWorkersClock) {
   Recording recording;
-  int64_t times[4] = {trace::MonotonicNs()};
+  int64_t times[4] = {MonotonicNs()};
   {
     PROFCTL_SPAN("timed");
-    times[1] = trace::MonotonicNs();
+    times[1] = MonotonicNs();
     recording.CatchUp();
-    times[2] = trace::MonotonicNs();
+    times[2] = MonotonicNs();
   }
-  times[3] = trace::MonotonicNs();
+  times[3] = MonotonicNs();
   const trace::Event event = recording.Stop().Named("timed").event;
   constexpr int64_t kConversionNs = 20'000;
   EXPECT_GE(event.start_ns, times[0] - kConversionNs);

@@ -8,9 +8,9 @@
 #include <memory>
 #include <optional>
 
-#include "agent/recorder.h"
+#include "agent/consumers/recorder.h"
 #include "tests/support/collected.h"
-#include "trace/chunk_decoder.h"
+#include "trace/chunk/chunk_decoder.h"
 
 namespace profctl::testing {
 

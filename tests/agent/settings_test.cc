@@ -1,4 +1,4 @@
-#include "agent/settings.h"
+#include "agent/worker/settings.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "profctl/profctl.h"
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::agent {
 namespace {

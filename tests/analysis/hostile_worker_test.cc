@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "tests/support/capture_builder.h"
-#include "trace/gpu.h"
-#include "trace/limits.h"
+#include "trace/model/gpu.h"
+#include "trace/model/limits.h"
 
 namespace profctl::analysis {
 namespace {

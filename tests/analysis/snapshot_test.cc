@@ -8,11 +8,11 @@
 #include <numeric>
 #include <string>
 
-#include "analysis/summary.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
+#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_json.h"
+#include "analysis/summary/summary_text.h"
 #include "tests/support/capture_builder.h"
-#include "trace/args.h"
+#include "trace/model/args.h"
 
 namespace profctl::analysis {
 namespace {

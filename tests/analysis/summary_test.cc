@@ -1,6 +1,6 @@
 // The summary of captures with known contents, as its JSON and its text show it.
 
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 
 #include <algorithm>
 #include <map>
@@ -9,13 +9,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
+#include "analysis/summary/summary_json.h"
+#include "analysis/summary/summary_text.h"
 #include "gmock/gmock.h"
 #include "nlohmann/json.hpp"
 #include "profctl/v1/capture_file.pb.h"
-#include "tests/trace/export/export_fixture.h"
-#include "trace/op_keys.h"
+#include "tests/convert/export/export_fixture.h"
+#include "trace/model/op_keys.h"
 
 namespace profctl::trace {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "client/cli/shell_word.h"
+#include "base/shell_word.h"
+#include "client/capture/common_steps.h"
 #include "client/cli/values.h"
-#include "client/common_steps.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::client {
 namespace {
@@ -77,10 +77,10 @@ TEST(Values, Ranks) {
 }
 
 TEST(Values, ShellWords) {
-  EXPECT_EQ(cli::ShellWord("a/b-1.pctl"), "a/b-1.pctl");
-  EXPECT_EQ(cli::ShellWord("-o"), "./-o");
-  EXPECT_EQ(cli::ShellWord("it's $(x)"), R"sh('it'\''s $(x)')sh");
-  EXPECT_EQ(cli::ShellWord("a\n"), R"($'a\x0a')");
+  EXPECT_EQ(ShellWord("a/b-1.pctl"), "a/b-1.pctl");
+  EXPECT_EQ(ShellWord("-o"), "./-o");
+  EXPECT_EQ(ShellWord("it's $(x)"), R"sh('it'\''s $(x)')sh");
+  EXPECT_EQ(ShellWord("a\n"), R"($'a\x0a')");
 }
 
 }  // namespace

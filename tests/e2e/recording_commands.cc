@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "base/system_clock.h"
 #include "tests/e2e/worker_commands.h"
-#include "trace/system_clock.h"
 
 namespace profctl::testing {
 namespace {
@@ -28,7 +28,7 @@ void EmitSpans(int64_t count) {
 
 // About 2 kB that hardly compress.
 void EmitHeavySpan() {
-  thread_local std::mt19937_64 random(trace::MonotonicNs());
+  thread_local std::mt19937_64 random(MonotonicNs());
   uint64_t noise[224];
   for (uint64_t& word : noise) word = random();
   const std::string_view bytes(reinterpret_cast<const char*>(noise), sizeof noise);
@@ -55,18 +55,18 @@ void EmitOneOfEach() {
 
 // Steps are numbered by the host's clock, so that workers agree on them as a real job's do.
 void StepForever(int64_t period_us, int64_t lag_steps) {
-  for (int64_t step = trace::MonotonicNs() / 1000 / period_us;; ++step) {
+  for (int64_t step = MonotonicNs() / 1000 / period_us;; ++step) {
     PROFCTL_STEP(step - lag_steps);
     EmitSpans(3);
-    SleepUs(((step + 1) * period_us) - (trace::MonotonicNs() / 1000));
+    SleepUs(((step + 1) * period_us) - (MonotonicNs() / 1000));
   }
 }
 
 // The true time of the first marker of a pair lies between the two arguments.
 void TellTrueTimeForever() {
   for (;; SleepUs(2000)) {
-    PROFCTL_MARKER("before", "true_ns", trace::MonotonicNs());
-    PROFCTL_MARKER("after", "true_ns", trace::MonotonicNs());
+    PROFCTL_MARKER("before", "true_ns", MonotonicNs());
+    PROFCTL_MARKER("after", "true_ns", MonotonicNs());
   }
 }
 
@@ -111,7 +111,7 @@ void AddBackgroundCommands(Commands& commands) {
   commands["numbered"] = [=](std::istream&) {
     return forever([] {
       for (int64_t n = 0, before_ns = 0;; ++n) {
-        const int64_t earlier_ns = std::exchange(before_ns, trace::WallNs());
+        const int64_t earlier_ns = std::exchange(before_ns, WallNs());
         PROFCTL_SPAN("numbered", "n", n, "before_ns", earlier_ns);
       }
     });

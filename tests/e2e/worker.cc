@@ -12,7 +12,7 @@
 #include <sstream>
 #include <string>
 
-#include "agent/recorder.h"
+#include "agent/consumers/recorder.h"
 #include "profctl/profctl.h"
 #include "tests/e2e/worker_commands.h"
 
@@ -36,7 +36,7 @@ class SkewedClock final : public agent::Clock {
  private:
   const int64_t offset_ns_;
   const double drift_;
-  const int64_t born_ns_ = trace::MonotonicNs();
+  const int64_t born_ns_ = MonotonicNs();
   mutable std::atomic<int64_t> jumps_ = 0;
 };
 

@@ -10,15 +10,12 @@
 
 #include "tests/fuzz/mutations.h"
 #include "tests/fuzz/values.h"
-#include "trace/chunk_format.h"
-#include "trace/event.h"
+#include "trace/chunk/chunk_format.h"
+#include "trace/model/event.h"
 
 namespace profctl::fuzz {
 namespace {
 
-using trace::AppendSized;
-using trace::AppendVarint;
-using trace::ByteReader;
 using Columns = std::array<std::string, trace::kColumnCount>;
 
 // An op with all that it takes from the other columns.

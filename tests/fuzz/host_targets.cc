@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/hosts/address_list.h"
-#include "client/hosts/host_file.h"
-#include "client/targets.h"
+#include "client/discovery/host_file.h"
+#include "client/transport/address_list.h"
+#include "client/transport/targets.h"
 #include "tests/fuzz/require.h"
 #include "tests/fuzz/targets.h"
 

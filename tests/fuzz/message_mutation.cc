@@ -3,9 +3,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/varint.h"
 #include "tests/fuzz/mutations.h"
 #include "tests/fuzz/values.h"
-#include "trace/varint.h"
 
 namespace profctl::fuzz {
 namespace {
@@ -24,7 +24,7 @@ struct Field {
 std::optional<std::vector<Field>> Parse(std::string_view message) {
   constexpr uint64_t kMaxTag = 20 << 3;
   std::vector<Field> fields;
-  for (trace::ByteReader reader(message); !reader.empty();) {
+  for (ByteReader reader(message); !reader.empty();) {
     Field& field = fields.emplace_back(reader.Varint());
     if (field.type() == kVarint) {
       field.number = reader.Varint();
@@ -65,9 +65,9 @@ void MutateMessage(Random& random, std::string& message) {
   }
   message.clear();
   for (const Field& field : *fields) {
-    trace::AppendVarint(message, field.tag);
-    if (field.type() == kVarint) trace::AppendVarint(message, field.number);
-    if (field.type() == kSized) trace::AppendVarint(message, field.bytes.size());
+    AppendVarint(message, field.tag);
+    if (field.type() == kVarint) AppendVarint(message, field.number);
+    if (field.type() == kSized) AppendVarint(message, field.bytes.size());
     message += field.bytes;
   }
   if (random.OneIn(100)) MutateBytes(random, message);

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/record_file.h"
-#include "trace/varint.h"
+#include "base/varint.h"
+#include "trace/file/record_file.h"
 
 namespace profctl::fuzz {
 
@@ -22,7 +22,7 @@ struct LooseRecord {
 
 // Checks nothing, and stops where the bytes do.
 inline std::vector<LooseRecord> SplitRecords(std::string_view file) {
-  trace::ByteReader reader(file);
+  ByteReader reader(file);
   reader.Bytes(trace::FilePreamble().size());
   const auto fixed = [&reader] {
     uint32_t number = 0;

@@ -1,6 +1,6 @@
 #include <string_view>
 
-#include "client/coordinator/replies.h"
+#include "client/transport/replies.h"
 #include "profctl/v1/profiler.pb.h"
 #include "tests/fuzz/require.h"
 #include "tests/fuzz/targets.h"

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "convert/export/export.h"
+#include "convert/import/import.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
@@ -11,8 +13,6 @@
 #include "tests/fuzz/files.h"
 #include "tests/fuzz/records.h"
 #include "tests/support/simulated_job.h"
-#include "trace/export/export.h"
-#include "trace/import/import.h"
 
 namespace profctl::fuzz {
 namespace {
@@ -63,7 +63,7 @@ std::string ChunksOf(std::string_view capture) {
   int left = 4;
   for (const LooseRecord& record : SplitRecords(capture)) {
     if (record.type == trace::RecordType::kChunk && record.worker == 0 && left-- > 0) {
-      trace::AppendSized(chunks, record.payload);
+      AppendSized(chunks, record.payload);
     }
   }
   return chunks;

@@ -8,17 +8,17 @@
 #include <string_view>
 
 #include "analysis/report/report.h"
-#include "analysis/summary.h"
-#include "analysis/summary_json.h"
-#include "analysis/summary_text.h"
+#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_json.h"
+#include "analysis/summary/summary_text.h"
+#include "base/text.h"
+#include "convert/export/export.h"
+#include "convert/import/import.h"
 #include "tests/fuzz/files.h"
 #include "tests/fuzz/require.h"
 #include "tests/fuzz/targets.h"
-#include "trace/capture_reader.h"
-#include "trace/chunk_decoder.h"
-#include "trace/export/export.h"
-#include "trace/import/import.h"
-#include "trace/text.h"
+#include "trace/chunk/chunk_decoder.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::fuzz {
 namespace {
@@ -33,7 +33,7 @@ std::string_view View(const uint8_t* data, size_t size) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
-// What trace/event.h promises, and the analyses rely on.
+// What trace/model/event.h promises, and the analyses rely on.
 void CheckBatch(const trace::EventBatch& batch, int64_t from_ns, int64_t to_ns) {
   for (const trace::Event& event : batch.events) {
     Require(event.name < batch.names.size() && event.track < batch.tracks.size() &&
@@ -74,7 +74,7 @@ analysis::Summary CheckSummary(CaptureReader& reader, const analysis::SummaryOpt
   Require(json.size() < kMaxOutputBytes && nlohmann::json::accept(json), "the summary is JSON");
   const std::string text = analysis::SummaryText(*summary, 20);
   Require(text.size() < kMaxOutputBytes && text.find_first_of("\x1b\r") == std::string::npos &&
-              trace::ToValidUtf8(text) == text,
+              ToValidUtf8(text) == text,
           "the summary's text is safe for a terminal");
   return *std::move(summary);
 }
@@ -122,7 +122,7 @@ int FuzzChunks(const uint8_t* data, size_t size) {
   if (size % 4 == 0) options.categories = trace::kStepCategory;
   trace::ChunkDecoder decoder(options);
   bool is_whole = true;
-  for (trace::ByteReader chunks(View(data, size)); !chunks.empty();) {
+  for (ByteReader chunks(View(data, size)); !chunks.empty();) {
     const bool is_decoded = decoder.Decode(chunks.Sized(), *kDecoded).ok();
     Require(is_decoded || kDecoded->batch.events.empty(), "a malformed chunk gives no event");
     CheckBatch(kDecoded->batch, options.from_ns, options.to_ns);

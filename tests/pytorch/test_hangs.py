@@ -17,7 +17,7 @@ from harness.hangs import (
 WORLD = 3
 CULPRIT = 1
 OTHERS = [0, 2]
-RECENT_STEPS = 64  # kRecentSteps in agent/flight/snapshot.cc.
+RECENT_STEPS = 64  # kRecentSteps in agent/worker/snapshot.cc.
 
 
 class Job:

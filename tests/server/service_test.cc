@@ -13,10 +13,10 @@
 #include <string>
 #include <thread>
 
+#include "base/system_clock.h"
 #include "profctl/grpc_service.h"
 #include "profctl/profctl.h"
 #include "profctl/v1/profiler.grpc.pb.h"
-#include "trace/system_clock.h"
 
 namespace profctl {
 namespace {
@@ -119,12 +119,12 @@ void ExpectTokenOnEveryProfilerCall(int port) {
 TEST(Service, APlainClientGetsRunMetadataInPiecesThatMerge) {
   const Server server = Serve("127.0.0.1:0");
   Capture capture(server.port(), Request(3600));
-  const int64_t before_ns = trace::WallNs();
+  const int64_t before_ns = WallNs();
   PROFCTL_SPAN("open at the stop");
   for (int i = 0; i < 100'000; ++i) {
     PROFCTL_SPAN("work");
   }
-  const int64_t after_ns = trace::WallNs();
+  const int64_t after_ns = WallNs();
   EXPECT_FALSE(capture.Stop(capture.started().capture_id() + 1));
   EXPECT_TRUE(capture.Stop(capture.started().capture_id()));
 
@@ -161,7 +161,7 @@ TEST(Service, RefusesBadRequestsByName) {
     EXPECT_THAT(status.error_message(), HasSubstr("opts.duration"));
   }
   v1::ProfileRequest late = Request(1);
-  late.set_start_ns(trace::MonotonicNs() + 3'600'000'000'000);
+  late.set_start_ns(MonotonicNs() + 3'600'000'000'000);
   EXPECT_THAT(Capture(server.port(), late).Finish().error_message(), HasSubstr("start_ns"));
 }
 
@@ -234,9 +234,9 @@ size_t CountEntries(const char* folder) {
 
 // The first reading within `limit`, or the last. Buffers and idle threads go only after a while.
 size_t Settle(size_t (*read)(), size_t limit) {
-  const int64_t until_ns = trace::MonotonicNs() + 60'000'000'000;
+  const int64_t until_ns = MonotonicNs() + 60'000'000'000;
   size_t reading = read();
-  for (; reading > limit && trace::MonotonicNs() < until_ns; reading = read()) {
+  for (; reading > limit && MonotonicNs() < until_ns; reading = read()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return reading;

@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "trace/capture_info.h"
-#include "trace/capture_writer.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
+#include "trace/file/capture_writer.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::testing {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::testing {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tests/support/job_spec.h"
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::testing {
 

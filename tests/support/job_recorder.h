@@ -13,8 +13,8 @@
 #include "absl/status/status.h"
 #include "tests/support/job_plan.h"
 #include "tests/support/job_spec.h"
-#include "trace/capture_writer.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
+#include "trace/file/capture_writer.h"
 
 namespace profctl::testing {
 

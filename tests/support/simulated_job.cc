@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "tests/support/dice.h"
 #include "tests/support/job_plan.h"
 #include "tests/support/job_recorder.h"
@@ -170,7 +171,7 @@ bool HasClearTruth(Topology topology, FaultKind fault, int ranks) {
 }
 
 absl::StatusOr<Truth> SimulateJob(JobSpec spec, const std::string& path) {
-  if (absl::Status checked = Check(spec); !checked.ok()) return checked;
+  RETURN_IF_ERROR(Check(spec));
   const Dice dice(spec.seed);
   if (spec.step_ns == 0) spec.step_ns = std::llround(dice.For("step").LogUniform(10e6, 60e6));
   const JobPlan plan = PlanJob(spec);
@@ -180,15 +181,14 @@ absl::StatusOr<Truth> SimulateJob(JobSpec spec, const std::string& path) {
     const Dice own = dice.For("plant").For(faults.size());
     if (fault.ranks.empty()) fault.ranks = DrawRanks(spec, fault.kind, own.For("ranks"));
     std::ranges::sort(fault.ranks);
-    if (absl::Status drawn = DrawWhere(plan, fault, own.For("where")); !drawn.ok()) return drawn;
+    RETURN_IF_ERROR(DrawWhere(plan, fault, own.For("where")));
     faults.push_back({fault, DrawCause(fault.kind, own.For("cause"))});
   }
 
-  absl::StatusOr<trace::CaptureWriter> writer = trace::CaptureWriter::Create(path);
-  if (!writer.ok()) return writer.status();
-  JobRecorder recorder(spec, plan, *std::move(writer));
+  ASSIGN_OR_RETURN(trace::CaptureWriter writer, trace::CaptureWriter::Create(path));
+  JobRecorder recorder(spec, plan, std::move(writer));
   const RunResult run = RunJob(spec, plan, faults, /*mended=*/false, &recorder);
-  if (absl::Status done = recorder.Finish(run.from_ns, run.to_ns); !done.ok()) return done;
+  RETURN_IF_ERROR(recorder.Finish(run.from_ns, run.to_ns));
 
   Truth truth{.mean_step_ns = std::llround(run.mean_step_ns), .spans = recorder.spans()};
   if (faults.empty()) return truth;

@@ -1,4 +1,4 @@
-#include "trace/capture_reader.h"
+#include "trace/file/capture_reader.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "tests/support/collected.h"
-#include "trace/chunk_decoder.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_decoder.h"
+#include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::trace {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/clock_model.h"
+#include "trace/clock/clock_model.h"
 
 #include <gtest/gtest.h>
 

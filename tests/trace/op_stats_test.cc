@@ -1,4 +1,4 @@
-#include "trace/op_stats.h"
+#include "trace/stats/op_stats.h"
 
 #include <gtest/gtest.h>
 

@@ -12,13 +12,13 @@
 #include <tuple>
 #include <vector>
 
+#include "convert/export/export.h"
+#include "convert/import/import.h"
 #include "tests/support/capture_builder.h"
-#include "trace/capture_reader.h"
-#include "trace/chunk_decoder.h"
-#include "trace/chunk_encoder.h"
-#include "trace/chunk_excerpt.h"
-#include "trace/export/export.h"
-#include "trace/import/import.h"
+#include "trace/chunk/chunk_decoder.h"
+#include "trace/chunk/chunk_encoder.h"
+#include "trace/chunk/chunk_excerpt.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::trace {
 namespace {

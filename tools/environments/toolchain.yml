@@ -17,6 +17,10 @@ dependencies:
   - elfutils=0.194
   - zlib=1.3
   - libdeflate=1.25
+  - libduckdb=1.5
+  - cpp-httplib=0.43
+  - prometheus-cpp=1.3
+  - esbuild=0.28
   - cuda-cupti-dev=13.2
   - cuda-cudart-dev_linux-64=13.2
   - cuda-crt-dev_linux-64=13.2
@@ -25,3 +29,4 @@ dependencies:
   - pkg-config=0.29
   - python=3.12
   - pytest=8
+  - pytest-xdist=3.8

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "trace/chunk_decoder.h"
-#include "trace/op_keys.h"
+#include "trace/chunk/chunk_decoder.h"
+#include "trace/model/op_keys.h"
 
 namespace profctl::profile {
 namespace {

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "trace/event.h"
+#include "trace/model/event.h"
 
 namespace profctl::profile {
 namespace {

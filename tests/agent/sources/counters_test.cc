@@ -1,4 +1,4 @@
-#include "agent/sources/counters.h"
+#include "agent/sources/counters/counters.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "agent/sources/cgroup.h"
+#include "agent/sources/counters/cgroup.h"
 #include "tests/agent/sources/driven_source.h"
 
 namespace profctl::testing {
@@ -28,7 +28,7 @@ TEST(Counters, FollowTheProcessAndNameWhatIsMissing) {
   madvise(memory, kBytes, MADV_NOHUGEPAGE);
   std::memset(memory, 1, kBytes);
   SpinFor(20 * kMs);
-  const int64_t closed_ns = trace::MonotonicNs();
+  const int64_t closed_ns = MonotonicNs();
   counters.Pass(/*closing=*/true);
   munmap(memory, kBytes);
 

@@ -16,9 +16,9 @@
 #include <utility>
 #include <vector>
 
-#include "agent/background_thread.h"
+#include "agent/os/background_thread.h"
 #include "agent/sources/source.h"
-#include "trace/system_clock.h"
+#include "base/system_clock.h"
 
 namespace profctl::testing {
 
@@ -27,8 +27,8 @@ inline constexpr int64_t kMs = 1'000'000;
 inline uint32_t OwnTid() { return syscall(SYS_gettid); }
 
 [[gnu::always_inline]] inline void SpinFor(int64_t cpu_ns) {
-  const int64_t until_ns = trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) + cpu_ns;
-  while (trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) < until_ns) {
+  const int64_t until_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) + cpu_ns;
+  while (ReadClockNs(CLOCK_THREAD_CPUTIME_ID) < until_ns) {
     for (int i = 0; i < 100'000; ++i) asm volatile("");
   }
 }
@@ -83,9 +83,9 @@ class DrivenSource {
   // Passes until `done`, and returns false if that takes absurdly long.
   template <typename Condition>
   [[nodiscard]] bool PassUntil(Condition done) {
-    const int64_t limit_ns = trace::MonotonicNs() + (60'000 * kMs);
+    const int64_t limit_ns = MonotonicNs() + (60'000 * kMs);
     for (Pass(); !done(); Pass()) {
-      if (trace::MonotonicNs() > limit_ns) return false;
+      if (MonotonicNs() > limit_ns) return false;
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     return true;

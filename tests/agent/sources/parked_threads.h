@@ -12,7 +12,7 @@
 #include <thread>
 #include <utility>
 
-#include "agent/sources/job_threads.h"
+#include "agent/os/job_threads.h"
 #include "tests/agent/sources/driven_source.h"
 
 namespace profctl::testing {

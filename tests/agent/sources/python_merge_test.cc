@@ -1,4 +1,4 @@
-#include "agent/sources/python_merge.h"
+#include "agent/unwind/python_merge.h"
 
 #include <gtest/gtest.h>
 

@@ -7,10 +7,10 @@
 #include <deque>
 #include <sstream>
 
-#include "agent/sources/perf_access.h"
-#include "agent/sources/perf_sampler.h"
-#include "agent/sources/signal_copier.h"
-#include "agent/sources/timer_sampler.h"
+#include "agent/os/perf_access.h"
+#include "agent/sources/sampler/perf_sampler.h"
+#include "agent/sources/sampler/timer_sampler.h"
+#include "agent/unwind/signal_copier.h"
 #include "tests/agent/sources/driven_source.h"
 #include "tests/agent/sources/parked_threads.h"
 
@@ -101,7 +101,7 @@ TEST_P(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
   EXPECT_TRUE(Finds([] { Realigned(100); }, {"::Spin()\n", "::Realigned(unsigned long)\n"}));
   EXPECT_TRUE(Finds(
       [] {
-        for (int i = 0; i < 500'000; ++i) trace::MonotonicNs();
+        for (int i = 0; i < 500'000; ++i) MonotonicNs();
       },
       {"clock_gettime"}));
 }

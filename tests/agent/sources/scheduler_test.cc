@@ -1,4 +1,4 @@
-#include "agent/sources/scheduler.h"
+#include "agent/sources/scheduler/scheduler.h"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -6,7 +6,7 @@
 #include <deque>
 #include <filesystem>
 
-#include "agent/sources/perf_access.h"
+#include "agent/os/perf_access.h"
 #include "tests/agent/sources/driven_source.h"
 #include "tests/agent/sources/parked_threads.h"
 
@@ -34,7 +34,7 @@ class SchedulerTest : public ::testing::Test {
     return scheduler.PassUntil([&] { return sink.scheduled[tid]; });
   }
 
-  const int64_t start_ns = trace::MonotonicNs();
+  const int64_t start_ns = MonotonicNs();
   DrivenSource scheduler{agent::StartScheduler({.memory_bytes = kMemoryBytes})};
   KeepingSink& sink = scheduler.sink;
 };
@@ -43,11 +43,11 @@ TEST_F(SchedulerTest, AThreadThatWasBlockedAtTheStartIsSilentUntilItWakes) {
   ParkedThread thread;
   const uint32_t tid = thread.Settle();
   ASSERT_TRUE(Follow(tid));
-  const int64_t followed_ns = trace::MonotonicNs();
+  const int64_t followed_ns = MonotonicNs();
   scheduler.Pass(/*closing=*/true);
   EXPECT_EQ(sink.TotalNs(tid), 0);
 
-  const int64_t woken_ns = trace::MonotonicNs();
+  const int64_t woken_ns = MonotonicNs();
   thread.Start([] {});
   thread.Settle();
   scheduler.Pass();
@@ -65,7 +65,7 @@ TEST_F(SchedulerTest, AStretchInProgressIsAddedAtTheCloseAndEverySecondButNeverT
   thread.Start([] {});
   thread.Settle();
   scheduler.Pass(/*closing=*/true);
-  EXPECT_LE(sink.TotalNs(tid), trace::MonotonicNs() - start_ns);
+  EXPECT_LE(sink.TotalNs(tid), MonotonicNs() - start_ns);
 }
 
 TEST_F(SchedulerTest, AnOverflowSuspendsTheSplitAndDropsNothing) {

@@ -19,13 +19,13 @@
 #include <tuple>
 #include <vector>
 
-#include "agent/background_thread.h"
-#include "agent/sources/cpu_timer.h"
-#include "agent/sources/signal_copier.h"
+#include "agent/os/background_thread.h"
+#include "agent/os/cpu_timer.h"
+#include "agent/unwind/signal_copier.h"
+#include "base/system_clock.h"
 #include "gtest/gtest.h"
 #include "tests/agent/threads/waits.h"
 #include "tests/agent/threads/watched_thread.h"
-#include "trace/system_clock.h"
 
 namespace profctl::testing {
 namespace {
@@ -197,8 +197,7 @@ void ExpectNoInterruption() {
       epoll_event event{};
       const timespec moment{0, 20'000};
       for (int i = 0; i < 20; ++i) {
-        for (const int64_t start_ns = trace::MonotonicNs();
-             trace::MonotonicNs() - start_ns < 300'000;) {
+        for (const int64_t start_ns = MonotonicNs(); MonotonicNs() - start_ns < 300'000;) {
         }
         if (nanosleep(&moment, nullptr) != 0 || ppoll(nullptr, 0, &moment, nullptr) != 0)
           ++interrupted;
@@ -309,9 +308,9 @@ TEST(ThreadStatesTest, ReadsManyThreads) {
     return nullptr;
   };
   for (pthread_t& thread : threads) ASSERT_EQ(pthread_create(&thread, &small, wait, &in), 0);
-  const int64_t limit_ns = trace::MonotonicNs() + (60'000 * kMs);
+  const int64_t limit_ns = MonotonicNs() + (60'000 * kMs);
   size_t seen = 0;
-  while (seen < threads.size() && trace::MonotonicNs() < limit_ns) {
+  while (seen < threads.size() && MonotonicNs() < limit_ns) {
     const agent::ThreadStates states = ReadThreadStates();
     seen = std::ranges::count_if(states.threads, [](const trace::ThreadState& thread) {
       return IsWhole(thread) && OwnFrames(thread) == Names{"Read", "Middle", "ReadsPipe"};

@@ -1,6 +1,6 @@
 // The gate's rates on generated runs, and what it reads out of captures with known contents.
 
-#include "analysis/gate/gate.h"
+#include "analysis/regression/gate.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 #include "gtest/gtest.h"
 #include "tests/support/capture_builder.h"
 

@@ -15,7 +15,7 @@
 #include "analysis/hang/stack_groups.h"
 #include "analysis/hang/stacks_text.h"
 #include "analysis/worker_names.h"
-#include "trace/chunk_format.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::analysis {
 namespace {

@@ -19,7 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 #include "tests/support/dice.h"
 #include "tests/support/simulated_job.h"
 

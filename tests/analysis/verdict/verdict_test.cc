@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/summary.h"
+#include "analysis/summary/summary.h"
 #include "tests/support/capture_builder.h"
 #include "tests/support/simulated_job.h"
 

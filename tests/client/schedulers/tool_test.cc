@@ -1,7 +1,7 @@
 // The time limit, which is too long to wait for through the command. The rest is tested by
 // tests/e2e/test_scheduler_tools.py.
 
-#include "client/schedulers/tool.h"
+#include "client/discovery/schedulers/tool.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>

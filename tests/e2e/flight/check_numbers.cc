@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tests/agent/numbered.h"
-#include "trace/capture_reader.h"
+#include "trace/file/capture_reader.h"
 
 int main(int argc, char** argv) {
   using profctl::testing::NumberCheck;

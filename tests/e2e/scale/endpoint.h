@@ -8,11 +8,11 @@
 #include <string>
 
 #include "profctl/v1/capture.pb.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::testing {
 
-// Times are true ones, on trace::MonotonicNs, unless a name says otherwise.
+// Times are true ones, on MonotonicNs, unless a name says otherwise.
 struct Endpoint {
   Endpoint(int rank, int world_size, std::string fault);
 

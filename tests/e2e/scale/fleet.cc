@@ -25,15 +25,13 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "client/coordinator/descriptors.h"
+#include "base/system_clock.h"
+#include "client/transport/descriptors.h"
 #include "tests/e2e/scale/endpoint.h"
 #include "tests/e2e/scale/hostile.h"
-#include "trace/system_clock.h"
 
 namespace profctl::testing {
 namespace {
-
-using trace::MonotonicNs;
 
 constexpr int64_t kChunkNs = 100'000'000;
 
@@ -194,7 +192,7 @@ class Call {
     for (; step_ < Job::kSteps && job_.StartOf(step_ + 1) <= sealed_ns_; ++step_) {
       job_.Encode(*endpoint_, step_, fleet_.encoder);
     }
-    trace::Chunk chunk = fleet_.encoder.Seal(endpoint_->ClockAt(sealed_ns_), trace::WallNs());
+    trace::Chunk chunk = fleet_.encoder.Seal(endpoint_->ClockAt(sealed_ns_), WallNs());
     chunk.header.sequence = sequence_++;  // One encoder serves all.
     v1::ProfileResponse response;
     response.set_chunk(trace::WithChunkHeader(chunk.bytes, chunk.header));

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/support/dice.h"
-#include "trace/chunk_encoder.h"
+#include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::testing {
 namespace {
@@ -51,8 +51,8 @@ std::string BombColumns(uint64_t claimed, int frames) {
   std::string packed;
   for (int i = 0; i < frames; ++i) packed += frame;
   std::string columns;
-  trace::AppendVarint(columns, claimed);
-  trace::AppendSized(columns, packed);
+  AppendVarint(columns, claimed);
+  AppendSized(columns, packed);
   return columns.append(size_t{2} * (trace::kColumnCount - 1), 0);
 }
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "profctl/v1/profiler.pb.h"
-#include "trace/chunk_format.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::testing {
 

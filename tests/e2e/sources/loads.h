@@ -14,7 +14,7 @@
 #include <system_error>
 #include <utility>
 
-#include "trace/system_clock.h"
+#include "base/system_clock.h"
 
 namespace profctl::testing {
 
@@ -24,7 +24,7 @@ using Loads = std::map<std::string, std::function<std::string(std::istream&)>>;
 void AddMeasuredLoads(Loads& loads);
 void AddHostileLoads(Loads& loads);
 
-inline int64_t ThreadCpuMs() { return trace::ReadClockNs(CLOCK_THREAD_CPUTIME_ID) / 1'000'000; }
+inline int64_t ThreadCpuMs() { return ReadClockNs(CLOCK_THREAD_CPUTIME_ID) / 1'000'000; }
 
 [[gnu::always_inline]] inline void Spin(int64_t cpu_ms) {
   for (const int64_t until_ms = ThreadCpuMs() + cpu_ms; ThreadCpuMs() < until_ms;) {

@@ -1,0 +1,91 @@
+// A stretch of time in which the recorder has consumers. It opens and closes their windows, keeps
+// the recorded categories at the union of theirs, and hands each chunk to all of them. Only the
+// drain's thread uses it.
+
+#ifndef PROFCTL_AGENT_CONSUMERS_SESSION_H_
+#define PROFCTL_AGENT_CONSUMERS_SESSION_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "agent/consumers/consumer.h"
+#include "agent/consumers/running_sources.h"
+#include "agent/drain/drain.h"
+#include "agent/drain/packer.h"
+#include "agent/record/clock.h"
+
+namespace profctl::agent {
+
+class Session {
+ public:
+  struct Budget {
+    size_t chunk_bytes;
+    size_t queue_bytes;  // For all consumers together.
+    size_t source_bytes;
+  };
+
+  Session(const Clock& clock, Drain& drain, const Budget& budget);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  // Ends any consumer that is left as failed.
+  ~Session();
+
+  // Ends a consumer that no session will serve.
+  static void Fail(Consumer& consumer, int64_t now_ns);
+
+  void Add(std::shared_ptr<Consumer> consumer);
+  bool empty() const { return members_.empty(); }
+
+  // Does what is due, and returns how long it is until more will be. With `seal`, it also hands on
+  // all that it has packed.
+  int64_t Advance(bool seal);
+
+ private:
+  enum class Stage : uint8_t {
+    kWaiting,
+    kOpen,
+    kClosed,     // Needs one more whole pass, once its sources have settled.
+    kFinishing,  // Gets that pass now.
+  };
+
+  struct Member {
+    // Null unless it is a ring's, and its window is open.
+    Ring* ring() const { return stage == Stage::kOpen ? consumer->options().ring.get() : nullptr; }
+
+    std::shared_ptr<Consumer> consumer;
+    Stage stage = Stage::kWaiting;
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    trace::Dropped dropped_before;
+    bool settling = false;
+    std::optional<uint64_t> ring_request;  // That this pass is to meet.
+  };
+
+  void PublishCategories() const;
+  uint32_t CategoriesAt(Stage stage) const;
+  void Collect(bool closing);
+  void OpenDueWindows();
+  void CloseDueWindows();
+  void FinishClosedWindows();
+  // Packs them into chunks of their own, and returns those.
+  std::vector<std::shared_ptr<const trace::Chunk>> SendOpenSpans();
+  void MeetRingRequests(int64_t end_ns);
+  void Deliver(const trace::ChunkEncoder& encoder, absl::FunctionRef<trace::Chunk()> seal);
+  void ReportDrops();
+
+  const Clock& clock_;
+  Drain& drain_;
+  const size_t queue_bytes_;
+  std::vector<Member> members_;
+  bool sending_open_spans_ = false;
+  std::vector<std::shared_ptr<const trace::Chunk>> open_span_chunks_;
+  RunningSources sources_;
+  Packer packer_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_CONSUMERS_SESSION_H_

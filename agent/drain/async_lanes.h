@@ -1,0 +1,66 @@
+// Puts spans that end on another thread onto lanes: tracks of their own, each holding one span at
+// a time. Readers and formats then need no second kind of span. Only the drain's thread uses it.
+
+#ifndef PROFCTL_AGENT_DRAIN_ASYNC_LANES_H_
+#define PROFCTL_AGENT_DRAIN_ASYNC_LANES_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "agent/drain/kept_event.h"
+#include "agent/drain/packer.h"
+#include "agent/record/arena.h"
+
+namespace profctl::agent {
+
+class AsyncLanes {
+ public:
+  AsyncLanes(Arena& arena, KeptBudget& budget) : arena_(arena), budget_(budget) {}
+
+  // Packs a span whose begin was read from a thread's log. It starts a segment of its own.
+  void Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
+             int64_t start_ns);
+
+  // Packs the ends of the spans that have ended since.
+  void Collect(Packer& packer);
+
+  void RepeatOpenSpans(Packer& packer) const;
+
+  // Starts numbering lanes afresh, if none is in use. For between captures.
+  void Reset();
+
+ private:
+  // Steps, collectives and other spans each have lanes of their own.
+  struct Pool {
+    std::multimap<int64_t, uint32_t> free;  // By the end of their last span.
+    uint32_t count = 0;
+  };
+  struct Lane {
+    uint32_t pool;
+    uint32_t index;
+  };
+  struct OpenSpan {
+    uint32_t slot;
+    Lane lane;
+    int64_t start_ns;
+    KeptEvent event;
+  };
+
+  static void Repeat(Packer& packer, const OpenSpan& span);
+  static void StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns);
+  Lane TakeLane(trace::Kind kind, int64_t start_ns);
+  // If the span has ended, frees its slot and its lane and returns when.
+  std::optional<int64_t> TakeEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns);
+
+  Arena& arena_;
+  KeptBudget& budget_;
+  std::vector<OpenSpan> open_;
+  std::array<Pool, 3> pools_;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_DRAIN_ASYNC_LANES_H_

@@ -1,0 +1,210 @@
+#include "agent/drain/log_reader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+namespace profctl::agent {
+namespace {
+
+// Each segment repeats its thread's open spans, and that must leave a chunk room for more.
+constexpr size_t kMaxKeptBytes = 64 << 10;
+
+// Takes a run of spans that are under 128 ns long and apart, which is where packing could cost as
+// much as recording. Returns its end. Apart from its caller, it fits in the registers.
+[[gnu::noinline]] const Word* PackShortSpans(const Word* next, const Word* end,
+                                             std::span<const uint32_t> names, WordClock clock,
+                                             int64_t until_ns,
+                                             trace::ChunkEncoder::Cursor& cursor) {
+  trace::ChunkEncoder::Cursor out = cursor;
+  for (; next != end && next + 1 != end; next += 2) {
+    const uint32_t code = CodeOf(*next);
+    if (code >= names.size() || names[code] == Packer::kUnnamed) [[unlikely]] {
+      break;
+    }
+    const int64_t end_ns = clock(next[1]);
+    if (CodeOf(next[1]) != kEndCode || end_ns > until_ns ||
+        !out.TryShortSpan(names[code], clock(*next), end_ns)) [[unlikely]] {
+      break;
+    }
+  }
+  cursor = out;
+  return next;
+}
+
+}  // namespace
+
+LogReader::LogReader(Arena& arena, const ThreadLog& log, uint64_t track_id, AsyncLanes& lanes,
+                     KeptBudget& budget, Packer& packer)
+    : arena_(arena),
+      log_(log),
+      lanes_(lanes),
+      budget_(budget),
+      track_{track_id, log.tid, {log.name, strnlen(log.name, sizeof log.name)}},
+      buffer_(log.first_buffer),
+      next_(arena.buffers[buffer_].words),
+      last_ns_(WordClock(packer.scale())(MakeWord(0, log.first_ticks))) {}
+
+void LogReader::StartSegment(Packer& packer) {
+  packer.SealIfFull();
+  packer.encoder().StartSegment(track_, open_.size(), open_.empty() ? last_ns_ : open_[0].start_ns);
+  auto kept = kept_.begin();
+  for (const OpenSpan& span : open_) {
+    if (span.site != 0) {
+      packer.encoder().Begin(packer.SiteIndex(span.site), span.start_ns);
+    } else {
+      packer.Begin(kept->name(), kept->args(), span.start_ns);
+      ++kept;
+    }
+  }
+  in_segment_ = true;
+}
+
+// A ring keeps a thread's last events by whole segments, so those are short where that is cheap.
+bool LogReader::IsSegmentLong(const trace::ChunkEncoder& encoder) const {
+  constexpr size_t kSegmentBytes = 6 << 10;
+  const size_t repeated_bytes = kept_bytes_ + (4 * open_.size());
+  return encoder.size() - encoder.segments().back().size() > kSegmentBytes + (32 * repeated_bytes);
+}
+
+void LogReader::PopKept() {
+  kept_bytes_ -= kept_.back().size();
+  kept_.pop_back();
+}
+
+// Nearly every record goes through this loop. It stops at the first of another kind, or too late,
+// or of a site that the chunk has no name for. Any byte written might be part of a member, for all
+// that the compiler knows, so the loop works on copies.
+void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end,
+                               int64_t until_ns) {
+  if (CodeOf(*next_) != kEndCode) packer.SiteIndex(CodeOf(*next_));
+  const std::span<const uint32_t> names = packer.site_indices();
+  trace::ChunkEncoder::Cursor out = packer.encoder().cursor();
+  const WordClock clock = word_clock;
+  const Word* next = next_;
+  int64_t last_ns = last_ns_;
+  for (; next != end; ++next) {
+    const uint32_t code = CodeOf(*next);
+    // The other codes are no site's, so they have no name either.
+    if (code != kEndCode && (code >= names.size() || names[code] == Packer::kUnnamed)) break;
+    const int64_t ns = clock(*next);
+    if (ns > until_ns) break;
+    last_ns = std::max(last_ns, ns);
+    if (code == kEndCode) {
+      if (open_.empty()) continue;
+      if (open_.back().site == 0) PopKept();
+      open_.pop_back();
+      out.End(last_ns);
+      continue;
+    }
+    out.Begin(names[code], last_ns);
+    // Most spans have nothing inside them, and need not be remembered.
+    if (next + 1 != end && CodeOf(next[1]) == kEndCode && clock(next[1]) <= until_ns) {
+      const int64_t start_ns = std::exchange(last_ns, std::max(last_ns, clock(*++next)));
+      out.End(last_ns);
+      if (last_ns - start_ns >= 0x80) continue;
+      trace::ChunkEncoder::Cursor run = out;
+      next = PackShortSpans(next + 1, end, names, clock, until_ns, run) - 1;
+      out = run;
+      last_ns = out.last_ns();
+    } else {
+      open_.push_back({last_ns, code});
+    }
+  }
+  packer.encoder().set_cursor(out);
+  next_ = next;
+  last_ns_ = last_ns;
+}
+
+void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
+  EventHeader header{};
+  std::memcpy(&header, next_ + 1, sizeof header);
+  const char* bytes = reinterpret_cast<const char*>(next_ + 2);
+  const trace::Name name{static_cast<trace::Kind>(header.kind), {bytes, header.name_bytes}};
+  const trace::Args args({bytes + header.name_bytes, header.args_bytes});
+  last_ns_ = std::max(last_ns_, clock(*next_));
+  next_ += header.words();
+
+  if (header.async_slot != 0) {
+    lanes_.Begin(packer, header.async_slot - 1, name, args, last_ns_);
+    in_segment_ = false;
+    return;
+  }
+  if (!in_segment_) StartSegment(packer);
+  if (trace::IsInstant(name.kind)) {
+    packer.Instant(name, args, last_ns_);
+    return;
+  }
+  packer.Begin(name, args, last_ns_);
+  open_.push_back({last_ns_, 0});
+  kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
+}
+
+void LogReader::CountDrops(trace::Dropped& dropped) {
+  // Relaxed: they are only counts, and the next pass sees what this one misses.
+  const trace::Dropped now{log_.dropped_buffers_full.load(std::memory_order_relaxed),
+                           log_.dropped_too_deep.load(std::memory_order_relaxed)};
+  dropped.buffers_full += now.buffers_full - dropped_.buffers_full;
+  dropped.too_deep += now.too_deep - dropped_.too_deep;
+  dropped_ = now;
+}
+
+void LogReader::PackUntil(Packer& packer, const WordClock& clock, const Word* end,
+                          int64_t until_ns) {
+  while (next_ != end) {
+    if (CodeOf(*next_) == kNextBufferCode) {
+      const auto buffer = static_cast<uint32_t>(*next_ >> kCodeBits);
+      arena_.buffers.Return(std::exchange(buffer_, buffer));
+      next_ = arena_.buffers[buffer].words;
+      if (packer.SealIfFull() || (in_segment_ && IsSegmentLong(packer.encoder())))
+        in_segment_ = false;
+    } else if (clock(*next_) > until_ns) {
+      return;
+    } else if (CodeOf(*next_) == kEventCode) {
+      PackEvent(packer, clock);
+    } else {
+      if (!in_segment_) StartSegment(packer);
+      PackPlainSpans(packer, clock, end, until_ns);
+    }
+  }
+}
+
+bool LogReader::Collect(Packer& packer, SourceEvents::Thread* added, int64_t until_ns) {
+  const Word* end = log_.cursor.load(std::memory_order_acquire);
+  track_.scheduled = added != nullptr && added->scheduled;
+  if (next_ == end && (added == nullptr || added->instants.empty())) return true;
+  const WordClock clock(packer.scale());
+  in_segment_ = false;
+  if (added != nullptr) {
+    const std::span<const SourceEvents::Instant> due = added->Due(until_ns);
+    for (const SourceEvents::Instant& instant : due) {
+      PackUntil(packer, clock, end, instant.time_ns);
+      if (packer.SealIfFull() || !in_segment_) StartSegment(packer);
+      last_ns_ = std::max(last_ns_, instant.time_ns);
+      packer.Instant({instant.kind, instant.name}, trace::Args(instant.args), last_ns_);
+    }
+    added->Remove(due.size());
+    added->track_id = track_.id;
+    added->name = track_.name;
+    added->has_had_log = true;
+    added->packed_ns = last_ns_;
+  }
+  PackUntil(packer, clock, end, until_ns);
+  return next_ == end;
+}
+
+void LogReader::Close(Packer& packer) {
+  if (!open_.empty()) {
+    StartSegment(packer);
+    const int64_t exit_ns = WordClock(packer.scale())(MakeWord(0, log_.exit_ticks));
+    for (; !open_.empty(); open_.pop_back()) packer.encoder().Cut(std::max(last_ns_, exit_ns));
+  }
+  arena_.buffers.Return(buffer_);
+}
+
+void LogReader::RepeatOpenSpans(Packer& packer) {
+  if (!open_.empty()) StartSegment(packer);
+}
+
+}  // namespace profctl::agent

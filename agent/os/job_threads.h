@@ -1,0 +1,81 @@
+// Finds the job's threads as they come and go, and leaves out the agent's own. The work of one
+// update is bounded, so thousands of threads are reported over several, the busiest first.
+//
+//   const JobThreads::Changes changes = threads.Update(pass.recording_tids);
+//
+// Not thread-safe.
+
+#ifndef PROFCTL_AGENT_OS_JOB_THREADS_H_
+#define PROFCTL_AGENT_OS_JOB_THREADS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace profctl::agent {
+
+struct ThreadStatus {
+  bool runnable = false;
+  uint64_t blocked_signals = 0;  // Bit 0 is signal 1.
+  bool has_agent_name = false;
+  char state = 0;  // The kernel's letter.
+  std::string name;
+
+  // Whether it is one of the agent's, or is being born of one.
+  bool IsAgents() const;
+};
+
+// These two give nothing for a thread that has ended, or is another process's.
+std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid);
+std::optional<int64_t> ReadThreadCpuNs(uint32_t tid);
+
+// Every thread of the process, the agent's too. Empty if they cannot be listed just now.
+std::vector<uint32_t> ListThreads();
+
+clockid_t ThreadCpuClock(uint32_t tid);
+
+class JobThreads {
+ public:
+  struct Arrival {
+    uint32_t tid;
+    bool is_new;  // It began after the first update.
+  };
+  struct Changes {
+    std::vector<Arrival> arrived;
+    std::vector<uint32_t> ended;
+  };
+
+  // `known` are threads of the job, which need not wait to be found. Without `want_others` only
+  // those arrive, which saves most of the work.
+  Changes Update(std::span<const uint32_t> known, bool want_others = true);
+
+ private:
+  struct Thread {
+    uint64_t listing = 0;  // The last that had it.
+    bool is_new = false;
+    bool reported = false;
+    uint8_t looks = 0;
+  };
+
+  bool ListingIsDue() const;
+  void List(Changes& changes);
+  void Examine(size_t count, Changes& changes);
+
+  absl::flat_hash_map<uint32_t, Thread> threads_;
+  std::deque<uint32_t> unexamined_;
+  uint64_t listings_ = 0;
+  size_t listed_count_ = 0;
+  int64_t listed_ns_ = 0;
+  int64_t listing_cost_ns_ = 0;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_OS_JOB_THREADS_H_

@@ -1,0 +1,40 @@
+#include "agent/os/seccomp_trial.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace profctl::agent {
+namespace {
+
+// It runs in the job's memory, on a stack that no sanitizer knows.
+[[gnu::no_sanitize("address", "thread")]] int MakeCall(void* number) {
+  // If it is killed, then without the job's handlers, and without a core dump: a limit of 1 stops
+  // those to a pipe as well.
+  const uint64_t all_signals = ~uint64_t{0};
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, nullptr, sizeof all_signals);
+  const rlimit no_core{1, 1};
+  syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_core, nullptr);
+  syscall(*static_cast<int*>(number), 0L, 0L, 0L, 0L, 0L, 0L);
+  return 0;
+}
+
+}  // namespace
+
+bool SurvivesSystemCall(int number) {
+  if (prctl(PR_GET_SECCOMP) <= 0) return true;
+  std::vector<char> stack(64 << 10);
+  // With no exit signal there is no SIGCHLD, and the job's own wait() passes it by.
+  const pid_t child =
+      clone(MakeCall, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | CLONE_FILES, &number);
+  int status = 0;
+  return child > 0 && waitpid(child, &status, __WCLONE) == child && WIFEXITED(status);
+}
+
+}  // namespace profctl::agent

@@ -1,0 +1,289 @@
+#include "agent/record/progress.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "agent/record/event_record.h"
+#include "agent/record/step_split.h"
+#include "base/system_clock.h"
+#include "profctl/c_api.h"
+
+namespace profctl::agent {
+namespace {
+
+constexpr size_t kLabelBytes = 64;
+constexpr size_t kMaxChannels = 4096;
+constexpr size_t kMaxProbes = 64;
+constexpr size_t kMaxReported = 1024;
+
+// A short text, ended by a NUL, that can be read while it is being written.
+class Label {
+ public:
+  void Store(std::string_view text) {
+    uint64_t words[kWords] = {};
+    CopyOrCut(text, kLabelBytes - 1, reinterpret_cast<char*>(words));
+    for (size_t i = 0; i < kWords; ++i) words_[i].store(words[i], std::memory_order_release);
+  }
+
+  std::string Load() const {
+    uint64_t words[kWords + 1] = {};
+    for (size_t i = 0; i < kWords; ++i) words[i] = words_[i].load(std::memory_order_acquire);
+    return reinterpret_cast<const char*>(words);
+  }
+
+ private:
+  static constexpr size_t kWords = kLabelBytes / sizeof(uint64_t);
+
+  std::atomic<uint64_t> words_[kWords];
+};
+
+// The times from one step's entry to the next. One thread adds at a time.
+class RecentIntervals {
+ public:
+  void Add(int64_t ns) {
+    // Relaxed: the channel's version orders its writers, and the count publishes the rest.
+    const uint64_t count = count_.load(std::memory_order_relaxed);
+    intervals_[count % std::size(intervals_)].store(ns, std::memory_order_relaxed);
+    count_.store(count + 1, std::memory_order_release);
+  }
+
+  // Returns how many there have been. A reader that is lapped gets later ones for the oldest.
+  uint64_t Read(size_t wanted, std::vector<int64_t>& out) const {
+    const uint64_t count = count_.load(std::memory_order_acquire);
+    for (uint64_t i = count - std::min({count, wanted, kMaxRecentSteps}); i < count; ++i) {
+      out.push_back(intervals_[i % std::size(intervals_)].load(std::memory_order_relaxed));
+    }
+    return count;
+  }
+
+ private:
+  std::atomic<uint64_t> count_;
+  std::atomic<int64_t> intervals_[2 * kMaxRecentSteps];
+};
+
+constinit RecentIntervals step_intervals;
+// Relaxed: nothing comes with it.
+constinit std::atomic<uint32_t> leading_tid = 0;
+
+void NoteLeadingThread() {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local uint32_t tid = 0;
+  if (tid == 0) tid = syscall(SYS_gettid);
+  leading_tid.store(tid, std::memory_order_relaxed);
+}
+
+// One numbered series: the steps, a group's collectives, or the sends to or receives from a peer.
+// A reader tries again if `version_` was odd or changed while it read.
+class Channel {
+ public:
+  // Whether this is, or has now become, the channel for `key`. Relaxed: nothing comes with a key.
+  bool Claim(uint64_t key) {
+    uint64_t found = key_.load(std::memory_order_relaxed);
+    if (found == 0 && key_.compare_exchange_strong(found, key, std::memory_order_relaxed)) {
+      return true;
+    }
+    return found == key;
+  }
+
+  // Relaxed: nothing comes with it.
+  bool used() const { return version_.load(std::memory_order_relaxed) != 0; }
+
+  // Relaxed: the job itself orders the collectives of one group.
+  int64_t Number(int64_t given) {
+    if (given < 0) return static_cast<int64_t>(next_.fetch_add(1, std::memory_order_relaxed));
+    next_.store(static_cast<uint64_t>(given) + 1, std::memory_order_relaxed);
+    return given;
+  }
+
+  // Returns the version to give to Exit, or 0 if another thread is entering at this very moment,
+  // and so is the one reported.
+  uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer,
+                 RecentIntervals* recent = nullptr) {
+    uint32_t version = version_.load(std::memory_order_relaxed) & ~1U;
+    if (!version_.compare_exchange_strong(version, version + 1, std::memory_order_acquire)) {
+      return 0;
+    }
+    if (version == 0) {
+      group_.Store(group);
+      peer_.store(peer, std::memory_order_release);
+    }
+    name_.Store(name);
+    number_.store(number, std::memory_order_release);
+    NoteEntry(version / 2, recent);
+    version_.store(version + 2, std::memory_order_release);
+    return version + 2;
+  }
+
+  void Exit(uint32_t version) {
+    // Relaxed: at worst a later entry has just come, and then the version stored here is ignored.
+    if (version_.load(std::memory_order_relaxed) != version) return;
+    exited_ns_.store(MonotonicNs(), std::memory_order_release);
+    exited_version_.store(version, std::memory_order_release);
+  }
+
+  std::optional<trace::Milestone> Read() const {
+    // A writer may be preempted halfway, so the last try is taken as it is.
+    constexpr int kTries = 100;
+    std::optional<trace::Milestone> entry;
+    for (int i = 0; i < kTries; ++i) {
+      const uint32_t version = version_.load(std::memory_order_acquire);
+      if (version < 2) break;
+      const bool inside = exited_version_.load(std::memory_order_acquire) != version;
+      const int64_t entered_ns = entered_ns_.load(std::memory_order_acquire);
+      const int64_t exited_ns = exited_ns_.load(std::memory_order_acquire);
+      const int64_t now_ns = MonotonicNs();
+      entry = {number_.load(std::memory_order_acquire),
+               name_.Load(),
+               group_.Load(),
+               peer_.load(std::memory_order_acquire),
+               now_ns - entered_ns,
+               inside,
+               inside ? 0 : now_ns - exited_ns,
+               std::max(longest_ns_[0].load(std::memory_order_acquire),
+                        longest_ns_[1].load(std::memory_order_acquire))};
+      if (version % 2 == 0 && version_.load(std::memory_order_acquire) == version) break;
+    }
+    return entry;
+  }
+
+ private:
+  // `count` entries came before. Relaxed: an odd version makes this thread the only writer.
+  void NoteEntry(uint32_t count, RecentIntervals* recent) {
+    constexpr uint32_t kEntriesInHalf = 16;
+    const int64_t now_ns = MonotonicNs();
+    const int64_t interval_ns = now_ns - entered_ns_.load(std::memory_order_relaxed);
+    entered_ns_.store(now_ns, std::memory_order_release);
+    if (count == 0) return;
+    if (recent != nullptr) recent->Add(interval_ns);
+    std::atomic<int64_t>& longest_ns = longest_ns_[(count / kEntriesInHalf) % 2];
+    if (count % kEntriesInHalf == 0 || interval_ns > longest_ns.load(std::memory_order_relaxed)) {
+      longest_ns.store(interval_ns, std::memory_order_release);
+    }
+  }
+
+  std::atomic<uint64_t> key_;
+  std::atomic<uint64_t> next_;
+  std::atomic<uint32_t> version_;
+  std::atomic<uint32_t> exited_version_;
+  std::atomic<int64_t> number_;
+  std::atomic<int64_t> entered_ns_;
+  std::atomic<int64_t> exited_ns_;
+  std::atomic<int64_t> longest_ns_[2];  // Of the intervals, in two halves that take turns.
+  std::atomic<int32_t> peer_;
+  Label name_;
+  Label group_;
+};
+
+// The first is the steps', and the rest are a hash table. Zero pages until they are used.
+constinit Channel channels[1 + kMaxChannels];
+
+// Null if the table is full.
+Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) {
+  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+  const uint64_t series = (static_cast<uint64_t>(peer) << 2) | static_cast<uint8_t>(direction);
+  const uint64_t key = (std::hash<std::string_view>()(group) + (series * 2 * kOddMultiplier)) | 1;
+  for (size_t probe = 0; probe < kMaxProbes; ++probe) {
+    Channel& channel = channels[1 + (((key >> 32) + probe) % kMaxChannels)];
+    if (channel.Claim(key)) return &channel;
+  }
+  return nullptr;
+}
+
+// A channel's index and version.
+uint64_t Ticket(const Channel& channel, uint32_t version) {
+  return (static_cast<uint64_t>(&channel - channels) << 32) | version;
+}
+
+profctl_milestone BeginCollective(std::string_view name, profctl_text group, Direction direction,
+                                  int32_t peer, int64_t sequence) {
+  const EnteredCollective entered = EnterCollective(name, group, direction, peer, sequence);
+  return {{RecordEvent({trace::Kind::kCollective, name}, {entered.args, entered.count}),
+           entered.ticket}};
+}
+
+}  // namespace
+
+uint64_t EnterStep(int64_t step) {
+  NoteLeadingThread();
+  return Ticket(channels[0], channels[0].Enter(step, trace::kStepName, {}, -1, &step_intervals));
+}
+
+EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
+                                  int32_t peer, int64_t sequence) {
+  if (!channels[0].used()) NoteLeadingThread();
+  uint64_t ticket = 0;
+  if (Channel* channel = FindChannel(View(group), direction, peer)) {
+    sequence = channel->Number(sequence);
+    ticket = Ticket(*channel, channel->Enter(sequence, name, View(group), peer));
+  }
+  // The numbers come first, so that a long name cannot crowd them out.
+  EnteredCollective entered{ticket,
+                            {IntArg(trace::kSequenceArg, sequence), IntArg(trace::kPeerArg, peer)},
+                            direction == Direction::kAll ? 2U : 3U};
+  entered.args[entered.count - 1] = TextArg(trace::kGroupArg, group);
+  return entered;
+}
+
+void ExitMilestone(uint64_t ticket) {
+  const auto version = static_cast<uint32_t>(ticket);
+  if (version != 0 && (ticket >> 32) < std::size(channels)) channels[ticket >> 32].Exit(version);
+}
+
+uint32_t LeadingThread() { return leading_tid.load(std::memory_order_relaxed); }
+
+Progress ReadProgress(size_t recent_steps) {
+  Progress progress{channels[0].Read()};
+  const uint64_t intervals = step_intervals.Read(recent_steps, progress.recent_step_ns);
+  if (progress.step) progress.steps_entered = intervals + 1;
+  for (const Channel& channel : std::span(channels).subspan(1)) {
+    if (std::optional<trace::Milestone> entry = channel.Read()) {
+      progress.collectives.push_back(*std::move(entry));
+    }
+  }
+  std::ranges::sort(progress.collectives, {}, &trace::Milestone::age_ns);
+  if (progress.collectives.size() > kMaxReported) progress.collectives.resize(kMaxReported);
+  return progress;
+}
+
+}  // namespace profctl::agent
+
+namespace agent = profctl::agent;
+namespace trace = profctl::trace;
+
+profctl_milestone profctl_step_begin(int64_t step) noexcept {
+  const uint64_t ticket = agent::EnterStep(step);
+  const profctl_arg number = agent::IntArg(trace::kStepArg, step);
+  const profctl_milestone milestone{
+      {agent::RecordEvent({trace::Kind::kStep, trace::kStepName}, {&number, 1}), ticket}};
+  agent::AfterStepBegins(milestone);
+  return milestone;
+}
+
+profctl_milestone profctl_collective_begin(profctl_text name, profctl_text group,
+                                           int64_t sequence) noexcept {
+  return agent::BeginCollective(agent::View(name), group, agent::Direction::kAll, -1, sequence);
+}
+
+profctl_milestone profctl_send_begin(profctl_text group, int32_t peer, int64_t sequence) noexcept {
+  return agent::BeginCollective("send", group, agent::Direction::kSend, peer, sequence);
+}
+
+profctl_milestone profctl_receive_begin(profctl_text group, int32_t peer,
+                                        int64_t sequence) noexcept {
+  return agent::BeginCollective("receive", group, agent::Direction::kReceive, peer, sequence);
+}
+
+void profctl_milestone_end(profctl_milestone milestone) noexcept {
+  const auto [span, ticket] = milestone.opaque;
+  if (span != 0) {
+    agent::BeforeMilestoneEnds(milestone);
+    profctl_span_end(span);
+  }
+  agent::ExitMilestone(ticket);
+}

@@ -1,0 +1,129 @@
+#include "agent/sources/cupti/gpu_source.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "agent/sources/cupti/held_records.h"
+#include "agent/sources/cupti/mapped_cuda.h"
+#include "agent/sources/cupti/tracer.h"
+#include "base/system_clock.h"
+
+namespace profctl::agent {
+namespace {
+
+using gpu::Losses;
+
+// A coordinator gives up on a worker that is silent for three seconds.
+constexpr int64_t kPatienceNs = 2'000'000'000;
+// A window waits for CUPTI for a tenth of its length, within these bounds, and then opens without.
+constexpr int64_t kLeastHoldNs = 300'000'000;
+constexpr int64_t kMostHoldNs = 1'000'000'000;
+
+class GpuSource final : public Source {
+ public:
+  explicit GpuSource(const SourceOptions& options)
+      : memory_bytes_(options.memory_bytes),
+        hold_ns_(std::clamp(options.duration_ns / 10, kLeastHoldNs, kMostHoldNs)),
+        held_(options.memory_bytes / 8) {
+    Begin();
+  }
+
+  void Collect(const SourcePass& pass, SourceSink& sink) override {
+    if (stage_ == Stage::kOver) {
+      // Another consumer still wants it.
+      Begin();
+      if ((pass.open & trace::kGpuCategory) != 0) Count(Losses::kRestart);
+    }
+    const int64_t now_ns = MonotonicNs();
+    if (tracer_) Take(tracer_->TakeNews(), now_ns);
+    // Not `closing`: that is also set for a snapshot, and for the end of other consumers.
+    if ((pass.ending & trace::kGpuCategory) != 0) {
+      held_.ReleaseAll(now_ns, sink);
+      stage_ = Stage::kOver;
+    } else {
+      // While it settles, time stands still, so that the last buffers are sorted with the rest.
+      held_.Release(stage_ == Stage::kSettling ? 0 : now_ns, sink);
+    }
+    // A consumer counts only what is lost once its window is open.
+    if (((pass.open | pass.ending) & trace::kGpuCategory) == 0) return;
+    sink.CountGpuDropped(losses_.total() - std::exchange(reported_, losses_.total()));
+  }
+
+  bool starting() const override { return stage_ != Stage::kRunning; }
+
+  bool Settle() override {
+    if (stage_ == Stage::kOver) return true;
+    if (stage_ != Stage::kSettling) {
+      stage_ = Stage::kSettling;
+      give_up_ns_ = MonotonicNs() + kPatienceNs;
+      if (tracer_) tracer_->Finish();
+    }
+    return !tracer_;
+  }
+
+  std::string method() const override { return refusal_.empty() ? "cupti" : ""; }
+  std::string note() const override {
+    if (!refusal_.empty()) return refusal_;
+    return late_refusal_.empty() ? losses_.Describe() : late_refusal_;
+  }
+
+ private:
+  enum class Stage : uint8_t { kStarting, kRunning, kSettling, kOver };
+
+  void Begin() {
+    stage_ = Stage::kStarting;
+    give_up_ns_ = MonotonicNs() + hold_ns_;
+    refusal_.clear();
+    late_refusal_.clear();
+    losses_ = {};
+    reported_ = 0;
+    tracer_.emplace(memory_bytes_);
+  }
+
+  void Count(Losses::Cause cause) { ++losses_.counts[cause]; }
+
+  void Take(gpu::Tracer::News news, int64_t now_ns) {
+    const bool in_time = stage_ == Stage::kStarting;
+    if (in_time) {
+      if (!news.started && now_ns < give_up_ns_) return;
+      stage_ = Stage::kRunning;
+      if (!news.started) Count(Losses::kLateStart);
+    }
+    if (news.started && !news.started->ok()) {
+      (in_time ? refusal_ : late_refusal_) = news.started->message();
+      tracer_.reset();
+      return;
+    }
+    losses_.Add(news.losses);
+    // A tracer that still delivers is only slow.
+    if (!news.records.empty()) give_up_ns_ = now_ns + kPatienceNs;
+    for (gpu::Record& record : news.records) {
+      if (!held_.Add(std::move(record), now_ns)) Count(Losses::kNoRoom);
+    }
+    const bool stuck = !news.done && stage_ == Stage::kSettling && now_ns >= give_up_ns_;
+    if (stuck) Count(Losses::kNoAnswer);
+    if (stuck || news.done) tracer_.reset();
+  }
+
+  const size_t memory_bytes_;
+  const int64_t hold_ns_;
+  Stage stage_ = Stage::kStarting;
+  int64_t give_up_ns_ = 0;
+  std::optional<gpu::Tracer> tracer_;  // Absent once nothing more will come.
+  gpu::HeldRecords held_;
+  std::string refusal_;
+  std::string late_refusal_;  // The window had opened, so it counts as a loss.
+  Losses losses_;
+  uint64_t reported_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> StartGpu(const SourceOptions& options) {
+  if (options.with_all && gpu::FindMappedCuda().driver.empty()) return absl::UnavailableError("");
+  return std::make_unique<GpuSource>(options);
+}
+
+}  // namespace profctl::agent

@@ -1,0 +1,48 @@
+// One stretch of tracing. A thread of its own makes every call to CUPTI, because loading it waits
+// for the dynamic loader's lock, and any call can wait on a driver that hangs. Nothing here waits
+// for that thread. Thread-safe.
+
+#ifndef PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_
+#define PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "agent/sources/cupti/record.h"
+
+namespace profctl::agent::gpu {
+
+class Tracer {
+ public:
+  struct News {
+    std::optional<absl::Status> started;  // Absent while it is starting.
+    std::vector<Record> records;          // These two since the last call.
+    Losses losses;
+    bool done = false;  // Nothing more will come, and CUPTI is free again.
+  };
+
+  // It begins once any earlier tracer's thread is done.
+  explicit Tracer(size_t memory_bytes);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  // The thread stops by itself, and throws away what is left.
+  ~Tracer();
+
+  // Asks for everything up to now, and then for the end.
+  void Finish();
+
+  News TakeNews();
+
+  struct Mailbox;
+
+ private:
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+}  // namespace profctl::agent::gpu
+
+#endif  // PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_

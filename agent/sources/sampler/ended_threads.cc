@@ -1,0 +1,97 @@
+#include "agent/sources/sampler/ended_threads.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "agent/os/job_threads.h"
+#include "base/system_clock.h"
+
+namespace profctl::agent {
+namespace {
+
+constexpr int64_t kLookNs = 100'000'000;
+// Looking takes at most one part in this many of a core.
+constexpr int64_t kLookingShare = 500;
+// Less than this many periods may be the agent's own threads, or the rounding of a few others.
+constexpr int64_t kLeastPeriods = 3;
+
+class EndedThreads final : public Source, private SourceSink {
+ public:
+  EndedThreads(std::unique_ptr<Source> sampler, int64_t period_ns)
+      : sampler_(std::move(sampler)), period_ns_(period_ns) {
+    Look();
+    owed_ns_ = 0;
+    for (auto& [tid, thread] : threads_) thread.accounted_ns = thread.cpu_ns;
+  }
+
+  void Collect(const SourcePass& pass, SourceSink& sink) override {
+    sink_ = &sink;
+    sampler_->Collect(pass, *this);
+    const int64_t now_ns = MonotonicNs();
+    if (now_ns < next_look_ns_) return;
+    Look();
+    if (owed_ns_ < kLeastPeriods * period_ns_) return;
+    std::string args;
+    trace::AppendArg(args, {trace::kDurationArg, period_ns_});
+    for (; owed_ns_ >= period_ns_; owed_ns_ -= period_ns_) {
+      sink.AddToProcess(now_ns, {trace::Kind::kSample, kEndedThreadsFrame}, trace::Args(args));
+    }
+  }
+
+  std::string method() const override { return sampler_->method(); }
+  std::string note() const override { return sampler_->note(); }
+
+ private:
+  struct Thread {
+    int64_t cpu_ns = 0;
+    int64_t accounted_ns = 0;  // By samples, or by having been used before sampling began.
+  };
+
+  // Owes the time of the threads that have ended since the last look, less what was sampled.
+  void Look() {
+    const int64_t cost_before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+    const std::vector<uint32_t> tids = ListThreads();
+    if (tids.empty()) return;  // The job may be out of descriptors for the moment.
+    for (const uint32_t tid : tids) threads_.try_emplace(tid);
+    int64_t ended_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID);
+    absl::erase_if(threads_, [&](auto& entry) {
+      const std::optional<int64_t> cpu_ns = ReadThreadCpuNs(entry.first);
+      entry.second.cpu_ns = cpu_ns.value_or(0);
+      ended_ns -= entry.second.cpu_ns;
+      if (!cpu_ns) owed_ns_ -= entry.second.accounted_ns;
+      return !cpu_ns;
+    });
+    owed_ns_ += ended_ns - std::exchange(ended_ns_, ended_ns);
+    const int64_t cost_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - cost_before_ns;
+    next_look_ns_ = MonotonicNs() + std::max(kLookNs, cost_ns * kLookingShare);
+  }
+
+  void AddToThread(uint32_t tid, int64_t time_ns, const trace::Name& name,
+                   trace::Args args) override {
+    threads_[tid].accounted_ns += args.Find<int64_t>(trace::kDurationArg).value_or(0);
+    sink_->AddToThread(tid, time_ns, name, args);
+  }
+  void AddToProcess(int64_t time_ns, const trace::Name& name, trace::Args args) override {
+    sink_->AddToProcess(time_ns, name, args);
+  }
+  void SetScheduled(uint32_t tid, bool scheduled) override { sink_->SetScheduled(tid, scheduled); }
+  void CountDropped(uint64_t events) override { sink_->CountDropped(events); }
+
+  const std::unique_ptr<Source> sampler_;
+  const int64_t period_ns_;
+  SourceSink* sink_ = nullptr;
+  absl::flat_hash_map<uint32_t, Thread> threads_;
+  int64_t ended_ns_ = 0;
+  int64_t owed_ns_ = 0;
+  int64_t next_look_ns_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> WithEndedThreads(std::unique_ptr<Source> sampler, int64_t period_ns) {
+  return std::make_unique<EndedThreads>(std::move(sampler), period_ns);
+}
+
+}  // namespace profctl::agent

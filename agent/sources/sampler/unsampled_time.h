@@ -1,0 +1,43 @@
+// Accounts for the CPU time of a thread while nothing samples it: before it is found, or while
+// there is no room for it. Reading its clock does not disturb the thread.
+
+#ifndef PROFCTL_AGENT_SOURCES_SAMPLER_UNSAMPLED_TIME_H_
+#define PROFCTL_AGENT_SOURCES_SAMPLER_UNSAMPLED_TIME_H_
+
+#include <cstdint>
+
+#include "agent/os/job_threads.h"
+#include "agent/sources/source.h"
+
+namespace profctl::agent {
+
+class UnsampledTime {
+ public:
+  UnsampledTime(const JobThreads::Arrival& thread, int64_t period_ns);
+
+  // Whether the thread has run since the last call.
+  bool Poll();
+
+  // What Poll has seen and is not yet settled.
+  int64_t ns() const { return seen_ns_ - settled_ns_; }
+
+  // These two settle the whole periods in that. The first is for a thread that is sampled from
+  // now on, and the second for one that cannot be.
+  void AddWithoutStacks(SourceSink& sink);
+  void CountAsDropped(SourceSink& sink) { sink.CountDropped(TakeSamples()); }
+
+  // Forgets the time so far, which was sampled.
+  void Restart();
+
+ private:
+  int64_t TakeSamples();
+
+  uint32_t tid_;
+  int64_t period_ns_;
+  int64_t settled_ns_ = 0;
+  int64_t seen_ns_ = 0;
+};
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_SOURCES_SAMPLER_UNSAMPLED_TIME_H_

@@ -1,0 +1,29 @@
+// Who this worker is in its job. Thread-safe.
+
+#ifndef PROFCTL_AGENT_WORKER_IDENTITY_H_
+#define PROFCTL_AGENT_WORKER_IDENTITY_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace profctl::agent {
+
+struct Identity {
+  std::string job;
+  std::string role;
+  int32_t rank = -1;
+  int32_t world_size = -1;
+  std::map<std::string, std::vector<int32_t>> groups;
+};
+
+Identity ReadIdentity();
+
+// Takes each field but the groups from `given` where it is set there, and otherwise, if the field
+// has no value yet, from `fallback`.
+void UpdateIdentity(const Identity& given, const Identity& fallback = {});
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_WORKER_IDENTITY_H_

@@ -1,0 +1,37 @@
+// What the agent is told by its caller and by the environment. The environment is read here only,
+// once, on the caller's thread.
+
+#ifndef PROFCTL_AGENT_WORKER_SETTINGS_H_
+#define PROFCTL_AGENT_WORKER_SETTINGS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "agent/worker/identity.h"
+#include "profctl/c_api.h"
+#include "rpc/tls_paths.h"
+
+namespace profctl::agent {
+
+struct Settings {
+  std::string listen;
+  std::string token;       // Empty where none is required.
+  std::string token_file;  // Where the token came from, if it can change there.
+  rpc::TlsPaths tls;
+  bool insecure = false;
+  size_t memory_bytes = 0;
+  uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
+  std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
+  std::string slurm_job;
+  Identity given;     // By the caller.
+  Identity launcher;  // By the environment.
+};
+
+// `options` may be null.
+absl::StatusOr<Settings> ReadSettings(const profctl_options* options);
+
+}  // namespace profctl::agent
+
+#endif  // PROFCTL_AGENT_WORKER_SETTINGS_H_

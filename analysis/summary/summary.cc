@@ -1,0 +1,204 @@
+#include "analysis/summary/summary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/hang/hangs.h"
+#include "analysis/summary/name_budget.h"
+#include "analysis/summary/summary_notes.h"
+#include "analysis/verdict/judge.h"
+#include "base/status_macros.h"
+#include "trace/stats/gpu_launches.h"
+
+namespace profctl::analysis {
+namespace {
+
+using trace::Kind;
+
+template <typename Enum>
+absl::StatusOr<Enum> ParseWord(std::string_view flag, std::span<const std::string_view> words,
+                               std::string_view word) {
+  const auto found = std::ranges::find(words, word);
+  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": '", word, "' is not one of ", absl::StrJoin(words, ", ")));
+}
+
+void CountStep(const trace::Event& step, int64_t whole_from_ns, WorkerSummary& worker) {
+  if (step.cut() || step.start_ns < whole_from_ns) return;
+  worker.steps.Add(step.duration_ns());
+  if (!step.has_split) return;
+  if (!worker.step_split) worker.step_split.emplace();
+  worker.step_split->Add(trace::TimeSplit::Of(step));
+}
+
+void CountProcessCounter(std::string_view name, const trace::Event& event, WorkerSummary& worker) {
+  const std::optional<double> value = event.args.Find<double>(trace::kValueArg);
+  if (!value || !std::isfinite(*value)) return;
+  constexpr size_t kMaxCounters = 1024;
+  if (worker.process_counters.size() >= kMaxCounters && !worker.process_counters.contains(name)) {
+    name = trace::OpStats::kOtherNames;
+  }
+  CounterSummary& counter = worker.process_counters[std::string(name)];
+  if (counter.count++ == 0) {
+    counter.first_ns = event.start_ns;
+    counter.first = counter.min = counter.max = *value;
+  }
+  counter.last_ns = event.start_ns;
+  counter.last = *value;
+  counter.min = std::min(counter.min, *value);
+  counter.max = std::max(counter.max, *value);
+}
+
+void Count(const trace::EventBatch& batch, int64_t whole_from_ns, WorkerSummary& worker) {
+  uint64_t not_spans = 0;
+  for (const trace::Event& event : batch.events) {
+    const trace::Name& name = batch.names[event.name];
+    if (name.kind == Kind::kSpan) [[likely]] {
+      continue;
+    }
+    if (trace::IsInstant(name.kind)) ++not_spans;
+    if (name.kind == Kind::kCounter || name.kind == Kind::kMarker) {
+      ++worker.instants;
+    } else if (name.kind == Kind::kSample) {
+      ++worker.samples;
+    } else if (name.kind == Kind::kProcessCounter) {
+      CountProcessCounter(name.text, event, worker);
+    } else if (name.kind == Kind::kStep) {
+      CountStep(event, whole_from_ns, worker);
+    } else if (name.kind == Kind::kCollective || trace::IsCommunicationKernel(name)) {
+      worker.collective_ns = trace::SaturatingAdd(worker.collective_ns, event.duration_ns());
+    }
+  }
+  worker.spans += batch.events.size() - not_spans;
+}
+
+void NoteActivity(const trace::EventBatch& batch, Activity& activity) {
+  for (const trace::Event& event : batch.events) {
+    if (activity == Activity::kStepsOrCollectives) return;
+    const Kind kind = batch.names[event.name].kind;
+    if (trace::IsInstant(kind) || (event.cut_start && event.cut_end)) continue;
+    activity = kind == Kind::kStep || kind == Kind::kCollective ? Activity::kStepsOrCollectives
+                                                                : Activity::kSpans;
+  }
+}
+
+// Spares a walk over the events.
+bool MayHave(const trace::EventBatch& batch, Kind kind) {
+  return std::ranges::find(batch.names, kind, &trace::Name::kind) != batch.names.end();
+}
+
+// The second pass. `allocators` has an entry for each worker.
+absl::Status FindMemoryHolders(trace::CaptureReader& reader, std::span<AllocatorStats> allocators) {
+  trace::Selection selection;
+  for (size_t i = 0; i < allocators.size(); ++i) {
+    if (!allocators[i].empty()) selection.workers.push_back(i);
+  }
+  if (selection.workers.empty()) return absl::OkStatus();
+  return reader.Read(selection, [&](const trace::EventBatch& batch) {
+    allocators[batch.worker].AddAgain(batch);
+    return absl::OkStatus();
+  });
+}
+
+// From the start of a worker's first GPU work to the end of its last.
+struct WorkWindow {
+  void Add(const trace::EventBatch& work) {
+    for (const trace::Event& event : work.events) {
+      from_ns = std::min(from_ns, event.start_ns);
+      to_ns = std::max(to_ns, event.end_ns);
+    }
+  }
+
+  int64_t from_ns = trace::kMaxTimeNs;
+  int64_t to_ns = 0;
+};
+
+// Other tools' traces reach far past what they record, and that is not idle time.
+void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, std::span<GpuRow> gpus) {
+  if (judged.steps.empty()) return;
+  const int64_t ns = std::max(window.to_ns, judged.steps.back().end_ns) -
+                     std::min(window.from_ns, judged.steps.front().start_ns);
+  for (GpuRow& gpu : gpus) gpu.idle_ns = ns - gpu.busy_ns;
+}
+
+}  // namespace
+
+absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
+                                                   std::string_view sort) {
+  ASSIGN_OR_RETURN(const GroupBy grouping,
+                   ParseWord<GroupBy>("--group-by", kGroupByNames, group_by));
+  ASSIGN_OR_RETURN(const SortBy order, ParseWord<SortBy>("--sort", kSortByNames, sort));
+  return SummaryOptions{grouping, order};
+}
+
+absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options) {
+  Summary summary{.options = options};
+  summary.workers.resize(reader.info().workers.size());
+  SpanGroups ops(GroupBy::kOp);
+  SpanGroups groups(options.group_by);
+  FunctionStats functions;
+  Judge judge(reader.info());
+  PerStepStats per_step(reader.info());
+  std::vector<AllocatorStats> allocators(summary.workers.size());
+  std::vector<Activity> activity(summary.workers.size());
+  trace::GpuLaunches launches(reader.info());
+  GpuStats gpus(reader.info());
+  std::vector<WorkWindow> work_windows(summary.workers.size());
+  const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
+    gpus.Add(work, links);
+    work_windows[work.worker].Add(work);
+    judge.AddGpuWork(work, links);
+  };
+  NameBudget names(summary.workers.size());
+  absl::Status read = reader.Read({}, [&](const trace::EventBatch& decoded) {
+    const trace::EventBatch& batch = names.Fit(decoded);
+    Count(batch, reader.info().workers[batch.worker].whole_from_ns, summary.workers[batch.worker]);
+    NoteActivity(batch, activity[batch.worker]);
+    ops.Add(batch);
+    judge.Add(batch);
+    per_step.Add(batch);
+    launches.Add(batch, add_work);
+    if (options.group_by != GroupBy::kOp) groups.Add(batch);
+    if (MayHave(batch, Kind::kSample)) functions.Add(batch);
+    if (MayHave(batch, Kind::kAllocation)) allocators[batch.worker].Add(batch);
+    return absl::OkStatus();
+  });
+  if (read.ok()) read = FindMemoryHolders(reader, allocators);
+  RETURN_IF_ERROR(read);
+  launches.Finish(add_work);
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    summary.workers[i].allocators = allocators[i].Rows();
+    summary.workers[i].gpus = gpus.Devices(i);
+  }
+  summary.kernels = gpus.Kernels();
+  summary.info = reader.info();
+  ASSIGN_OR_RETURN(Verdict verdict, judge.Conclude(reader));
+  summary.verdict = std::move(verdict);
+  for (size_t i = 0; i < summary.workers.size(); ++i) {
+    NarrowIdleTime(work_windows[i], summary.verdict.workers[i], summary.workers[i].gpus);
+  }
+  AddHangs(summary.info, activity, summary.verdict);
+  summary.stacks = GroupStacks(summary.info, summary.verdict);
+  summary.per_step = per_step.Finish(summary.verdict);
+  summary.ops = ops.Rows(options.sort);
+  summary.groups = groups.Rows(options.sort);
+  summary.functions = functions.Rows();
+  AddLossesAndNotes(names.Exceeded(), summary);
+  return summary;
+}
+
+Summary SummarizeFailure(std::vector<trace::WorkerInfo> workers, std::string cause) {
+  Summary summary{.info = {.workers = std::move(workers)}};
+  summary.workers.resize(summary.info.workers.size());
+  summary.verdict.workers.resize(summary.info.workers.size());
+  summary.losses = trace::ListLosses(summary.info);
+  summary.losses.push_back(std::move(cause));
+  return summary;
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,39 @@
+// Lines up text in columns for a terminal. Cells may hold any bytes.
+
+#ifndef PROFCTL_BASE_TABLE_H_
+#define PROFCTL_BASE_TABLE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profctl {
+
+class Table {
+ public:
+  enum class Align : uint8_t { kLeft, kRight };
+
+  struct Column {
+    std::string_view title;
+    Align align = Align::kRight;
+    bool optional = false;  // Left out if all of its cells are blank.
+    size_t max_width = 80;
+  };
+
+  explicit Table(std::vector<Column> columns);
+
+  // Cells that are missing at the end are blank. One that is too long is shortened.
+  void AddRow(const std::vector<std::string>& cells);
+
+  std::string ToString() const;
+
+ private:
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace profctl
+
+#endif  // PROFCTL_BASE_TABLE_H_

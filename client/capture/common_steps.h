@@ -1,0 +1,67 @@
+// Finds the first steps that are whole on every worker, while their chunks arrive.
+// Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_
+#define PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "trace/chunk/chunk_decoder.h"
+
+namespace profctl::client {
+
+class CommonSteps {
+ public:
+  // On the worker's clock. An edge is absent where the worker lacks that step.
+  struct Window {
+    std::optional<int64_t> start_ns;
+    std::optional<int64_t> end_ns;
+  };
+
+  CommonSteps(size_t workers, size_t wanted);
+
+  // Before the worker's first chunk. A step that began earlier is not whole.
+  void Start(size_t worker, int64_t start_ns);
+  // Returns false if it finds the chunk malformed.
+  bool AddChunk(size_t index, std::string_view chunk);
+  // Stops waiting for a worker. Harmless if repeated.
+  void Remove(size_t index);
+
+  // Once there are as many as wanted, they do not change.
+  size_t count() const { return common_.size(); }
+  bool complete() const { return count() == wanted_; }
+
+  const std::vector<int64_t>& numbers() const { return common_; }
+
+  // From the first of the common steps to the last.
+  Window WindowOf(size_t worker) const;
+
+ private:
+  struct Times {
+    int64_t start_ns;
+    int64_t end_ns;
+  };
+  struct Worker {
+    bool awaited = true;
+    std::optional<trace::ChunkDecoder> decoder;
+    absl::flat_hash_map<int64_t, Times> steps;  // By number.
+  };
+
+  void KeepIfCommon(int64_t step);
+
+  const size_t wanted_;
+  std::vector<Worker> workers_;
+  size_t awaited_;
+  absl::flat_hash_map<int64_t, size_t> holders_;  // How many awaited workers have each step.
+  std::vector<int64_t> common_;                   // In order of time.
+  trace::DecodedChunk decoded_;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_

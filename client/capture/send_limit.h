@@ -1,0 +1,35 @@
+// How much one worker may send in a capture, so that it can neither fill the disk nor leave a file
+// that takes hours to read. docs/scale.md states the limits. Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_
+#define PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace profctl::client {
+
+class SendLimit {
+ public:
+  // For so long a recording, into the file at `path`.
+  SendLimit(int64_t duration_ns, const std::string& path);
+
+  // Counts a message. Past a limit it fails, and says which.
+  absl::Status Spend(size_t stored_bytes, uint64_t unpacked_bytes);
+
+  // The recording ends early, after so long.
+  void Shorten(int64_t duration_ns);
+
+ private:
+  uint64_t max_stored_;
+  uint64_t max_unpacked_;
+  uint64_t stored_ = 0;
+  uint64_t unpacked_ = 0;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_

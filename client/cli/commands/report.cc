@@ -1,0 +1,41 @@
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/report/report.h"
+#include "analysis/summary/summary.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "client/cli/commands.h"
+#include "client/cli/output_path.h"
+#include "trace/file/capture_reader.h"
+
+namespace profctl::cli {
+
+ExitCode RunReport(const std::string& path, const std::optional<std::string>& output,
+                   const ResultFlags& result) {
+  namespace fs = std::filesystem;
+  const std::string target = output.value_or(fs::path(path).replace_extension(".html").string());
+  if (const absl::Status usable = CheckOutputPath(target, {&path, 1}); !usable.ok()) {
+    return Fail(usable, ExitCode::kUsage);
+  }
+  absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
+  if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);
+  absl::StatusOr<OutputFile> file = OutputFile::Create(target, OutputFile::Mode::kAllOrNothing);
+  if (!file.ok()) return Fail(file.status(), ExitCode::kFailed);
+  const absl::StatusOr<analysis::Summary> summary = analysis::Summarize(*reader);
+  if (!summary.ok()) return Fail(summary.status(), ExitCode::kFailed);
+
+  const absl::StatusOr<std::string> page =
+      analysis::report::MakeReport(*reader, *summary, fs::path(path).filename().string());
+  absl::Status written = page.ok() ? file->Write(*page) : page.status();
+  if (written.ok()) written = file->Commit();
+  if (!written.ok()) return Fail(written, ExitCode::kFailed);
+
+  const ExitCode code = ReportLosses(summary->losses, result.allow_partial);
+  // A pipe or a device may be standard output under another name.
+  if (std::error_code ignored; target == "-" || !fs::is_regular_file(target, ignored)) return code;
+  return Print(absl::StrCat(ToTerminalText(target), "\n"), code);
+}
+
+}  // namespace profctl::cli

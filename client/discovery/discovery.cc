@@ -1,0 +1,168 @@
+#include "client/discovery/discovery.h"
+
+#include <algorithm>
+#include <iterator>
+#include <list>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/system_clock.h"
+#include "base/text.h"
+#include "client/discovery/job_filter.h"
+#include "client/discovery/name_search.h"
+#include "client/discovery/rank_choice.h"
+#include "client/transport/descriptors.h"
+
+namespace profctl::client {
+namespace {
+
+constexpr int64_t kTickNs = 2'000'000;
+// Enough to keep the resolver's threads busy.
+constexpr size_t kMaxResolving = 64;
+
+// A search begins only when those before it have no use for the room, so a tick's work and the
+// memory in use do not grow with the length of the list.
+absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& targets,
+                                               const std::atomic<int>& interrupts) {
+  NameSearch::Shared shared{loop, targets};
+  std::vector<std::vector<Contact>> found(targets.addresses.size());
+  std::list<std::pair<size_t, NameSearch>> active;
+  for (size_t next = 0; interrupts == 0; loop.RunUntil(MonotonicNs() + kTickNs)) {
+    const int64_t now_ns = MonotonicNs();
+    size_t resolving = 0;
+    bool full = false;  // At any point, since later searches give room back.
+    for (auto entry = active.begin();;) {
+      if (entry == active.end()) {
+        if (next == found.size() || resolving >= kMaxResolving || full) break;
+        entry = active.emplace(entry, std::piecewise_construct, std::tuple(next),
+                               std::tie(shared, targets.addresses[next]));
+        ++next;
+      }
+      auto& [index, search] = *entry;
+      const bool done = search.Advance(now_ns, found[index]);
+      resolving += !done && search.resolving() ? 1 : 0;
+      full = full || !shared.pacer.HasRoom(now_ns);
+      entry = done ? active.erase(entry) : std::next(entry);
+    }
+    if (!active.empty() || next < found.size()) continue;
+    std::vector<Contact> contacts;
+    for (std::vector<Contact>& some : found) std::ranges::move(some, std::back_inserter(contacts));
+    return contacts;
+  }
+  return absl::CancelledError("interrupted before anything was recorded");
+}
+
+std::string ListJobs(const Jobs& jobs) {
+  std::string list;
+  for (const auto& [job, count] : jobs) {
+    absl::StrAppend(&list, list.empty() ? "" : ", ", "'", job, "' (", count,
+                    count == 1 ? " worker)" : " workers)");
+  }
+  return list;
+}
+
+void DropRepeats(std::vector<Contact>& contacts) {
+  absl::flat_hash_set<uint64_t> instances;
+  absl::flat_hash_set<std::pair<std::string, uint16_t>> failed;
+  std::erase_if(contacts, [&](const Contact& contact) {
+    const rpc::Address& at = contact.address;
+    return contact.failure ? !failed.emplace(at.ip.empty() ? at.host : at.ip, *at.port).second
+                           : !instances.insert(contact.reply.worker().instance_id()).second;
+  });
+}
+
+// No worker that answered `is_wanted`. That is bad usage, unless the one meant may be down.
+absl::Status ReportLack(const std::string& is_wanted, std::vector<Contact>& contacts) {
+  const auto failed = std::ranges::find_if(
+      contacts, [](const Contact& contact) { return contact.failure && !contact.stock; });
+  if (failed == contacts.end()) return absl::InvalidArgumentError("no worker " + is_wanted);
+  absl::StrAppend(&failed->failure->message, ". No worker that answered ", ToValidUtf8(is_wanted));
+  return absl::OkStatus();
+}
+
+absl::Status KeepJob(const Targets& targets, std::vector<Contact>& contacts) {
+  JobFilter filter(targets);
+  Jobs jobs;
+  for (const Contact& contact : contacts) {
+    if (contact.failure) continue;
+    filter.Notice(contact.reply.worker().job());
+    ++jobs[contact.reply.worker().job()];
+  }
+  std::erase_if(contacts, [&](const Contact& contact) { return !filter.Wants(contact.clue); });
+  const auto answered = [](const Contact& contact) { return !contact.failure; };
+  if (jobs.empty() || std::ranges::any_of(contacts, answered)) return absl::OkStatus();
+  return ReportLack(
+      absl::StrCat("belongs to the job '", targets.job ? *targets.job : *targets.job_hint,
+                   "'; found ", ListJobs(jobs),
+                   targets.job ? "" : "; --job takes one of those instead"),
+      contacts);
+}
+
+absl::Status KeepRanks(const Targets& targets, std::vector<Contact>& contacts) {
+  RankChoice choice(targets.ranks);
+  const size_t left_out = std::erase_if(contacts, [&choice](const Contact& contact) {
+    const v1::Worker& worker = contact.reply.worker();
+    if (contact.failure) return contact.stock;
+    return !choice.Add(worker.has_rank() ? worker.rank() : -1, worker.world_size());
+  });
+  if (!choice.any_found()) {
+    return left_out == 0 ? absl::OkStatus()
+                         : ReportLack(choice.DescribeLack(targets.ranks), contacts);
+  }
+  if (choice.AllFound()) {
+    std::erase_if(contacts, [](const Contact& contact) { return contact.failure.has_value(); });
+  }
+  // The rest of those that are missing will be told from the world size.
+  const std::vector<trace::RankRange> unknown = choice.Unknown();
+  return unknown.empty() ? absl::OkStatus() : ReportLack(choice.DescribeLack(unknown), contacts);
+}
+
+// Addresses where nobody listens take no descriptor, so only the search can tell how many it takes.
+absl::Status CheckRoom(const std::vector<Contact>& contacts) {
+  const size_t left_out = std::ranges::count_if(contacts, [](const Contact& contact) {
+    return contact.failure && contact.failure->out_of_descriptors;
+  });
+  const size_t reached =
+      std::ranges::count_if(contacts, [](const Contact& contact) { return !contact.failure; });
+  return left_out == 0 ? absl::OkStatus() : CheckDescriptors(reached + left_out);
+}
+
+absl::Status CheckBareHosts(const std::vector<Contact>& contacts) {
+  Jobs jobs;
+  for (const Contact& contact : contacts) {
+    if (contact.from_bare_host && !contact.failure) ++jobs[contact.reply.worker().job()];
+  }
+  return CheckOneJob(jobs);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
+                                              const std::atomic<int>& interrupts, JobCount jobs) {
+  absl::StatusOr<std::vector<Contact>> contacts = SearchAll(loop, targets, interrupts);
+  if (!contacts.ok()) return contacts;
+  RETURN_IF_ERROR(CheckRoom(*contacts));
+  DropRepeats(*contacts);
+  absl::Status kept = KeepJob(targets, *contacts);
+  if (kept.ok() && jobs == JobCount::kOne) kept = CheckBareHosts(*contacts);
+  if (kept.ok() && !targets.ranks.empty()) kept = KeepRanks(targets, *contacts);
+  RETURN_IF_ERROR(kept);
+  std::ranges::stable_sort(*contacts, {}, [](const Contact& contact) {
+    const v1::Worker& worker = contact.reply.worker();
+    return std::tuple(contact.failure.has_value(), std::string_view(worker.job()),
+                      !worker.has_rank(), worker.rank());
+  });
+  return contacts;
+}
+
+absl::Status CheckOneJob(const Jobs& jobs) {
+  if (jobs.size() <= 1) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("these hosts run several jobs: ", ListJobs(jobs), "; choose one with --job"));
+}
+
+}  // namespace profctl::client

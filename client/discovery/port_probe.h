@@ -1,0 +1,38 @@
+// Tries a TCP connection and closes it again, to see whether a port is worth a call. A failed call
+// costs gRPC far more time, and its socket stays open long after the call has timed out.
+// Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_DISCOVERY_PORT_PROBE_H_
+#define PROFCTL_CLIENT_DISCOVERY_PORT_PROBE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace profctl::client {
+
+class Knock {
+ public:
+  // `ip` is numeric. It does not block.
+  Knock(const std::string& ip, uint16_t port, int64_t timeout_ns);
+  Knock(const Knock&) = delete;
+  Knock& operator=(const Knock&) = delete;
+  ~Knock();
+
+  // Nothing while it is under way. An error is as a call would give it, and OK is no proof that
+  // the port is open.
+  std::optional<absl::Status> Poll(int64_t now_ns);
+
+ private:
+  const int64_t started_ns_;
+  const int64_t timeout_ns_;
+  int64_t poll_ns_ = 0;
+  int fd_ = -1;
+  int error_ = 0;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_DISCOVERY_PORT_PROBE_H_

@@ -1,0 +1,99 @@
+#include "client/transport/access.h"
+
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "base/status_macros.h"
+#include "base/system_clock.h"
+#include "rpc/tls_files.h"
+#include "rpc/token.h"
+
+namespace profctl::client {
+
+class ClientTls {
+ public:
+  ClientTls(rpc::TlsPaths paths, std::string name)
+      : paths_(std::move(paths)), name_(std::move(name)) {}
+
+  const std::string& name() const { return name_; }
+
+  // Files that are bad leave the last good ones in use.
+  absl::Status Reload() {
+    constexpr int64_t kLookNs = 1'000'000'000;
+    const std::scoped_lock lock(mutex_);
+    if (MonotonicNs() < next_look_ns_) return absl::OkStatus();
+    next_look_ns_ = MonotonicNs() + kLookNs;
+    absl::StatusOr<rpc::TlsTexts> texts = rpc::ReadTlsFiles(paths_);
+    if (!texts.ok() || *texts == texts_) return texts.status();
+    absl::Status status = rpc::ParseTlsFiles(paths_, *texts).status();
+    if (status.ok()) texts_ = *std::move(texts);
+    return status;
+  }
+
+  // Without authorities, gRPC takes the system's.
+  std::shared_ptr<grpc::ChannelCredentials> Credentials() {
+    Reload().IgnoreError();
+    const std::scoped_lock lock(mutex_);
+    return grpc::SslCredentials({.pem_root_certs = texts_.authority,
+                                 .pem_private_key = texts_.key,
+                                 .pem_cert_chain = texts_.certificate});
+  }
+
+ private:
+  const rpc::TlsPaths paths_;
+  const std::string name_;
+  std::mutex mutex_;
+  int64_t next_look_ns_ = 0;
+  rpc::TlsTexts texts_;
+};
+
+namespace {
+
+absl::StatusOr<std::string> ReadName() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): read once, on the caller's thread.
+  const char* value = std::getenv("PROFCTL_TLS_NAME");
+  const std::string_view text = absl::StripAsciiWhitespace(value != nullptr ? value : "");
+  if (text.empty()) return "";
+  const absl::StatusOr<rpc::Address> address = rpc::ParseAddress(text);
+  if (!address.ok() || address->port) {
+    return absl::InvalidArgumentError(
+        "PROFCTL_TLS_NAME must be one host name or IP address, with no port and no wildcard");
+  }
+  return address->host;
+}
+
+}  // namespace
+
+absl::StatusOr<ConnectOptions> ReadConnectOptions(bool use_proxy) {
+  ASSIGN_OR_RETURN(std::string token, rpc::LoadToken());
+  ASSIGN_OR_RETURN(std::string name, ReadName());
+  ConnectOptions options{.token = std::move(token), .use_proxy = use_proxy};
+  if (rpc::TlsPaths paths = rpc::ReadTlsPaths(); paths.any() || !name.empty()) {
+    options.tls = std::make_shared<ClientTls>(std::move(paths), std::move(name));
+    RETURN_IF_ERROR(options.tls->Reload());
+  }
+  return options;
+}
+
+std::string CertificateName(const rpc::Address& address, const ConnectOptions& options) {
+  if (!options.tls->name().empty()) return options.tls->name();
+  const std::string& name = address.name.empty() ? address.host : address.name;
+  return name.substr(0, name.find('%'));  // A certificate has no IPv6 zone.
+}
+
+std::shared_ptr<grpc::ChannelCredentials> MakeCredentials(const rpc::Address& address,
+                                                          const ConnectOptions& options,
+                                                          grpc::ChannelArguments& arguments) {
+  if (options.tls == nullptr) return grpc::InsecureChannelCredentials();
+  // gRPC checks the certificate against the authority's host.
+  const rpc::Address authority{.host = CertificateName(address, options), .port = address.port};
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority.ToString());
+  return options.tls->Credentials();
+}
+
+}  // namespace profctl::client

@@ -1,0 +1,199 @@
+#include "client/transport/failure.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+#include "rpc/refusals.h"
+#include "rpc/token.h"
+
+namespace profctl::client {
+namespace {
+
+using trace::WorkerStatus;
+
+constexpr size_t kMaxQuotedBytes = 300;
+
+std::string Quote(const absl::Status& error) {
+  return ToValidUtf8(error.message().substr(0, kMaxQuotedBytes));
+}
+
+// Some servers and proxies repeat a call's metadata in their errors.
+absl::Status WithoutToken(const absl::Status& error, const std::string& token) {
+  if (token.empty()) return error;
+  return {error.code(),
+          absl::StrReplaceAll(error.message(), {{rpc::Authorization(token), "[token]"}})};
+}
+
+Failure WrongProtocol(std::string_view evidence) {
+  return {WorkerStatus::kIncompatible,
+          absl::StrCat("this port speaks another protocol than a profctl agent's (", evidence,
+                       "); check the port number")};
+}
+
+Failure Unauthenticated(std::string message) {
+  return {WorkerStatus::kUnauthenticated, std::move(message)};
+}
+
+Failure PastLimit(std::string_view limit) {
+  return {WorkerStatus::kBusy,
+          absl::StrCat("the worker closed the connection at its limit of ", limit,
+                       "; look for a client that floods it, and try again")};
+}
+
+// The words are OpenSSL's and gRPC's.
+std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address& address,
+                                  const ConnectOptions& options) {
+  const auto says = [&error](std::string_view words) {
+    return absl::StrContainsIgnoreCase(error.message(), words);
+  };
+  if (says("wrong version number") || says("packet length too long")) {
+    return Unauthenticated(
+        "this port has no TLS, and nothing was sent to it; give the worker PROFCTL_TLS_CERT and "
+        "PROFCTL_TLS_KEY, or unset every PROFCTL_TLS_ variable here, as TensorFlow's and JAX's own "
+        "servers need");
+  }
+  if (says("is not in peer certificate") || says("hostname verification")) {
+    return Unauthenticated(absl::StrCat(
+        "the worker's certificate is not for the name ",
+        ToValidUtf8(CertificateName(address, options)),
+        "; set PROFCTL_TLS_NAME to a name that it has, or issue one that has this name"));
+  }
+  if (says("certificate has expired")) {
+    return Unauthenticated(
+        "the worker's certificate, or its CA's, has expired; renew the worker's PROFCTL_TLS_CERT, "
+        "which it reloads by itself");
+  }
+  if (says("not yet valid")) {
+    return Unauthenticated("the worker's certificate is not yet valid; check this host's clock");
+  }
+  if (says("purpose")) {
+    return Unauthenticated(
+        "the worker's certificate is not for servers; issue one with extendedKeyUsage=serverAuth");
+  }
+  if (says("certificate verify failed")) {
+    return Unauthenticated(
+        "the worker's certificate is from an unknown CA; set PROFCTL_TLS_CA to the certificate of "
+        "the CA that issued it");
+  }
+  if (says("alert internal error")) return PastLimit("request rate or connections");
+  if (says("SSL_ERROR_SSL")) {
+    return WrongProtocol(absl::StrCat("the TLS handshake failed: ", Quote(error)));
+  }
+  return std::nullopt;
+}
+
+Failure ExplainRefusal(const absl::Status& error, const ConnectOptions& options) {
+  if (error.message() == rpc::kPlainTextRefusal) {
+    return Unauthenticated(
+        "the worker requires TLS; set PROFCTL_TLS_CA to the certificate of the CA that issued the "
+        "worker's");
+  }
+  if (error.message() == rpc::kNoCertificateRefusal) {
+    return Unauthenticated(
+        "the worker requires a client certificate; set PROFCTL_TLS_CERT and PROFCTL_TLS_KEY to one "
+        "from the CA that the worker trusts");
+  }
+  if (error.message() == rpc::kUntimelyCertificateRefusal) {
+    return Unauthenticated(
+        "the worker finds the client certificate expired or not yet valid; renew PROFCTL_TLS_CERT, "
+        "or check the worker's clock");
+  }
+  if (error.message() == rpc::kUntrustedCertificateRefusal) {
+    return Unauthenticated(
+        "the worker rejected the client certificate; PROFCTL_TLS_CERT must be from the CA in the "
+        "worker's PROFCTL_TLS_CA, and allow clientAuth");
+  }
+  return Unauthenticated(absl::StrCat(
+      options.token.empty() ? "the worker requires a token" : "the worker rejected the token",
+      "; set PROFCTL_TOKEN or PROFCTL_TOKEN_FILE as the worker has it"));
+}
+
+// gRPC has one code for every failure to connect, and gives the cause only in words.
+Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& address,
+                           const ConnectOptions& options) {
+  const auto says = [&error](std::string_view words) {
+    return absl::StrContainsIgnoreCase(error.message(), words);
+  };
+  if (options.tls != nullptr) {
+    if (std::optional<Failure> failure = ExplainTls(error, address, options)) return *failure;
+  }
+  for (const char* limit : {"connections", "request rate", "request size"}) {
+    if (says(absl::StrCat(rpc::kLimitRefusal, limit))) return PastLimit(limit);
+  }
+  if (says("resolving") || says("DNS resolution")) {
+    return {WorkerStatus::kUnreachable,
+            absl::StrCat("cannot resolve the host name ", address.host, "; check its spelling"),
+            true};
+  }
+  if (says("Connection refused")) {
+    return {WorkerStatus::kUnreachable,
+            "connection refused; check that the job has started, and calls profctl::Serve or is "
+            "under `profctl run`. A worker "
+            "that another host must reach needs PROFCTL_LISTEN=0.0.0.0 and PROFCTL_TOKEN"};
+  }
+  if (says("unreachable") || says("No route") || says("Cannot assign") || says("not supported")) {
+    return {WorkerStatus::kUnreachable,
+            absl::StrCat("no route to ", address.host, "; check the address and the network"),
+            true};
+  }
+  if (says("Too many open files")) {
+    return {WorkerStatus::kUnreachable, "profctl is out of descriptors; raise `ulimit -Hn`", true,
+            true};
+  }
+  if (says("timed out") || says("timeout")) {
+    return {WorkerStatus::kTimeout, "connecting timed out; check for a firewall in between"};
+  }
+  if (says("proxy")) {
+    return {WorkerStatus::kUnreachable, absl::StrCat("the proxy failed: ", Quote(error)), true};
+  }
+  if (says("http1")) return WrongProtocol("it looks like an HTTP/1 server");
+  Failure failure =
+      WrongProtocol("it took the connection, then closed it or sent something other than gRPC");
+  // The reset can overtake a worker's reason.
+  absl::StrAppend(&failure.message, ". A worker also does that while this host floods it");
+  return failure;
+}
+
+}  // namespace
+
+Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,
+                       const Targets& targets) {
+  const absl::Status error = WithoutToken(failed, targets.connect.token);
+  switch (error.code()) {
+    case absl::StatusCode::kUnavailable:
+      return ExplainUnavailable(error, address, targets.connect);
+    case absl::StatusCode::kDeadlineExceeded:
+      return {WorkerStatus::kTimeout,
+              absl::StrCat("timed out after ", FormatDuration(targets.timeout_ns),
+                           "; the process may be stopped or overloaded, or a firewall may drop "
+                           "the packets. --timeout waits longer")};
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
+      return ExplainRefusal(error, targets.connect);
+    case absl::StatusCode::kAlreadyExists:
+      return {WorkerStatus::kBusy, absl::StrCat(Quote(error), "; try again after that")};
+    case absl::StatusCode::kResourceExhausted:
+      return {WorkerStatus::kBusy,
+              absl::StrCat("the worker is overloaded (", Quote(error), "); try again later")};
+    case absl::StatusCode::kUnimplemented:
+      return WrongProtocol(
+          "it is a gRPC server without the service profctl.v1.Profiler; if it is TensorFlow's or "
+          "JAX's profiler server, only `profctl capture` can use it, as host:port");
+    case absl::StatusCode::kNotFound:
+      return {WorkerStatus::kLost,
+              "the worker has no capture: `profctl start` begins one, and a dump or a restart of "
+              "the worker ends it"};
+    case absl::StatusCode::kCancelled:
+      return {WorkerStatus::kLost, "the worker closed its server; check that the job is running"};
+    default:
+      return {WorkerStatus::kIncompatible,
+              absl::StrCat("the worker could not serve the request (", Quote(error),
+                           "); check that it runs a profctl agent of a matching version")};
+  }
+}
+
+}  // namespace profctl::client

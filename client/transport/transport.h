@@ -1,0 +1,106 @@
+// Calls to workers, all driven by one thread. This is the only part of the client that sees gRPC.
+//
+//   EventLoop loop;
+//   Connection connection(loop, address, options);
+//   connection.Status(timeout_ns, [](absl::StatusOr<v1::StatusResponse> reply) { ... });
+//   while (!done) loop.RunUntil(MonotonicNs() + 1'000'000);
+//
+// Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
+// code and message, or DataLoss for a reply that no agent would send. Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_
+#define PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "client/transport/access.h"
+#include "rpc/address.h"
+#include "trace/clock/clock_model.h"
+
+namespace profctl::v1 {
+class ProfileRequest;
+class ProfileResponse;
+class StartRequest;
+class StartResponse;
+class StatusResponse;
+}  // namespace profctl::v1
+
+namespace profctl::client {
+
+class EventLoop {
+ public:
+  // Raises the process's limit on descriptors.
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  // After every connection on it has been destroyed.
+  ~EventLoop();
+
+  // Runs callbacks until this time on MonotonicNs. Those of pings go first, and the others
+  // are held back for a moment while a ping is under way.
+  void RunUntil(int64_t time_ns);
+
+  // From a callback: RunUntil returns early, once it has run those that were held back.
+  void Wake();
+
+  struct State;
+
+ private:
+  friend class Connection;
+
+  std::unique_ptr<State> state_;
+};
+
+class Connection {
+ public:
+  // `address` has a port. Connects at the first call.
+  Connection(EventLoop& loop, const rpc::Address& address, const ConnectOptions& options);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  // Cancels every call. No callback runs afterwards.
+  ~Connection();
+
+  void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
+              uint32_t recent_steps = 0);
+
+  // One at a time. `done` gets nothing if the worker cannot be pinged any more.
+  void Ping(std::function<void(std::optional<trace::Ping>)> done);
+
+  // The next response is not read until `take` has returned.
+  void Profile(const v1::ProfileRequest& request,
+               std::function<void(const v1::ProfileResponse&)> take,
+               std::function<void(absl::Status)> done);
+
+  void Dump(std::function<void(const v1::ProfileResponse&)> take,
+            std::function<void(absl::Status)> done);
+
+  void Snapshot(int64_t last_ns, std::function<void(const v1::ProfileResponse&)> take,
+                std::function<void(absl::Status)> done);
+
+  void Start(const v1::StartRequest& request, int64_t timeout_ns,
+             std::function<void(absl::StatusOr<v1::StartResponse>)> done);
+
+  // `done` gets whether there was such a capture.
+  void Stop(uint64_t capture_id, int64_t timeout_ns,
+            std::function<void(absl::StatusOr<bool>)> done);
+
+  // A unary method of any other service, by its path and with its messages encoded.
+  void Invoke(const char* method, const std::string& request, int64_t timeout_ns,
+              std::function<void(absl::StatusOr<absl::Cord>)> done);
+
+  struct State;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_

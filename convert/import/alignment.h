@@ -1,0 +1,38 @@
+// Puts imported workers on one clock: by their wall clocks, and then by the collectives that they
+// share. docs/import.md explains the error.
+
+#ifndef PROFCTL_CONVERT_IMPORT_ALIGNMENT_H_
+#define PROFCTL_CONVERT_IMPORT_ALIGNMENT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "convert/import/common/sink.h"
+#include "trace/clock/clock_model.h"
+#include "trace/model/capture_info.h"
+
+namespace profctl::trace {
+
+struct Placement {
+  std::vector<Ping> pings;
+  std::optional<AlignedBy> by;  // Nothing where it stays as its file had it.
+  std::string note;
+};
+
+struct Alignment {
+  int64_t zero_wall_ns = 0;           // When the common clock read zero.
+  std::vector<Placement> placements;  // In the order of `kept`.
+};
+
+// `kept` has indices into the sink's workers, and is not empty.
+absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept);
+
+// In as many records as they need.
+void WriteAllPings(uint32_t worker, const std::vector<Ping>& pings, CaptureWriter& writer);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_CONVERT_IMPORT_ALIGNMENT_H_

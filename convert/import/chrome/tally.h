@@ -1,0 +1,46 @@
+// Counts what an import leaves out or changes, by reason. Not thread-safe.
+
+#ifndef PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_
+#define PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "convert/import/common/sink.h"
+
+namespace profctl::trace::chrome {
+
+enum class Reason : uint8_t {
+  // Notes.
+  kFlow,
+  kMetadata,
+  kOtherPhase,
+  kNeverEnded,
+  kShortened,
+  kCutText,
+  kUnknownGroup,
+  // Losses.
+  kMalformed,
+  kCutEvent,
+  kBadTime,
+  kNoValue,
+  kNeverBegan,
+  kTooManyAtOnce,
+  kCount,
+};
+
+class Tally {
+ public:
+  void Add(Reason reason, uint64_t count = 1) { counts_[static_cast<size_t>(reason)] += count; }
+
+  // Into the file's notes and losses.
+  void Report(ImportedFile& file) const;
+
+ private:
+  std::array<uint64_t, static_cast<size_t>(Reason::kCount)> counts_{};
+};
+
+}  // namespace profctl::trace::chrome
+
+#endif  // PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_

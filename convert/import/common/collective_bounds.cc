@@ -1,0 +1,163 @@
+#include "convert/import/common/collective_bounds.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "trace/chunk/chunk_format.h"
+
+namespace profctl::trace {
+namespace {
+
+// On the reference's clock: somebody entered no earlier than the one, and left no later than the
+// other.
+struct Meeting {
+  int64_t entered_ns;
+  int64_t exited_ns;
+};
+using Meetings = absl::flat_hash_map<std::pair<uint32_t, int64_t>, Meeting>;
+
+int64_t Drift(int64_t ns) {
+  return static_cast<int64_t>(std::ceil(kDriftLimit * std::abs(static_cast<double>(ns))));
+}
+
+// The middle of the worker's own span came no earlier than the others' entry less half the span,
+// and no later than their exit plus half the span.
+std::vector<Ping> Bounds(const std::vector<Sighting>& sightings, const Meetings& meetings) {
+  std::vector<Ping> pings;
+  for (const Sighting& own : sightings) {
+    const auto found = meetings.find(own.collective);
+    if (found == meetings.end()) continue;
+    const int64_t half_ns = (own.exited_ns - own.entered_ns + 1) / 2;
+    const int64_t reach_ns = half_ns + Drift(half_ns);
+    const Ping ping{found->second.entered_ns - reach_ns, found->second.exited_ns + reach_ns,
+                    own.entered_ns + half_ns};
+    if (IsValidTime(ping.sent_ns) && IsValidTime(ping.received_ns)) pings.push_back(ping);
+  }
+  std::ranges::sort(pings, {}, &Ping::worker_ns);
+  return pings;
+}
+
+// Marzullo's algorithm: the most pings that one offset at the middle time fits, allowing for drift.
+std::vector<Ping> Agreeing(const std::vector<Ping>& pings) {
+  const int64_t middle_ns = pings[pings.size() / 2].worker_ns;
+  const auto range = [&](const Ping& ping) {
+    const int64_t slack_ns = Drift(ping.worker_ns - middle_ns);
+    return std::pair(ping.sent_ns - ping.worker_ns - slack_ns,
+                     ping.received_ns - ping.worker_ns + slack_ns);
+  };
+  std::vector<std::pair<int64_t, bool>> edges;  // True for a range's end.
+  for (const Ping& ping : pings) {
+    if (ping.sent_ns > ping.received_ns) continue;
+    edges.emplace_back(range(ping).first, false);
+    edges.emplace_back(range(ping).second, true);
+  }
+  std::ranges::sort(edges);
+  int open = 0;
+  int most = 0;
+  int64_t best_ns = 0;
+  for (const auto& [ns, ends] : edges) {
+    open += ends ? -1 : 1;
+    if (open <= most) continue;
+    most = open;
+    best_ns = ns;
+  }
+  std::vector<Ping> agreeing = pings;
+  std::erase_if(agreeing, [&](const Ping& ping) {
+    const auto [low, high] = range(ping);
+    return ping.sent_ns > ping.received_ns || best_ns < low || best_ns > high;
+  });
+  return agreeing;
+}
+
+// Wall clocks that fit every bound are most likely better than the bounds' middle.
+void KeepPlaceIfItFits(std::vector<Ping>& pings) {
+  const auto fits = [](const Ping& ping) {
+    return ping.sent_ns <= ping.worker_ns && ping.worker_ns <= ping.received_ns;
+  };
+  if (!std::ranges::all_of(pings, fits)) return;
+  for (Ping& ping : pings) {
+    const int64_t error_ns =
+        std::max(ping.worker_ns - ping.sent_ns, ping.received_ns - ping.worker_ns);
+    ping.sent_ns = ping.worker_ns - error_ns;
+    ping.received_ns = ping.worker_ns + error_ns;
+  }
+}
+
+// The clock's own error widens what it says, so errors add up along a chain of groups.
+void AddMeetings(const std::vector<Sighting>& sightings, const std::vector<Ping>& pings,
+                 Meetings& meetings) {
+  const ClockModel model(pings);
+  int64_t from_ns = kMaxTimeNs;
+  int64_t to_ns = -kMaxTimeNs;
+  for (const Sighting& own : sightings) {
+    from_ns = std::min(from_ns, own.entered_ns);
+    to_ns = std::max(to_ns, own.exited_ns);
+  }
+  const int64_t error_ns = model.ErrorWithin(from_ns, to_ns);
+  for (const Sighting& own : sightings) {
+    const Meeting meeting{model.Correct(own.entered_ns) - error_ns,
+                          model.Correct(own.exited_ns) + error_ns};
+    // The first to tell is nearest to the reference. Taking the tightest would let one worker's
+    // outliers spoil the bounds of all.
+    if (IsValidTime(meeting.entered_ns) && IsValidTime(meeting.exited_ns)) {
+      meetings.try_emplace(own.collective, meeting);
+    }
+  }
+}
+
+}  // namespace
+
+bool WaitsForAllMembers(std::string_view name) {
+  // Any other backend's span, such as NCCL's, may end once the work is queued.
+  if (!absl::ConsumePrefix(&name, "gloo:")) absl::ConsumePrefix(&name, "mpi:");
+  std::string plain = absl::AsciiStrToLower(name.substr(0, 64));
+  std::erase(plain, '_');
+  if (plain.starts_with("mpi")) plain.erase(0, 3);
+  constexpr std::string_view kNames[] = {"allreduce", "allgather", "reducescatter", "alltoall",
+                                         "barrier"};
+  return std::ranges::find(kNames, plain) != std::end(kNames);
+}
+
+bool KernelWaitsForAllMembers(std::string_view name) {
+  if (!absl::ConsumePrefix(&name, "nccl:") && !absl::ConsumePrefix(&name, "record_param_comms:")) {
+    return false;
+  }
+  std::string plain(name.substr(0, 64));
+  std::erase(plain, '_');
+  // Its all_to_all is sends and receives, of which those with nothing to carry may be left out.
+  return plain.starts_with("allreduce") || plain.starts_with("allgather") ||
+         plain.starts_with("reducescatter");
+}
+
+std::vector<ClockTie> TieClocks(const std::vector<std::vector<Sighting>>& clocks) {
+  std::vector<ClockTie> ties(clocks.size());
+  std::vector<bool> tied(clocks.size());
+  for (size_t reference = 0; reference < clocks.size(); ++reference) {
+    if (tied[reference]) continue;
+    tied[reference] = true;
+    ties[reference].reference = reference;
+    Meetings meetings;
+    AddMeetings(clocks[reference], {}, meetings);
+    for (bool grew = !meetings.empty(); std::exchange(grew, false);) {
+      for (size_t i = reference + 1; i < clocks.size(); ++i) {
+        if (tied[i]) continue;
+        const std::vector<Ping> bounds = Bounds(clocks[i], meetings);
+        if (bounds.empty()) continue;
+        std::vector<Ping> pings = Agreeing(bounds);
+        ties[i].contradicted = 2 * pings.size() <= bounds.size();
+        if (ties[i].contradicted) continue;
+        KeepPlaceIfItFits(pings);
+        AddMeetings(clocks[i], pings, meetings);
+        ties[i] = {reference, std::move(pings)};
+        tied[i] = grew = true;
+      }
+    }
+  }
+  return ties;
+}
+
+}  // namespace profctl::trace

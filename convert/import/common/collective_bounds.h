@@ -1,0 +1,48 @@
+// Bounds the offsets between clocks from the collectives that they timed. Nobody leaves an
+// all_reduce before the last member has entered it, which limits an offset from both sides as a
+// ping does.
+
+#ifndef PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_BOUNDS_H_
+#define PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_BOUNDS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "trace/clock/clock_model.h"
+
+namespace profctl::trace {
+
+// The group of a collective whose trace does not say, in a job that has groups of some ranks only.
+inline constexpr std::string_view kUnknownGroup = "(unknown)";
+
+// Whether every member's result needs every other member, and the span lasts until it is there.
+bool WaitsForAllMembers(std::string_view name);
+
+// The same of the kernel that a collective of this name launches.
+bool KernelWaitsForAllMembers(std::string_view name);
+
+// One worker's part in a collective.
+struct Sighting {
+  std::pair<uint32_t, int64_t> collective;  // Its series, and its number in that.
+  int64_t entered_ns = 0;
+  int64_t exited_ns = 0;
+};
+
+struct ClockTie {
+  // The clock that this one was tied to, directly or through others. It may be itself.
+  size_t reference = 0;
+  // With this clock as the worker's and the reference as the coordinator's. None for a reference.
+  std::vector<Ping> pings;
+  // It shares collectives with an earlier clock, and no offset fits most of them.
+  bool contradicted = false;
+};
+
+// One result for each clock. Earlier clocks are preferred as references. Where a clock agrees with
+// every bound as it stands, its pings leave it there. Times must be valid.
+std::vector<ClockTie> TieClocks(const std::vector<std::vector<Sighting>>& clocks);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_BOUNDS_H_

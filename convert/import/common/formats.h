@@ -1,0 +1,35 @@
+// The formats that can be imported. Each is one file, and one line in the table in inputs.cc.
+
+#ifndef PROFCTL_CONVERT_IMPORT_COMMON_FORMATS_H_
+#define PROFCTL_CONVERT_IMPORT_COMMON_FORMATS_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "convert/import/common/sink.h"
+
+namespace profctl::trace {
+
+inline constexpr size_t kLeadingBytes = 4096;
+
+struct ImportFormat {
+  // From a file's first kLeadingBytes, or all of a shorter one.
+  bool (*recognises)(std::string_view leading);
+  // Fails only before it has added a worker. Damage after that is one of the file's losses.
+  absl::Status (*read)(const std::string& path, ImportSink& sink);
+};
+
+// For a file that turns out to be something else. In a folder, skipping that is no loss.
+inline absl::Status NoTraceError(std::string_view message) {
+  return absl::UnimplementedError(message);
+}
+inline bool IsNoTrace(const absl::Status& status) { return absl::IsUnimplemented(status); }
+
+bool IsCaptureFile(std::string_view leading);
+absl::Status ImportCaptureFile(const std::string& path, ImportSink& sink);
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_CONVERT_IMPORT_COMMON_FORMATS_H_

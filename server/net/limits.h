@@ -1,0 +1,59 @@
+// What clients may ask of a worker. docs/security.md states each of these.
+
+#ifndef PROFCTL_SERVER_NET_LIMITS_H_
+#define PROFCTL_SERVER_NET_LIMITS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace profctl::server {
+
+inline constexpr int kMaxRequestBytes = 64 << 10;
+inline constexpr int kMaxMetadataBytes = 8 << 10;
+// gRPC applies that only once the client has acknowledged it.
+inline constexpr size_t kMaxHeaderBlockBytes = 16 << 10;
+// gRPC checks a request's size only once it has all of it, so this bounds what it will collect.
+inline constexpr size_t kMaxUnfinishedBytes = 256 << 10;
+inline constexpr int kMaxStreams = 16;  // On one connection.
+inline constexpr int kMaxCallThreads = 32;
+inline constexpr size_t kGrpcMemoryBytes = 32 << 20;
+
+// Also at most this share of the descriptors that the job may have. One address gets half.
+inline constexpr size_t kMaxConnections = 128;
+inline constexpr size_t kDescriptorsPerConnection = 8;
+
+inline constexpr int kHandshakeMs = 10'000;
+inline constexpr int kIdleMs = 120'000;
+// A client that takes no data for this long is dropped. gRPC's keepalive cannot notice one, since
+// its ping waits behind that data.
+inline constexpr int kUntakenDataMs = 30'000;
+
+// Whatever a client sends costs points, roughly in proportion to the CPU time that it takes.
+inline constexpr int kFramePoints = 1;
+inline constexpr int kCallPoints = 20;
+inline constexpr int kConnectionPoints = 20;
+inline constexpr int kTlsHandshakePoints = 100;
+inline constexpr size_t kBytesPerPoint = 256;
+// A reader must acknowledge what it is sent, so this many bytes of replies earn its connection a
+// point back.
+inline constexpr size_t kReplyBytesPerPoint = 4096;
+
+struct Rate {
+  int64_t per_second;
+  int64_t burst;
+};
+
+// A connection is a stranger until the worker has admitted a call of it other than a health check,
+// and a member from then on.
+inline constexpr size_t kMaxStrangerBytes = 256 << 10;
+inline constexpr Rate kStrangerAddressRate{500, 10'000};
+inline constexpr Rate kAllStrangersRate{2'000, 20'000};
+inline constexpr Rate kMemberConnectionRate{3'000, 10'000};
+// The burst is a thousand captures of the shortest kind.
+inline constexpr Rate kMemberAddressRate{4'000, 100'000};
+inline constexpr Rate kAllMembersRate{6'000, 120'000};
+inline constexpr Rate kAcceptRate{1'000, 1'000};  // In connections, refused ones included.
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_NET_LIMITS_H_

@@ -1,0 +1,41 @@
+// Lets the agents on one host find each other, so that a client need reach only one of them.
+//
+// Each agent binds names in the abstract namespace of Unix sockets. Those belong to the network
+// namespace, as ports do, need no folder, and vanish with their process however it ends. A worker
+// that is stopped or hung is still listed. Thread-safe.
+
+#ifndef PROFCTL_SERVER_NET_SIBLINGS_H_
+#define PROFCTL_SERVER_NET_SIBLINGS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/net/socket.h"
+
+namespace profctl::server {
+
+struct Sibling {
+  uint16_t port;
+  bool same_job;
+};
+
+class Siblings {
+ public:
+  // Announces the agent that listens at `ip` and `port`, until this is destroyed.
+  Siblings(std::string ip, uint16_t port, std::string_view job);
+
+  // The agents in the default range of ports that are meant by the same host as this one.
+  std::vector<Sibling> List() const;
+
+ private:
+  std::string ip_;
+  std::string job_suffix_;
+  Socket job_name_;  // First, so that nobody sees the port without it.
+  Socket port_name_;
+};
+
+}  // namespace profctl::server
+
+#endif  // PROFCTL_SERVER_NET_SIBLINGS_H_

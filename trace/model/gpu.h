@@ -1,0 +1,53 @@
+// How a capture holds GPU events. This is part of the file format.
+//
+// Kernels and copies are on their stream's track, and do not nest. Calls and NVTX ranges are on a
+// track with the tid of the thread that made them, which need not be that thread's own track. A
+// call and the work that it launched have the same kCorrelationArg, and a graph's one call has
+// many.
+
+#ifndef PROFCTL_TRACE_MODEL_GPU_H_
+#define PROFCTL_TRACE_MODEL_GPU_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "trace/model/event.h"
+
+namespace profctl::trace {
+
+inline constexpr std::string_view kCorrelationArg = "correlation";  // int64_t
+inline constexpr std::string_view kDeviceArg = "device";            // int64_t
+inline constexpr std::string_view kStreamArg = "stream";            // int64_t
+inline constexpr std::string_view kGridArg = "grid";                // text: "128,1,1"
+inline constexpr std::string_view kBlockArg = "block";              // text
+inline constexpr std::string_view kGraphArg = "graph";  // int64_t, where a graph launched it.
+// A copy or a set also has kBytesArg.
+
+constexpr bool RunsOnGpu(Kind kind) { return kind == Kind::kGpuKernel || kind == Kind::kGpuCopy; }
+
+// Events that overlap on one stream go on further lanes, whose ids differ in these bits.
+inline constexpr int kLaneShift = 48;
+inline constexpr uint32_t kMaxLanes = 1 << 10;
+
+struct GpuStream {
+  uint16_t device = 0;
+  uint32_t stream = 0;
+
+  // Its track has the tid 0.
+  constexpr uint64_t TrackId(uint32_t lane = 0) const {
+    return (uint64_t{1} << 62) | (uint64_t{lane} << kLaneShift) | (uint64_t{device} << 32) | stream;
+  }
+  std::string TrackName() const {
+    return "GPU " + std::to_string(device) + " stream " + std::to_string(stream);
+  }
+
+  static constexpr bool IsTrack(uint64_t id) { return (id >> 62) == 1; }
+  static constexpr GpuStream OfTrack(uint64_t id) {
+    return {static_cast<uint16_t>(id >> 32), static_cast<uint32_t>(id)};
+  }
+};
+
+}  // namespace profctl::trace
+
+#endif  // PROFCTL_TRACE_MODEL_GPU_H_
