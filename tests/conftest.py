@@ -4,10 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import Lab
+from harness import Lab, repeats
 from harness.network import ADDRESSES, add_host, make_head
 
 _hosts = itertools.count(1)
+
+
+@pytest.fixture(autouse=True)
+def report_repeats(request):
+    yield
+    request.node.user_properties.extend(("repeated", reason) for reason in repeats.reasons)
+    repeats.reasons.clear()
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Runs every layer of tests, whatever fails, and closes with the count of test cases."""
 
 import argparse
+import dataclasses
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -17,6 +19,8 @@ from tools.tally import Tally, read_build_events, read_junit
 PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
 PYTEST_LIMIT_S = 1800
+PYTEST_FOUND_NO_TESTS = 5
+PYTEST_PROCESSES = min(2 * len(os.sched_getaffinity(0)), 8)
 PROCESS_TESTS = [
     f"tests/{name}" for name in ["analysis", "docs", "e2e", "install", "python", "tools"]
 ]
@@ -49,19 +53,34 @@ def bazel_test(*args: str) -> Tally:
     return tally.unless_explained(f"Bazel exited with {code}") if code else tally
 
 
-def pytest(*args: str, flags: tuple[str, ...] = (), **variables: str | Path) -> Tally:
-    """Runs pytest against what Bazel built with `flags`."""
+def pytest_once(*args: str, env: dict[str, str]) -> Tally:
     REPORT.unlink(missing_ok=True)
-    variables |= {"PROFCTL_TEST_BIN": bazel_bin(*flags), "PROFCTL_TEST_PREFIX": PREFIX}
     # An interrupt, unlike a kill, lets the fixtures stop the processes that they started.
     limit = ["timeout", "--foreground", "--signal=INT", "--kill-after=30", str(PYTEST_LIMIT_S)]
-    code = subprocess.call(
-        [*limit, sys.executable, "-m", "pytest", f"--junit-xml={REPORT}", *args],
-        cwd=ROOT,
-        env=os.environ | {name: str(value) for name, value in variables.items()},
-    )
+    command = [*limit, sys.executable, "-m", "pytest", f"--junit-xml={REPORT}", *args]
+    code = subprocess.call(command, cwd=ROOT, env=env)
     tally = read_junit(REPORT)
-    return tally.unless_explained(f"pytest exited with {code}") if code else tally
+    went_well = code in (0, PYTEST_FOUND_NO_TESTS)
+    return tally if went_well else tally.unless_explained(f"pytest exited with {code}")
+
+
+def pytest(
+    *folders: str, marks: str = "", flags: tuple[str, ...] = (), **variables: str | Path
+) -> Tally:
+    """Runs the tests with `marks` against what Bazel built with `flags`.
+
+    Most tests wait more than they compute, so their files run side by side. Those marked `serial`
+    follow, one at a time.
+    """
+    variables |= {"PROFCTL_TEST_BIN": bazel_bin(*flags), "PROFCTL_TEST_PREFIX": PREFIX}
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    marks += " and " if marks else ""
+    side_by_side = [f"--numprocesses={PYTEST_PROCESSES}", "--dist=loadfile"]
+    tally = pytest_once(*side_by_side, "-m", marks + "not serial", *folders, env=env)
+    tally += pytest_once("-m", marks + "serial", *folders, env=env)
+    if not (tally.passed or tally.skipped or "PYTEST_ADDOPTS" in env):
+        return tally.unless_explained("pytest found no tests")
+    return tally
 
 
 def sources_digest() -> str:
@@ -84,15 +103,15 @@ def process_tests(everything: bool) -> Tally:
     """
     digest = sources_digest()
     kept = SCRATCH / f"passed-{digest}"
-    tally = read_junit(kept) if everything and kept.exists() else None
+    tally = Tally(**json.loads(kept.read_text())) if everything and kept.exists() else None
     for report in SCRATCH.glob("passed-*"):
         report.unlink()
     if tally:
         print("Not repeated: the last ./dev test passed these, and no source has changed since.")
         return tally
-    tally = pytest("-m", "not slow", *PROCESS_TESTS)
+    tally = pytest(*PROCESS_TESTS, marks="not slow")
     if digest and not everything and not tally.failures:
-        REPORT.replace(kept)
+        kept.write_text(json.dumps(dataclasses.asdict(tally)))
     return tally
 
 
@@ -140,8 +159,11 @@ def pythons() -> str:
 
 
 def pytorch_tests() -> Tally:
+    cache = SCRATCH / "callback-cache"  # So that the callback is compiled once in each run.
+    shutil.rmtree(cache, ignore_errors=True)
     return pytest(
         "tests/pytorch",
+        PROFCTL_TEST_CACHE=cache,
         PROFCTL_TEST_PYTORCH=environment("pytorch"),
         PROFCTL_TEST_PYTHONS=pythons(),
         PROFCTL_TEST_TENSORFLOW=environment("tensorflow"),
@@ -157,7 +179,7 @@ def layers(everything: bool) -> dict[str, Callable[[], Tally]]:
         "process tests": lambda: process_tests(everything),
     }
     more = {
-        "slow tests": lambda: pytest("-m", "slow", *PROCESS_TESTS, PROFCTL_TEST_PYTHONS=pythons()),
+        "slow tests": lambda: pytest(*PROCESS_TESTS, marks="slow", PROFCTL_TEST_PYTHONS=pythons()),
         "PyTorch": pytorch_tests,
         "outside readers": reader_tests,
         "clusters": cluster_tests,
@@ -185,7 +207,10 @@ def run(steps: dict[str, Callable[[], Tally]]) -> int:
         tally.failures = [f"{name}: {failure}" for failure in tally.failures]
         total += tally
         times.append(f"{time.monotonic() - start:6.0f} s  {name}")
-    print("", *times, *(f"FAILED {failure}" for failure in total.failures), total, sep="\n")
+    total = total.within_repeat_budget()
+    notes = [f"REPEATED {name}" for name in total.repeats]
+    notes += [f"FAILED {failure}" for failure in total.failures]
+    print("", *times, *notes, total, sep="\n")
     return 1 if total.failures else 0
 
 

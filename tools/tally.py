@@ -6,21 +6,36 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
+# A shared machine pauses now and then. A run has about 50 live verdicts, so one that was right half
+# the time would need about 25 repeats.
+MAX_REPEATS = 3
+
 
 @dataclasses.dataclass
 class Tally:
     passed: int = 0
     skipped: int = 0
     failures: list[str] = dataclasses.field(default_factory=list)
+    repeats: list[str] = dataclasses.field(default_factory=list)  # See tests/harness/repeats.py.
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.passed + other.passed, self.skipped + other.skipped, self.failures + other.failures
+            self.passed + other.passed,
+            self.skipped + other.skipped,
+            self.failures + other.failures,
+            self.repeats + other.repeats,
         )
 
     def __str__(self) -> str:
         skipped = f", {self.skipped} skipped" if self.skipped else ""
-        return f"{self.passed} passed, {len(self.failures)} failed{skipped}"
+        repeated = f", {len(self.repeats)} repeated" if self.repeats else ""
+        return f"{self.passed} passed, {len(self.failures)} failed{skipped}{repeated}"
+
+    def within_repeat_budget(self) -> "Tally":
+        """For a whole run: adds a failure if too many measurements were repeated."""
+        if len(self.repeats) <= MAX_REPEATS:
+            return self
+        return self + Tally(failures=[f"more than {MAX_REPEATS} measurements were repeated"])
 
     def unless_explained(self, failure: str) -> "Tally":
         """For a run that went wrong: adds `failure` if no test case owns up to it."""
@@ -36,8 +51,10 @@ def read_junit(report: Path) -> Tally:
     tally = Tally()
     for case in cases:
         outcomes = {child.tag for child in case}
+        name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+        tally.repeats += [name for _ in case.iterfind("properties/property[@name='repeated']")]
         if outcomes & {"failure", "error"}:
-            tally.failures.append(".".join(filter(None, [case.get("classname"), case.get("name")])))
+            tally.failures.append(name)
         elif "skipped" in outcomes or case.get("status") == "notrun":
             tally.skipped += 1
         else:

@@ -43,6 +43,7 @@ def test_every_span_of_every_worker_is_in_the_file(lab):
     assert lab.run("summary", "--json", lab.output).json == result.json
 
 
+@pytest.mark.serial
 def test_a_timed_capture_ends_by_itself_and_no_worker_starts_or_ends_early(lab):
     workers = [lab.worker(rank, args=[rank * 5 * 10**9, 0]) for rank in range(3)]
     for worker in workers:

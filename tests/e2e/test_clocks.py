@@ -1,5 +1,7 @@
 """Workers whose clocks are offset, drift, and whose wall clocks jump by hours."""
 
+import pytest
+
 from e2e.timing import only_waits, punctual_capture
 from harness import true_clock_errors_ns, wait_until
 
@@ -13,6 +15,7 @@ def telling_time(lab, rank, skew):
 
 
 @only_waits
+@pytest.mark.serial
 def test_true_error_is_within_the_stated_bound(lab):
     workers = [telling_time(lab, rank, skew) for rank, skew in enumerate(SKEWS)]
     # Long enough that 200 ppm, left uncorrected, would be several times any good bound.

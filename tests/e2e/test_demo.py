@@ -5,12 +5,16 @@ import io
 import json
 from pathlib import Path
 
+import pytest
+
 from harness import Running
-from harness.faults import best_of_captures, delivered, first_finding
+from harness.faults import delivered, first_finding
+from harness.repeats import measured
 
 SCRIPT = Path(__file__).parents[2] / "examples/data_parallel/demo.sh"
 
 
+@pytest.mark.serial
 def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
     train = lab.bin / "examples/data_parallel/train"
     capture = lab.folder / "demo files/demo.pctl"
@@ -25,7 +29,7 @@ def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
         finding = first_finding(lab.run("summary", "--json", capture))
         assert (finding["ranks"], finding["where"]) == ([2], "load_batch")
 
-    demo = best_of_captures(run_demo, check)
+    demo = measured(run_demo, check)
     assert "Complete capture: 4 of 4 workers" in demo.out
     assert (lab.folder / "demo files/demo.pftrace").stat().st_size > 0
     assert demo.out.splitlines()[-1] == "demo files/demo.html"

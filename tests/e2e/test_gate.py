@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.faults import best_of_captures, without_sanitizer
+from harness.faults import without_sanitizer
+from harness.repeats import measured
 
 NASTY = 'a|b <img src=x> `c` *d* [e](f) @g &h ]]> "\x1b[31m\n\x00\ufffe=é'
 
@@ -244,6 +245,7 @@ def test_names_stay_text(lab, base, slow):
     assert {line.count("|") for line in unescaped.splitlines()} == {0, 4, 8}
 
 
+@pytest.mark.serial
 def test_live_steps_that_take_longer_are_caught(lab):
     def compare():
         for name, period_us in [("base.pctl", 5_000), ("new.pctl", 25_000)]:
@@ -259,7 +261,7 @@ def test_live_steps_that_take_longer_are_caught(lab):
         assert result.code == 4
         assert [each["name"] for each in result.json["responsible"]] == ["step"]
 
-    assert best_of_captures(compare, check).json["run"]["steps"] == 40
+    assert measured(compare, check).json["run"]["steps"] == 40
 
 
 def test_time_between_steps_counts_and_a_step_that_never_ended_is_no_pass(lab, base, summary):

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from harness import wait_until
 from harness.processes import LIMIT_S
+from harness.repeats import measured
 
 SANITIZED = bool(os.environ.get("PROFCTL_TEST_SANITIZER"))
 
@@ -22,13 +22,10 @@ def was_late(worker):
     return worker["status"] == "timeout" and "missed that much" in worker["message"]
 
 
+def assert_on_time(summary):
+    """A pause of 0.2 s can make a worker late."""
+    assert not any(map(was_late, summary["workers"]))
+
+
 def punctual_capture(lab, workers, *flags):
-    """The first timed capture that no worker was late for. A pause of 0.2 s can make one late."""
-    results = []
-
-    def is_punctual():
-        results.append(lab.capture(workers, *flags))
-        return not any(map(was_late, results[-1].json["workers"]))
-
-    wait_until(is_punctual, "every worker starts on time")
-    return results[-1]
+    return measured(lambda: lab.capture(workers, *flags), lambda each: assert_on_time(each.json))

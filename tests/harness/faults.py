@@ -3,16 +3,13 @@
 import contextlib
 import os
 import sys
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness.processes import Lab, Result
-
-CAPTURES = 4
 
 without_sanitizer = pytest.mark.skipif(
     bool(os.environ.get("PROFCTL_TEST_SANITIZER")),
@@ -79,29 +76,6 @@ def hogging(lab: Lab, thread: int) -> Iterator[None]:
             hog.wait()
 
 
-def best_of_captures[T](capture: Callable[[], T], check: Callable[[T], None]) -> T:
-    """Returns the first of up to CAPTURES fresh captures that passes `check`.
-
-    A verdict on a live job measures the machine too. If that pauses for longer than the planted
-    fault adds up to, the pause is rightly the first finding, and a worker may rightly be called
-    late. A defect spoils every capture, and the last one's assertion then fails the test.
-
-    Only what a pause or the scheduler can change belongs in `check`. The rest is asserted on the
-    result. A failure in `capture` itself is never repeated.
-    """
-    for number in range(1, CAPTURES):
-        taken = capture()
-        try:
-            check(taken)
-        except AssertionError as error:
-            warnings.warn(f"capture {number} was set aside: {error}", stacklevel=2)
-        else:
-            return taken
-    taken = capture()
-    check(taken)
-    return taken
-
-
 def delivered(result: Result) -> Result:
     """A pause can make a capture partial, but cannot make it fail."""
     assert result.code in (0, 3), result.err
@@ -118,18 +92,3 @@ def blame(result: Result) -> tuple[list[int], str, str]:
     """The first finding's ranks, span and cause."""
     finding = first_finding(result)
     return finding["ranks"], finding["where"], finding["cause"]
-
-
-def require_own_core(result: Result, rank: int) -> None:
-    """Skips the test if other programs took so much of the rank's core that they are a cause."""
-    steps = result.column("step_time")[rank]
-    if (steps["preempted_ns"] or 0) > (steps["running_ns"] or 0) / 2:
-        pytest.skip("the machine is so busy that the rank really was preempted")
-
-
-def require_waiting(result: Result, rank: int) -> None:
-    """Skips the test if other programs slowed this rank so much that it was not held up."""
-    steps = result.column("step_time")[rank]
-    worker = result.json["workers"][rank]
-    if worker["collective_ns"] < worker["steps"] * steps["p50_ns"] / 3:
-        pytest.skip("the machine is so busy that every rank was slow")

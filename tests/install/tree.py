@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from e2e.timing import was_late
-from harness import wait_until
+from e2e.timing import assert_on_time
+from harness.repeats import measured
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -111,17 +111,11 @@ class Tree:
         return self.compile(compiler, source, output, "-O2", *STRICT, *flags)
 
     def capture(self, worker: Worker, folder: Path, wrapper: tuple[Word, ...] = ()) -> dict:
-        """The summary of the first capture that starts on time, which must be complete."""
+        """The summary of a capture that starts on time, which must be complete."""
         options = ["--workers", f"127.0.0.1:{worker.port}", "--duration", "0.3", "--json"]
         options += ["--timeout", "30", "--allow-partial", "-o", folder / "capture.pctl"]
-        summaries = []
-
-        def is_punctual():
-            summaries.append(json.loads(run(*wrapper, self.command, "capture", *options)))
-            return not any(map(was_late, summaries[-1]["workers"]))
-
-        wait_until(is_punctual, "the worker starts on time")
-        summary = summaries[-1]
+        command = [*wrapper, self.command, "capture", *options]
+        summary = measured(lambda: json.loads(run(*command)), assert_on_time)
         assert summary["complete"]
         assert [(w["pid"], w["status"]) for w in summary["workers"]] == [(worker.pid, "ok")]
         return summary

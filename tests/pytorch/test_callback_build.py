@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import Interpreter, read_events, wait_until
-from harness.faults import best_of_captures, delivered
+from harness.faults import delivered
+from harness.repeats import measured
 from pytorch.hooks import recording_with_hooks
 
 MODELS = Path(__file__).with_name("models.py")
@@ -41,6 +42,7 @@ def test_without_a_compiler_there_are_steps_and_phases_and_the_capture_says_what
 
 
 @pytest.mark.usefixtures("built_callback")
+@pytest.mark.serial
 def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, package_env):
     """The compiler here waits until it is let go, and then gives what the real one built."""
     cache = Path(package_env["XDG_CACHE_HOME"], "profctl/pytorch")
@@ -86,7 +88,7 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
             lambda: not any(source["note"] for source in source_of(installed.capture(addresses))),
             "every rank has the callback",
         )
-        best_of_captures(two_steps, has_every_operator)
+        measured(two_steps, has_every_operator)
     finally:
         (installed.folder / "go").touch()
         python.wait()

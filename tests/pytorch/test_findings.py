@@ -8,15 +8,15 @@ from harness import Interpreter
 from harness.faults import (
     OWN_SESSION,
     WITHOUT_PERF,
-    best_of_captures,
     blame,
     delivered,
     first_finding,
     hogging,
     place,
-    require_own_core,
-    require_waiting,
 )
+from harness.repeats import measured
+
+pytestmark = pytest.mark.serial
 
 CULPRIT = 1
 STEPS = 12
@@ -44,9 +44,7 @@ class Job:
             own = fault if number == CULPRIT or fault == "large_batch" else None
             rank.run(f"faulty_training.fault = {own!r}")
         words = ["--num-steps", STEPS, "-o", "".join([fault, *flags, ".pctl"]), *flags]
-        best_of_captures(
-            lambda: delivered(self.lab.start_capture(self.ranks, *words).wait()), check
-        )
+        measured(lambda: delivered(self.lab.start_capture(self.ranks, *words).wait()), check)
 
 
 @pytest.fixture(scope="class")
@@ -72,14 +70,12 @@ class Causes:
 
     def test_extra_work_in_an_operator(self, job):
         def check(result):
-            require_own_core(result, CULPRIT)
             assert blame(result) == ([CULPRIT], "aten::mm", "compute")
 
         job.judge(check, "operator")
 
     def test_samples_name_the_function_with_the_extra_work(self, job):
         def check(result):
-            require_own_core(result, CULPRIT)
             assert blame(result) == ([CULPRIT], "augment", "compute")
             function = first_finding(result)["function"] or ""
             assert function.startswith("slow_path (faulty_training.py:")
@@ -88,7 +84,6 @@ class Causes:
 
     def test_a_hog_on_the_same_core(self, job):
         def check(result):
-            require_waiting(result, 0)
             ranks, where, cause = blame(result)
             assert (ranks, cause) == ([CULPRIT], "preempted")
             # The kernel decides how much of the waiting falls in the spans around the work.

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Interpreter, read_events, wait_until
-from harness.faults import best_of_captures
+from harness.repeats import measured
 from pytorch.hooks import hooks_are_on, recording_with_hooks
 
 MODELS = Path(__file__).with_name("models.py")
@@ -94,6 +94,7 @@ def test_names_counts_and_shapes_equal_those_of_torch_profiler_which_works_besid
     assert convolution.every("output") == ["float32[4,4,3,3]"]
 
 
+@pytest.mark.serial
 def test_the_hooks_are_on_by_the_time_that_a_capture_records(job):
     def capture():
         wait_until(lambda: not hooks_are_on(job.python), "the hooks are off")
@@ -104,7 +105,7 @@ def test_the_hooks_are_on_by_the_time_that_a_capture_records(job):
     def check(result):
         assert result.counts.get("aten::ones") == 1
 
-    best_of_captures(capture, check)
+    measured(capture, check)
 
 
 def test_a_note_says_so_when_the_hooks_are_late(job):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.faults import best_of_captures, delivered
+from harness.faults import delivered
+from harness.repeats import measured
 
 SCRIPT = Path(__file__).with_name("plain_training.py")
 
@@ -72,6 +73,7 @@ def check_capture(summary, pids, steps):
     assert summary.counts.get("aten::addmm", 0) >= steps * len(pids)
 
 
+@pytest.mark.serial
 def test_the_ranks_of_torchrun_are_captured_twice(jobs, installed, torch_python):
     torchrun = torch_python.with_name("torchrun")
     run, pids = jobs.start(4, "--", torchrun, *torchrun_flags(4), SCRIPT, "given", 0, "fork")
@@ -86,7 +88,7 @@ def test_the_ranks_of_torchrun_are_captured_twice(jobs, installed, torch_python)
     flags = ["--num-steps", "3", "--duration", "30", "--shapes", "--memory"]
     for _ in range(2):
         # A pause can leave a rank's hooks off for the first step.
-        summary = best_of_captures(
+        summary = measured(
             lambda: delivered(installed.capture([jobs.host], *flags)),
             lambda result: check_capture(result, pids, steps=3),
         )

@@ -1,13 +1,16 @@
 """The count of test cases, from reports as pytest and Bazel write them."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tools.tally import read_build_events, read_junit
+from tools.tally import MAX_REPEATS, read_build_events, read_junit
 
+TESTS = Path(__file__).parents[1]
 PASS = '<testcase classname="Suite" name="Passes" status="run"/>'
 FAIL = '<testcase classname="Suite" name="Fails"><failure/><failure/></testcase>'
 
@@ -29,6 +32,26 @@ def test_reads_what_pytest_writes(tmp_path):
     tally = read_junit(tmp_path / "report.xml")
     assert str(tally) == "1 passed, 2 failed, 1 skipped"
     assert tally.failures == ["test_all.test_fails", "test_all.test_cannot_start"]
+
+
+def test_a_run_fails_when_too_many_measurements_are_repeated(tmp_path):
+    shutil.copy(TESTS / "conftest.py", tmp_path)
+    (tmp_path / "test_all.py").write_text(
+        "import pytest\n"
+        "from harness.repeats import measured\n"
+        "def check(right): assert right\n"
+        "def test_right_at_once(): measured(lambda: True, check)\n"
+        "def test_wrong_twice(): measured([True, False, False].pop, check)\n"
+        f"@pytest.mark.parametrize('n', range({MAX_REPEATS}))\n"
+        "def test_wrong_once(n): measured([True, False].pop, check)\n"
+    )
+    command = [sys.executable, "-m", "pytest", "--junit-xml=report.xml", "-n1"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, env={"PYTHONPATH": str(TESTS)})
+    tally = read_junit(tmp_path / "report.xml")
+    assert (tally.failures, len(tally.repeats)) == (["test_all.test_wrong_twice"], MAX_REPEATS + 1)
+    assert len(tally.within_repeat_budget().failures) == 2
+    tally.repeats.pop()
+    assert len(tally.within_repeat_budget().failures) == 1
 
 
 def test_missing_or_cut_report_is_a_failure(tmp_path):

@@ -10,16 +10,16 @@ from harness import Worker
 from harness.faults import (
     OWN_SESSION,
     WITHOUT_PERF,
-    best_of_captures,
     blame,
     delivered,
     first_finding,
     hogging,
     place,
-    require_own_core,
-    require_waiting,
     without_sanitizer,
 )
+from harness.repeats import measured
+
+pytestmark = pytest.mark.serial
 
 WORLD = 3
 CULPRIT = 1
@@ -82,32 +82,29 @@ def test_a_sleep(job):
         assert blame(result) == job.expected("load_batch", "read_file", "blocked")
 
     job.culprit.do("sleep")
-    best_of_captures(job.capture, check)
+    measured(job.capture, check)
 
 
 def test_extra_work(job):
     def check(result):
-        require_own_core(result, CULPRIT)
         assert blame(result) == job.expected("forward", "matmul", "compute")
 
     job.culprit.do("work")
-    assert first_finding(best_of_captures(job.capture, check))["function"] is None
+    assert first_finding(measured(job.capture, check))["function"] is None
 
 
 @pytest.mark.parametrize("job", ["default", "forbidden"], indirect=True)
 def test_samples_name_the_function_with_the_extra_work(job):
     def check(result):
-        require_own_core(result, CULPRIT)
         assert blame(result) == ([CULPRIT], "matmul", "compute")
         assert "SlowFallback" in (first_finding(result)["function"] or "")
 
     job.culprit.do("work")
-    best_of_captures(lambda: job.capture("--sample"), check)
+    measured(lambda: job.capture("--sample"), check)
 
 
 def test_a_hog_on_the_same_core(job):
     def check(result):
-        require_waiting(result, 0)
         # The kernel decides how much of the waiting falls just outside the work.
         right = [job.expected("forward", span, "preempted") for span in ["matmul", "forward"]]
         assert blame(result) in right
@@ -115,7 +112,7 @@ def test_a_hog_on_the_same_core(job):
     for rank in job.ranks:
         rank.do("large_batch")
     with hogging(job.lab, job.culprit.pid):
-        best_of_captures(lambda: job.capture(steps=12), check)
+        measured(lambda: job.capture(steps=12), check)
 
 
 def test_collector_pauses_in_every_other_step(job):
@@ -123,7 +120,7 @@ def test_collector_pauses_in_every_other_step(job):
         assert blame(result) == ([CULPRIT], "gc", "gc")
 
     job.culprit.do("gc")
-    best_of_captures(job.capture, check)
+    measured(job.capture, check)
 
 
 def test_the_text_says_who_where_and_why(lab):
@@ -136,22 +133,16 @@ def test_the_text_says_who_where_and_why(lab):
 
     job = Job(lab, "default")
     job.culprit.do("sleep")
-    message = first_finding(best_of_captures(job.capture, check))["message"]
+    message = first_finding(measured(job.capture, check))["message"]
     assert message in " ".join(lab.run("summary", lab.output).out.split())
 
 
 def test_a_healthy_job_has_no_finding(lab):
     def check(result):
         assert (result.code, result.json["verdict"]["steps"]) == (0, 20)
-        # The machine can hold a rank up for real. Then the others' steps are long as well.
-        # That takes 4% of all the steps' time, so a smaller delay must give no finding.
-        times = result.column("step_time")
-        was_held_up = any(each["total_ns"] > 1.04 * 20 * each["min_ns"] for each in times)
-        if was_held_up and result.json["findings"]:
-            pytest.skip("the machine is so busy that the job was not healthy")
         assert result.json["findings"] == []
 
     job = Job(lab, "default")
     for rank in job.ranks:
         rank.do("idle")
-    best_of_captures(lambda: job.capture(steps=20), check)
+    measured(lambda: job.capture(steps=20), check)
