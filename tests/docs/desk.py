@@ -2,6 +2,9 @@
 
 The shells are in a network namespace with no way out, where every host that the docs name is
 loopback. Each has a PID namespace too, so whatever it leaves running ends with it.
+
+Each command of the docs runs once. So that a busy machine cannot fail it, it starts when the job is
+ready, and ends when it has seen enough rather than after some time.
 """
 
 import itertools
@@ -9,9 +12,9 @@ import re
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Container, Mapping
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -23,19 +26,26 @@ from harness.processes import LIMIT_S
 HOSTS = ["localhost", "host1", "host2", "agents-host", "jax-host", "tf-host"]
 HOSTS += ["train.default.svc.cluster.local", *(f"node{number:02}" for number in range(1, 21))]
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-FAILED, BAD_USAGE, PARTIAL, REGRESSION = 1, 2, 3, 4
+BAD_USAGE, PARTIAL, REGRESSION = 2, 3, 4
 
 _OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-_MAY_BE_REPEATED = re.compile(r"profctl (capture|snapshot|status|watch) ")
 _OUTPUT = re.compile(r" (?:-o|>|--junit) (\w\S*)")
-# What keeps a command short, and lets a worker answer late. A value is replaced only by one of its
+# What makes a command independent of the machine's speed. A value is replaced only by one of its
 # own form, and no flag is taken away.
 _CHANGES = {
-    r"--duration \d+\b": "--duration 0.3",
     r"--num-steps \d+\b": "--num-steps 12",
     r"--nproc-per-node \d+\b": "--nproc-per-node 2",
-    r"(?s)profctl (capture|watch) (?!.*(--duration|--num-steps))": r"\g<0>--duration 0.3 ",
-    r"profctl (capture|snapshot|status|start|stop|dump) ": rf"\g<0>--timeout {LIMIT_S // 2} ",
+    # At this rate the sampler's ring lasts through a pause of the drain.
+    r"--sample(?= |$)": "--sample --sample-hz 5",
+    # An interrupt during a snapshot would leave that partial.
+    r"--on-slow-step \d+x": "--on-slow-step 1000x",
+    r"profctl (capture|snapshot|status|start|stop|dump|watch) ": rf"\g<0>--timeout {LIMIT_S // 2} ",
+}
+# A worker is late if it misses a tenth of a capture's duration. So the duration is long, and a
+# number of steps ends the capture.
+_UNTIL_STEPS = {
+    r"--duration \d+\b": f"--duration {LIMIT_S // 2}",
+    r"(?s)profctl capture (?!.*--num-steps)": r"\g<0>--num-steps 12 ",
 }
 
 
@@ -87,10 +97,23 @@ class Shell:
         self._bash = Worker(desk.lab.spawn([*own_pids, *greet, *bash]), "")
 
     def type(self, command: str) -> Result:
-        out, err = (self.desk.folder / f".{next(self._numbers)}.log" for _ in range(2))
-        streams = f"</dev/null >{shlex.quote(str(out))} 2>{shlex.quote(str(err))}"
+        out, err, streams = self._new_logs()
         code = int(self._bash.do(f"eval {shlex.quote(command)} {streams}; echo $?"))
         return Result(code, out.read_text(errors="replace"), err.read_text(errors="replace"))
+
+    def interrupt_after_output(self, command: str) -> Result:
+        """Types a command that runs until it is stopped, and stops it once it has printed."""
+        out, err, streams = self._new_logs()
+        out.touch()
+        pid = self._bash.do(f"{command} {streams} & echo $!")
+        wait_until(lambda: out.read_bytes() or self.type(f"kill -0 {pid}").code, "it prints")
+        code = self.type(f"kill {pid}; wait {pid}").code
+        return Result(code, out.read_text(errors="replace"), err.read_text(errors="replace"))
+
+    def _new_logs(self) -> tuple[Path, Path, str]:
+        """Files for a command's output and its errors, and the redirections to them."""
+        out, err = (self.desk.folder / f".{next(self._numbers)}.log" for _ in range(2))
+        return out, err, f"</dev/null >{shlex.quote(str(out))} 2>{shlex.quote(str(err))}"
 
     def run(self, command: str) -> str:
         """The output of a command that must succeed."""
@@ -105,14 +128,21 @@ class Shell:
             self.run(f"{settings} RANK={rank} WORLD_SIZE=4 SLOW_RANK=2 {example} &")
 
     def wait_for_job(self) -> None:
-        """Waits until the whole job serves, and each of its ranks has finished a step."""
+        """Waits until the whole job serves, and each of its ranks has finished a step.
+
+        Ranks with peers must also have entered a collective. PyTorch's come from the native
+        callback, so they show that it is loaded.
+        """
+
+        def is_training(worker: Mapping[str, Any]) -> bool:
+            has_stepped = worker["last_step"] and worker["last_step"]["number"] > 0
+            return bool(has_stepped and (worker["world_size"] <= 1 or worker["last_collectives"]))
 
         def is_ready() -> bool:
             status = self.type("profctl status --workers localhost --json")
             assert status.code != BAD_USAGE, status.err
             return status.code == 0 and all(
-                each["rank"] < 0 or (each["last_step"] and each["last_step"]["number"] > 0)
-                for each in status.json["workers"]
+                each["rank"] < 0 or is_training(each) for each in status.json["workers"]
             )
 
         wait_until(is_ready, "the job runs")
@@ -122,21 +152,27 @@ class Shell:
         name: str,
         codes: Mapping[str, Container[int]] | None = None,
         replace: Mapping[str, str] | None = None,
+        *,
+        timed: bool = False,
     ) -> str:
         """Types a block's commands in turn, and returns all that they printed.
 
         Each must exit with 0, or with one of the `codes` for a word that it has, and leave the
         files that it names. After a command that ends in `&`, the reader waits for the job.
+        Captures end after a few steps, unless they are `timed`, as those of workers without steps
+        must be.
         """
+        changes = _CHANGES if timed else _CHANGES | _UNTIL_STEPS
         printed = ""
         for shown in block(name).commands():
             command = shown
             for old, new in (replace or {}).items():
                 command = command.replace(old, new)
-            for pattern, new in _CHANGES.items():
+            for pattern, new in changes.items():
                 command = re.sub(pattern, new, command)
             wanted = next((each for word, each in (codes or {}).items() if word in shown), [0])
-            result = self._attempt(command, wanted)
+            is_endless = command.startswith("profctl watch ")
+            result = self.interrupt_after_output(command) if is_endless else self.type(command)
             assert result.code in wanted, f"{name}: {command}\n{result.out}{result.err}"
             printed += result.out
             self.warnings += result.err
@@ -146,15 +182,6 @@ class Shell:
                 path = self.desk.folder / output
                 assert path.is_dir() or path.stat().st_size > 0, f"{name}: {command}"
         return printed
-
-    def _attempt(self, command: str, wanted: Container[int]) -> Result:
-        """A pause of the machine spoils one capture, and a wrong command all of them."""
-        deadline = time.monotonic() + (LIMIT_S if _MAY_BE_REPEATED.match(command) else 0)
-        while True:
-            result = self.type(command)
-            spoilt = result.code not in wanted and result.code in (FAILED, PARTIAL)
-            if not spoilt or time.monotonic() > deadline:
-                return result
 
 
 def require(*programs: str) -> None:

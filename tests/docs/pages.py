@@ -1,6 +1,6 @@
 """The code in README.md and docs/.
 
-A block's name is its page and the heading above it, as in a link: `gate.md#saved-summaries`. The
+A block's name is its page's file name and the heading above it, as in `cluster.md#slurm`. The
 second one under a heading has ` 2` after that. A block that states no language has no name.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 _PART = re.compile(
     r"^#+ (?P<heading>[^\n]*)|^ *```(?P<language>\w*)\n(?P<text>.*?)^ *```$", re.M | re.S

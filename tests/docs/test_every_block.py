@@ -2,28 +2,31 @@
 
 import re
 
-from docs.pages import BLOCKS, CHECKOUT
+from docs.pages import BLOCKS, CHECKOUT, PAGES
 
 TESTS = {*CHECKOUT.glob("tests/docs/test_*.py"), *CHECKOUT.glob("tests/*/test_docs.py")}
 
 # test_names.py still checks the flags and names in these.
 NOT_RUN = {
-    "README.md#profctl": "it runs these tests; tests/e2e has the demo, tests/install the install",
-    "deploy.md#the-image": "it needs a container engine; tests/cluster runs what the image would",
-    "deploy.md#the-image 2": "it needs a container engine",
-    "deploy.md#kubernetes": "it needs a cluster; tests/cluster applies these manifests",
-    "deploy.md#slurm": "it needs Slurm; tests/cluster submits this script",
-    "development.md#tests": "it runs these tests",
-    "development.md#fuzzing": "it takes ten minutes; the unit tests run the fuzzer",
-    "development.md#the-reports-page": "it runs these tests",
-    "development.md#the-wheel": "it runs Bazel; tests/install installs the wheel and a git URL",
-    "faults.md#the-soak": "it is a benchmark of 30 minutes",
-    "gpu.md#checking-it-on-a-gpu": "it needs a GPU; tests/tools runs the script without one",
-    "python.md#the-python-package": "it runs Bazel; tests/install installs the wheel and a git URL",
-    "ray.md#ray": "it needs Ray; tests/cluster makes the same calls",
-    "ray.md#from-a-shell": "it needs Ray; tests/cluster runs the same script",
-    "ray.md#more-than-one-node": "it needs Ray on several nodes",
+    "README.md#build-and-test": "it runs these tests; tests/e2e and tests/install have the rest",
+    "cluster.md#containers": "it needs a container engine; tests/cluster runs what the image would",
+    "cluster.md#containers 2": "it needs a container engine",
+    "cluster.md#kubernetes": "it needs a cluster; tests/cluster applies these manifests",
+    "cluster.md#slurm": "it needs Slurm; tests/cluster submits this script",
+    "cluster.md#ray": "it needs Ray; tests/cluster makes the same calls",
+    "cluster.md#ray 2": "it needs Ray; tests/cluster runs the same script",
+    "cluster.md#ray 3": "it needs Ray on several nodes",
+    "gpu.md#check-your-hardware": "it needs a GPU; tests/tools runs the script without one",
+    "pytorch.md#install": "it runs Bazel; tests/install installs the wheel and a git URL",
+    "testing.md#tests": "it runs these tests",
+    "testing.md#fuzzing": "it takes ten minutes; the unit tests run the fuzzer",
+    "testing.md#the-wheel": "it runs Bazel; tests/install installs the wheel and a git URL",
 }
+
+
+def test_pages_have_distinct_file_names():
+    """A block's name has no folder in it."""
+    assert len({page.name for page in PAGES}) == len(PAGES)
 
 
 def test_every_block_is_run_or_has_a_reason():

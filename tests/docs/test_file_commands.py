@@ -36,8 +36,8 @@ def check_fields(shell, name, capture="job.pctl"):
 
 def test_summaries(shell):
     require("jq")
-    assert "Finding: rank 2" in shell.follow("summary.md#the-summary")
-    check_fields(shell, "summary.md#the-summary")
+    assert "Finding: rank 2" in shell.follow("slow-job.md#read-the-tables")
+    check_fields(shell, "slow-job.md#read-the-tables")
 
 
 def test_summaries_of_gpus(desk):
@@ -45,26 +45,25 @@ def test_summaries_of_gpus(desk):
     command = [desk.lab.bin / "tests/readers/write_capture", desk.folder / "job.pctl"]
     subprocess.run(command, input=captures.script(GpuJob().workers()), text=True, check=True)
     shell = desk.shell()
-    assert "null" not in shell.follow("gpu-analysis.md#gpu-analysis")
-    check_fields(shell, "gpu-analysis.md#gpu-analysis")
+    assert "null" not in shell.follow("gpu.md#read-the-gpu-tables")
+    check_fields(shell, "gpu.md#read-the-gpu-tables")
 
 
 def test_exports(shell):
-    printed = shell.follow("exports.md#exports", {"| head": [0, 128 + signal.SIGPIPE]})
+    printed = shell.follow("other-tools.md#export-a-capture", {"| head": [0, 128 + signal.SIGPIPE]})
     assert printed.startswith("rank,worker,")
 
 
 def test_an_export_for_tensorboard(shell):
-    shell.follow("tensorboard.md#tensorboard-and-xspace 2")
+    shell.follow("other-tools.md#open-it-in-tensorboard")
     assert "1 of 1 worker" in shell.run("profctl import --allow-partial logs/plugins/profile/run1")
 
 
-@pytest.mark.parametrize("name", ["README.md#with-traces-that-you-have", "import.md#import"])
-def test_importing_a_trace_for_each_rank(shell, name):
+def test_importing_a_trace_for_each_rank(shell):
     shell.run("mkdir tb_logs")
     for rank in range(4):
         shell.run(f"profctl export job.pctl --format chrome --ranks {rank} -o tb_logs/{rank}.json")
-    assert "4 of 4 workers" in shell.follow(name)
+    assert "4 of 4 workers" in shell.follow("other-tools.md#import-pytorch-traces")
 
 
 def test_importing_tensorflows_formats(shell):
@@ -72,7 +71,7 @@ def test_importing_tensorflows_formats(shell):
     shell.run(f"mkdir -p {folder}")
     shell.run(f"profctl export job.pctl --format xspace -o {folder}/host.xplane.pb")
     shell.run("profctl export job.pctl --format runmetadata -o run_metadata.pb && rm job.pctl")
-    printed = shell.follow("tensorflow-import.md#importing-xspace-and-runmetadata")
+    printed = shell.follow("other-tools.md#import-tensorflow-and-jax-traces")
     assert printed.count("4 of 4 workers") == 2
 
 
@@ -84,8 +83,9 @@ def test_a_baseline_from_git(desk):
     shell.run("profctl summary base.pctl --json > baseline.json")
     shell.run("git init --initial-branch=main && git add baseline.json")
     shell.run("git -c user.name=me -c user.email=me@example.invalid commit --message=Baseline")
-    assert "on rank 2" in shell.follow("gate.md#saved-summaries", {"profctl check": [REGRESSION]})
-    check_fields(shell, "gate.md#saved-summaries", "base.pctl")
+    name = "ci.md#keep-a-small-baseline"
+    assert "on rank 2" in shell.follow(name, {"profctl check": [REGRESSION]})
+    check_fields(shell, name, "base.pctl")
     assert shell.type("profctl check new.pctl --baseline baseline.json").code == REGRESSION
 
 
@@ -96,5 +96,5 @@ def test_the_report_of_a_large_job(desk):
         "--steps 2000": "--steps 10",
         "/tmp/": "",
     }
-    desk.shell().follow("report.md#limits", replace=smaller)
+    desk.shell().follow("performance.md#a-large-report", replace=smaller)
     assert "rank 777" in (desk.folder / "big.html").read_text()

@@ -38,31 +38,33 @@ def schedulers(desk):
     desk.stand_in("bin/kubectl", "echo 'train-0|Running||127.0.0.1'")
 
 
-@pytest.mark.parametrize("name", ["README.md#after-the-fact-and-in-a-hang", "hangs.md#hangs"])
-def test_snapshots(job, name):
-    assert WHOLE_JOB in job.follow(name)
+def test_a_capture(job):
+    assert f"Complete capture: {WHOLE_JOB}" in job.follow("slow-job.md#take-a-capture")
+
+
+def test_a_snapshot(job):
+    assert WHOLE_JOB in job.follow("hang.md#take-a-snapshot")
 
 
 def test_ways_to_name_workers(desk, job):
     desk.write("nodes", "node01\nnode01\nnode02\n")
     job.run("PBS_NODEFILE=nodes")
-    assert "train.default.svc" in job.follow(
-        "discovery.md#finding-workers", replace={"8-15": "2-3"}
-    )
+    printed = job.follow("cluster.md#name-the-workers 2", replace={"8-15": "2-3"})
+    assert "train.default.svc" in printed
 
 
 @pytest.mark.usefixtures("schedulers")
 def test_schedulers(job):
-    assert job.follow("schedulers.md#slurm-and-kubernetes").count(WHOLE_JOB) == 2
+    assert job.follow("cluster.md#name-the-workers").count(WHOLE_JOB) == 3
 
 
 @pytest.mark.usefixtures("schedulers")
 def test_a_cluster_with_a_token(desk):
     shell = desk.shell()
-    shell.follow("README.md#on-a-cluster")
+    shell.follow("cluster.md#make-the-workers-reachable")
     shell.start_job()
     shell.wait_for_job()
-    assert shell.follow("README.md#on-a-cluster 2").count(WHOLE_JOB) == 3
+    assert shell.follow("cluster.md#name-the-workers").count(WHOLE_JOB) == 3
     assert "requires a token" in desk.shell().type("profctl status --workers host1").err
 
 
@@ -70,55 +72,51 @@ def test_mutual_tls(desk):
     require("openssl")
     of_job, of_command = desk.shell(), desk.shell()
     desk.write("hosts.txt", "host1\nhost2\n")
-    of_job.follow("security.md#making-certificates")
-    of_job.follow("security.md#making-certificates 2")
+    of_job.follow("security.md#set-up-mutual-tls")
+    of_job.follow("security.md#set-up-mutual-tls 2")
     of_job.start_job()
-    of_command.follow("security.md#making-certificates 3")
+    of_command.follow("security.md#set-up-mutual-tls 3")
     of_command.wait_for_job()
     assert "requires TLS" in desk.shell().type("profctl status --hostfile hosts.txt").err
 
 
 def test_the_json_of_a_capture(job):
     require("jq")
-    printed = job.follow("summary.md#json")
+    printed = job.follow("json.md#json-output")
     assert re.findall(r"\[\s*(\d+),\s*\d+\s*\]", printed) == ["0", "1", "2", "3"]
 
 
 def test_the_report(desk, job):
-    job.follow("report.md#the-report")
+    job.follow("slow-job.md#share-a-report")
     assert job.run("gunzip < job.html.gz") == (desk.folder / "job.html").read_text()
 
 
 def test_the_gate(desk, job):
-    assert "step time" in job.follow("gate.md#the-gate", ANY_VERDICT)
+    assert "step time" in job.follow("ci.md#compare-with-a-baseline", ANY_VERDICT)
     cases = ElementTree.parse(desk.folder / "gate.xml").iter("testcase")
     assert "regression" in [case.get("name") for case in cases]
 
 
-def test_the_gate_in_short(job):
-    assert "step time" in job.follow("README.md#in-ci", ANY_VERDICT)
-
-
 def test_start_and_dump(desk, job):
-    desk.stand_in("run-the-load", "profctl status --workers host1")
-    # Neither can be repeated by itself, and a pause can make a worker late.
-    late = {"profctl start": [0, PARTIAL], "profctl dump": [0, PARTIAL]}
-    assert "of 4 workers" in job.follow("remote-control.md#start-stop-and-dump", late)
+    require("jq")
+    step = "$(profctl status --workers host1 --json | jq '[.workers[].last_step.number] | min')"
+    desk.stand_in("run-the-load", f"first={step}; until (({step} > first + 2)); do :; done")
+    assert WHOLE_JOB in job.follow("slow-job.md#record-around-a-load-of-unknown-length")
 
 
 def test_a_gpu_capture_of_a_job_without_one(job):
-    job.follow("gpu.md#gpu-events", {"--gpu": [PARTIAL]})
+    job.follow("gpu.md#capture-with-kernels", {"--gpu": [PARTIAL]})
     assert "use_gpu_profiler is unavailable" in job.warnings
 
 
 @pytest.mark.usefixtures("train")
 def test_the_flight_recorder(desk):
-    assert "load_batch" in desk.shell().follow("flight-recorder.md#the-flight-recorder")
+    assert "load_batch" in desk.shell().follow("slow-job.md#look-at-a-step-that-is-already-over")
 
 
 @pytest.mark.usefixtures("train")
 def test_watching(desk):
-    assert "localhost:7470" in desk.shell().follow("watch.md#watching-a-job")
+    assert "localhost:7470" in desk.shell().follow("slow-job.md#catch-a-rare-slow-step")
 
 
 def test_dumps(desk):
@@ -127,7 +125,7 @@ def test_dumps(desk):
     desk.stand_in("train", f"coproc {{ SLOW_RANK=0 exec {example}; }}\n{end_after_a_step}")
     # A long pause of the machine costs a dump its stacks.
     codes = {"./train": [128 + signal.SIGTERM], "profctl import": [0, PARTIAL]}
-    assert "load_batch" in desk.shell().follow("dumps.md#dumps", codes)
+    assert "load_batch" in desk.shell().follow("hang.md#get-a-dump-from-a-crash", codes)
 
 
 @pytest.fixture
@@ -138,17 +136,16 @@ def solver(desk):
 
 
 @pytest.mark.usefixtures("solver")
-@pytest.mark.parametrize(
-    "name", ["README.md#in-any-program", "run.md#profiling-an-unmodified-program"]
-)
-def test_a_whole_run(desk, name):
+def test_a_whole_run(desk):
+    name = "slow-job.md#profile-an-unmodified-program"
     # The sampler's ring can overflow while the machine pauses.
     assert "of 1 worker" in desk.shell().follow(name, {"profctl summary": [0, PARTIAL]})
 
 
 def test_a_part_of_a_run(desk):
     desk.stand_in("server", "while True: pass", interpreter=sys.executable)
-    assert "1 of 1 worker" in desk.shell().follow("run.md#profiling-an-unmodified-program 2")
+    printed = desk.shell().follow("slow-job.md#profile-an-unmodified-program 2", timed=True)
+    assert "1 of 1 worker" in printed
 
 
 def test_matching_the_programs_under_a_launcher(desk):
@@ -156,4 +153,5 @@ def test_matching_the_programs_under_a_launcher(desk):
     program = "print('libprofctl.so' in open('/proc/self/maps').read())"
     desk.stand_in("solver", program, interpreter=sys.executable)
     desk.write("simulate.py", program)
-    assert desk.shell().follow("run.md#which-processes-become-workers").split() == ["True"] * 8
+    printed = desk.shell().follow("slow-job.md#profile-an-unmodified-program 3")
+    assert printed.split() == ["True"] * 8

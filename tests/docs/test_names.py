@@ -69,7 +69,7 @@ def test_dev():
 
 
 def test_the_gpu_check():
-    code = code_of(CHECKOUT / "docs/gpu.md")
+    code = code_of(CHECKOUT / "docs/guides/gpu.md")
     (call,) = (line for line in code if line.startswith("python3 tools/gpu_check.py"))
     known = flags_in(help_of(sys.executable, CHECKOUT / "tools/gpu_check.py"))
     assert flags_in(call) | {"--nvcc", "--cupti"} <= known

@@ -10,10 +10,10 @@ from docs.pages import block
 
 PRELUDE = f'#include "{Path(__file__).with_name("prelude.h")}"\n'
 FRAGMENTS = [
-    "embedding.md#serving",
-    "embedding.md#recording",
-    "embedding.md#per-op-detail",
-    "control.md#domains-and-their-objects",
+    "cpp-api.md#serving",
+    "cpp-api.md#recording",
+    "cpp-api.md#per-op-detail",
+    "cpp-api.md#domains",
 ]
 READERS_FUNCTIONS = """
 import profctl
@@ -43,9 +43,9 @@ def source(name):
 
 def test_a_cpp_job(desk):
     require("c++", "pkg-config")
-    desk.write("app.cc", PRELUDE + source("README.md#in-a-c-job"))
+    desk.write("app.cc", PRELUDE + source("cpp.md#mark-the-code"))
     shell = desk.shell()
-    assert "Complete capture: 1 of 1 worker" in shell.follow("README.md#in-a-c-job 2")
+    assert "Complete capture: 1 of 1 worker" in shell.follow("cpp.md#build-and-capture")
     printed = shell.run("profctl capture -w localhost --num-steps 2 --timeout 30 --allow-partial")
     assert {"forward", "all_reduce"} <= set(printed.split())
 
@@ -53,7 +53,7 @@ def test_a_cpp_job(desk):
 def test_cpp_fragments_inside_a_profile(desk):
     require("c++", "pkg-config")
     fragments = "".join(f"{{\n{source(name)}}}\n" for name in FRAGMENTS)
-    profile = source("control.md#profiling-from-inside-the-program")
+    profile = source("cpp-api.md#profiling-without-a-server")
     main = profile.replace("Train();\n", f"Train();\n{fragments}")
     desk.write("app.cc", f"{PRELUDE}int main() {{\n{main}}}\n")
     shell = desk.shell(PKG_CONFIG_PATH=".local/lib/pkgconfig")
@@ -69,17 +69,17 @@ def test_cpp_fragments_inside_a_profile(desk):
 def test_marks_in_python(python):
     before = "profctl.set_config(filename='run.pctl'); profctl.set_state('run')\n"
     after = "profctl.dump(); print(*(op['name'] for op in profctl.load('run.pctl').summary['ops']))"
-    printed = python(before + block("python.md#the-python-package 2").text + after)
+    printed = python(before + block("python-api.md#python-api").text + after)
     assert {"step", "forward", "all_reduce"} <= set(printed.split())
 
 
 def test_a_profile_in_python(desk, python):
-    assert "train" in python(block("python.md#a-profile-without-a-server").text)
+    assert "train" in python(block("python-api.md#profiling-without-a-server").text)
     assert "train" in desk.shell().run("profctl summary run.pctl")
 
 
 def test_the_totals_have_the_fields_that_are_shown(python):
-    shown = json.loads(block("control.md#totals").text)
+    shown = json.loads(block("cpp-api.md#totals").text)
     printed = python(
         "profctl.set_config(filename='run.pctl', aggregate_stats=True); profctl.set_state('run')\n"
         "with profctl.span('fetch', domain='loader'): pass\n"

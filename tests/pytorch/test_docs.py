@@ -16,7 +16,7 @@ def desk(installed):
 
 
 @pytest.mark.usefixtures("built_callback")
-@pytest.mark.parametrize("name", ["README.md#in-a-pytorch-job", "pytorch.md#pytorch"])
+@pytest.mark.parametrize("name", ["README.md#profctl", "pytorch.md#capture-a-job"])
 def test_an_unmodified_job(desk, torch_python, torch_env, name):
     shutil.copytree(CHECKOUT / "examples/pytorch_ddp", desk.folder / "examples/pytorch_ddp")
     shutil.copy(CHECKOUT / EXAMPLE, desk.folder)
@@ -37,7 +37,7 @@ def test_a_capture_from_python(desk, torch_python, package_env):
     shell = desk.shell(torch_python.parent, **package_env)
     shell.start_job()
     shell.wait_for_job()
-    script = block("python-client.md#captures-from-python").text
+    script = block("python-api.md#taking-and-loading-captures").text
     desk.write(
         "script.py", script.replace(", 5, ", ", 2, timeout=30, ").replace("start=1", "start=0")
     )

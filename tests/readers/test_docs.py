@@ -24,7 +24,10 @@ def path_in(variable):
     )
 
 
-@pytest.mark.parametrize("name", ["exports.md#perfetto", "exports.md#links-between-ranks"])
+@pytest.mark.parametrize(
+    "name",
+    ["other-tools.md#query-it-with-perfetto-sql", "other-tools.md#query-it-with-perfetto-sql 2"],
+)
 def test_sql(desk, export, trace_processor, name):
     assert trace_processor(export(desk.folder / "job.pctl", "perfetto")).query(block(name).text)
 
@@ -33,14 +36,14 @@ def test_pprof(desk, export, pprof):
     pprof.top(export(desk.folder / "job.pctl", "pprof"))  # Go builds it at its first use.
     prefix = path_in("PROFCTL_TEST_PPROF")
     shell = desk.shell(prefix / "bin", GOCACHE=str(prefix / "go-cache"), CGO_ENABLED="0")
-    assert "matmul" in shell.follow("exports.md#pprof").lower()
+    assert "matmul" in shell.follow("other-tools.md#see-callers-and-callees-in-pprof").lower()
 
 
 def test_grpcurl(desk):
     shell = desk.shell(path_in("PROFCTL_TEST_GRPCURL").parent)
     shell.start_job()
     shell.wait_for_job()
-    assert '"ended"' in shell.follow("protocol.md#protocol")
+    assert '"ended"' in shell.follow("protocol.md#the-grpc-service")
 
 
 def test_tensorflow_and_jax(desk):
@@ -50,7 +53,9 @@ def test_tensorflow_and_jax(desk):
     shell = desk.shell()
     shell.start_job()
     shell.run("profctl export job.pctl --format runmetadata -o job.pb && mkdir scratch")
-    assert "matmul" in tensorflow.run(block("exports.md#runmetadata").text + "result = chrome_json")
+    assert "matmul" in tensorflow.run(
+        block("other-tools.md#open-it-in-tensorboard 2").text + "result = chrome_json"
+    )
 
     shell.wait_for_job()
     # TensorFlow's C++ prints too, and that would be taken for the answer.
@@ -58,11 +63,11 @@ def test_tensorflow_and_jax(desk):
         "import os, sys; sys.stdout = os.fdopen(os.dup(1), 'w'); os.dup2(2, 1)\n"
         "def print(*words): pass"
     )
-    tensorflow.run(block("tensorboard.md#tensorboard-and-xspace").text)
+    tensorflow.run(block("other-tools.md#capture-from-tensorboard").text)
     assert len(list(desk.folder.glob("logs/plugins/profile/*/*.xplane.pb"))) == 2
 
     tensorflow.run("tf.profiler.experimental.server.start(6009)")
     Worker(jax, "")
-    name = "stock-servers.md#tensorflows-and-jaxs-own-profiler-servers"
-    printed = shell.follow(name, replace={"/mnt/scratch": "~/scratch"})
+    name = "other-tools.md#capture-tensorflow-and-jax-servers"
+    printed = shell.follow(name, replace={"/mnt/scratch": "~/scratch"}, timed=True)
     assert "6 of 6 workers" in printed

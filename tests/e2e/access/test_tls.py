@@ -218,7 +218,7 @@ def test_a_forked_child_keeps_no_socket_of_any_kind_of_connection(lab, ca):
 
 
 def test_the_recipe_in_the_docs_works(lab, ask):
-    page = Path(__file__).parents[3] / "docs/security.md"
+    page = Path(__file__).parents[3] / "docs/guides/security.md"
     (recipe,) = re.findall(r"```sh\n(new=.*?)```", page.read_text(), re.S)
     env = os.environ | {"PATH": f"{OPENSSL.parent}:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", recipe], cwd=lab.folder, env=env, check=True, capture_output=True)
