@@ -15,16 +15,15 @@
 namespace profctl::client {
 namespace {
 
-absl::StatusOr<Participants> FindParticipants(EventLoop& loop, const CaptureOptions& options,
-                                              const std::atomic<int>& interrupts) {
-  // Before, for the addresses, and again once it is known how many workers bare hosts have.
-  if (absl::Status room = CheckDescriptors(options.targets.addresses.size()); !room.ok())
-    return room;
+absl::StatusOr<Endpoints> FindEndpoints(EventLoop& loop, const CaptureOptions& options,
+                                        const std::atomic<int>& interrupts) {
+  // The limit is checked again after discovery, which shows how many workers bare hosts have.
+  RETURN_IF_ERROR(CheckDescriptors(options.targets.addresses.size()));
   ASSIGN_OR_RETURN(std::vector<Contact> contacts,
                    Discover(loop, options.targets, interrupts, JobCount::kOne));
   RETURN_IF_ERROR(CheckDescriptors(contacts.size()));
 
-  Participants found;
+  Endpoints found;
   for (Contact& contact : contacts) {
     const bool usable_stock = contact.stock && options.mode == Mode::kLive;
     (usable_stock ? found.stock_servers : found.agents).push_back(std::move(contact));
@@ -35,8 +34,7 @@ absl::StatusOr<Participants> FindParticipants(EventLoop& loop, const CaptureOpti
         "--num-steps needs a profctl agent among the workers, since a stock profiler server tells "
         "of its steps only at the end; use --duration");
   }
-  ASSIGN_OR_RETURN(std::unique_ptr<SharedFolder> folder, SharedFolder::Create(options.shared_dir));
-  found.folder = std::move(folder);
+  ASSIGN_OR_RETURN(found.folder, SharedFolder::Create(options.shared_dir));
   return found;
 }
 
@@ -52,13 +50,13 @@ CaptureResult Capture(const CaptureOptions& options, const std::atomic<int>& int
     writer.emplace(*std::move(created));
   }
   EventLoop loop;
-  absl::StatusOr<Participants> participants = FindParticipants(loop, options, interrupts);
-  if (!participants.ok()) {
+  absl::StatusOr<Endpoints> endpoints = FindEndpoints(loop, options, interrupts);
+  if (!endpoints.ok()) {
     if (writer) writer->Discard();
-    return {participants.status()};
+    return {endpoints.status()};
   }
-  return Coordinate(options, interrupts, loop, writer ? &*writer : nullptr,
-                    *std::move(participants), report);
+  return Coordinate(options, interrupts, loop, writer ? &*writer : nullptr, *std::move(endpoints),
+                    report);
 }
 
 }  // namespace profctl::client

@@ -23,7 +23,7 @@ struct Sources {
   bool flops = false;
   bool modules = false;
   uint32_t sample_hz = 0;  // 0 is the worker's default.
-  bool all = false;        // Also whatever else each worker has.
+  bool all = false;        // Also records every other source that a worker has.
 };
 
 enum class Mode : uint8_t {

@@ -25,7 +25,7 @@ class CommonSteps {
 
   CommonSteps(size_t workers, size_t wanted);
 
-  // Before the worker's first chunk. A step that began earlier is not whole.
+  // Call this before the worker's first chunk. A step that began earlier is not whole.
   void Start(size_t worker, int64_t start_ns);
   // Returns false if it finds the chunk malformed.
   bool AddChunk(size_t index, std::string_view chunk);
@@ -38,7 +38,7 @@ class CommonSteps {
 
   const std::vector<int64_t>& numbers() const { return common_; }
 
-  // From the first of the common steps to the last.
+  // Returns the worker's time from the first of the common steps to the last.
   Window WindowOf(size_t worker) const;
 
  private:

@@ -17,8 +17,9 @@
 
 namespace profctl::client {
 
-struct Participants {
-  std::vector<Contact> agents;  // With those that failed.
+// What discovery found, by the kind of participant that each becomes.
+struct Endpoints {
+  std::vector<Contact> agents;  // Includes the addresses that failed.
   // TensorFlow's and JAX's own profiler servers, and where they may leave their files.
   std::vector<Contact> stock_servers;
   std::unique_ptr<SharedFolder> folder;
@@ -26,7 +27,7 @@ struct Participants {
 
 // `writer` has nothing written yet, and is null for Mode::kStart.
 CaptureResult Coordinate(const CaptureOptions& options, const std::atomic<int>& interrupts,
-                         EventLoop& loop, trace::CaptureWriter* writer, Participants participants,
+                         EventLoop& loop, trace::CaptureWriter* writer, Endpoints endpoints,
                          absl::FunctionRef<void(const CaptureProgress&)> report);
 
 }  // namespace profctl::client

@@ -17,7 +17,7 @@ struct CaptureProgress {
   int64_t elapsed_ns = 0;
   size_t recording = 0;
   size_t workers = 0;
-  size_t steps = 0;  // Of num_steps.
+  size_t steps = 0;  // How many of num_steps have been recorded.
   uint64_t events = 0;
   uint64_t bytes = 0;
 };
@@ -26,7 +26,7 @@ struct CaptureResult {
   // OK if the file is at its path and valid, though perhaps partial. InvalidArgument is a fault
   // in the options.
   absl::Status status;
-  // As far as the capture came. For the clocks and windows, read the file.
+  // The workers as they were when the capture ended. For the clocks and windows, read the file.
   std::vector<trace::WorkerInfo> workers;
   std::vector<std::string> warnings;
 };

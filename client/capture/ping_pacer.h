@@ -19,20 +19,20 @@ class PingPacer {
   // The more workers, the shorter and rarer their rounds.
   explicit PingPacer(size_t workers);
 
-  // Puts the worker in line, if a round is due and it is not there already.
+  // Queues the worker, if a round is due and it is not queued already.
   void Offer(WorkerCapture& worker, int64_t now_ns);
 
   // Starts the rounds whose turn has come. Call it whenever one ends, and at each tick.
   void Advance(int64_t now_ns);
 
  private:
-  // Of the last few rounds, the fastest round trip.
+  // The fastest round trip of the last few rounds.
   int64_t RoundTripNs() const;
 
   const size_t pings_;
   const int64_t interval_ns_;
-  std::vector<bool> in_line_;  // By the worker's index.
-  std::deque<WorkerCapture*> line_;
+  std::vector<bool> queued_;  // By the worker's index.
+  std::deque<WorkerCapture*> queue_;
   std::vector<const WorkerCapture*> running_;
   std::deque<int64_t> round_trips_ns_;
   int64_t next_turn_ns_ = 0;

@@ -5,15 +5,16 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "trace/chunk/chunk_format.h"
 
 namespace profctl::client {
 namespace {
 
 constexpr uint64_t kMib = 1 << 20;
 constexpr uint64_t kBaseBytes = 64 * kMib;
-// Some 50 million spans.
+// This is about 50 million spans.
 constexpr uint64_t kBytesPerSecond = 256 * kMib;
-// What a message counts for at the least, since each takes time.
+// A message counts as at least this size, since even a small one takes time.
 constexpr uint64_t kMessageBytes = 4 << 10;
 // A disk with less than this free is the trouble itself, and no worker is to blame for filling it.
 constexpr uint64_t kMinStoredBytes = 1024 * kMib;
@@ -23,17 +24,29 @@ uint64_t BytesIn(int64_t duration_ns) {
 }
 
 uint64_t FreeBytes(const std::string& path) {
-  std::error_code unknown;  // Then it gives the largest number.
+  std::error_code unknown;  // On an error, `available` is the largest number.
   return std::filesystem::space(path, unknown).available;
 }
 
 }  // namespace
 
+std::optional<uint64_t> UnpackedBytes(std::string_view chunk) {
+  ByteReader reader(chunk);
+  trace::ReadChunkHeader(reader);
+  uint64_t bytes = 0;
+  for (size_t column = 0; column < trace::kColumnCount; ++column) {
+    const uint64_t size = reader.Varint();
+    if (size > trace::kMaxChunkBytes - bytes || reader.Sized().size() > size) return std::nullopt;
+    bytes += size;
+  }
+  return reader.ok() ? std::optional(bytes) : std::nullopt;
+}
+
 SendLimit::SendLimit(int64_t duration_ns, const std::string& path)
     : max_stored_(std::max(FreeBytes(path) / 2, kMinStoredBytes)),
       max_unpacked_(kBaseBytes + BytesIn(duration_ns)) {}
 
-absl::Status SendLimit::Spend(size_t stored_bytes, uint64_t unpacked_bytes) {
+absl::Status SendLimit::Count(size_t stored_bytes, uint64_t unpacked_bytes) {
   stored_ += stored_bytes;
   unpacked_ += std::max({stored_bytes, unpacked_bytes, kMessageBytes});
   if (unpacked_ > max_unpacked_) {
@@ -51,7 +64,7 @@ absl::Status SendLimit::Spend(size_t stored_bytes, uint64_t unpacked_bytes) {
 
 void SendLimit::Shorten(int64_t duration_ns) {
   const uint64_t until_now = std::max(unpacked_, BytesIn(duration_ns));
-  // A second more, for the worker to learn of it.
+  // One more second is allowed, for the worker to learn of the end.
   max_unpacked_ = std::min(max_unpacked_, kBaseBytes + until_now + kBytesPerSecond);
 }
 

@@ -6,21 +6,27 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 
 namespace profctl::client {
 
+// Returns the unpacked size that the chunk declares, which a decoder enforces. Returns nothing if
+// no agent would send such a chunk.
+std::optional<uint64_t> UnpackedBytes(std::string_view chunk);
+
 class SendLimit {
  public:
-  // For so long a recording, into the file at `path`.
+  // The limits are for a recording of `duration_ns` into the file at `path`.
   SendLimit(int64_t duration_ns, const std::string& path);
 
   // Counts a message. Past a limit it fails, and says which.
-  absl::Status Spend(size_t stored_bytes, uint64_t unpacked_bytes);
+  absl::Status Count(size_t stored_bytes, uint64_t unpacked_bytes);
 
-  // The recording ends early, after so long.
+  // Lowers the limit for a recording that ends early, after `duration_ns`.
   void Shorten(int64_t duration_ns);
 
  private:

@@ -23,7 +23,7 @@ using trace::WorkerStatus;
 
 // The coordinator gives up long before. This frees the server if the coordinator is cut off.
 constexpr int64_t kGraceNs = 600'000'000'000;
-constexpr int64_t kGreetEveryNs = 100'000'000;
+constexpr int64_t kHealthCheckNs = 100'000'000;
 // What two good wall clocks may differ by, and what a steered one gains in a long capture.
 constexpr int64_t kClockSlackNs = 1'000'000;
 constexpr size_t kChunksPerTurn = 16;
@@ -56,26 +56,20 @@ void ListUnavailable(const Sources& sources, uint32_t found, v1::WorkerRecord& r
 
 }  // namespace
 
-StockServer::StockServer(uint32_t index, rpc::Address address, const CaptureOptions& options,
-                         EventLoop& loop, const SharedFolder& folder, trace::CaptureWriter& writer)
-    : index_(index),
+StockServer::StockServer(CaptureContext& context, uint32_t index, rpc::Address address,
+                         const SharedFolder& folder)
+    : Participant(context, index),
       address_(std::move(address)),
-      options_(options),
       folder_(folder),
-      writer_(writer),
-      connection_(ConnectToStockServer(loop, address_, options.targets, kMaxStockReplyBytes)),
+      connection_(
+          ConnectToStockServer(context.loop, address_, options().targets, kMaxStockReplyBytes)),
       heard_ns_(MonotonicNs()) {
   v1::WorkerRecord first;
   first.set_address(address_.ToString());
   first.mutable_worker()->set_role(kStockRole);
   Write(first);
-  connection_->Invoke(kStockProfile, MakeRequest(/*trial=*/true), options.targets.timeout_ns,
+  connection_->Invoke(kStockProfile, MakeRequest(/*trial=*/true), options().targets.timeout_ns,
                       [this](absl::StatusOr<absl::Cord> reply) { TakeTrial(std::move(reply)); });
-}
-
-void StockServer::Write(const v1::WorkerRecord& update) {
-  record_.MergeFrom(update);
-  writer_.WriteWorker(index_, update);
 }
 
 void StockServer::End(const Failure& failure) {
@@ -84,17 +78,18 @@ void StockServer::End(const Failure& failure) {
   update.set_status(static_cast<v1::WorkerRecord::Status>(failure.status));
   update.set_message(ToValidUtf8(failure.message));
   Write(update);
+  if (stage_ == Stage::kConverting) context().converting = false;
   stage_ = Stage::kDone;
   cancelled_ = true;
   connection_.reset();
 }
 
 std::string StockServer::FileName(bool trial) const {
-  return absl::StrCat(trial ? "trial" : "worker", index_);
+  return absl::StrCat(trial ? "trial" : "worker", index());
 }
 
-// It names no time to start at. A server whose wall clock is behind would sleep until then, deaf to
-// Terminate and busy to everybody.
+// The request has no start time. A server whose wall clock is behind would sleep until then,
+// ignoring Terminate and refusing other clients.
 std::string StockServer::MakeRequest(bool trial) const {
   v1::TfProfileRequest request;
   request.set_repository_root(folder_.root());
@@ -104,8 +99,8 @@ std::string StockServer::MakeRequest(bool trial) const {
   v1::TfProfileOptions& opts = *request.mutable_opts();
   opts.set_version(1);
   if (!trial) {
-    const Sources& sources = options_.sources;
-    opts.set_duration_ms((options_.duration_ns + 999'999) / 1'000'000);
+    const Sources& sources = options().sources;
+    opts.set_duration_ms((options().duration_ns + 999'999) / 1'000'000);
     opts.set_include_dataset_ops(true);
     opts.set_host_tracer_level(HostLevel(sources));
     opts.set_device_tracer_level(sources.gpu || sources.all ? 1 : 0);
@@ -136,7 +131,7 @@ Failure StockServer::Explain(const absl::Status& error) const {
   }
   if (stage_ == Stage::kTrying) {
     return absl::IsInternal(error) ? CannotDeliver(words)
-                                   : ExplainFailure(error, address_, options_.targets);
+                                   : ExplainFailure(error, address_, options().targets);
   }
   if (absl::IsResourceExhausted(error)) {
     return {WorkerStatus::kLost, absl::StrCat("its trace is over the limit of 1 GiB for a reply (",
@@ -160,16 +155,16 @@ void StockServer::TakeTrial(absl::StatusOr<absl::Cord> reply) {
   stage_ = Stage::kReady;
 }
 
-void StockServer::Profile(int64_t start_ns) {
+void StockServer::Start(int64_t start_ns) {
   start_ns_ = start_ns;
-  due_ns_ = start_ns + options_.duration_ns;
+  due_ns_ = start_ns + options().duration_ns;
 }
 
 void StockServer::Send() {
   stage_ = Stage::kRecording;
   sent_ns_ = MonotonicNs();
   sent_wall_ns_ = WallNs();
-  connection_->Invoke(kStockProfile, MakeRequest(/*trial=*/false), options_.duration_ns + kGraceNs,
+  connection_->Invoke(kStockProfile, MakeRequest(/*trial=*/false), options().duration_ns + kGraceNs,
                       [this](absl::StatusOr<absl::Cord> reply) {
                         if (!reply.ok()) return End(Explain(reply.status()));
                         received_ns_ = MonotonicNs();
@@ -178,8 +173,8 @@ void StockServer::Send() {
                       });
 }
 
-// Whether it worked shows in the reply to Profile.
-void StockServer::Stop() {
+// The reply to Terminate is ignored, since the reply to Profile shows whether it worked.
+void StockServer::Stop(int64_t /*now_ns*/) {
   if (std::exchange(stopping_, true)) return;
   if (stage_ == Stage::kReady) Send();
   if (!recording()) return;
@@ -187,35 +182,37 @@ void StockServer::Stop() {
   Terminate(*connection_, folder_.session(), kGraceNs, [](const absl::Status& /*status*/) {});
 }
 
-// Gathering a large trace takes a while, so a server is waited for as long as it answers greetings.
+// Gathering a large trace takes a while, so a server is waited for as long as it passes health
+// checks.
 void StockServer::CheckSilence(int64_t now_ns) {
   const int64_t silence_ns = now_ns - std::max(heard_ns_, due_ns_);
-  if (silence_ns > options_.targets.timeout_ns) {
+  if (silence_ns > options().targets.timeout_ns) {
     return End(
         {WorkerStatus::kTimeout,
          absl::StrCat("timed out: the server stayed silent for ", FormatDuration(silence_ns),
                       " after the capture; it may be stopped or cut off. --timeout waits longer")});
   }
-  if (silence_ns < std::min(kGreetEveryNs, options_.targets.timeout_ns / 4) ||
-      std::exchange(greeting_, true)) {
+  if (silence_ns < std::min(kHealthCheckNs, options().targets.timeout_ns / 4) ||
+      std::exchange(checking_health_, true)) {
     return;
   }
-  Greet(*connection_, kGraceNs, [this](const absl::Status& status) {
+  CheckHealth(*connection_, kGraceNs, [this](const absl::Status& status) {
     if (!status.ok()) return;
-    greeting_ = false;
+    checking_health_ = false;
     heard_ns_ = MonotonicNs();
   });
 }
 
-void StockServer::Advance(int64_t now_ns, bool may_convert) {
+void StockServer::Advance(int64_t now_ns, bool /*data_due*/) {
   if (stage_ == Stage::kReady && start_ns_ && now_ns >= *start_ns_) {
     Send();
   } else if (stage_ == Stage::kRecording) {
     CheckSilence(now_ns);
-  } else if (stage_ == Stage::kDelivered && may_convert) {
+  } else if (stage_ == Stage::kDelivered && !context().converting) {
     Convert();
-  } else if (converting() &&
+  } else if (stage_ == Stage::kConverting &&
              conversion_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    context().converting = false;
     TakeTrace(conversion_.get());
   } else if (stage_ == Stage::kWriting) {
     WriteChunks();
@@ -224,16 +221,17 @@ void StockServer::Advance(int64_t now_ns, bool may_convert) {
 
 void StockServer::Convert() {
   stage_ = Stage::kConverting;
+  context().converting = true;
   connection_.reset();
   std::error_code ignored;
-  conversion_ =
-      std::async(std::launch::async, ReadStockTrace, std::exchange(reply_, {}),
-                 folder_.PathOf(FileName(/*trial=*/false)),
-                 std::filesystem::absolute(writer_.working_path(), ignored).parent_path().string(),
-                 std::cref(cancelled_));
+  conversion_ = std::async(
+      std::launch::async, ReadStockTrace, std::exchange(reply_, {}),
+      folder_.PathOf(FileName(/*trial=*/false)),
+      std::filesystem::absolute(context().writer->working_path(), ignored).parent_path().string(),
+      std::cref(cancelled_));
 }
 
-// It recorded between the call and the reply. A wall clock that says otherwise is wrong.
+// The server recorded between the call and the reply. A wall clock that says otherwise is wrong.
 std::string StockServer::PlaceClock() {
   const int64_t start_ns = trace_.worker.start_ns;
   const int64_t end_ns = trace_.worker.end_ns;
@@ -243,7 +241,7 @@ std::string StockServer::PlaceClock() {
   const int64_t from_ns = sent_ns_ + (fits ? ahead_ns : 0);
   const int64_t to_ns = from_ns + (end_ns - start_ns);
   const trace::Ping pings[] = {{from_ns, from_ns, start_ns}, {to_ns, to_ns, end_ns}};
-  writer_.WritePings(index_, pings);
+  context().writer->WritePings(index(), pings);
   if (fits) {
     return "its clock cannot be pinged, so its wall clock places it, with no bound on the error";
   }
@@ -265,7 +263,7 @@ void StockServer::TakeTrace(absl::StatusOr<StockTrace> trace) {
   source.set_name("xspace");
   source.set_method("stock_server");
   source.set_note(absl::StrJoin(trace_.notes, "; "));
-  ListUnavailable(options_.sources, trace_.categories, update);
+  ListUnavailable(options().sources, trace_.categories, update);
   for (const std::string& loss : trace_.losses) {
     v1::Unavailable& lost = *update.add_unavailable();
     lost.set_name("some of its trace");
@@ -275,16 +273,17 @@ void StockServer::TakeTrace(absl::StatusOr<StockTrace> trace) {
   stage_ = Stage::kWriting;
 }
 
-// A few at a time, so that the agents' streams go on.
+// Writes a few chunks at a time, so that the agents' streams go on.
 void StockServer::WriteChunks() {
   const size_t end = std::min(chunks_written_ + kChunksPerTurn, trace_.chunks.size());
   for (; chunks_written_ < end; ++chunks_written_) {
-    writer_.WriteChunk(index_, std::exchange(trace_.chunks[chunks_written_], {}));
+    context().writer->WriteChunk(index(), std::exchange(trace_.chunks[chunks_written_], {}));
   }
   if (end == trace_.chunks.size()) End({WorkerStatus::kOk});
 }
 
-void StockServer::KeepOnly(std::span<const int64_t> steps) {
+void StockServer::KeepCommonSteps() {
+  const std::vector<int64_t>& steps = context().steps->numbers();
   absl::flat_hash_set<int64_t> wanted(steps.begin(), steps.end());
   trace::ConvertedWorker window;
   for (const trace::ConvertedWorker::Step& step : trace_.worker.steps) {

@@ -1,14 +1,13 @@
 #include "client/capture/worker_capture.h"
 
 #include <algorithm>
-#include <cmath>
-#include <fstream>
-#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/system_clock.h"
 #include "base/text.h"
+#include "client/capture/ping_pacer.h"
+#include "client/capture/request.h"
 #include "trace/chunk/chunk_format.h"
 #include "trace/file/messages.h"
 
@@ -17,8 +16,6 @@ namespace {
 
 using trace::WorkerStatus;
 
-// A round ends after this long, once it has kMinRoundPings.
-constexpr int64_t kRoundNs = 60'000'000;
 // The last round only tightens the clock's bound, so it is not worth a long wait.
 constexpr int64_t kLastRoundSilenceNs = 150'000'000;
 // A window that reaches far back from the first round needs the drift, from two rounds this far
@@ -28,9 +25,6 @@ constexpr int64_t kDriftBaseNs = 500'000'000;
 constexpr int64_t kMinLateNs = 150'000'000;
 constexpr int64_t kMaxLateNs = 1'000'000'000;
 constexpr int64_t kStopTimeoutNs = 60'000'000'000;
-// A clock may jump, as when its machine is migrated. Times further off than this would stretch the
-// timeline for every worker.
-constexpr double kMaxJumpNs = 60e9;
 // How long ago a dump or a snapshot may have begun.
 constexpr int64_t kMaxAgeNs = int64_t{366} * 24 * 3600 * 1'000'000'000;
 // An agent may seal chunks for this long after it has learnt of the end. Of the time between two,
@@ -42,46 +36,17 @@ constexpr int64_t kMaxChunkGapNs = 1'000'000'000;
 constexpr size_t kMaxThreadBytes = 16 << 20;
 constexpr size_t kThreadEntryBytes = 256;
 
-absl::Status Broken(std::string_view how) {
+absl::Status ProtocolError(std::string_view how) {
   return absl::DataLossError(absl::StrCat("the worker does not keep to the protocol: ", how));
-}
-
-// As the chunk declares it, which a decoder holds it to. Nothing if no agent would send that chunk.
-std::optional<uint64_t> UnpackedBytes(std::string_view chunk) {
-  ByteReader reader(chunk);
-  trace::ReadChunkHeader(reader);
-  uint64_t bytes = 0;
-  for (size_t column = 0; column < trace::kColumnCount; ++column) {
-    const uint64_t size = reader.Varint();
-    if (size > trace::kMaxChunkBytes - bytes || reader.Sized().size() > size) return std::nullopt;
-    bytes += size;
-  }
-  return reader.ok() ? std::optional(bytes) : std::nullopt;
-}
-
-// The same in two processes just if their monotonic clocks are. Empty if that cannot be told.
-const std::string& ClockId() {
-  static const std::string kId = [] {
-    std::string boot;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-    std::stringstream offsets;
-    offsets << std::ifstream("/proc/self/timens_offsets").rdbuf();
-    return boot.empty() ? boot : boot + offsets.str();
-  }();
-  return kId;
 }
 
 }  // namespace
 
-WorkerCapture::WorkerCapture(uint32_t index, Contact contact, const Targets& targets,
-                             EventLoop& loop, trace::CaptureWriter* writer, CommonSteps* steps,
-                             SendLimit send_limit)
-    : index_(index),
+WorkerCapture::WorkerCapture(CaptureContext& context, uint32_t index, Contact contact,
+                             PingPacer& pacer, SendLimit send_limit)
+    : Participant(context, index),
       address_(contact.address),
-      targets_(targets),
-      loop_(loop),
-      writer_(writer),
-      steps_(steps),
+      pacer_(pacer),
       send_limit_(send_limit),
       connection_(std::move(contact.connection)),
       heard_ns_(MonotonicNs()) {
@@ -94,22 +59,14 @@ WorkerCapture::WorkerCapture(uint32_t index, Contact contact, const Targets& tar
   if (contact.failure) End(*contact.failure);
 }
 
-void WorkerCapture::Write(const v1::WorkerRecord& update) {
-  record_.MergeFrom(update);
-  // Only the file needs them, and a group of all ranks from every worker grows as their square.
-  if (update.worker().groups_size() > 0) {
-    record_.mutable_worker()->mutable_groups()->DeleteSubrange(0, record_.worker().groups_size());
-  }
-  if (writer_ != nullptr) writer_->WriteWorker(index_, update);
-}
-
 void WorkerCapture::SetStatus(const Failure& failure) {
-  if (record_.status() != v1::WorkerRecord::STATUS_UNSPECIFIED) return;
+  if (record().status() != v1::WorkerRecord::STATUS_UNSPECIFIED) return;
   v1::WorkerRecord update;
   update.set_status(static_cast<v1::WorkerRecord::Status>(failure.status));
   update.set_message(failure.message);
   Write(update);
-  if (steps_ != nullptr && failure.status != WorkerStatus::kOk) steps_->Remove(index_);
+  if (context().steps != nullptr && failure.status != WorkerStatus::kOk)
+    context().steps->Remove(index());
 }
 
 void WorkerCapture::End(const Failure& failure) {
@@ -127,22 +84,13 @@ void WorkerCapture::CutOff(std::string_view cause) {
                     "; check that it runs a profctl agent of a matching version")});
 }
 
-bool WorkerCapture::CouldShow(int64_t worker_ns, int64_t from_ns) const {
-  if (!trace::IsValidTime(worker_ns)) return false;
-  if (!first_ping_) return true;
-  const auto shown = static_cast<double>(worker_ns - first_ping_->worker_ns);
-  const auto least = static_cast<double>(from_ns - first_ping_->received_ns);
-  const auto most = static_cast<double>(MonotonicNs() - first_ping_->sent_ns);
-  const auto slack = [](double ns) { return kMaxJumpNs + (trace::kDriftLimit * std::abs(ns)); };
-  return shown >= least - slack(least) && shown <= most + slack(most);
-}
-
 bool WorkerCapture::WantsRound(int64_t now_ns) const {
   if (done() || stage_ == Stage::kReady || in_round() || !can_ping_) return false;
   // Among many workers, a round just before the last one would only hold up chunks.
-  const bool last_is_near = stage_ == Stage::kStreaming && planned_start_ns_ &&
-                            next_round_ns_ != 0 && interval_ns_ > kMinRoundIntervalNs &&
-                            planned_end_ns_ - offset_ns_ - next_round_ns_ < interval_ns_ / 2;
+  const bool last_is_near =
+      stage_ == Stage::kStreaming && planned_start_ns_ && next_round_ns_ != 0 &&
+      interval_ns_ > kMinRoundIntervalNs &&
+      planned_end_ns_ - clock_.offset_ns() - next_round_ns_ < interval_ns_ / 2;
   return now_ns >= next_round_ns_ && !last_is_near;
 }
 
@@ -162,14 +110,12 @@ void WorkerCapture::SendPing() {
 void WorkerCapture::TakePing(std::optional<trace::Ping> ping) {
   can_ping_ = ping.has_value();
   if (ping) {
-    if (!CouldShow(ping->worker_ns, ping->sent_ns)) {
-      return CutOff(Broken("its clock is out of range, or jumps by more than a minute").message());
+    if (!clock_.CouldShow(ping->worker_ns, ping->sent_ns)) {
+      return CutOff(
+          ProtocolError("its clock is out of range, or jumps by more than a minute").message());
     }
-    if (!first_ping_) first_ping_ = ping;
     if (stage_ != Stage::kStreaming) heard_ns_ = ping->received_ns;
-    round_.push_back(*ping);
-    const bool has_time = ping->received_ns - round_.front().received_ns < kRoundNs;
-    if (round_.size() < (has_time ? round_pings_ : kMinRoundPings)) return SendPing();
+    if (clock_.AddPing(*ping, round_pings_)) return SendPing();
   }
   if (stage_ == Stage::kLastRound) {
     // The connection stays open, since closing it now would slow the other workers' last rounds.
@@ -179,39 +125,47 @@ void WorkerCapture::TakePing(std::optional<trace::Ping> ping) {
                 "the connection closed before the capture began; check that the job is running"});
   }
   if (stage_ == Stage::kMeasuring) {
-    offset_ns_ = trace::ClockModel(round_).OffsetAt(round_.back().worker_ns);
-    round_trip_ns_ = trace::kMaxTimeNs;
-    for (const trace::Ping& each : round_) {
-      round_trip_ns_ = std::min(round_trip_ns_, each.received_ns - each.sent_ns);
-    }
-    first_round_ = round_;
+    clock_.Calibrate();
     stage_ = Stage::kReady;
   }
   EndRound();
 }
 
 void WorkerCapture::EndRound() {
-  if (!round_.empty() && writer_ != nullptr) writer_->WritePings(index_, round_);
-  round_.clear();
+  const std::vector<trace::Ping> pings = clock_.TakeRound();
+  if (!pings.empty() && context().writer != nullptr) context().writer->WritePings(index(), pings);
   pinged_ns_.reset();
   next_round_ns_ = MonotonicNs() + interval_ns_;
-  loop_.Wake();
+  context().loop.Wake();
 }
 
-bool WorkerCapture::BeginStreaming(int64_t start_ns) {
-  if (stage_ != Stage::kReady) return false;
+void WorkerCapture::Start(int64_t start_ns) {
+  if (stage_ != Stage::kReady) return;
+  switch (options().mode) {
+    case Mode::kLive:
+      return Profile(start_ns);
+    case Mode::kStart:
+      return StartHeld(start_ns);
+    case Mode::kDump:
+      return Dump();
+    case Mode::kSnapshot:
+      return Snapshot();
+  }
+}
+
+void WorkerCapture::BeginStreaming(int64_t start_ns) {
   stage_ = Stage::kStreaming;
   heard_ns_ = start_ns;
   earliest_start_ns_ = start_ns - kMaxAgeNs;
-  planned_end_ns_ = start_ns + offset_ns_;
+  planned_end_ns_ = start_ns + clock_.offset_ns();
   // If it had to wait for a slower worker, its clock is measured again.
   if (next_round_ns_ - start_ns < interval_ns_ / 2) next_round_ns_ = 0;
-  return true;
 }
 
-void WorkerCapture::Profile(v1::ProfileRequest request, int64_t start_ns) {
-  if (!BeginStreaming(start_ns)) return;
-  request.set_start_ns(start_ns + offset_ns_);
+void WorkerCapture::Profile(int64_t start_ns) {
+  BeginStreaming(start_ns);
+  v1::ProfileRequest request = MakeRequest(options());
+  request.set_start_ns(start_ns + clock_.offset_ns());
   const auto duration_ns = static_cast<int64_t>(request.opts().duration() * 1e9);
   earliest_start_ns_ = start_ns;
   planned_start_ns_ = request.start_ns();
@@ -222,18 +176,19 @@ void WorkerCapture::Profile(v1::ProfileRequest request, int64_t start_ns) {
       [this](const absl::Status& status) { TakeClose(status); });
 }
 
-void WorkerCapture::StartHeld(v1::ProfileRequest request, int64_t start_ns) {
-  if (!BeginStreaming(start_ns)) return;
+void WorkerCapture::StartHeld(int64_t start_ns) {
+  BeginStreaming(start_ns);
+  v1::ProfileRequest request = MakeRequest(options());
   v1::StartRequest start;
-  request.set_start_ns(start_ns + offset_ns_);
+  request.set_start_ns(start_ns + clock_.offset_ns());
   *start.mutable_profile() = std::move(request);
-  start.mutable_pings()->set_clock_id(ClockId());
-  for (const trace::Ping& ping : first_round_)
+  start.mutable_pings()->set_clock_id(LocalClockId());
+  for (const trace::Ping& ping : clock_.first_round())
     trace::ToMessage(ping, *start.mutable_pings()->add_pings());
-  connection_->Start(start, start_ns - MonotonicNs() + targets_.timeout_ns,
+  connection_->Start(start, start_ns - MonotonicNs() + options().targets.timeout_ns,
                      [this](const absl::StatusOr<v1::StartResponse>& reply) {
                        if (!reply.ok())
-                         return End(ExplainFailure(reply.status(), address_, targets_));
+                         return End(ExplainFailure(reply.status(), address_, options().targets));
                        replaced_ = reply->replaced();
                        const absl::Status taken = TakeStart(reply->started());
                        if (!taken.ok()) return CutOff(taken.message());
@@ -242,43 +197,43 @@ void WorkerCapture::StartHeld(v1::ProfileRequest request, int64_t start_ns) {
 }
 
 void WorkerCapture::Dump() {
-  if (!BeginStreaming(MonotonicNs())) return;
+  BeginStreaming(MonotonicNs());
   connection_->Dump([this](const v1::ProfileResponse& response) { Take(response); },
                     [this](const absl::Status& status) { TakeClose(status); });
 }
 
-void WorkerCapture::Snapshot(int64_t last_ns, bool needs_past) {
-  if (!BeginStreaming(MonotonicNs())) return;
-  needs_past_ = needs_past;
+void WorkerCapture::Snapshot() {
+  BeginStreaming(MonotonicNs());
   connection_->Snapshot(
-      last_ns, [this](const v1::ProfileResponse& response) { Take(response); },
+      options().duration_ns, [this](const v1::ProfileResponse& response) { Take(response); },
       [this](const absl::Status& status) { TakeClose(status); });
 }
 
 void WorkerCapture::Stop(int64_t now_ns) {
   if (std::exchange(stopping_, true) || stage_ != Stage::kStreaming) return;
   if (planned_start_ns_) {
-    planned_end_ns_ = now_ns + offset_ns_;
+    planned_end_ns_ = now_ns + clock_.offset_ns();
     send_limit_.Shorten(planned_end_ns_ - *planned_start_ns_);
   }
   SendStop();
 }
 
-// Whether it worked shows in the stream.
+// The reply is ignored, since the stream shows whether it worked.
 void WorkerCapture::SendStop() {
   if (capture_id_) connection_->Stop(*capture_id_, kStopTimeoutNs, [](const auto& /*stopped*/) {});
 }
 
 void WorkerCapture::Take(const v1::ProfileResponse& response) {
   if (stage_ != Stage::kStreaming) {
-    // No agent goes on after its end, and there would be no limit to it.
+    // An agent sends nothing after its end, and such messages would escape the send limit.
     End({WorkerStatus::kOk});
     return connection_.reset();
   }
   const std::optional<uint64_t> unpacked =
       response.has_chunk() ? UnpackedBytes(response.chunk()) : 0;
-  absl::Status status = unpacked ? send_limit_.Spend(response.ByteSizeLong(), *unpacked)
-                                 : Broken("a chunk is garbage, or unpacks to more than any may");
+  absl::Status status = unpacked
+                            ? send_limit_.Count(response.ByteSizeLong(), *unpacked)
+                            : ProtocolError("a chunk is garbage, or unpacks to more than any may");
   if (status.ok()) status = TakeContent(response);
   if (absl::IsResourceExhausted(status)) {
     End({WorkerStatus::kLost,
@@ -300,37 +255,39 @@ absl::Status WorkerCapture::TakeContent(const v1::ProfileResponse& response) {
   if (response.content_case() == v1::ProfileResponse::CONTENT_NOT_SET) return absl::OkStatus();
   heard_ns_ = MonotonicNs();
   if (response.has_started()) {
-    return recorded() ? Broken("it started twice") : TakeStart(response.started());
+    return recorded() ? ProtocolError("it started twice") : TakeStart(response.started());
   }
-  if (!recorded()) return Broken("it sent data before its start");
+  if (!recorded()) return ProtocolError("it sent data before its start");
   if (response.has_chunk()) return TakeChunk(response.chunk());
   if (response.has_ended()) return TakeEnd(response.ended());
-  if (!response.has_threads() || planned_start_ns_) return Broken("it sent what was not asked for");
+  if (!response.has_threads() || planned_start_ns_)
+    return ProtocolError("it sent what was not asked for");
   TakeThreads(response.threads());
   return absl::OkStatus();
 }
 
 absl::Status WorkerCapture::TakeChunk(std::string_view chunk) {
   const std::optional<trace::ChunkHeader> header = trace::ReadChunkHeader(chunk);
-  if (!header || !CouldShow(header->time_ns, MonotonicNs() - kMaxAgeNs)) {
-    return Broken("a chunk is garbage, or its time is far from the worker's clock");
+  if (!header || !clock_.CouldShow(header->time_ns, MonotonicNs() - kMaxAgeNs)) {
+    return ProtocolError("a chunk is garbage, or its time is far from the worker's clock");
   }
   if (header->time_ns > planned_end_ns_) {
     overrun_ns_ += std::clamp<int64_t>(header->time_ns - last_chunk_ns_, 0, kMaxChunkGapNs);
-    if (overrun_ns_ > targets_.timeout_ns + kLastChunksNs) {
-      return Broken("it went on recording after the capture had ended");
+    if (overrun_ns_ > options().targets.timeout_ns + kLastChunksNs) {
+      return ProtocolError("it went on recording after the capture had ended");
     }
   }
   last_chunk_ns_ = header->time_ns;
-  if (steps_ != nullptr && !steps_->AddChunk(index_, chunk)) return Broken("a chunk is garbage");
-  writer_->WriteChunk(index_, chunk);
+  if (context().steps != nullptr && !context().steps->AddChunk(index(), chunk))
+    return ProtocolError("a chunk is garbage");
+  context().writer->WriteChunk(index(), chunk);
   events_ += std::min<uint64_t>(header->events, trace::kMaxChunkBytes);
   return absl::OkStatus();
 }
 
 absl::Status WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
-  if (!CouldShow(started.start_ns(), earliest_start_ns_)) {
-    return Broken("its start is far from its own clock");
+  if (!clock_.CouldShow(started.start_ns(), earliest_start_ns_)) {
+    return ProtocolError("its start is far from its own clock");
   }
   v1::WorkerRecord update;
   update.set_start_ns(started.start_ns());
@@ -339,7 +296,7 @@ absl::Status WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
   *update.mutable_unavailable() = started.unavailable();
   *update.mutable_sources() = started.sources();
   if (started.has_flight()) *update.mutable_flight() = started.flight();
-  if (needs_past_ && !started.flight().has_opts()) {
+  if (options().needs_past && !started.flight().has_opts()) {
     v1::Unavailable& past = *update.add_unavailable();
     past.set_name("the past");
     past.set_reason("the flight recorder is off; start the job with PROFCTL_FLIGHT_RECORDER=1");
@@ -347,9 +304,9 @@ absl::Status WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
   Write(update);
   if (started.capture_id() != 0) capture_id_ = started.capture_id();
   if (stopping_) SendStop();
-  if (steps_ != nullptr) steps_->Start(index_, started.start_ns());
-  if (started.has_earlier_pings() && writer_ != nullptr && !ClockId().empty() &&
-      started.earlier_pings().clock_id() == ClockId()) {
+  if (context().steps != nullptr) context().steps->Start(index(), started.start_ns());
+  if (started.has_earlier_pings() && context().writer != nullptr && !LocalClockId().empty() &&
+      started.earlier_pings().clock_id() == LocalClockId()) {
     std::vector<trace::Ping> pings;
     for (const v1::Ping& ping : started.earlier_pings().pings()) {
       if (ping.sent_ns() >= earliest_start_ns_ && ping.received_ns() <= MonotonicNs() &&
@@ -357,12 +314,12 @@ absl::Status WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
         pings.push_back(trace::ToPing(ping));
       }
     }
-    writer_->WritePings(index_, pings);
+    context().writer->WritePings(index(), pings);
   }
   return absl::OkStatus();
 }
 
-// They are not kept here, since they are large and only the file needs them.
+// Threads bypass the record, since they are large and only the file needs them.
 void WorkerCapture::TakeThreads(const v1::Threads& threads) {
   if (thread_bytes_ > kMaxThreadBytes) return;
   v1::WorkerRecord update;
@@ -377,18 +334,18 @@ void WorkerCapture::TakeThreads(const v1::Threads& threads) {
     }
     *update.add_threads() = thread;
   }
-  writer_->WriteWorker(index_, update);
+  context().writer->WriteWorker(index(), update);
 }
 
 absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
-  if (!CouldShow(ended.end_ns(), earliest_start_ns_))
-    return Broken("its end is far from its own clock");
+  if (!clock_.CouldShow(ended.end_ns(), earliest_start_ns_))
+    return ProtocolError("its end is far from its own clock");
   v1::WorkerRecord update;
   update.set_end_ns(ended.end_ns());
   *update.mutable_sources() = ended.sources();
   *update.mutable_worker()->mutable_groups() = ended.groups();
   Write(update);
-  const std::string after = FormatDuration(ended.end_ns() - record_.start_ns());
+  const std::string after = FormatDuration(ended.end_ns() - record().start_ns());
   if (ended.reason() == v1::CaptureEnded::REASON_SHUTDOWN) {
     SetStatus({WorkerStatus::kLost,
                absl::StrCat("the worker shut down ", after,
@@ -399,8 +356,8 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
                absl::StrCat("another client stopped the capture after ", after,
                             "; all that the worker recorded until then is in the file")});
   } else if (const int64_t delay_ns =
-                 record_.start_ns() - planned_start_ns_.value_or(record_.start_ns());
-             steps_ == nullptr && delay_ns > allowed_delay_ns_) {
+                 record().start_ns() - planned_start_ns_.value_or(record().start_ns());
+             context().steps == nullptr && delay_ns > allowed_delay_ns_) {
     SetStatus({WorkerStatus::kTimeout,
                absl::StrCat("the worker started ", FormatDuration(delay_ns),
                             " after the others were to, and missed that much; it may have been "
@@ -410,8 +367,8 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   }
   stage_ = Stage::kLastRound;
   next_round_ns_ = 0;
-  if (record_.has_flight() && ended.end_ns() - record_.start_ns() > 2 * kDriftBaseNs) {
-    next_round_ns_ = first_round_.back().received_ns + kDriftBaseNs;
+  if (record().has_flight() && ended.end_ns() - record().start_ns() > 2 * kDriftBaseNs) {
+    next_round_ns_ = clock_.first_round().back().received_ns + kDriftBaseNs;
   }
   if (!can_ping_) End({WorkerStatus::kOk});
   return absl::OkStatus();
@@ -420,10 +377,10 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
 void WorkerCapture::TakeClose(const absl::Status& status) {
   if (stage_ != Stage::kStreaming) return;
   if (absl::IsDataLoss(status)) {
-    return CutOff(Broken(ToValidUtf8(status.message().substr(0, 300))).message());
+    return CutOff(ProtocolError(ToValidUtf8(status.message().substr(0, 300))).message());
   }
   const bool broke = absl::IsUnavailable(status) || absl::IsCancelled(status) || status.ok();
-  if (!recorded() && !broke) return End(ExplainFailure(status, address_, targets_));
+  if (!recorded() && !broke) return End(ExplainFailure(status, address_, options().targets));
   End({WorkerStatus::kLost,
        absl::StrCat(broke
                         ? "the connection was lost during the capture, so the worker has probably "
@@ -433,26 +390,37 @@ void WorkerCapture::TakeClose(const absl::Status& status) {
                     "; the file has what it had sent")});
 }
 
+void WorkerCapture::Advance(int64_t now_ns, bool data_due) {
+  CheckSilence(now_ns, data_due);
+  pacer_.Offer(*this, now_ns);
+}
+
 void WorkerCapture::CheckSilence(int64_t now_ns, bool data_due) {
   const int64_t silence_ns = now_ns - heard_ns_;
   if (stage_ == Stage::kLastRound) {
-    if (in_round() && silence_ns > kLastRoundSilenceNs + (2 * round_trip_ns_))
+    if (in_round() && silence_ns > kLastRoundSilenceNs + (2 * round_trip_ns()))
       End({WorkerStatus::kOk});
     return;
   }
   const bool owes =
       stage_ == Stage::kMeasuring ? in_round() : stage_ == Stage::kStreaming && data_due;
-  if (!owes || silence_ns <= targets_.timeout_ns) return;
-  if (!recorded()) return End(ExplainFailure(absl::DeadlineExceededError(""), address_, targets_));
+  if (!owes || silence_ns <= options().targets.timeout_ns) return;
+  if (!recorded())
+    return End(ExplainFailure(absl::DeadlineExceededError(""), address_, options().targets));
   End({WorkerStatus::kTimeout,
        absl::StrCat("timed out: the worker went silent during the capture and stayed so for ",
                     FormatDuration(silence_ns),
                     "; it may be stopped or cut off. The file has what it had sent")});
 }
 
-void WorkerCapture::KeepOnly(const CommonSteps::Window& window) {
+std::string_view WorkerCapture::warning() const {
+  return replaced_ ? "an earlier capture, which was never dumped, is gone" : "";
+}
+
+void WorkerCapture::KeepCommonSteps() {
+  const CommonSteps::Window window = context().steps->WindowOf(index());
   v1::WorkerRecord update;
-  const auto fits = [this](int64_t ns) { return CouldShow(ns, earliest_start_ns_); };
+  const auto fits = [this](int64_t ns) { return clock_.CouldShow(ns, earliest_start_ns_); };
   if (window.start_ns && fits(*window.start_ns)) update.set_start_ns(*window.start_ns);
   if (window.end_ns && fits(*window.end_ns)) update.set_end_ns(*window.end_ns);
   if (recorded()) Write(update);

@@ -10,64 +10,64 @@
 namespace profctl::client {
 namespace {
 
-using Sign = AddressSigns::Sign;
+using Result = AddressState::Result;
 
-bool IsIpv6(const AddressSigns& address) { return absl::StrContains(address.ip, ':'); }
+bool IsIpv6(const AddressState& address) { return absl::StrContains(address.ip, ':'); }
 
 std::string_view FirstLabel(std::string_view name) { return name.substr(0, name.find('.')); }
 
 struct Family {
   bool ipv6 = false;
-  Sign best = Sign::kUnreachable;
+  Result best = Result::kUnreachable;
   size_t size = 0;
 
-  auto Merit() const { return std::tuple(best, best == Sign::kWorker ? size : 0, !ipv6); }
+  auto Score() const { return std::tuple(best, best == Result::kWorker ? size : 0, !ipv6); }
 };
 
-// With both families each host has an address in each, so one family speaks for the failures.
-Family MainFamily(std::span<const AddressSigns> addresses) {
+// A dual-stack host has an address in each family, so only the failures of one family are reported.
+Family MainFamily(std::span<const AddressState> addresses) {
   Family four;
   Family six{.ipv6 = true};
-  for (const AddressSigns& address : addresses) {
+  for (const AddressState& address : addresses) {
     Family& family = IsIpv6(address) ? six : four;
-    family.best = std::max(family.best, address.sign);
+    family.best = std::max(family.best, address.result);
     ++family.size;
   }
-  return four.size == 0 || six.Merit() > four.Merit() ? six : four;
+  return four.size == 0 || six.Score() > four.Score() ? six : four;
 }
 
 }  // namespace
 
-void AddressSigns::AddAwaited() { sign = std::max(sign, Sign::kAwaited); }
+void AddressState::AddPending() { result = std::max(result, Result::kPending); }
 
-void AddressSigns::AddFailure(trace::WorkerStatus status) {
+void AddressState::AddFailure(trace::WorkerStatus status) {
   if (status == trace::WorkerStatus::kUnreachable) return;
   // A port that wants a token is a worker.
-  sign = std::max(sign,
-                  status == trace::WorkerStatus::kUnauthenticated ? Sign::kWorker : Sign::kFailed);
+  result = std::max(
+      result, status == trace::WorkerStatus::kUnauthenticated ? Result::kWorker : Result::kFailed);
 }
 
-void AddressSigns::AddWorker(uint64_t instance_id, std::string_view host) {
-  sign = Sign::kWorker;
+void AddressState::AddWorker(uint64_t instance_id, std::string_view host) {
+  result = Result::kWorker;
   instances.push_back(instance_id);
   worker_host = host;
 }
 
-AddressChoice ChooseAddresses(std::string_view name, std::span<const AddressSigns> addresses) {
+AddressChoice ChooseAddresses(std::string_view name, std::span<const AddressState> addresses) {
   const Family main = MainFamily(addresses);
   AddressChoice choice{.kept = std::vector<bool>(addresses.size()),
-                       .has_worker = main.best == Sign::kWorker};
+                       .has_worker = main.best == Result::kWorker};
   absl::flat_hash_map<uint64_t, bool> seen_in_ipv6;
   std::optional<size_t> best;
   size_t with_own_workers = 0;
   bool looks_like_one = main.size == 1;
   for (const bool ipv6 : {main.ipv6, !main.ipv6}) {
     for (size_t i = 0; i < addresses.size(); ++i) {
-      const AddressSigns& address = addresses[i];
+      const AddressState& address = addresses[i];
       if (IsIpv6(address) != ipv6) continue;
-      if (!best && address.sign == main.best) best = i;
-      const bool speaks = ipv6 == main.ipv6 && address.instances.empty();
-      bool has_own = speaks && address.sign == Sign::kWorker;
+      if (!best && address.result == main.best) best = i;
+      const bool reports_failure = ipv6 == main.ipv6 && address.instances.empty();
+      bool has_own = reports_failure && address.result == Result::kWorker;
       for (const uint64_t instance : address.instances) {
         const auto [entry, added] = seen_in_ipv6.try_emplace(instance, ipv6);
         has_own = has_own || added;
@@ -76,9 +76,9 @@ AddressChoice ChooseAddresses(std::string_view name, std::span<const AddressSign
       looks_like_one = looks_like_one ||
                        absl::EqualsIgnoreCase(FirstLabel(address.worker_host), FirstLabel(name));
       with_own_workers += has_own ? 1 : 0;
-      // Until the first answer, a failure may turn out to be none.
-      const bool too_early = main.best == Sign::kAwaited && address.sign != Sign::kAwaited;
-      choice.kept[i] = has_own || (speaks && !too_early);
+      // A failure is not reported while another address of the same machine may yet answer.
+      const bool too_early = main.best == Result::kPending && address.result != Result::kPending;
+      choice.kept[i] = has_own || (reports_failure && !too_early);
     }
   }
   choice.one_machine = looks_like_one && with_own_workers <= 1;

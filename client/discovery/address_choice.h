@@ -1,5 +1,5 @@
-// Which of a name's addresses count. A headless service has one for each pod, and a silent one is a
-// loss. One machine may have several too, of which its workers use one.
+// Decides which of a name's addresses count. A headless service has one for each pod, and a silent
+// one is a loss. One machine may have several too, of which its workers use one.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_ADDRESS_CHOICE_H_
 #define PROFCTL_CLIENT_DISCOVERY_ADDRESS_CHOICE_H_
@@ -13,30 +13,30 @@
 
 namespace profctl::client {
 
-// What has come of asking one address.
-struct AddressSigns {
-  // From the least telling to the most.
-  enum class Sign : uint8_t { kUnreachable, kFailed, kAwaited, kWorker };
+// The results so far of asking one address.
+struct AddressState {
+  // Ordered from the least informative to the most.
+  enum class Result : uint8_t { kUnreachable, kFailed, kPending, kWorker };
 
-  void AddAwaited();
+  void AddPending();
   void AddFailure(trace::WorkerStatus status);
   void AddWorker(uint64_t instance_id, std::string_view host);
 
   std::string_view ip;
-  Sign sign = Sign::kUnreachable;
+  Result result = Result::kUnreachable;
   std::vector<uint64_t> instances;
   std::string_view worker_host;
 };
 
 struct AddressChoice {
   std::vector<bool> kept;
-  // Then just one is kept, and it is shown under the name.
+  // The addresses are all one machine's. Only one is kept then, and it is shown under the name.
   bool one_machine = false;
   bool has_worker = false;
 };
 
-// There is at least one address.
-AddressChoice ChooseAddresses(std::string_view name, std::span<const AddressSigns> addresses);
+// `addresses` must not be empty.
+AddressChoice ChooseAddresses(std::string_view name, std::span<const AddressState> addresses);
 
 }  // namespace profctl::client
 

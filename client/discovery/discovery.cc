@@ -28,24 +28,26 @@ constexpr size_t kMaxResolving = 64;
 // memory in use do not grow with the length of the list.
 absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& targets,
                                                const std::atomic<int>& interrupts) {
-  NameSearch::Shared shared{loop, targets};
+  SearchContext context{loop, targets};
   std::vector<std::vector<Contact>> found(targets.addresses.size());
   std::list<std::pair<size_t, NameSearch>> active;
   for (size_t next = 0; interrupts == 0; loop.RunUntil(MonotonicNs() + kTickNs)) {
     const int64_t now_ns = MonotonicNs();
     size_t resolving = 0;
-    bool full = false;  // At any point, since later searches give room back.
+    bool full = false;  // The pacer was full at some point; later searches may free room.
     for (auto entry = active.begin();;) {
       if (entry == active.end()) {
         if (next == found.size() || resolving >= kMaxResolving || full) break;
         entry = active.emplace(entry, std::piecewise_construct, std::tuple(next),
-                               std::tie(shared, targets.addresses[next]));
+                               std::tie(context, targets.addresses[next]));
         ++next;
       }
       auto& [index, search] = *entry;
-      const bool done = search.Advance(now_ns, found[index]);
+      search.Advance(now_ns);
+      const bool done = search.done(now_ns);
+      if (done) found[index] = search.TakeContacts();
       resolving += !done && search.resolving() ? 1 : 0;
-      full = full || !shared.pacer.HasRoom(now_ns);
+      full = full || !context.pacer.HasRoom(now_ns);
       entry = done ? active.erase(entry) : std::next(entry);
     }
     if (!active.empty() || next < found.size()) continue;
@@ -75,8 +77,9 @@ void DropRepeats(std::vector<Contact>& contacts) {
   });
 }
 
-// No worker that answered `is_wanted`. That is bad usage, unless the one meant may be down.
-absl::Status ReportLack(const std::string& is_wanted, std::vector<Contact>& contacts) {
+// Reports that no worker that answered matches `is_wanted`. That is bad usage, unless an address
+// failed and so may be the wanted worker.
+absl::Status ReportMissing(const std::string& is_wanted, std::vector<Contact>& contacts) {
   const auto failed = std::ranges::find_if(
       contacts, [](const Contact& contact) { return contact.failure && !contact.stock; });
   if (failed == contacts.end()) return absl::InvalidArgumentError("no worker " + is_wanted);
@@ -92,10 +95,10 @@ absl::Status KeepJob(const Targets& targets, std::vector<Contact>& contacts) {
     filter.Notice(contact.reply.worker().job());
     ++jobs[contact.reply.worker().job()];
   }
-  std::erase_if(contacts, [&](const Contact& contact) { return !filter.Wants(contact.clue); });
+  std::erase_if(contacts, [&](const Contact& contact) { return !filter.Wants(contact.job); });
   const auto answered = [](const Contact& contact) { return !contact.failure; };
   if (jobs.empty() || std::ranges::any_of(contacts, answered)) return absl::OkStatus();
-  return ReportLack(
+  return ReportMissing(
       absl::StrCat("belongs to the job '", targets.job ? *targets.job : *targets.job_hint,
                    "'; found ", ListJobs(jobs),
                    targets.job ? "" : "; --job takes one of those instead"),
@@ -105,23 +108,24 @@ absl::Status KeepJob(const Targets& targets, std::vector<Contact>& contacts) {
 absl::Status KeepRanks(const Targets& targets, std::vector<Contact>& contacts) {
   RankChoice choice(targets.ranks);
   const size_t left_out = std::erase_if(contacts, [&choice](const Contact& contact) {
-    const v1::Worker& worker = contact.reply.worker();
     if (contact.failure) return contact.stock;
-    return !choice.Add(worker.has_rank() ? worker.rank() : -1, worker.world_size());
+    return !choice.Add(contact.rank(), contact.reply.worker().world_size());
   });
   if (!choice.any_found()) {
     return left_out == 0 ? absl::OkStatus()
-                         : ReportLack(choice.DescribeLack(targets.ranks), contacts);
+                         : ReportMissing(choice.DescribeMissing(targets.ranks), contacts);
   }
   if (choice.AllFound()) {
     std::erase_if(contacts, [](const Contact& contact) { return contact.failure.has_value(); });
   }
-  // The rest of those that are missing will be told from the world size.
+  // Missing ranks within the world size are reported later, as losses.
   const std::vector<trace::RankRange> unknown = choice.Unknown();
-  return unknown.empty() ? absl::OkStatus() : ReportLack(choice.DescribeLack(unknown), contacts);
+  return unknown.empty() ? absl::OkStatus()
+                         : ReportMissing(choice.DescribeMissing(unknown), contacts);
 }
 
-// Addresses where nobody listens take no descriptor, so only the search can tell how many it takes.
+// An address with no listener takes no descriptor, so the number needed is known only after the
+// search.
 absl::Status CheckRoom(const std::vector<Contact>& contacts) {
   const size_t left_out = std::ranges::count_if(contacts, [](const Contact& contact) {
     return contact.failure && contact.failure->out_of_descriptors;

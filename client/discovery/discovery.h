@@ -11,8 +11,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/discovery/contact.h"
+#include "client/transport/connection.h"
 #include "client/transport/targets.h"
-#include "client/transport/transport.h"
 
 namespace profctl::client {
 

@@ -1,5 +1,5 @@
-// What a way of finding hosts gives. InvalidArgument in its place is bad usage, and any other error
-// a failure.
+// The hosts that a list, a host file or a scheduler gives. A function that finds hosts fails with
+// InvalidArgument for bad usage, and with another code for any other failure.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_FOUND_H_
 #define PROFCTL_CLIENT_DISCOVERY_FOUND_H_
@@ -14,7 +14,7 @@ namespace profctl::client {
 
 struct FoundHosts {
   std::vector<rpc::Address> addresses;
-  // The job that they were asked for, where the hosts may run others too. --job overrides it.
+  // The scheduler's id of the job, since the hosts may run other jobs too. --job overrides it.
   std::optional<std::string> job;
   std::vector<std::string> warnings;
 };

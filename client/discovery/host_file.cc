@@ -100,7 +100,7 @@ class Parser {
   size_t line_ = 0;
 };
 
-// Stops just past the limit. It may be a pipe.
+// The file may be a pipe, so its size is unknown. Reading stops just past the limit.
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   const auto failure = [](int error) {
     return absl::InvalidArgumentError("cannot read it: " + std::generic_category().message(error));

@@ -18,10 +18,11 @@ void JobFilter::Notice(const std::string& job) {
   if (!job_ && job == hint_) job_ = job;
 }
 
-bool JobFilter::Wants(const JobClue& clue) const {
-  if (job_) return clue.is ? clue.is == job_ : clue.is_not != job_;
-  if (hint_ && !clue.slurm_job.empty()) return clue.slurm_job == hint_;
-  return !hint_ || !clue.is || clue.is == hint_ || !IsSlurmId(*hint_) || !IsSlurmId(*clue.is);
+bool JobFilter::Wants(const JobEvidence& evidence) const {
+  if (job_) return evidence.is ? evidence.is == job_ : evidence.is_not != job_;
+  if (hint_ && !evidence.slurm_job.empty()) return evidence.slurm_job == hint_;
+  return !hint_ || !evidence.is || evidence.is == hint_ || !IsSlurmId(*hint_) ||
+         !IsSlurmId(*evidence.is);
 }
 
 JobFilter JobFilter::Narrowed(const std::optional<std::string>& job) const {

@@ -1,4 +1,4 @@
-// Which jobs' workers are wanted.
+// Decides which jobs' workers are wanted.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_JOB_FILTER_H_
 #define PROFCTL_CLIENT_DISCOVERY_JOB_FILTER_H_
@@ -10,9 +10,9 @@
 
 namespace profctl::client {
 
-// What is known of a worker's job. One that does not answer cannot name it, but its siblings can
-// tell.
-struct JobClue {
+// What is known of a worker's job. A worker that does not answer cannot name its job, but the other
+// workers on its host say whether it is in theirs.
+struct JobEvidence {
   std::optional<std::string> is;
   std::optional<std::string> is_not;
   std::string slurm_job;  // Empty where unknown.
@@ -22,16 +22,17 @@ class JobFilter {
  public:
   explicit JobFilter(const Targets& targets) : job_(targets.job), hint_(targets.job_hint) {}
 
-  // Once a worker goes by the scheduler's id, that is the job.
+  // Call this with the job of each worker that answers. If it equals the scheduler's id, only that
+  // job is wanted from then on.
   void Notice(const std::string& job);
 
-  // Where there is just one.
+  // The wanted job, if it is known.
   const std::optional<std::string>& job() const { return job_; }
 
-  // True if the clue does not rule it out.
-  bool Wants(const JobClue& clue) const;
+  // Returns true unless the evidence rules the worker out.
+  bool Wants(const JobEvidence& evidence) const;
 
-  // The same, but for this one job.
+  // Returns a copy that wants only `job`, if that is set.
   JobFilter Narrowed(const std::optional<std::string>& job) const;
 
  private:

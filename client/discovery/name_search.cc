@@ -7,68 +7,147 @@
 #include "absl/strings/str_cat.h"
 
 namespace profctl::client {
+namespace {
 
-NameSearch::NameSearch(Shared& shared, const rpc::Address& address)
-    : shared_(shared), address_(address) {
-  if (std::optional<rpc::Address> ready = WithoutLookup(address, shared.targets)) {
-    ips_.emplace_back(shared.loop, shared.pacer, shared.targets, *std::move(ready));
+// The time between two lookups of a name. It grows with the number of names.
+constexpr int64_t kLookupNs = 2'000'000'000;
+constexpr int64_t kLookupPerNameNs = 50'000'000;
+
+}  // namespace
+
+NameSearch::NameSearch(SearchContext& context, const rpc::Address& address)
+    : context_(context),
+      address_(address),
+      unresolved_{.address = {address.host, address.port.value_or(rpc::kFirstPort)},
+                  .from_bare_host = !address.port} {
+  if (std::optional<rpc::Address> ready = WithoutLookup(address, context.targets)) {
+    ips_.try_emplace(address.host, context, *std::move(ready));
+    next_lookup_ns_ = INT64_MAX;
+  }
+}
+
+void NameSearch::Resolve(int64_t now_ns) {
+  if (now_ns < next_lookup_ns_) return;
+  if (!std::exchange(looking_up_, true)) {
+    // Another entry with this name may have started a lookup that this one has not used yet.
+    std::shared_ptr<Resolver::Lookup>& latest = context_.lookups[address_.host];
+    if (latest == lookup_) latest = context_.resolver.Start(address_.host);
+    lookup_ = latest;
+  }
+  const std::optional<Resolver::Answer> answer = context_.resolver.Poll(*lookup_);
+  if (!answer) return;
+  looking_up_ = false;
+  const int64_t wait_ns =
+      std::max(kLookupNs, kLookupPerNameNs * std::ssize(context_.targets.addresses));
+  next_lookup_ns_ = context_.polling ? now_ns + wait_ns : INT64_MAX;
+  if (!answer->ok()) {
+    // Earlier addresses stay, since the name service may be what has failed.
+    unresolved_.failure = ExplainLookup(answer->status());
     return;
   }
-  std::shared_ptr<Resolver::Lookup>& lookup = shared.lookups[address.host];
-  if (lookup == nullptr) lookup = shared.resolver.Start(address.host);
-  lookup_ = lookup;
-}
-
-bool NameSearch::Advance(int64_t now_ns, std::vector<Contact>& found) {
-  if (resolving()) {
-    const std::optional<Resolver::Answer> answer = shared_.resolver.Poll(*lookup_);
-    if (!answer) return false;
-    if (!answer->ok()) {
-      found.push_back({.address = {address_.host, address_.port.value_or(rpc::kFirstPort)},
-                       .from_bare_host = !address_.port,
-                       .failure = ExplainLookup(answer->status())});
-      return true;
-    }
-    for (const std::string& ip : **answer) {
-      ips_.emplace_back(shared_.loop, shared_.pacer, shared_.targets, AtIp(address_, ip));
-    }
+  for (auto& [text, ip] : ips_) ip.departed = true;
+  for (const std::string& text : **answer) {
+    ips_.try_emplace(text, context_, AtIp(address_, text)).first->second.departed = false;
   }
-  const AddressChoice choice = Choose();
-  // An answer at one address may spare the others their scans.
-  const bool fresh =
-      std::ranges::any_of(ips_, [now_ns](const PortSearch& ip) { return ip.fresh(now_ns); });
-  bool done = true;
-  for (size_t i = 0; i < ips_.size(); ++i) {
-    const bool needed = choice.kept[i] || !choice.has_worker;
-    ips_[i].Advance(now_ns, needed && !fresh);
-    done = done && (needed ? ips_[i].done() : !ips_[i].fresh(now_ns));
+}
+
+bool NameSearch::Advance(int64_t now_ns) {
+  using enum PortSearch::Scope;
+  Resolve(now_ns);
+  if (!context_.polling) Choose();
+  // An answer at one address may make the scans of the others unnecessary.
+  const bool fresh = std::ranges::any_of(
+      ips_, [now_ns](const auto& entry) { return entry.second.search.fresh(now_ns); });
+  bool had_room = true;
+  for (auto& [text, ip] : ips_) {
+    const PortSearch::Scope scope = context_.polling         ? (IsNeeded(ip) ? kAllPorts : kNoPorts)
+                                    : IsNeeded(ip) && !fresh ? kAllPorts
+                                                             : kKnownPorts;
+    had_room = ip.search.Advance(now_ns, scope) && had_room;
   }
-  if (done) Collect(found);
-  return done;
+  return had_room;
 }
 
-AddressChoice NameSearch::Choose() const {
-  // Most have one address, and thousands of searches come here at every tick.
-  if (ips_.size() == 1) return {.kept = {true}, .one_machine = true};
-  std::vector<AddressSigns> signs;
-  signs.reserve(ips_.size());
-  for (const PortSearch& ip : ips_) signs.push_back(ip.signs());
-  return ChooseAddresses(address_.host, signs);
+void NameSearch::Choose() {
+  // Most names have one address, and thousands of searches come here at every tick.
+  if (ips_.size() <= 1) {
+    one_machine_ = true;
+    for (auto& [text, ip] : ips_) ip.kept = true;
+    return;
+  }
+  std::vector<AddressState> states;
+  states.reserve(ips_.size());
+  for (const auto& [text, ip] : ips_) states.push_back(ip.search.state());
+  const AddressChoice choice = ChooseAddresses(address_.host, states);
+  has_worker_ = choice.has_worker;
+  one_machine_ = choice.one_machine;
+  size_t i = 0;
+  for (auto& [text, ip] : ips_) ip.kept = choice.kept[i++];
 }
 
-void NameSearch::Collect(std::vector<Contact>& found) {
-  const AddressChoice choice = Choose();
-  for (size_t i = 0; i < ips_.size(); ++i) {
-    if (!choice.kept[i]) continue;
-    for (Contact& contact : ips_[i].TakeContacts()) {
-      if (!choice.one_machine) {
-        contact.address.host = contact.address.ip;
-        if (contact.failure) {
-          absl::StrAppend(&contact.failure->message, ". It is an address of ", address_.host);
-        }
+bool NameSearch::done(int64_t now_ns) const {
+  return !resolving() && std::ranges::all_of(ips_, [&](const auto& entry) {
+    const Ip& ip = entry.second;
+    return IsNeeded(ip) ? ip.search.done() : !ip.search.fresh(now_ns);
+  });
+}
+
+std::vector<Contact> NameSearch::TakeContacts() {
+  Choose();
+  std::vector<Contact> found;
+  if (ips_.empty()) found.push_back(std::move(unresolved_));
+  for (auto& [text, ip] : ips_) {
+    if (!ip.kept) continue;
+    if (!one_machine_) ip.search.ShowAs(text);
+    for (Contact& contact : ip.search.TakeContacts()) {
+      if (!one_machine_ && contact.failure) {
+        absl::StrAppend(&contact.failure->message, ". It is an address of ", address_.host);
       }
       found.push_back(std::move(contact));
     }
+  }
+  return found;
+}
+
+void NameSearch::Update(int64_t now_ns) {
+  Choose();
+  has_worker_ = false;  // Only a worker that is still answering counts.
+  for (auto& [text, ip] : ips_) {
+    ip.search.MarkSilent(now_ns);
+    ip.search.ShowAs(one_machine_ ? address_.host : text);
+    has_worker_ = has_worker_ || ip.search.live();
+  }
+}
+
+void NameSearch::Forget(absl::FunctionRef<bool(const Contact&)> is_replaced) {
+  const auto is_missed = [&](const Contact* contact) {
+    return contact->ever_answered() && !is_replaced(*contact) &&
+           (contact->rank() >= 0 || !has_worker_);
+  };
+  std::erase_if(ips_, [&](const auto& entry) {
+    const Ip& ip = entry.second;
+    if (!ip.departed || ip.search.live()) return false;
+    std::vector<const Contact*> contacts;
+    ip.search.List(nullptr, contacts);
+    return std::ranges::none_of(contacts, is_missed);
+  });
+  for (auto& [text, ip] : ips_) ip.search.Forget(is_replaced);
+}
+
+bool NameSearch::searching() const {
+  return resolving() || std::ranges::any_of(ips_, [](const auto& entry) {
+           return entry.second.kept && entry.second.search.searching();
+         });
+}
+
+void NameSearch::ResetSilence(int64_t now_ns) {
+  for (auto& [text, ip] : ips_) ip.search.ResetSilence(now_ns);
+}
+
+void NameSearch::List(const JobFilter* filter, std::vector<const Contact*>& contacts) const {
+  if (ips_.empty()) contacts.push_back(&unresolved_);
+  for (const auto& [text, ip] : ips_) {
+    if (ip.kept) ip.search.List(filter, contacts);
   }
 }
 

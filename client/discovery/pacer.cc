@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMaxFresh = 256;
 constexpr rlim_t kMaxOpen = 2048;
 
-// The other half is for the workers that have answered.
+// Attempts may take half of the descriptors. The rest are for the workers that have answered.
 size_t MaxOpen() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return kMaxOpen;

@@ -1,7 +1,7 @@
 // Bounds the attempts to connect that are under way. A burst would use up descriptors, and keep
 // this process so busy that healthy workers time out. Not thread-safe.
 //
-//   if (pacer.HasRoom(now_ns)) slot.emplace(pacer, now_ns);  // And reset it at the answer.
+//   if (pacer.HasRoom(now_ns)) slot.emplace(pacer, now_ns);  // Reset it when the attempt ends.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_PACER_H_
 #define PROFCTL_CLIENT_DISCOVERY_PACER_H_

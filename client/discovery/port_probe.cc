@@ -11,7 +11,7 @@
 
 namespace profctl::client {
 
-Knock::Knock(const std::string& ip, uint16_t port, int64_t timeout_ns)
+PortProbe::PortProbe(const std::string& ip, uint16_t port, int64_t timeout_ns)
     : started_ns_(MonotonicNs()), timeout_ns_(timeout_ns) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* to = nullptr;
@@ -21,15 +21,15 @@ Knock::Knock(const std::string& ip, uint16_t port, int64_t timeout_ns)
   freeaddrinfo(to);
 }
 
-Knock::~Knock() {
+PortProbe::~PortProbe() {
   if (fd_ >= 0) close(fd_);
 }
 
-std::optional<absl::Status> Knock::Poll(int64_t now_ns) {
+std::optional<absl::Status> PortProbe::Poll(int64_t now_ns) {
   if (error_ == EINPROGRESS) {
     const int64_t age_ns = now_ns - started_ns_;
     if (now_ns < poll_ns_ && age_ns < timeout_ns_) return std::nullopt;
-    poll_ns_ = now_ns + (age_ns / 8);  // Thousands may be waiting.
+    poll_ns_ = now_ns + (age_ns / 8);  // Back off, since thousands of probes may be waiting.
     pollfd ready{.fd = fd_, .events = POLLOUT};
     if (poll(&ready, 1, 0) <= 0) {
       return age_ns < timeout_ns_ ? std::nullopt : std::optional(absl::DeadlineExceededError(""));

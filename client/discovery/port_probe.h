@@ -13,16 +13,16 @@
 
 namespace profctl::client {
 
-class Knock {
+class PortProbe {
  public:
   // `ip` is numeric. It does not block.
-  Knock(const std::string& ip, uint16_t port, int64_t timeout_ns);
-  Knock(const Knock&) = delete;
-  Knock& operator=(const Knock&) = delete;
-  ~Knock();
+  PortProbe(const std::string& ip, uint16_t port, int64_t timeout_ns);
+  PortProbe(const PortProbe&) = delete;
+  PortProbe& operator=(const PortProbe&) = delete;
+  ~PortProbe();
 
-  // Nothing while it is under way. An error is as a call would give it, and OK is no proof that
-  // the port is open.
+  // Returns nothing while the probe is under way. An error is the one that a gRPC call would give.
+  // OK means that a call is worth making, and not that the port is open.
   std::optional<absl::Status> Poll(int64_t now_ns);
 
  private:

@@ -5,176 +5,314 @@
 #include <memory>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "base/system_clock.h"
 #include "client/transport/stock_service.h"
 
 namespace profctl::client {
+namespace {
 
 using trace::WorkerStatus;
 
-PortSearch::PortSearch(EventLoop& loop, Pacer& pacer, const Targets& targets, rpc::Address address)
-    : loop_(loop), pacer_(pacer), targets_(targets), address_(std::move(address)) {
-  probes_.try_emplace(address_.port.value_or(rpc::kFirstPort));
+// A polled worker is shown as silent after this long, though its call may still succeed.
+constexpr int64_t kSilentNs = 1'000'000'000;
+// The time between two scans of a host. It grows with the number of hosts, since each scan makes 64
+// connections.
+constexpr int64_t kRescanNs = 2'000'000'000;
+constexpr int64_t kRescanPerHostNs = 100'000'000;
+
+}  // namespace
+
+PortSearch::PortSearch(SearchContext& context, rpc::Address address)
+    : context_(context), address_(std::move(address)) {
+  Add(address_.port.value_or(rpc::kFirstPort)).has_worker = !bare();
 }
 
-void PortSearch::Advance(int64_t now_ns, bool may_scan) {
-  for (auto& [port, probe] : probes_) {
-    if (probe.knock) PollKnock(port, probe, now_ns);
+PortSearch::Port& PortSearch::Add(uint16_t number) {
+  const auto [entry, added] = ports_.try_emplace(number);
+  if (added) {
+    Contact& contact = entry->second.contact;
+    contact.address = address_;
+    contact.address.port = number;
+    contact.from_bare_host = bare();
   }
-  if (may_scan) Scan(now_ns);
-  for (auto& [port, probe] : probes_) {
-    if (probe.started) continue;
-    if (!pacer_.HasRoom(now_ns)) return;
-    Start(port, probe);
+  return entry->second;
+}
+
+bool PortSearch::Advance(int64_t now_ns, Scope scope) {
+  for (auto& [number, port] : ports_) {
+    if (port.probe) PollProbe(port, now_ns);
   }
-  if (!address_.port && !listed_ && done()) KeepTellingFailures();
-}
-
-bool PortSearch::fresh(int64_t now_ns) const {
-  return !heard_ && (!started_ns_ || now_ns - *started_ns_ < kSlowAttemptNs);
-}
-
-bool PortSearch::done() const {
-  return (!scanning() || scanned_port_ == scan_limit_) &&
-         std::ranges::all_of(probes_, [](const auto& entry) { return entry.second.answered; });
-}
-
-AddressSigns PortSearch::signs() const {
-  AddressSigns signs{.ip = address_.ip};
-  if (!done()) signs.AddAwaited();
-  for (const auto& [port, probe] : probes_) {
-    const Contact& contact = probe.contact;
-    if (contact.stock) {
-      signs.sign = AddressSigns::Sign::kWorker;
-    } else if (contact.failure) {
-      signs.AddFailure(contact.failure->status);
-    } else if (probe.answered) {
-      signs.AddWorker(contact.reply.worker().instance_id(), contact.reply.worker().host());
+  if (scope == Scope::kNoPorts) return true;
+  bool had_room = !context_.polling || PrepareRescan(now_ns);
+  if (scope == Scope::kAllPorts && had_room) Scan(now_ns);
+  for (auto& [number, port] : ports_) {
+    if (port.asking || now_ns < port.next_ns) continue;
+    if (port.connected || context_.pacer.HasRoom(now_ns)) {
+      Start(port);
+    } else {
+      had_room = false;
     }
   }
-  return signs;
+  if (!context_.polling && bare() && !listed_ && done()) KeepMostUsefulFailures();
+  return had_room;
 }
 
-std::vector<Contact> PortSearch::TakeContacts() {
-  for (const auto& [port, probe] : probes_) {
-    const v1::StatusResponse& reply = probe.contact.reply;
-    for (const v1::Sibling& sibling : reply.siblings()) {
-      const auto other = probes_.find(std::min<uint32_t>(sibling.port(), UINT16_MAX));
-      if (other == probes_.end() || !other->second.contact.failure) continue;
-      JobClue& clue = other->second.contact.clue;
-      (sibling.same_job() ? clue.is : clue.is_not) = reply.worker().job();
-    }
-  }
-  std::vector<Contact> contacts;
-  contacts.reserve(probes_.size());
-  for (auto& [port, probe] : probes_) contacts.push_back(std::move(probe.contact));
-  return contacts;
+// Drops the guesses that are of no more use, and starts the scan again if no worker is answering.
+// Returns false if a scan is due and the pacer has no room for it.
+bool PortSearch::PrepareRescan(int64_t now_ns) {
+  if (!bare()) return true;
+  listed_ = live();
+  std::erase_if(ports_, [this](const auto& entry) {
+    const auto& [number, port] = entry;
+    const bool failed = !port.asking && port.contact.failure;
+    return !port.has_worker && (listed_ || (failed && number != rpc::kFirstPort));
+  });
+  if (!listed_) Add(rpc::kFirstPort);
+  if (!scanning() || fresh(now_ns) || now_ns < next_scan_ns_) return true;
+  if (!context_.pacer.HasRoom(now_ns)) return false;
+  ++full_scans_;
+  next_scan_ns_ =
+      now_ns + std::max(kRescanNs, kRescanPerHostNs * std::ssize(context_.targets.addresses));
+  scanned_port_ = rpc::kFirstPort;
+  scan_limit_ = rpc::kLastPort;
+  return true;
 }
 
-// A host that is down costs three attempts and not 64: the scan begins with the second port and the
-// last, and goes further only as ports give some reply.
+// For a search that asks once, a host that is down costs three attempts and not 64: the scan begins
+// with the second port and the last, and goes further only as ports give some reply.
 void PortSearch::Scan(int64_t now_ns) {
   if (!scanning() || fresh(now_ns)) return;
-  if (scanned_port_ == rpc::kFirstPort) probes_.try_emplace(rpc::kLastPort);
-  while (scanned_port_ < scan_limit_) probes_.try_emplace(++scanned_port_);
+  if (scanned_port_ == rpc::kFirstPort) Add(rpc::kLastPort);
+  while (scanned_port_ < scan_limit_) Add(++scanned_port_);
 }
 
-void PortSearch::Start(uint16_t port, Probe& probe) {
+void PortSearch::Start(Port& port) {
   const int64_t now_ns = MonotonicNs();
+  Contact& contact = port.contact;
   if (!started_ns_) started_ns_ = now_ns;
-  probe.started = true;
-  probe.slot.emplace(pacer_, now_ns);
-  Contact& contact = probe.contact;
-  contact.address = address_;
-  contact.address.port = port;
-  contact.from_bare_host = !address_.port;
-  if (address_.port || listed_ || address_.ip.empty()) return Call(port, probe);
-  probe.knock.emplace(address_.ip, port, targets_.timeout_ns);
+  if (!contact.due_since_ns) contact.due_since_ns = now_ns;
+  if (!port.connected) port.slot.emplace(context_.pacer, now_ns);
+  port.asking = true;
+  port.paused = false;
+  port.next_ns = context_.polling ? now_ns + context_.polling->interval_ns : INT64_MAX;
+  if (port.has_worker || contact.connection != nullptr || address_.ip.empty()) return Call(port);
+  port.probe.emplace(address_.ip, *contact.address.port, context_.targets.timeout_ns);
 }
 
-void PortSearch::PollKnock(uint16_t port, Probe& probe, int64_t now_ns) {
-  const std::optional<absl::Status> open = probe.knock->Poll(now_ns);
+void PortSearch::PollProbe(Port& port, int64_t now_ns) {
+  const std::optional<absl::Status> open = port.probe->Poll(now_ns);
   if (!open) return;
-  probe.knock.reset();
-  if (open->ok()) return Call(port, probe);
-  heard_ = probe.answered = true;
-  probe.slot.reset();
+  port.probe.reset();
+  if (open->ok()) return Call(port);
+  EndAttempt(port);
   TakeFailure(port, *open);
 }
 
-void PortSearch::Call(uint16_t port, Probe& probe) {
-  Contact& contact = probe.contact;
-  contact.connection = std::make_unique<Connection>(loop_, contact.address, targets_.connect);
-  contact.connection->Status(
-      targets_.timeout_ns, [this, port, &probe](absl::StatusOr<v1::StatusResponse> reply) {
-        heard_ = probe.answered = true;
-        probe.slot.reset();
-        if (reply.ok() && reply->has_worker()) return TakeAnswer(port, *std::move(reply));
-        const bool may_be_stock = address_.port && absl::IsUnimplemented(reply.status());
-        TakeFailure(port, reply.ok() ? absl::UnimplementedError("") : reply.status());
-        if (may_be_stock) AskIfStock(probe);
-      });
-}
-
-void PortSearch::TakeAnswer(uint16_t port, v1::StatusResponse reply) {
-  Contact& contact = probes_[port].contact;
-  contact.reply = std::move(reply);
-  contact.clue = {.is = contact.reply.worker().job(), .slurm_job = contact.reply.slurm_job()};
-  if (address_.port || std::exchange(listed_, true)) return;
-  absl::flat_hash_set<uint16_t> ports = {port};
-  for (const v1::Sibling& sibling : contact.reply.siblings()) {
-    if (sibling.port() >= rpc::kFirstPort && sibling.port() <= rpc::kLastPort) {
-      ports.insert(sibling.port());
-    }
+void PortSearch::Call(Port& port) {
+  Contact& contact = port.contact;
+  if (contact.connection == nullptr) {
+    contact.connection =
+        std::make_unique<Connection>(context_.loop, contact.address, context_.targets.connect);
   }
-  std::erase_if(probes_, [&ports](const auto& entry) { return !ports.contains(entry.first); });
-  for (const uint16_t sibling : ports) probes_.try_emplace(sibling);
+  contact.connection->Status(
+      context_.targets.timeout_ns,
+      [this, &port, asked_ns = MonotonicNs()](absl::StatusOr<v1::StatusResponse> reply) {
+        EndAttempt(port);
+        if (reply.ok() && reply->has_worker()) return TakeAnswer(port, asked_ns, *std::move(reply));
+        TakeFailure(port, reply.ok() ? absl::UnimplementedError("") : reply.status());
+        if (!context_.polling && !bare() && absl::IsUnimplemented(reply.status())) AskIfStock(port);
+      },
+      context_.polling ? context_.polling->recent_steps : 0);
 }
 
-void PortSearch::TakeFailure(uint16_t port, const absl::Status& error) {
-  Contact& contact = probes_[port].contact;
-  contact.connection.reset();
-  contact.failure = ExplainFailure(error, contact.address, targets_);
-  if (port == rpc::kFirstPort) host_down_ = contact.failure->whole_host;
-  if (contact.failure->whole_host || contact.failure->status == WorkerStatus::kTimeout) return;
-  // A firewall that lets the last port through hides none. One that does not may pass the first
-  // few.
-  scan_limit_ = std::min<int>(port == rpc::kLastPort ? port : scan_limit_ + 2, rpc::kLastPort);
+void PortSearch::EndAttempt(Port& port) {
+  attempt_ended_ = true;
+  port.asking = false;
+  port.slot.reset();
 }
 
-void PortSearch::AskIfStock(Probe& probe) {
-  probe.answered = false;
-  probe.contact.connection =
-      ConnectToStockServer(loop_, probe.contact.address, targets_, kMaxGreetingBytes);
-  Greet(*probe.contact.connection, targets_.timeout_ns, [this, &probe](const absl::Status& status) {
-    Contact& contact = probe.contact;
-    probe.answered = true;
-    contact.stock = status.ok();
-    contact.connection.reset();
+void PortSearch::TakeAnswer(Port& port, int64_t asked_ns, v1::StatusResponse reply) {
+  Contact& contact = port.contact;
+  contact.failure.reset();
+  contact.reply = std::move(reply);
+  contact.asked_ns = asked_ns;
+  contact.heard_ns = MonotonicNs();
+  contact.due_since_ns.reset();
+  contact.job = {.is = contact.reply.worker().job(), .slurm_job = contact.reply.slurm_job()};
+  port.has_worker = port.connected = true;
+  if (context_.polling && context_.polling->max_interval_ns) {
+    port.next_ns =
+        std::min(port.next_ns, asked_ns + context_.polling->max_interval_ns(contact.reply));
+  }
+  if (bare()) TakeSiblings(contact.reply);
+}
+
+// A search that asks once takes its ports from the first answer alone.
+void PortSearch::TakeSiblings(const v1::StatusResponse& reply) {
+  const bool adds_ports = context_.polling || !listed_;
+  listed_ = true;
+  for (const v1::Sibling& sibling : reply.siblings()) {
+    if (sibling.port() < rpc::kFirstPort || sibling.port() > rpc::kLastPort) continue;
+    if (!adds_ports && !ports_.contains(sibling.port())) continue;
+    Port& other = Add(sibling.port());
+    other.has_worker = true;
+    if (other.contact.ever_answered()) continue;
+    JobEvidence& job = other.contact.job;
+    (sibling.same_job() ? job.is : job.is_not) = reply.worker().job();
+  }
+  std::erase_if(ports_, [](const auto& entry) { return !entry.second.has_worker; });
+}
+
+void PortSearch::TakeFailure(Port& port, const absl::Status& error) {
+  Contact& contact = port.contact;
+  // A broken connection would back off for up to two minutes, so a new one is tried at once. The
+  // new one's failure also tells the cause better.
+  const bool timed_out = absl::IsDeadlineExceeded(error);
+  if (!timed_out || !context_.polling) contact.connection.reset();
+  if (timed_out ? port.paused : std::exchange(port.connected, false)) {
+    port.next_ns = 0;
+    return;
+  }
+  Failure failure = ExplainFailure(error, contact.address, context_.targets);
+  failure.out_of_descriptors |= contact.failure && contact.failure->out_of_descriptors;
+  if (context_.polling && bare() && !contact.ever_answered() && !timed_out) {
+    port.has_worker = failure.status == WorkerStatus::kUnauthenticated;
+  }
+  const uint16_t number = *contact.address.port;
+  if (number == rpc::kFirstPort) host_down_ = failure.whole_host;
+  if (!failure.whole_host && failure.status != WorkerStatus::kTimeout) {
+    // A firewall that lets the last port through hides none. One that does not may pass the first
+    // few.
+    scan_limit_ =
+        std::min<int>(number == rpc::kLastPort ? number : scan_limit_ + 2, rpc::kLastPort);
+  }
+  contact.failure = std::move(failure);
+}
+
+void PortSearch::AskIfStock(Port& port) {
+  const Targets& targets = context_.targets;
+  Contact& contact = port.contact;
+  port.asking = true;
+  contact.connection =
+      ConnectToStockServer(context_.loop, contact.address, targets, kMaxHealthReplyBytes);
+  CheckHealth(*contact.connection, targets.timeout_ns, [this, &port](const absl::Status& status) {
+    Contact& asked = port.contact;
+    port.asking = false;
+    asked.stock = status.ok();
+    asked.connection.reset();
     if (absl::IsDeadlineExceeded(status)) {
-      contact.failure = ExplainFailure(status, contact.address, targets_);
-    } else if (contact.stock) {
-      contact.failure = {WorkerStatus::kIncompatible,
-                         "this is TensorFlow's or JAX's own profiler server, which only `profctl "
-                         "capture` can use; call profctl.serve() in the job for the rest"};
+      asked.failure = ExplainFailure(status, asked.address, context_.targets);
+    } else if (asked.stock) {
+      asked.failure = {WorkerStatus::kIncompatible,
+                       "this is TensorFlow's or JAX's own profiler server, which only `profctl "
+                       "capture` can use; call profctl.serve() in the job for the rest"};
     }
   });
 }
 
-// Nobody answered. A port that wants a token is a worker. Otherwise one failure speaks for all.
-void PortSearch::KeepTellingFailures() {
+// No port answered. Those that want a token are workers, and are all kept. Otherwise one failure
+// stands for the host.
+void PortSearch::KeepMostUsefulFailures() {
   const auto status = [](const auto& entry) { return entry.second.contact.failure->status; };
   const auto keep = [&](const auto& wanted) {
-    if (std::ranges::none_of(probes_, wanted)) return false;
-    std::erase_if(probes_, std::not_fn(wanted));
+    if (std::ranges::none_of(ports_, wanted)) return false;
+    std::erase_if(ports_, std::not_fn(wanted));
     return true;
   };
   if (keep([&](const auto& entry) { return status(entry) == WorkerStatus::kUnauthenticated; })) {
     return;
   }
   keep([&](const auto& entry) { return status(entry) != WorkerStatus::kUnreachable; });
-  probes_.erase(std::next(probes_.begin()), probes_.end());
+  ports_.erase(std::next(ports_.begin()), ports_.end());
+}
+
+bool PortSearch::fresh(int64_t now_ns) const {
+  return !attempt_ended_ && (!started_ns_ || now_ns - *started_ns_ < kSlowAttemptNs);
+}
+
+AddressState PortSearch::state() const {
+  AddressState state{.ip = address_.ip};
+  if (!context_.polling && !done()) state.AddPending();
+  for (const auto& [number, port] : ports_) {
+    const Contact& contact = port.contact;
+    if (contact.stock) {
+      state.result = AddressState::Result::kWorker;
+    } else if (contact.ever_answered()) {
+      state.AddWorker(contact.reply.worker().instance_id(), contact.reply.worker().host());
+    } else if (contact.failure) {
+      state.AddFailure(contact.failure->status);
+    } else if (port.has_worker || number == rpc::kFirstPort || full_scans_ <= 1) {
+      state.AddPending();  // A repeated scan does not hide the failures of the first.
+    }
+  }
+  return state;
+}
+
+bool PortSearch::done() const {
+  return (!scanning() || scanned_port_ == scan_limit_) &&
+         std::ranges::all_of(ports_, [](const auto& entry) {
+           return !entry.second.asking && entry.second.next_ns == INT64_MAX;
+         });
+}
+
+std::vector<Contact> PortSearch::TakeContacts() {
+  std::vector<Contact> contacts;
+  contacts.reserve(ports_.size());
+  for (auto& [number, port] : ports_) contacts.push_back(std::move(port.contact));
+  return contacts;
+}
+
+bool PortSearch::searching() const {
+  return std::ranges::any_of(ports_, [](const auto& entry) {
+    const Contact& contact = entry.second.contact;
+    return !contact.ever_answered() && (!contact.failure || contact.failure->message.empty());
+  });
+}
+
+bool PortSearch::live() const {
+  return std::ranges::any_of(ports_, [](const auto& entry) { return entry.second.contact.live(); });
+}
+
+void PortSearch::ShowAs(const std::string& host) {
+  if (host == address_.host) return;
+  address_.host = host;
+  for (auto& [number, port] : ports_) port.contact.address.host = host;
+}
+
+void PortSearch::MarkSilent(int64_t now_ns) {
+  for (auto& [number, port] : ports_) {
+    Contact& contact = port.contact;
+    if (!contact.failure && now_ns - contact.due_since_ns.value_or(now_ns) >= kSilentNs) {
+      contact.failure = Failure{WorkerStatus::kTimeout};
+    }
+  }
+}
+
+void PortSearch::ResetSilence(int64_t now_ns) {
+  for (auto& [number, port] : ports_) {
+    if (!port.contact.due_since_ns || port.contact.failure) continue;
+    port.paused = true;
+    port.contact.due_since_ns = now_ns;
+  }
+}
+
+void PortSearch::List(const JobFilter* filter, std::vector<const Contact*>& contacts) const {
+  const bool empty =
+      std::ranges::none_of(ports_, [](const auto& entry) { return entry.second.has_worker; });
+  for (const auto& [number, port] : ports_) {
+    const bool wanted = filter == nullptr || filter->Wants(port.contact.job);
+    if (port.has_worker ? wanted : empty && number == rpc::kFirstPort) {
+      contacts.push_back(&port.contact);
+    }
+  }
+}
+
+void PortSearch::Forget(absl::FunctionRef<bool(const Contact&)> is_replaced) {
+  if (!bare()) return;
+  std::erase_if(ports_, [&](const auto& entry) {
+    const Contact& contact = entry.second.contact;
+    return contact.ever_answered() && contact.unreachable() && is_replaced(contact);
+  });
 }
 
 }  // namespace profctl::client

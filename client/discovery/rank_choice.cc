@@ -53,13 +53,13 @@ std::vector<trace::RankRange> RankChoice::Unknown() const {
   return unknown;
 }
 
-std::string RankChoice::DescribeLack(std::span<const trace::RankRange> lacking) const {
+std::string RankChoice::DescribeMissing(std::span<const trace::RankRange> missing) const {
   std::vector<trace::RankRange> runs;
   for (const int32_t rank : found_) {
     if (runs.empty() || runs.back().last != rank - 1) runs.push_back({rank, rank});
     runs.back().last = rank;
   }
-  return absl::StrCat("has rank ", Spell(lacking), " of --ranks; ",
+  return absl::StrCat("has rank ", Spell(missing), " of --ranks; ",
                       runs.empty() ? "none has a rank at all" : "found ranks ", Spell(runs));
 }
 

@@ -1,4 +1,4 @@
-// Holds the ranks that --ranks chose against the workers that answered.
+// Compares the ranks that --ranks chose with the workers that answered.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_RANK_CHOICE_H_
 #define PROFCTL_CLIENT_DISCOVERY_RANK_CHOICE_H_
@@ -25,14 +25,14 @@ class RankChoice {
   bool any_found() const { return any_found_; }
   // A range may reach past the world size.
   bool AllFound() const;
-  // The chosen ranks that were not found, and that the world size does not promise either.
+  // The chosen ranks that were not found, and are not below the world size either.
   std::vector<trace::RankRange> Unknown() const;
 
-  // "has rank 7, 9-11 of --ranks; found ranks 0-3"
-  std::string DescribeLack(std::span<const trace::RankRange> lacking) const;
+  // Returns text such as "has rank 7,9-11 of --ranks; found ranks 0-3".
+  std::string DescribeMissing(std::span<const trace::RankRange> missing) const;
 
  private:
-  // With their ends cut to the world size, where they begin below it.
+  // The chosen ranks that were not found. A range that begins below the world size ends there.
   std::vector<trace::RankRange> Missing() const;
 
   std::span<const trace::RankRange> chosen_;

@@ -48,7 +48,7 @@ Resolver::Answer LookUp(const std::string& name) {
 
 }  // namespace
 
-// But for the name, its fields are under the pool's mutex.
+// The pool's mutex guards all fields except the name.
 struct Resolver::Lookup {
   std::string name;
   std::optional<int64_t> started_ns;
@@ -65,7 +65,7 @@ struct Resolver::Pool {
     }
   }
 
-  // Null ends the thread.
+  // Returns null if the thread should end.
   std::shared_ptr<Lookup> Next() {
     const absl::MutexLock lock(mutex);
     while (!queue.empty() && queue.front()->answer) queue.pop_front();

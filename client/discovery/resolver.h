@@ -32,8 +32,8 @@ class Resolver {
 
   std::shared_ptr<Lookup> Start(std::string name);
 
-  // Nothing while it is under way. The timeout counts from when a thread takes it up, and it also
-  // fails if every thread is stuck past that.
+  // Returns nothing while the lookup is under way. The timeout counts from when a thread starts on
+  // it. A queued lookup also fails once every thread has been stuck for that long.
   std::optional<Answer> Poll(Lookup& lookup);
 
  private:
@@ -43,10 +43,11 @@ class Resolver {
   const std::shared_ptr<Pool> pool_;
 };
 
-// The address ready to connect to, unless it needs a lookup. A proxy does its own.
+// Returns the address ready to connect to, or nothing if it needs a lookup. A proxy does its own
+// lookups.
 std::optional<rpc::Address> WithoutLookup(const rpc::Address& address, const Targets& targets);
 
-// One of the addresses of a name, shown under that name.
+// Returns one of the addresses of a name, shown under that name.
 rpc::Address AtIp(const rpc::Address& named, const std::string& ip);
 
 Failure ExplainLookup(const absl::Status& error);

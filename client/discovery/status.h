@@ -1,4 +1,4 @@
-// Single calls to all workers: who they are and how far they have come, and to stop recording.
+// Makes one call to every worker, either for its status or to stop its recording.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_STATUS_H_
 #define PROFCTL_CLIENT_DISCOVERY_STATUS_H_

@@ -16,7 +16,7 @@
 namespace profctl::cli {
 namespace {
 
-// All but faults, and those of job control, which stop the whole group.
+// Returns all signals except faults and those of job control, which stop the whole group.
 sigset_t AwaitedSignals() {
   sigset_t signals;
   sigfillset(&signals);
@@ -32,13 +32,13 @@ bool IsForChild(const siginfo_t& info, pid_t child) {
   if (info.si_code == SI_KERNEL) {
     return (info.si_signo == SIGHUP || info.si_signo == SIGCONT) && getsid(0) == getpid();
   }
-  // Neither what our own writes raise, nor what the child sends to its group.
+  // Signals that our own writes raise, or that the child sends to its group, are not forwarded.
   return info.si_pid != getpid() && info.si_pid != child;
 }
 
 // Returns the error number if it fails.
-int Become(const std::vector<std::string>& words,
-           const std::map<std::string, std::string>& variables) {
+int Exec(const std::vector<std::string>& words,
+         const std::map<std::string, std::string>& variables) {
   for (const auto& [name, value] : variables) {
     if (setenv(name.c_str(), value.c_str(), /*replace=*/1) != 0) return errno;
   }
@@ -62,18 +62,18 @@ absl::StatusOr<ChildProcess> ChildProcess::Start(
   const sigset_t awaited = AwaitedSignals();
   sigset_t mask;
   sigprocmask(SIG_BLOCK, &awaited, &mask);
-  // Where it is ignored, a child leaves no status.
+  // If SIGCHLD is ignored, a child leaves no exit status.
   const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
   const pid_t parent = getpid();
   const pid_t pid = fork();
   int error = pid < 0 ? errno : 0;
   if (pid == 0) {
-    // The one signal that cannot be passed on.
+    // SIGKILL cannot be forwarded, so the kernel sends it when this process dies.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(EXIT_FAILURE);
     std::signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &mask, nullptr);
-    error = Become(words, variables);
+    error = Exec(words, variables);
     _exit(write(errors[1], &error, sizeof error) > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
   }
   close(errors[1]);

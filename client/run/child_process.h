@@ -6,7 +6,7 @@
 //   while (!(status = child->Wait(timeout_ns))) LookAround();
 //   return EndLike(*status);
 //
-// For a process with one thread, which leaves those signals blocked from then on.
+// The process must have only one thread. The forwarded signals stay blocked afterwards.
 
 #ifndef PROFCTL_CLIENT_RUN_CHILD_PROCESS_H_
 #define PROFCTL_CLIENT_RUN_CHILD_PROCESS_H_

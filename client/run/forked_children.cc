@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 // A job that has just forked may be making many children with short lives.
-constexpr int64_t kHurriedLookNs = 20'000'000;
+constexpr int64_t kFastPollNs = 20'000'000;
 
 // The fields of /proc/PID/stat, counted from the one after the name.
 enum Field : uint8_t { kFlags = 6, kUserTicks = 11, kSystemTicks = 12, kStartTicks = 19 };
@@ -27,14 +27,14 @@ constexpr int64_t kForkedWithoutExec = 0x40;  // The kernel's PF_FORKNOEXEC.
 ForkedChildren::ForkedChildren(const std::string& run_folder)
     : path_(run_folder + preload::kForksFile) {}
 
-int64_t ForkedChildren::Look() {
+int64_t ForkedChildren::Poll() {
   const int64_t now_ns = MonotonicNs();
   std::ifstream file(path_, std::ios::binary);
   file.seekg(read_);
   for (preload::Fork fork{}; file.read(reinterpret_cast<char*>(&fork), sizeof fork);) {
     read_ += sizeof fork;
     running_.push_back({.fork = fork});
-    hurry_until_ns_ = now_ns + kSecondNs;
+    fast_until_ns_ = now_ns + kSecondNs;
   }
   std::vector<Child> still_running;
   for (Child& child : running_) {
@@ -45,7 +45,7 @@ int64_t ForkedChildren::Look() {
     }
   }
   running_.swap(still_running);
-  return now_ns < hurry_until_ns_ ? kHurriedLookNs : kSecondNs;
+  return now_ns < fast_until_ns_ ? kFastPollNs : kSecondNs;
 }
 
 ForkedChildren::CpuTime ForkedChildren::cpu_time() const {

@@ -15,7 +15,7 @@ namespace profctl::cli {
 
 class ForkedChildren {
  public:
-  // Each is a lower bound: it lacks what a child used after the last look at it.
+  // Each is a lower bound: it lacks what a child used after it was last polled.
   struct CpuTime {
     int64_t data_loaders_ns = 0;  // PyTorch's DataLoader workers.
     int64_t others_ns = 0;
@@ -23,8 +23,8 @@ class ForkedChildren {
 
   explicit ForkedChildren(const std::string& run_folder);
 
-  // Returns how soon it wants to look again.
-  int64_t Look();
+  // Returns how soon it should be called again.
+  int64_t Poll();
 
   CpuTime cpu_time() const;
 
@@ -41,7 +41,7 @@ class ForkedChildren {
 
   std::string path_;
   std::streamoff read_ = 0;
-  int64_t hurry_until_ns_ = 0;
+  int64_t fast_until_ns_ = 0;
   std::vector<Child> running_;
   CpuTime ended_;
 };

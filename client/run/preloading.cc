@@ -36,7 +36,7 @@ std::string Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// For a list with colons between.
+// Joins two colon-separated lists.
 std::string Join(const std::string& first, const std::string& second) {
   return absl::StrCat(first, first.empty() || second.empty() ? "" : ":", second);
 }
@@ -67,7 +67,7 @@ std::string FindBoot(const Libraries& libraries) {
   return fs::exists(package / "_boot/sitecustomize.py", error) ? (package / "_boot").string() : "";
 }
 
-// As execvp would. Empty if there is none.
+// Finds the program as execvp would. Returns an empty path if there is none.
 fs::path FindProgram(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
   for (const std::string_view folder : absl::StrSplit(Variable("PATH"), ':')) {
@@ -181,7 +181,8 @@ absl::StatusOr<Preloading> PlanPreloading(const std::vector<std::string>& words,
     plan.advice = absl::StrCat(command, " is a shell or a launcher, and nothing that it started ",
                                "used profctl; name the workers' program with --match");
   } else {
-    // Both, since an interpreter that is a link does not go by that name when it runs a script.
+    // The interpreter is matched as well as the command, since an interpreter that is a link does
+    // not go by that name when it runs a script.
     patterns = {PatternFor(words[0])};
     if (!interpreter.empty()) patterns.push_back(PatternFor(interpreter));
     plan.advice = "the agent cannot be loaded into a program that is statically linked or setuid";

@@ -17,7 +17,7 @@ struct Preloading {
   std::string obstacle;
   // The likely reason, and the next step, if no process has become a worker by the end.
   std::string advice;
-  // The same, if some Python interpreter has waited for training.
+  // Replaces `advice` if a Python interpreter was waiting for training to begin.
   std::string python_advice;
 };
 

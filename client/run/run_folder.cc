@@ -25,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 using trace::RecordType;
 
-// The most that a worker which is killed loses, beside the chunk in the making.
+// The most that a worker which is killed loses, apart from its unsealed chunk.
 constexpr double kDumpPeriodSeconds = 0.05;
 
 std::string ThisHost() {
@@ -57,7 +57,7 @@ struct Part {
   v1::WorkerRecord described;
 };
 
-// Nothing if the file ends before it has introduced its worker.
+// Returns nothing if the file ends before its worker's record.
 std::optional<Part> OpenPart(const fs::path& path) {
   absl::StatusOr<trace::RecordReader> reader = trace::RecordReader::Open(path.string());
   if (!reader.ok()) return std::nullopt;
@@ -72,7 +72,7 @@ std::optional<Part> OpenPart(const fs::path& path) {
   return part;
 }
 
-// By rank, then by the time that their names start with.
+// Lists the profiles by rank, then by the time that their names start with.
 std::vector<fs::path> ListParts(const std::string& folder) {
   std::set<std::pair<int64_t, fs::path>> parts;
   std::error_code error;

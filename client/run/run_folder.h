@@ -26,7 +26,7 @@ class RunFolder {
   // Has each worker profile itself from its start to its exit.
   absl::Status AskForProfiles(const client::Sources& sources) const;
 
-  // Each different error once.
+  // Returns the errors that workers have written since the last call, without repeats.
   std::vector<std::string> TakeNewErrors();
 
   bool HasHadWorker() const;

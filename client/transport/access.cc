@@ -24,10 +24,10 @@ class ClientTls {
 
   // Files that are bad leave the last good ones in use.
   absl::Status Reload() {
-    constexpr int64_t kLookNs = 1'000'000'000;
+    constexpr int64_t kReloadNs = 1'000'000'000;
     const std::scoped_lock lock(mutex_);
-    if (MonotonicNs() < next_look_ns_) return absl::OkStatus();
-    next_look_ns_ = MonotonicNs() + kLookNs;
+    if (MonotonicNs() < next_reload_ns_) return absl::OkStatus();
+    next_reload_ns_ = MonotonicNs() + kReloadNs;
     absl::StatusOr<rpc::TlsTexts> texts = rpc::ReadTlsFiles(paths_);
     if (!texts.ok() || *texts == texts_) return texts.status();
     absl::Status status = rpc::ParseTlsFiles(paths_, *texts).status();
@@ -48,7 +48,7 @@ class ClientTls {
   const rpc::TlsPaths paths_;
   const std::string name_;
   std::mutex mutex_;
-  int64_t next_look_ns_ = 0;
+  int64_t next_reload_ns_ = 0;
   rpc::TlsTexts texts_;
 };
 

@@ -17,7 +17,7 @@ class ChannelCredentials;
 
 namespace profctl::client {
 
-// Its certificates follow their files. Thread-safe.
+// TLS credentials that are reloaded when their files change. Thread-safe.
 class ClientTls;
 
 struct ConnectOptions {
@@ -27,10 +27,10 @@ struct ConnectOptions {
   size_t max_reply_bytes = 4 << 20;
 };
 
-// From the environment. Fails if a file that it names cannot be used.
+// Reads the options from the environment. Fails if a file that it names cannot be used.
 absl::StatusOr<ConnectOptions> ReadConnectOptions(bool use_proxy);
 
-// The name that the certificate of the worker at `address` must have. For options with TLS.
+// The name that the certificate of the worker at `address` must have. `options` must have TLS.
 std::string CertificateName(const rpc::Address& address, const ConnectOptions& options);
 
 std::shared_ptr<grpc::ChannelCredentials> MakeCredentials(const rpc::Address& address,

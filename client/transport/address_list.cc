@@ -115,7 +115,7 @@ std::string Spell(const std::vector<Part>& parts) {
   return text;
 }
 
-// As an odometer does. False once it has gone round.
+// Moves to the next combination, last range first. Returns false after the last one.
 bool Advance(std::vector<Part>& parts) {
   for (auto part = parts.rbegin() + 1; part != parts.rend(); ++part) {
     const Range& range = part->ranges[part->range];

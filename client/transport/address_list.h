@@ -16,7 +16,7 @@
 
 namespace profctl::client {
 
-// Of all the different entries of a list together.
+// The most addresses that the distinct entries of a list may expand to.
 inline constexpr size_t kMaxAddresses = 65'536;
 
 // Splits at each of `separators` that is outside brackets, and leaves out empty pieces.

@@ -18,7 +18,7 @@ struct Failure {
   bool out_of_descriptors = false;
 };
 
-// For a call to `address` that failed before the worker had started to record.
+// Explains a call to `address` that failed before the worker had started to record.
 Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,
                        const Targets& targets);
 

@@ -18,7 +18,7 @@ namespace profctl::client {
 // Fails with DataLoss, and a message that begins with "a reply".
 absl::Status ParseReply(std::string_view bytes, google::protobuf::Message& reply);
 
-// What ParseReply says of one that is too long.
+// The error that ParseReply gives for a reply that is too long.
 absl::Status OversizedReply();
 
 }  // namespace profctl::client

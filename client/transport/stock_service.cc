@@ -24,8 +24,8 @@ void Terminate(Connection& connection, const std::string& session, int64_t timeo
 }
 
 // The server remembers each session that it was told to end, so this is always the same one.
-void Greet(Connection& connection, int64_t timeout_ns,
-           std::function<void(const absl::Status&)> done) {
+void CheckHealth(Connection& connection, int64_t timeout_ns,
+                 std::function<void(const absl::Status&)> done) {
   Terminate(connection, "profctl-no-such-session", timeout_ns, std::move(done));
 }
 

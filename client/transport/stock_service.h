@@ -11,15 +11,15 @@
 #include <memory>
 #include <string>
 
+#include "client/transport/connection.h"
 #include "client/transport/targets.h"
-#include "client/transport/transport.h"
 
 namespace profctl::client {
 
 inline constexpr char kStockProfile[] = "/tensorflow.ProfilerService/Profile";
 inline constexpr char kStockRole[] = "stock profiler server";
 inline constexpr size_t kMaxStockReplyBytes = size_t{1} << 30;
-inline constexpr size_t kMaxGreetingBytes = 1 << 20;
+inline constexpr size_t kMaxHealthReplyBytes = 1 << 20;
 
 std::unique_ptr<Connection> ConnectToStockServer(EventLoop& loop, const rpc::Address& address,
                                                  const Targets& targets, size_t max_reply_bytes);
@@ -28,9 +28,9 @@ std::unique_ptr<Connection> ConnectToStockServer(EventLoop& loop, const rpc::Add
 void Terminate(Connection& connection, const std::string& session, int64_t timeout_ns,
                std::function<void(const absl::Status&)> done);
 
-// Succeeds just if a stock server answers, and disturbs no capture.
-void Greet(Connection& connection, int64_t timeout_ns,
-           std::function<void(const absl::Status&)> done);
+// Succeeds only if a stock server answers, and disturbs no capture.
+void CheckHealth(Connection& connection, int64_t timeout_ns,
+                 std::function<void(const absl::Status&)> done);
 
 }  // namespace profctl::client
 

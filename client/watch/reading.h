@@ -1,4 +1,4 @@
-// What the last poll told of one worker, and what follows from that alone.
+// One worker's state at the last poll, and the values that are derived from it.
 
 #ifndef PROFCTL_CLIENT_WATCH_READING_H_
 #define PROFCTL_CLIENT_WATCH_READING_H_
@@ -31,20 +31,21 @@ struct Reading {
   int64_t silent_ns = 0;  // How long an answer has been due.
   rpc::Address address;
   std::string slurm_job;
-  bool out_of_descriptors = false;  // At some attempt to reach it.
+  bool out_of_descriptors = false;  // An attempt to reach it ran out of descriptors.
 
   bool answering() const { return info.status == trace::WorkerStatus::kOk; }
 };
 
 using Readings = std::span<const Reading* const>;
 
-// For the step that follows `earlier_ns`, which are oldest first.
+// Returns the usual time for the step that follows `earlier_ns`, which are oldest first.
 std::optional<int64_t> UsualStepNs(std::span<const int64_t> earlier_ns);
 
-// Since it last entered or left a step or a collective. Nothing if it never has.
+// Returns the time since the worker last entered or left a step or a collective, or nothing if it
+// never has.
 std::optional<int64_t> IdleNs(const trace::WorkerInfo& worker);
 
-// Keeps a time that a worker reported where sums of a few thousand cannot overflow.
+// Clamps a time that a worker reported, so that sums of a few thousand cannot overflow.
 int64_t Bounded(int64_t ns);
 
 }  // namespace profctl::client::watch

@@ -25,7 +25,7 @@ class Screen {
 
  private:
   const bool terminal_;
-  size_t lines_ = 0;  // That the table takes, above the cursor.
+  size_t lines_ = 0;  // The height of the table, which is above the cursor.
   int64_t next_plain_ns_ = 0;
 };
 

@@ -36,19 +36,19 @@ std::optional<Alarm> Triggers::Check(Readings readings, int64_t now_ns, bool las
 
   if (stall && pending_) stall->since_ns = std::min(stall->since_ns, pending_->alarm.since_ns);
   if (stall || !pending_) return stall;
-  if (in_slow_step && !last_chance && now_ns - pending_->noticed_ns < kPatienceNs) {
+  if (in_slow_step && !last_chance && now_ns - pending_->noticed_ns < kStepGraceNs) {
     return std::nullopt;
   }
   pending_->alarm.ongoing = in_slow_step;
   return pending_->alarm;
 }
 
-void Triggers::Settle(const Alarm& alarm, int64_t now_ns) {
+void Triggers::Acknowledge(const Alarm& alarm, int64_t now_ns) {
   pending_.reset();
   slow_before_ns_ = now_ns;
   // Ranks that came later to the same wait have not been in it for long enough yet.
   if (alarm.ongoing) began_before_ns_ = now_ns;
-  if (alarm.kind == Alarm::Kind::kStall) stall_settled_ns_ = now_ns;
+  if (alarm.kind == Alarm::Kind::kStall) stall_acknowledged_ns_ = now_ns;
   for (auto& [instance, history] : histories_) history.in_slow_step = false;
 }
 
@@ -74,18 +74,18 @@ void Triggers::TakeSteps(const Reading& reading, History& history) {
       began_ns -= step.ns;
       step.began_ns = known && back == ended ? first_began_ns : began_ns;
       if (consecutive) step.number = static_cast<int64_t>(number - back);
-      Judge(reading, step, times.first(index));
+      CheckStep(reading, step, times.first(index));
     }
     history.steps_entered = worker.steps_entered;
     history.step_number = worker.step->number;
   }
   history.in_slow_step =
       worker.step->inside &&
-      Judge(reading, {worker.step->number, history.step_began_ns, age_ns, true}, times);
+      CheckStep(reading, {worker.step->number, history.step_began_ns, age_ns, true}, times);
 }
 
-bool Triggers::Judge(const Reading& reading, const Step& step,
-                     std::span<const int64_t> earlier_ns) {
+bool Triggers::CheckStep(const Reading& reading, const Step& step,
+                         std::span<const int64_t> earlier_ns) {
   const bool by_time = options_.slow_ns > 0;
   if (step.began_ns < began_before_ns_ || step.ns < (by_time ? options_.slow_ns : kJitterNs)) {
     return false;
@@ -114,7 +114,7 @@ bool Triggers::Judge(const Reading& reading, const Step& step,
 
 std::optional<Alarm> Triggers::FindStall(const Reading& reading, const History& history) const {
   if (options_.stall_ns == 0 || !history.moved_ns ||
-      (stall_settled_ns_ && *history.moved_ns <= *stall_settled_ns_)) {
+      (stall_acknowledged_ns_ && *history.moved_ns <= *stall_acknowledged_ns_)) {
     return std::nullopt;
   }
   const bool silent = reading.silent_ns >= options_.stall_ns;

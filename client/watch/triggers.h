@@ -3,7 +3,7 @@
 //   Triggers triggers(options, now_ns);
 //   if (std::optional<Alarm> alarm = triggers.Check(readings, now_ns)) {
 //     ...  // Take the snapshot.
-//     triggers.Settle(*alarm, later_ns);
+//     triggers.Acknowledge(*alarm, later_ns);
 //   }
 //
 // Not thread-safe.
@@ -20,13 +20,13 @@
 
 namespace profctl::client::watch {
 
-// A step must also exceed the usual by this much to be some times as slow. A scheduler alone can
-// add less.
+// With a factor, a slow step must also exceed the usual time by this much, so that the scheduler's
+// jitter raises no alarm.
 inline constexpr int64_t kJitterNs = 20'000'000;
 // How long a slow step is given to end, so that its spans are whole.
-inline constexpr int64_t kPatienceNs = 2'000'000'000;
+inline constexpr int64_t kStepGraceNs = 2'000'000'000;
 
-// 0 is off.
+// A value of 0 switches its trigger off.
 struct TriggerOptions {
   double slow_factor = 0;
   int64_t slow_ns = 0;
@@ -53,13 +53,14 @@ class Triggers {
   std::optional<Alarm> Check(Readings readings, int64_t now_ns, bool last_chance = false);
 
   // The alarm was dealt with by `now_ns`, so its cause raises no other.
-  void Settle(const Alarm& alarm, int64_t now_ns);
+  void Acknowledge(const Alarm& alarm, int64_t now_ns);
 
-  // Steps that went by unjudged, because a worker took more between two answers than it keeps.
+  // Steps that went by unchecked, because a worker took more between two answers than it keeps.
   uint64_t missed_steps() const { return missed_steps_; }
 
  private:
-  // Moments are placed once, when they are first seen, since clocks drift apart during a long hang.
+  // Times are converted to our clock once, when they are first seen, since clocks drift apart
+  // during a long hang.
   struct History {
     int64_t asked_ns = 0;
     int64_t heard_ns = 0;
@@ -68,7 +69,7 @@ class Triggers {
     int64_t step_began_ns = 0;
     bool in_slow_step = false;
     std::optional<int64_t> moved_ns;
-    uint64_t check = 0;  // The last that saw it.
+    uint64_t check = 0;  // The number of the last Check that saw this worker.
   };
 
   struct Step {
@@ -85,8 +86,8 @@ class Triggers {
   };
 
   void TakeSteps(const Reading& reading, History& history);
-  // Returns whether it is slow, and news.
-  bool Judge(const Reading& reading, const Step& step, std::span<const int64_t> earlier_ns);
+  // Returns whether the step is slow and has not been reported yet.
+  bool CheckStep(const Reading& reading, const Step& step, std::span<const int64_t> earlier_ns);
   std::optional<Alarm> FindStall(const Reading& reading, const History& history) const;
 
   const TriggerOptions options_;
@@ -94,10 +95,10 @@ class Triggers {
   std::optional<Pending> pending_;
   uint64_t checks_ = 0;
   uint64_t missed_steps_ = 0;
-  // A step is no news if it began before the first of these, or was slow before the second.
+  // A step raises no alarm if it began before the first of these, or was slow before the second.
   int64_t began_before_ns_;
   int64_t slow_before_ns_;
-  std::optional<int64_t> stall_settled_ns_;
+  std::optional<int64_t> stall_acknowledged_ns_;
 };
 
 }  // namespace profctl::client::watch

@@ -19,7 +19,7 @@ namespace {
 
 constexpr int64_t kTickNs = 20'000'000;
 // From an alarm until the workers are asked, apart from the wait for silent ones.
-constexpr int64_t kReachNs = 1'000'000'000;
+constexpr int64_t kSnapshotLeadNs = 1'000'000'000;
 constexpr auto kMaxLastNs = static_cast<int64_t>(trace::kMaxDurationSeconds * 1e9);
 
 bool IsAwaited(const Reading* reading) { return reading->heard_ns == 0 && reading->answering(); }
@@ -42,13 +42,14 @@ class Session {
       const int64_t now_ns = MonotonicNs();
       over = options_.duration_ns && now_ns - start_ns >= *options_.duration_ns;
       const std::optional<Alarm> alarm = triggers_.Check(poller_.readings(), now_ns, over);
-      WarnOfNews();
+      WarnOnce();
       Show(now_ns);
       if (interrupts_ > 0 || !observer_.listening()) break;
       if (alarm) TakeSnapshot(*alarm);
     }
     if (!heard_) {
-      return absl::UnavailableError(poller_.lack().empty() ? "no worker answered" : poller_.lack());
+      return absl::UnavailableError(poller_.missing_ranks().empty() ? "no worker answered"
+                                                                    : poller_.missing_ranks());
     }
     const std::vector<std::string> losses = ListAbsent();
     observer_.OnLosses(losses);
@@ -56,7 +57,8 @@ class Session {
   }
 
  private:
-  // A snapshot makes connections of its own. Better to learn that now than at the alarm.
+  // A snapshot makes connections of its own. A lack of descriptors for them is reported at the
+  // start, and not at the alarm.
   absl::Status CheckRoom() {
     if (poller_.searching()) return absl::OkStatus();
     const size_t workers = std::ranges::count_if(poller_.readings(), [](const Reading* reading) {
@@ -65,7 +67,8 @@ class Session {
     absl::Status room = CheckDescriptors((options_.triggers.any() ? 2 : 1) * workers);
     if (!std::exchange(checked_room_, true)) return room;
     // Workers that come later do not end a watch that may have run for days.
-    if (!room.ok() && IsNews("descriptors")) observer_.OnWarning(std::string(room.message()));
+    if (!room.ok() && IsFirstWarning("descriptors"))
+      observer_.OnWarning(std::string(room.message()));
     return absl::OkStatus();
   }
 
@@ -79,7 +82,7 @@ class Session {
         losses.push_back(reading->info.address + ": it never answered");
       }
     }
-    for (const std::string& ranks : {trace::DescribeMissingRanks(info), poller_.lack()}) {
+    for (const std::string& ranks : {trace::DescribeMissingRanks(info), poller_.missing_ranks()}) {
       if (!ranks.empty()) losses.push_back(ranks);
     }
     return losses;
@@ -95,32 +98,33 @@ class Session {
     observer_.OnProgress(shown);
   }
 
-  // Each kind of trouble is told once, however many workers have it and for however long.
-  bool IsNews(std::string_view kind) { return told_.insert(kind).second; }
+  // Each kind of warning is given once, however many workers have it and for however long.
+  bool IsFirstWarning(std::string_view kind) { return warned_.insert(kind).second; }
 
-  void WarnOfNews() {
+  void WarnOnce() {
     for (const Reading* reading : poller_.readings()) {
       const trace::WorkerInfo& worker = reading->info;
-      if (!worker.message.empty() && IsNews(trace::StatusName(worker.status))) {
+      if (!worker.message.empty() && IsFirstWarning(trace::StatusName(worker.status))) {
         observer_.OnWarning(absl::StrCat(worker.address, ": ", worker.message));
       }
       if (reading->heard_ns == 0) continue;
       heard_ = true;
-      if (options_.triggers.any() && !worker.flight_recorder && IsNews("flight recorder")) {
+      if (options_.triggers.any() && !worker.flight_recorder && IsFirstWarning("flight recorder")) {
         observer_.OnWarning(
             absl::StrCat("the flight recorder is off on ", worker.ShortLabel(),
                          ", so snapshots will hold its stacks and not its past; start the job with "
                          "PROFCTL_FLIGHT_RECORDER=1"));
       }
     }
-    if (poller_.other_job() && IsNews("other job")) {
+    if (poller_.other_job() && IsFirstWarning("other job")) {
       observer_.OnWarning(absl::StrCat("found the job '", *poller_.other_job(),
                                        "', which is not being watched; --job chooses"));
     }
-    if (!poller_.lack().empty() && !poller_.searching() && IsNews("lack")) {
-      observer_.OnWarning(poller_.lack());
+    if (!poller_.missing_ranks().empty() && !poller_.searching() &&
+        IsFirstWarning("missing ranks")) {
+      observer_.OnWarning(poller_.missing_ranks());
     }
-    if (triggers_.missed_steps() > 0 && IsNews("missed steps")) {
+    if (triggers_.missed_steps() > 0 && IsFirstWarning("missed steps")) {
       observer_.OnWarning(
           absl::StrCat("a worker took more than ", kMaxRecentSteps,
                        " steps between two answers, so a slow one among them can be missed"));
@@ -129,7 +133,7 @@ class Session {
 
   void TakeSnapshot(const Alarm& alarm) {
     const int64_t needed_ns =
-        MonotonicNs() - alarm.since_ns + kReachNs + options_.targets.timeout_ns;
+        MonotonicNs() - alarm.since_ns + kSnapshotLeadNs + options_.targets.timeout_ns;
     const CaptureOptions capture{
         .targets = poller_.targets(),
         .duration_ns = std::min(std::max(options_.last_ns, needed_ns), kMaxLastNs),
@@ -137,7 +141,7 @@ class Session {
         .mode = Mode::kSnapshot,
         .needs_past = alarm.kind == Alarm::Kind::kSlowStep};
     CaptureResult result = Capture(capture, interrupts_, [](const CaptureProgress&) {});
-    triggers_.Settle(alarm, MonotonicNs());
+    triggers_.Acknowledge(alarm, MonotonicNs());
     if (absl::IsCancelled(result.status)) {
       return observer_.OnWarning("interrupted before the snapshot was taken: " + alarm.reason);
     }
@@ -159,7 +163,7 @@ class Session {
   Observer& observer_;
   Triggers triggers_;
   Poller poller_;
-  std::set<std::string_view> told_;
+  std::set<std::string_view> warned_;
   int64_t show_ns_ = 0;
   uint32_t snapshots_ = 0;
   bool checked_room_ = false;

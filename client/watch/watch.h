@@ -29,19 +29,19 @@ struct WatchOptions {
   std::function<std::string()> new_path;
 };
 
-// Is told what happens. Its text may come from workers.
+// Receives the events of a watch. Their text may come from workers, so it needs escaping.
 class Observer {
  public:
   virtual ~Observer() = default;
 
   virtual void OnProgress(Readings readings) = 0;
-  // If it failed, `path` is empty and the summary's losses say why.
+  // If the snapshot failed, `path` is empty and the summary's losses say why.
   virtual void OnSnapshot(const Alarm& alarm, const analysis::Summary& summary,
                           const std::string& path) = 0;
   virtual void OnWarning(const std::string& message) = 0;
-  // At the end: the addresses and ranks that never answered.
+  // Called at the end, with the addresses and ranks that never answered.
   virtual void OnLosses(const std::vector<std::string>& losses) = 0;
-  // False ends the watch.
+  // Returning false ends the watch.
   virtual bool listening() const = 0;
 };
 

@@ -29,7 +29,7 @@ struct Pod {
   std::string_view ip;
 };
 
-// Empty if it runs. The others' addresses may already be another pod's.
+// Returns an empty string for a running pod. Any other pod's address may have been reused.
 std::string_view WhyLeftOut(const Pod& pod) {
   if (pod.phase == "Succeeded") return "finished";
   if (pod.phase == "Failed") return "failed";

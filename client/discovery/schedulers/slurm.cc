@@ -32,7 +32,7 @@ struct JobId {
 
 // A job, a task of an array, or a component of a heterogeneous job.
 struct Allocation {
-  std::string number;  // Its own: `14`.
+  std::string number;  // Its own job id, such as `14`.
   std::string name;    // As squeue shows it: `14`, `12_3`, `12_[4-9]` or `13+1`.
   std::string state;
   std::string nodes;
@@ -74,7 +74,8 @@ absl::StatusOr<JobId> ParseJobId(std::string_view text) {
                    "', and must be one job's id as squeue shows it: 12, 12_3, 12+1 or 12.0"));
 }
 
-// People keep formats and filters in these. The rest choose the cluster.
+// Users keep their own formats and filters in these variables. The two exceptions choose the
+// cluster.
 bool ChangesListing(std::string_view name) {
   return (name.starts_with("SQUEUE_") || name.starts_with("SINFO_")) &&
          !name.ends_with("_FEDERATION") && !name.ends_with("_LOCAL");

@@ -22,7 +22,7 @@
 namespace profctl::client {
 namespace {
 
-constexpr int kLookMs = 10;
+constexpr int kPollMs = 10;
 constexpr size_t kQuotedBytes = 500;
 
 // One of the child's outputs.
@@ -112,7 +112,7 @@ absl::StatusOr<int> Finish(const std::string& tool, pid_t pid, const ToolOptions
                                                       "; check that it works by itself"));
     }
     pollfd pipes[] = {{out.read_end(), POLLIN}, {err.read_end(), POLLIN}};
-    poll(pipes, 2, kLookMs);
+    poll(pipes, 2, kPollMs);
   }
 }
 
@@ -122,16 +122,16 @@ bool IsLogLine(std::string_view line) {
          std::ranges::all_of(line.substr(1, 4), absl::ascii_isdigit);
 }
 
-std::string Gist(std::string_view errors) {
-  std::string gist;
+std::string SummarizeErrors(std::string_view errors) {
+  std::string summary;
   std::string_view last;
   for (const std::string_view line : absl::StrSplit(errors, '\n', absl::SkipWhitespace())) {
     last = absl::StripAsciiWhitespace(line);
-    if (!IsLogLine(last)) absl::StrAppend(&gist, gist.empty() ? "" : " ", last);
+    if (!IsLogLine(last)) absl::StrAppend(&summary, summary.empty() ? "" : " ", last);
   }
-  if (gist.empty()) gist = last;
-  if (gist.size() > kQuotedBytes) gist.replace(kQuotedBytes, gist.size(), "...");
-  return gist;
+  if (summary.empty()) summary = last;
+  if (summary.size() > kQuotedBytes) summary.replace(kQuotedBytes, summary.size(), "...");
+  return summary;
 }
 
 }  // namespace
@@ -144,7 +144,7 @@ absl::StatusOr<std::string> RunTool(const std::vector<std::string>& words,
   if (out.read_end() < 0 || err.read_end() < 0) {
     return absl::ErrnoToStatus(errno, "cannot make a pipe for " + tool);
   }
-  // Where it is ignored, a child leaves no status.
+  // If SIGCHLD is ignored, a child leaves no exit status.
   const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
   const absl::StatusOr<pid_t> pid = Start(words, options, out, err);
   const absl::StatusOr<int> status = pid.ok() ? Finish(tool, *pid, options, out, err) : pid;
@@ -155,10 +155,11 @@ absl::StatusOr<std::string> RunTool(const std::vector<std::string>& words,
     return absl::CancelledError(absl::StrCat(tool, " was ended by signal ", WTERMSIG(*status)));
   }
   if (WEXITSTATUS(*status) == 0) return std::move(out.text());
-  const std::string gist = Gist(err.text());
+  const std::string summary = SummarizeErrors(err.text());
   return absl::AbortedError(
-      gist.empty() ? absl::StrCat(tool, " exited with ", WEXITSTATUS(*status), " and gave no cause")
-                   : absl::StrCat(tool, " says: ", gist));
+      summary.empty()
+          ? absl::StrCat(tool, " exited with ", WEXITSTATUS(*status), " and gave no cause")
+          : absl::StrCat(tool, " says: ", summary));
 }
 
 absl::StatusOr<std::vector<std::string_view>> SplitFields(std::string_view tool,

@@ -1,7 +1,7 @@
 // Runs one of the user's own programs, such as squeue, and gives what it printed. There is no shell
 // between, it has no input, and it sees no PROFCTL_ variable.
 //
-// Not while another thread changes the environment or the action for SIGCHLD.
+// Do not call it while another thread changes the environment or the action for SIGCHLD.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_SCHEDULERS_TOOL_H_
 #define PROFCTL_CLIENT_DISCOVERY_SCHEDULERS_TOOL_H_
@@ -19,13 +19,13 @@ namespace profctl::client {
 struct ToolOptions {
   // Says which other variables it must not see.
   bool (*hides)(std::string_view name) = nullptr;
-  // Past either of these it is killed.
+  // The program is killed if it passes either limit.
   int64_t limit_ns = 60'000'000'000;
   size_t limit_bytes = size_t{16} << 20;
 };
 
 // The error is NotFound if the program is not on PATH. It is Aborted if the program itself failed,
-// and then has the gist of its standard error.
+// and then has a summary of its standard error.
 absl::StatusOr<std::string> RunTool(const std::vector<std::string>& words,
                                     const ToolOptions& options = {});
 
@@ -33,7 +33,7 @@ absl::StatusOr<std::string> RunTool(const std::vector<std::string>& words,
 absl::StatusOr<std::vector<std::string_view>> SplitFields(std::string_view tool,
                                                           std::string_view line, size_t count);
 
-// "a, b, c, d, e and 7 more".
+// Returns text such as "a, b, c, d, e and 7 more".
 std::string ListSome(const std::vector<std::string>& names);
 
 }  // namespace profctl::client

@@ -56,7 +56,7 @@ class Job {
                                       times.end());
     }
     std::optional<Alarm> alarm = triggers->Check(readings, now_ns, last_chance);
-    if (alarm) triggers->Settle(*alarm, now_ns);
+    if (alarm) triggers->Acknowledge(*alarm, now_ns);
     return alarm;
   }
 
@@ -105,7 +105,7 @@ TEST(SlowStep, ThatGoesOnRaisesOneAlarm) {
   Job job({.slow_ns = 500 * kMs});
   job.WarmUp();
   EXPECT_FALSE(job.Poll(600 * kMs));
-  const std::optional<Alarm> alarm = job.Poll(kPatienceNs);
+  const std::optional<Alarm> alarm = job.Poll(kStepGraceNs);
   ASSERT_TRUE(alarm);
   EXPECT_EQ(alarm->reason, "step 10 has run for 2.60 s on rank 1, where 100 ms is usual");
   EXPECT_FALSE(job.Poll(60 * kSecond));

@@ -203,7 +203,7 @@ class Call {
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   grpc::ByteBuffer request_;
-  Step next_ = &Call::Accept;  // Null while it finishes.
+  Step next_ = &Call::Accept;  // Null while the call is finishing.
   const Endpoint* endpoint_ = nullptr;
   uint64_t sequence_ = 0;
   bool streaming_ = false;

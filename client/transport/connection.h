@@ -1,4 +1,4 @@
-// Calls to workers, all driven by one thread. This is the only part of the client that sees gRPC.
+// The calls that a client makes to one worker. An EventLoop drives them.
 //
 //   EventLoop loop;
 //   Connection connection(loop, address, options);
@@ -8,8 +8,8 @@
 // Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
 // code and message, or DataLoss for a reply that no agent would send. Not thread-safe.
 
-#ifndef PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_
-#define PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_
+#ifndef PROFCTL_CLIENT_TRANSPORT_CONNECTION_H_
+#define PROFCTL_CLIENT_TRANSPORT_CONNECTION_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -21,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "client/transport/access.h"
+#include "client/transport/event_loop.h"
 #include "rpc/address.h"
 #include "trace/clock/clock_model.h"
 
@@ -34,30 +35,6 @@ class StatusResponse;
 
 namespace profctl::client {
 
-class EventLoop {
- public:
-  // Raises the process's limit on descriptors.
-  EventLoop();
-  EventLoop(const EventLoop&) = delete;
-  EventLoop& operator=(const EventLoop&) = delete;
-  // After every connection on it has been destroyed.
-  ~EventLoop();
-
-  // Runs callbacks until this time on MonotonicNs. Those of pings go first, and the others
-  // are held back for a moment while a ping is under way.
-  void RunUntil(int64_t time_ns);
-
-  // From a callback: RunUntil returns early, once it has run those that were held back.
-  void Wake();
-
-  struct State;
-
- private:
-  friend class Connection;
-
-  std::unique_ptr<State> state_;
-};
-
 class Connection {
  public:
   // `address` has a port. Connects at the first call.
@@ -70,7 +47,7 @@ class Connection {
   void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
               uint32_t recent_steps = 0);
 
-  // One at a time. `done` gets nothing if the worker cannot be pinged any more.
+  // Only one ping may be under way. `done` gets nothing if the worker cannot be pinged any more.
   void Ping(std::function<void(std::optional<trace::Ping>)> done);
 
   // The next response is not read until `take` has returned.
@@ -91,7 +68,7 @@ class Connection {
   void Stop(uint64_t capture_id, int64_t timeout_ns,
             std::function<void(absl::StatusOr<bool>)> done);
 
-  // A unary method of any other service, by its path and with its messages encoded.
+  // Calls a unary method of any other service, by its path and with its messages encoded.
   void Invoke(const char* method, const std::string& request, int64_t timeout_ns,
               std::function<void(absl::StatusOr<absl::Cord>)> done);
 
@@ -103,4 +80,4 @@ class Connection {
 
 }  // namespace profctl::client
 
-#endif  // PROFCTL_CLIENT_TRANSPORT_TRANSPORT_H_
+#endif  // PROFCTL_CLIENT_TRANSPORT_CONNECTION_H_

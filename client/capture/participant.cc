@@ -1,0 +1,14 @@
+#include "client/capture/participant.h"
+
+namespace profctl::client {
+
+void Participant::Write(const v1::WorkerRecord& update) {
+  record_.MergeFrom(update);
+  // Only the file needs the groups. Kept here, they would take memory quadratic in the ranks.
+  if (update.worker().groups_size() > 0) {
+    record_.mutable_worker()->mutable_groups()->DeleteSubrange(0, record_.worker().groups_size());
+  }
+  if (context_.writer != nullptr) context_.writer->WriteWorker(index_, update);
+}
+
+}  // namespace profctl::client
