@@ -32,12 +32,12 @@ struct CommandSyntax {
   std::vector<CommandSyntax> commands;
 };
 
-// From the type that the help shows: FILE, DIR, or choices as {a,b}.
+// Reads the type that the help shows: FILE, DIR, or choices as {a,b}.
 ValueSyntax ValueOfType(std::string_view type);
 
 std::vector<std::string> CompletionShells();
 
-// `shell` is one of those.
+// `shell` must be one of CompletionShells().
 std::string CompletionScript(std::string_view shell, const CommandSyntax& program);
 
 }  // namespace profctl::cli

@@ -13,13 +13,16 @@
 
 namespace profctl::cli {
 
-// A public interface.
+// These codes are a public interface.
 enum class ExitCode : uint8_t {
   kComplete = 0,
   kFailed = 1,
   kUsage = 2,
   kPartial = 3,
-  kRegression = 4
+  kRegression = 4,
+  // `profctl run` uses these two as a shell does, and otherwise passes on its program's code.
+  kCannotRun = 126,
+  kNoSuchCommand = 127,
 };
 
 // Prints a result. Returns `code`, or kFailed if it could not be written.
@@ -29,10 +32,10 @@ ExitCode Print(std::string_view text, ExitCode code);
 void Warn(std::string_view message);
 ExitCode Fail(const absl::Status& error, ExitCode code);
 
-// Where there are many, those with one cause share a line.
+// If there are many losses, those with the same cause share a line.
 void WarnOfLosses(const std::vector<std::string>& losses);
 
-// Warns of them, and gives the exit code for a valid result that has them.
+// Warns of the losses, and returns the exit code for a valid result that has them.
 ExitCode ReportLosses(const std::vector<std::string>& losses, bool allow_partial);
 
 // A line that is rewritten in place where standard error is a terminal, and absent elsewhere.
@@ -41,7 +44,7 @@ class ProgressLine {
   ProgressLine();
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  // Erases it.
+  // Erases the line.
   ~ProgressLine() { Show(""); }
 
   void Show(std::string_view text) const;

@@ -1,4 +1,4 @@
-// Requests to stop: SIGINT, SIGTERM and SIGHUP.
+// Counts the requests to stop, which are SIGINT, SIGTERM and SIGHUP.
 
 #ifndef PROFCTL_CLIENT_CLI_INTERRUPTS_H_
 #define PROFCTL_CLIENT_CLI_INTERRUPTS_H_
@@ -9,7 +9,7 @@
 
 namespace profctl::cli {
 
-// Counts them for a scope. Under nohup, a hangup stays ignored.
+// Handles the signals while it exists. Under nohup, a hangup stays ignored.
 class InterruptsCounted {
  public:
   InterruptsCounted();
@@ -17,7 +17,7 @@ class InterruptsCounted {
   InterruptsCounted& operator=(const InterruptsCounted&) = delete;
   ~InterruptsCounted();
 
-  // Since the process began.
+  // The number of requests since the process began.
   static const std::atomic<int>& count();
 
  private:

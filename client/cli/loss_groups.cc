@@ -26,7 +26,7 @@ struct Group {
   std::vector<std::string_view> others;
 };
 
-// Without what differs from one worker to the next: its host, and numbers.
+// Returns the message without what differs from one worker to the next: its host, and numbers.
 std::string Cause(std::string_view worker, std::string_view message) {
   const absl::StatusOr<rpc::Address> address = rpc::ParseAddress(worker);
   std::string cause;

@@ -9,6 +9,10 @@
 
 namespace profctl::cli {
 
+void AddOutputFlag(FlagSet& set, std::optional<std::string>& output) {
+  set.Text("-o,--output", output, "FILE", "Where to write (default profctl-DATE-TIME.pctl)");
+}
+
 std::string UnusedPath(const std::string& folder) {
   const std::string stem =
       std::filesystem::path(folder) /

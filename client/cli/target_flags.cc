@@ -1,6 +1,7 @@
 #include "client/cli/target_flags.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -16,11 +17,21 @@
 namespace profctl::cli {
 namespace {
 
+struct HostSource {
+  const char* flag;
+  const char* type;
+  const char* help;
+  // The hosts are those of a whole job, so every rank is wanted even if they have ports.
+  bool whole_job;
+  absl::StatusOr<client::FoundHosts> (*find)(const std::string& value, const TargetFlags& flags);
+};
+
 absl::StatusOr<client::FoundHosts> FindListed(const std::string& list, const TargetFlags&) {
   ASSIGN_OR_RETURN(std::vector<rpc::Address> addresses, client::ParseAddressLists({&list, 1}));
   return client::FoundHosts{.addresses = std::move(addresses)};
 }
 
+// The first is --workers, which has a short name and takes several words.
 constexpr HostSource kSources[] = {
     {"--workers", "LIST",
      "Addresses and ranges, as node[01-16],head:7471. A host without a port means every worker on "
@@ -41,7 +52,7 @@ absl::StatusOr<const HostSource*> ChooseSource(const TargetFlags& flags) {
   std::vector<const HostSource*> given;
   for (const HostSource& source : kSources) {
     all.push_back(&source);
-    if (flags.hosts.contains(source.flag)) given.push_back(&source);
+    if (flags.hosts.at(source.flag)) given.push_back(&source);
   }
   const auto name = [](std::string* out, const HostSource* source) { *out += source->flag; };
   if (given.empty()) {
@@ -52,7 +63,7 @@ absl::StatusOr<const HostSource*> ChooseSource(const TargetFlags& flags) {
     return absl::InvalidArgumentError(absl::StrCat(
         absl::StrJoin(given, " and ", name), " each say where the workers are; give only one"));
   }
-  if (flags.name_space && !flags.hosts.contains("--k8s")) {
+  if (flags.name_space && !flags.hosts.at("--k8s")) {
     return absl::InvalidArgumentError("--namespace needs --k8s");
   }
   return given.front();
@@ -70,7 +81,21 @@ absl::Status ReadRanks(const std::string& text, std::vector<trace::RankRange>& r
 
 }  // namespace
 
-std::span<const HostSource> HostSources() { return kSources; }
+void AddTargetFlags(FlagSet& set, TargetFlags& flags) {
+  const HostSource& listed = kSources[0];
+  set.JoinedList(absl::StrCat("-w,", listed.flag), flags.hosts[listed.flag], listed.type,
+                 listed.help);
+  for (const HostSource& source : std::span(kSources).subspan(1)) {
+    set.Text(source.flag, flags.hosts[source.flag], source.type, source.help);
+  }
+  set.Text("--namespace", flags.name_space, "NAME",
+           "The namespace for --k8s (default that of kubectl's context)");
+  set.Text("--ranks", flags.ranks, "LIST", "Only these ranks, as 0,2-3");
+  set.Text("--job", flags.job, "NAME", "Only the workers of this job");
+  set.Text("--timeout", flags.timeout, "TIME", "How long to wait for a silent worker (default 3s)");
+  set.Switch("--use-proxy", flags.use_proxy,
+             "Connect through the proxy that the environment names");
+}
 
 absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
   ASSIGN_OR_RETURN(const HostSource* chosen, ChooseSource(flags));
@@ -83,10 +108,9 @@ absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
     RETURN_IF_ERROR(ReadRanks(*flags.ranks, targets.ranks));
   }
   if (flags.timeout) {
-    ASSIGN_OR_RETURN(const int64_t timeout_ns, ParseDurationNs("--timeout", *flags.timeout));
-    targets.timeout_ns = timeout_ns;
+    ASSIGN_OR_RETURN(targets.timeout_ns, ParseDurationNs("--timeout", *flags.timeout));
   }
-  ASSIGN_OR_RETURN(client::FoundHosts found, source.find(flags.hosts.at(source.flag), flags));
+  ASSIGN_OR_RETURN(client::FoundHosts found, source.find(*flags.hosts.at(source.flag), flags));
   WarnOfLosses(found.warnings);
   targets.addresses = std::move(found.addresses);
   targets.job_hint = std::move(found.job);

@@ -5,18 +5,17 @@
 
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/discovery/found.h"
+#include "client/cli/flag_set.h"
 #include "client/transport/targets.h"
 
 namespace profctl::cli {
 
 struct TargetFlags {
-  // The value of each HostSource's flag that was given, by its name.
-  std::map<std::string, std::string> hosts;
+  // The values of the flags that say where the hosts are, by their names.
+  std::map<std::string, std::optional<std::string>> hosts;
   std::optional<std::string> name_space;
   std::optional<std::string> job;
   std::optional<std::string> ranks;
@@ -24,19 +23,9 @@ struct TargetFlags {
   bool use_proxy = false;
 };
 
-struct HostSource {
-  const char* flag;
-  const char* type;
-  const char* help;
-  // It speaks for a whole job, so every rank is wanted even where it gives ports.
-  bool whole_job;
-  absl::StatusOr<client::FoundHosts> (*find)(const std::string& value, const TargetFlags& flags);
-};
+void AddTargetFlags(FlagSet& set, TargetFlags& flags);
 
-// The first is --workers.
-std::span<const HostSource> HostSources();
-
-// Prints the source's warnings. InvalidArgument is bad usage, and any other error a failure.
+// Finds the hosts, and prints any warnings about them. InvalidArgument means bad usage.
 absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags);
 
 }  // namespace profctl::cli

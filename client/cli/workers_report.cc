@@ -17,7 +17,7 @@ ExitCode FailWithoutWorkers(const absl::Status& error, const ResultFlags& result
 
 ExitCode ReportWorkers(const client::Targets& targets,
                        const std::vector<trace::WorkerInfo>& workers, const ResultFlags& result) {
-  // One that is being captured has answered, and has no message.
+  // A worker that is being captured is no loss: it has answered, and has no message.
   std::vector<std::string> losses;
   for (const trace::WorkerInfo& worker : workers) {
     if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);

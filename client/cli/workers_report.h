@@ -1,15 +1,16 @@
-// How status, start and stop end: with a list of the workers.
+// Prints the list of workers with which status, start and stop end.
 
 #ifndef PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
 #define PROFCTL_CLIENT_CLI_WORKERS_REPORT_H_
 
 #include <vector>
 
-#include "client/cli/commands.h"
+#include "client/cli/result_flags.h"
+#include "client/transport/targets.h"
 
 namespace profctl::cli {
 
-// When there is no list. InvalidArgument is bad usage.
+// Reports an error that left no workers to list. InvalidArgument means bad usage.
 ExitCode FailWithoutWorkers(const absl::Status& error, const ResultFlags& result);
 
 // Lists workers, and exits by how many of those that were wanted did what was asked.

@@ -1,96 +1,56 @@
-// The subcommands capture, snapshot, start and dump, which are the modes of client::Capture.
-
-#include <atomic>
-#include <utility>
-
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
-#include "base/text.h"
+#include "client/cli/capture_to_file.h"
 #include "client/cli/commands.h"
-#include "client/cli/interrupts.h"
 #include "client/cli/output_path.h"
-#include "client/cli/summary_command.h"
+#include "client/cli/source_flags.h"
 #include "client/cli/values.h"
-#include "client/cli/workers_report.h"
 
 namespace profctl::cli {
 namespace {
 
 constexpr char kDefaultDuration[] = "5";
 constexpr char kDefaultStepsDuration[] = "60";
-constexpr char kDefaultLimit[] = "10m";
+constexpr uint32_t kMaxSteps = 1'000'000;
 
-client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options) {
-  const InterruptsCounted counted;
-  const std::atomic<int>& interrupts = InterruptsCounted::count();
-  const ProgressLine line;
-  line.Show("Connecting");
-  return client::Capture(options, interrupts, [&](const client::CaptureProgress& progress) {
-    if (options.mode != client::Mode::kLive)
-      return line.Show("Fetching: " + FormatBytes(progress.bytes));
-    line.Show(absl::StrCat(interrupts > 0 ? "Stopping: " : "Recording: ",
-                           options.num_steps > 0
-                               ? absl::StrCat(progress.steps, " of ", options.num_steps, " steps")
-                               : absl::StrCat(FormatDuration(progress.elapsed_ns), " of ",
-                                              FormatDuration(options.duration_ns)),
-                           ", ", progress.recording, " of ", progress.workers, " workers, ",
-                           FormatCount(progress.events), " events, ", FormatBytes(progress.bytes)));
-  });
-}
+struct CaptureFlags {
+  TargetFlags targets;
+  std::optional<std::string> duration;
+  uint32_t num_steps = 0;
+  std::optional<std::string> output;
+  std::optional<std::string> shared_dir;
+  client::Sources sources;
+  ResultFlags result;
+};
 
-absl::StatusOr<client::CaptureOptions> ReadCaptureOptions(const CaptureFlags& flags,
-                                                          client::Mode mode) {
-  const bool snapshot = mode == client::Mode::kSnapshot;
+ExitCode RunCapture(const CaptureFlags& flags) {
   const char* fallback = flags.num_steps > 0 ? kDefaultStepsDuration : kDefaultDuration;
-  if (mode == client::Mode::kStart) fallback = kDefaultLimit;
-  if (snapshot) fallback = kDefaultLast;
-  ASSIGN_OR_RETURN(const int64_t duration_ns, ParseDurationNs(snapshot ? "--last" : "--duration",
-                                                              flags.duration.value_or(fallback)));
-  if (flags.shared_dir == "") return absl::InvalidArgumentError("--shared-dir: the path is empty");
-  ASSIGN_OR_RETURN(client::Targets targets, ReadTargets(flags.targets));
-  return client::CaptureOptions{std::move(targets),
-                                flags.sources,
-                                duration_ns,
-                                flags.num_steps,
-                                flags.output ? *flags.output : UnusedPath(),
-                                mode,
-                                snapshot && flags.duration.has_value(),
-                                flags.shared_dir.value_or("")};
-}
-
-ExitCode CaptureToFile(const CaptureFlags& flags, client::Mode mode, const ResultFlags& result) {
-  const absl::StatusOr<client::CaptureOptions> options = ReadCaptureOptions(flags, mode);
-  client::CaptureResult captured =
-      options.ok() ? CaptureWithProgress(*options) : client::CaptureResult{options.status()};
-  if (absl::IsInvalidArgument(captured.status)) return Fail(captured.status, ExitCode::kUsage);
-  if (!captured.status.ok())
-    return FailSummary(std::move(captured.workers), captured.status, result);
-  return SummarizeNewFile(options->path, result);
+  const absl::StatusOr<int64_t> ns =
+      ParseDurationNs("--duration", flags.duration.value_or(fallback));
+  if (!ns.ok()) return Fail(ns.status(), ExitCode::kUsage);
+  if (flags.shared_dir == "") {
+    return Fail(absl::InvalidArgumentError("--shared-dir: the path is empty"), ExitCode::kUsage);
+  }
+  return CaptureToFile({.sources = flags.sources,
+                        .duration_ns = *ns,
+                        .num_steps = flags.num_steps,
+                        .shared_dir = flags.shared_dir.value_or("")},
+                       flags.targets, flags.output, flags.result);
 }
 
 }  // namespace
 
-ExitCode RunCapture(const CaptureFlags& flags, const ResultFlags& result) {
-  return CaptureToFile(flags, client::Mode::kLive, result);
-}
-
-ExitCode RunSnapshot(const CaptureFlags& flags, const ResultFlags& result) {
-  return CaptureToFile(flags, client::Mode::kSnapshot, result);
-}
-
-ExitCode RunStart(const CaptureFlags& flags, const ResultFlags& result) {
-  const absl::StatusOr<client::CaptureOptions> options =
-      ReadCaptureOptions(flags, client::Mode::kStart);
-  if (!options.ok()) return FailWithoutWorkers(options.status(), result);
-  const client::CaptureResult started =
-      client::Capture(*options, /*interrupts=*/0, [](const auto& /*progress*/) {});
-  if (!started.status.ok()) return FailWithoutWorkers(started.status, result);
-  WarnOfLosses(started.warnings);
-  return ReportWorkers(options->targets, started.workers, result);
-}
-
-ExitCode RunDump(const CaptureFlags& flags, const ResultFlags& result) {
-  return CaptureToFile(flags, client::Mode::kDump, result);
+Runner DefineCapture(FlagSet& set) {
+  auto& flags = set.New<CaptureFlags>();
+  AddTargetFlags(set, flags.targets);
+  set.Text("-d,--duration", flags.duration, "TIME",
+           "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)");
+  set.Count("--num-steps", flags.num_steps, kMaxSteps,
+            "Keep the first N steps that are whole on every worker");
+  AddOutputFlag(set, flags.output);
+  set.Text("--shared-dir", flags.shared_dir, "DIR",
+           "A folder that TensorFlow's own profiler servers see under the same path");
+  AddSourceFlags(set, flags.sources);
+  AddSummaryFlags(set, flags.result);
+  return [&flags] { return RunCapture(flags); };
 }
 
 }  // namespace profctl::cli

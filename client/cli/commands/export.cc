@@ -6,12 +6,23 @@
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/output_path.h"
+#include "client/cli/result_flags.h"
 #include "client/cli/values.h"
 #include "convert/export/export.h"
 #include "trace/file/capture_reader.h"
 
 namespace profctl::cli {
 namespace {
+
+struct ExportFlags {
+  std::string path;
+  std::string format;
+  std::string output;
+  std::optional<std::string> ranks;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  ResultFlags result;
+};
 
 absl::Status SelectRanks(const std::string& text, const trace::CaptureInfo& info,
                          trace::Selection& selection) {
@@ -61,9 +72,8 @@ bool HasEvent(trace::CaptureReader& reader, absl::FunctionRef<bool(trace::Kind)>
   return !reader.Read({}, stop_at_first).ok();
 }
 
-}  // namespace
-
-ExitCode RunExport(const std::string& path, const ExportFlags& flags, const ResultFlags& result) {
+ExitCode RunExport(const ExportFlags& flags) {
+  const std::string& path = flags.path;
   if (const absl::Status usable = CheckOutputPath(flags.output, {&path, 1}); !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
@@ -83,7 +93,25 @@ ExitCode RunExport(const std::string& path, const ExportFlags& flags, const Resu
         "the capture has no samples, so the profile holds only the wall time of its spans; for "
         "CPU time by function, capture with --sample");
   }
-  return ReportLosses(losses, result.allow_partial);
+  return ReportLosses(losses, flags.result.allow_partial);
+}
+
+}  // namespace
+
+Runner DefineExport(FlagSet& set) {
+  auto& flags = set.New<ExportFlags>();
+  set.Text("FILE", flags.path, "", "A capture file").Required();
+  set.Text("--format", flags.format, "", "What to convert to")
+      .Required()
+      .OneOf(trace::ExportFormats());
+  set.Text("-o,--output", flags.output, "FILE",
+           "Where to write: gzipped if it ends in .gz, standard output if it is -")
+      .Required();
+  set.Text("--ranks", flags.ranks, "LIST", "Only these ranks, as 0,2-3");
+  set.Text("--from", flags.from, "TIME", "Only from this long after the start");
+  set.Text("--to", flags.to, "TIME", "Only until this long after the start");
+  AddPartialFlag(set, flags.result);
+  return [&flags] { return RunExport(flags); };
 }
 
 }  // namespace profctl::cli

@@ -1,19 +1,28 @@
 #include "convert/import/import.h"
 #include "client/cli/commands.h"
 #include "client/cli/output_path.h"
-#include "client/cli/summary_command.h"
+#include "client/cli/summary_report.h"
 
 namespace profctl::cli {
 
-ExitCode RunImport(const std::vector<std::string>& paths, const std::optional<std::string>& output,
-                   const ResultFlags& result) {
-  const std::string path = output ? *output : UnusedPath();
-  if (const absl::Status usable = CheckOutputPath(path, paths); !usable.ok()) {
-    return Fail(usable, ExitCode::kUsage);
-  }
-  const absl::Status imported = trace::Import(paths, path);
-  if (!imported.ok()) return FailSummary({}, imported, result);
-  return SummarizeNewFile(path, result);
+Runner DefineImport(FlagSet& set) {
+  auto& inputs = set.New<std::vector<std::string>>();
+  auto& output = set.New<std::optional<std::string>>();
+  auto& result = set.New<ResultFlags>();
+  set.List("FILES", inputs, "",
+           "Dumps, Chrome JSON, XSpace or RunMetadata files, or folders of them")
+      .Required();
+  AddOutputFlag(set, output);
+  AddSummaryFlags(set, result);
+  return [&] {
+    const std::string path = output ? *output : UnusedPath();
+    if (const absl::Status usable = CheckOutputPath(path, inputs); !usable.ok()) {
+      return Fail(usable, ExitCode::kUsage);
+    }
+    const absl::Status imported = trace::Import(inputs, path);
+    if (!imported.ok()) return FailSummary({}, imported, result);
+    return SummarizeNewFile(path, result);
+  };
 }
 
 }  // namespace profctl::cli

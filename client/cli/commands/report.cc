@@ -8,14 +8,23 @@
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/output_path.h"
+#include "client/cli/result_flags.h"
 #include "trace/file/capture_reader.h"
 
 namespace profctl::cli {
+namespace {
 
-ExitCode RunReport(const std::string& path, const std::optional<std::string>& output,
-                   const ResultFlags& result) {
+struct ReportFlags {
+  std::string path;
+  std::optional<std::string> output;
+  ResultFlags result;
+};
+
+ExitCode RunReport(const ReportFlags& flags) {
+  const std::string& path = flags.path;
   namespace fs = std::filesystem;
-  const std::string target = output.value_or(fs::path(path).replace_extension(".html").string());
+  const std::string target =
+      flags.output.value_or(fs::path(path).replace_extension(".html").string());
   if (const absl::Status usable = CheckOutputPath(target, {&path, 1}); !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
@@ -32,10 +41,20 @@ ExitCode RunReport(const std::string& path, const std::optional<std::string>& ou
   if (written.ok()) written = file->Commit();
   if (!written.ok()) return Fail(written, ExitCode::kFailed);
 
-  const ExitCode code = ReportLosses(summary->losses, result.allow_partial);
+  const ExitCode code = ReportLosses(summary->losses, flags.result.allow_partial);
   // A pipe or a device may be standard output under another name.
   if (std::error_code ignored; target == "-" || !fs::is_regular_file(target, ignored)) return code;
   return Print(absl::StrCat(ToTerminalText(target), "\n"), code);
+}
+
+}  // namespace
+
+Runner DefineReport(FlagSet& set) {
+  auto& flags = set.New<ReportFlags>();
+  set.Text("FILE", flags.path, "", "A capture file").Required();
+  set.Text("-o,--output", flags.output, "FILE", "Where to write (default FILE with .html)");
+  AddPartialFlag(set, flags.result);
+  return [&flags] { return RunReport(flags); };
 }
 
 }  // namespace profctl::cli

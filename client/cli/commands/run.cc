@@ -16,6 +16,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
+#include "client/cli/source_flags.h"
 #include "client/run/child_process.h"
 #include "client/run/forked_children.h"
 #include "client/run/preloading.h"
@@ -26,21 +27,21 @@
 namespace profctl::cli {
 namespace {
 
-// As in a shell.
-constexpr int kCannotRun = 126;
-constexpr int kNoSuchCommand = 127;
+constexpr int64_t kErrorPollNs = 200'000'000;
 
-constexpr int64_t kLookForErrorsNs = 200'000'000;
-
-// Forked children that use less than either of these are not worth a word.
+// Forked children that use less than either of these are not reported.
 constexpr int64_t kNotableCpuNs = 100'000'000;
 constexpr int64_t kNotablePercent = 10;
 
-int FailWith(const absl::Status& error, ExitCode code) {
-  return static_cast<int>(Fail(error, code));
-}
+struct RunFlags {
+  std::vector<std::string> words;
+  std::vector<std::string> patterns;
+  std::optional<std::string> output;
+  client::Sources sources;
+  bool sources_given = false;
+};
 
-absl::Status CheckFlags(const RunFlags& flags) {
+absl::Status ValidateRunFlags(const RunFlags& flags) {
   if (flags.words.empty()) {
     return absl::InvalidArgumentError("there is nothing to run; use `profctl run -- COMMAND`");
   }
@@ -71,7 +72,7 @@ absl::StatusOr<RunFolder> MakeFolder(const RunFlags& flags) {
   return folder;
 }
 
-// Once the command has ended.
+// Call this after the command has ended, when its CPU time is known.
 void ReportForkedChildren(const ForkedChildren::CpuTime& forked) {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
@@ -122,11 +123,10 @@ absl::Status WriteCapture(const RunFolder& folder, const std::string& path) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-int RunProgram(RunFlags flags) {
-  if (absl::Status checked = CheckFlags(flags); !checked.ok()) {
-    return FailWith(checked, ExitCode::kUsage);
+// Returns the program's own exit code, or dies of the signal that killed it.
+ExitCode RunProgram(RunFlags flags) {
+  if (absl::Status checked = ValidateRunFlags(flags); !checked.ok()) {
+    return Fail(checked, ExitCode::kUsage);
   }
   if (flags.sources_given && !flags.output) {
     flags.output =
@@ -134,11 +134,11 @@ int RunProgram(RunFlags flags) {
                      getpid(), ".pctl");
   }
   absl::StatusOr<Preloading> plan = PlanPreloading(flags.words, flags.patterns);
-  if (!plan.ok()) return FailWith(plan.status(), ExitCode::kFailed);
+  if (!plan.ok()) return Fail(plan.status(), ExitCode::kFailed);
   absl::StatusOr<RunFolder> folder = MakeFolder(flags);
   if (!folder.ok()) {
-    return FailWith(folder.status(), absl::IsInvalidArgument(folder.status()) ? ExitCode::kUsage
-                                                                              : ExitCode::kFailed);
+    return Fail(folder.status(),
+                absl::IsInvalidArgument(folder.status()) ? ExitCode::kUsage : ExitCode::kFailed);
   }
   plan->variables[preload::kFolderVariable] = folder->path();
   if (!plan->obstacle.empty()) Warn(plan->obstacle);
@@ -146,14 +146,14 @@ int RunProgram(RunFlags flags) {
   const absl::StatusOr<ChildProcess> child = ChildProcess::Start(flags.words, plan->variables);
   if (!child.ok()) {
     folder->Remove();
-    Fail(child.status(), ExitCode::kFailed);
-    return absl::IsNotFound(child.status()) ? kNoSuchCommand : kCannotRun;
+    return Fail(child.status(),
+                absl::IsNotFound(child.status()) ? ExitCode::kNoSuchCommand : ExitCode::kCannotRun);
   }
   ForkedChildren forked(folder->path());
   std::optional<int> status;
-  for (int64_t wait_ns = kLookForErrorsNs; !status;) {
+  for (int64_t wait_ns = kErrorPollNs; !status;) {
     status = child->Wait(wait_ns);
-    wait_ns = std::min(kLookForErrorsNs, forked.Look());
+    wait_ns = std::min(kErrorPollNs, forked.Poll());
     for (const std::string& error : folder->TakeNewErrors()) Warn(error);
   }
 
@@ -165,10 +165,28 @@ int RunProgram(RunFlags flags) {
   if (!flags.output) {
     folder->Remove();
   } else if (absl::Status written = WriteCapture(*folder, *flags.output); !written.ok()) {
-    const int code = FailWith(written, ExitCode::kFailed);
+    const ExitCode code = Fail(written, ExitCode::kFailed);
     if (*status == 0) return code;
   }
-  return EndLike(*status);
+  return static_cast<ExitCode>(EndLike(*status));
+}
+
+}  // namespace
+
+Runner DefineRun(FlagSet& set) {
+  auto& flags = set.New<RunFlags>();
+  set.Usage("profctl run [OPTIONS] -- COMMAND...");
+  set.Footer("It exits as COMMAND does, or with 126 or 127 if that cannot be run.");
+  set.Program(flags.words);
+  set.Text("-o,--output", flags.output, "FILE",
+           "Capture the whole run into this file (by default with --sample and --extended)");
+  set.Repeated("--match", flags.patterns, "PATTERN",
+               "Make workers of the programs with such a name, as 'python*' (default COMMAND)");
+  AddSourceFlags(set, flags.sources);
+  return [&] {
+    flags.sources_given = set.AnyGiven(kSourcesGroup);
+    return RunProgram(flags);
+  };
 }
 
 }  // namespace profctl::cli

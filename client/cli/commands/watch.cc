@@ -11,6 +11,7 @@
 #include "base/status_macros.h"
 #include "base/system_clock.h"
 #include "base/text.h"
+#include "client/cli/capture_to_file.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/output_path.h"
@@ -26,6 +27,19 @@ namespace watch = client::watch;
 
 constexpr char kDefaultInterval[] = "500ms";
 constexpr int64_t kMinIntervalNs = 10'000'000;
+constexpr uint32_t kMaxSnapshots = 1'000'000;
+
+struct WatchFlags {
+  TargetFlags targets;
+  std::optional<std::string> on_slow_step;
+  std::optional<std::string> on_stall;
+  uint32_t max_snapshots = 3;
+  std::optional<std::string> last;
+  std::optional<std::string> folder;
+  std::optional<std::string> interval;
+  std::optional<std::string> duration;
+  ResultFlags result;
+};
 
 absl::Status ReadSlowStep(std::string_view text, watch::TriggerOptions& triggers) {
   const auto bad = [text](std::string_view cause) {
@@ -47,7 +61,7 @@ absl::Status ReadSlowStep(std::string_view text, watch::TriggerOptions& triggers
   return ns.status();
 }
 
-// Better now than when the slow step has come, days later.
+// The folder is checked at the start, since the first snapshot may come days later.
 absl::Status PrepareFolder(const std::string& folder) {
   if (folder.empty()) return absl::InvalidArgumentError("--output is empty");
   std::error_code error;
@@ -82,11 +96,11 @@ absl::StatusOr<watch::WatchOptions> ReadOptions(const WatchFlags& flags) {
     return absl::InvalidArgumentError("--interval must be at least 10ms");
   }
   if (options.triggers.any()) {
-    RETURN_IF_ERROR(PrepareFolder(flags.output.value_or(".")));
-  } else if (flags.output || flags.last) {
+    RETURN_IF_ERROR(PrepareFolder(flags.folder.value_or(".")));
+  } else if (flags.folder || flags.last) {
     Warn("no snapshot will be taken without --on-slow-step or --on-stall");
   }
-  options.new_path = [folder = flags.output.value_or("")] { return UnusedPath(folder); };
+  options.new_path = [folder = flags.folder.value_or("")] { return UnusedPath(folder); };
   return options;
 }
 
@@ -143,17 +157,35 @@ ExitCode FailWatch(const absl::Status& error) {
   return Fail(error, absl::IsInvalidArgument(error) ? ExitCode::kUsage : ExitCode::kFailed);
 }
 
-}  // namespace
-
-ExitCode RunWatch(const WatchFlags& flags, const ResultFlags& result) {
+ExitCode RunWatch(const WatchFlags& flags) {
   const absl::StatusOr<watch::WatchOptions> options = ReadOptions(flags);
   if (!options.ok()) return FailWatch(options.status());
   const InterruptsCounted counted;
-  Printer printer(result.json);
+  Printer printer(flags.result.json);
   const absl::StatusOr<bool> complete = watch::Watch(*options, InterruptsCounted::count(), printer);
   if (!printer.listening()) return ExitCode::kFailed;
   if (!complete.ok()) return FailWatch(complete.status());
-  return *complete || result.allow_partial ? ExitCode::kComplete : ExitCode::kPartial;
+  return *complete || flags.result.allow_partial ? ExitCode::kComplete : ExitCode::kPartial;
+}
+
+}  // namespace
+
+Runner DefineWatch(FlagSet& set) {
+  auto& flags = set.New<WatchFlags>();
+  AddTargetFlags(set, flags.targets);
+  set.Text("--on-slow-step", flags.on_slow_step, "Nx|TIME",
+           "Take a snapshot when a step takes this many times the usual, or this long");
+  set.Text("--on-stall", flags.on_stall, "TIME",
+           "Take a snapshot when a worker has not advanced for this long");
+  set.Count("--max-snapshots", flags.max_snapshots, kMaxSnapshots,
+            "Exit after so many (default 3)");
+  set.Text("--last", flags.last, "TIME", "How far each looks back (default 10s)");
+  set.Text("-o,--output", flags.folder, "DIR", "Where they go (default .)");
+  set.Text("--interval", flags.interval, "TIME", "How often to ask (default 500ms)");
+  set.Text("-d,--duration", flags.duration, "TIME", "Exit after this long");
+  set.Switch("--json", flags.result.json, "Print one JSON object a line");
+  AddPartialFlag(set, flags.result);
+  return [&flags] { return RunWatch(flags); };
 }
 
 }  // namespace profctl::cli

@@ -1,4 +1,4 @@
-#include "client/cli/summary_command.h"
+#include "client/cli/summary_report.h"
 
 #include <utility>
 
@@ -20,7 +20,7 @@ ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status&
   return result.json ? Print(analysis::SummaryJson(summary, ""), code) : code;
 }
 
-ExitCode RunSummary(const std::string& path, const ResultFlags& result) {
+ExitCode PrintSummary(const std::string& path, const ResultFlags& result) {
   const absl::StatusOr<analysis::SummaryOptions> options =
       analysis::ParseSummaryOptions(result.group_by, result.sort);
   if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
@@ -34,7 +34,7 @@ ExitCode RunSummary(const std::string& path, const ResultFlags& result) {
 }
 
 ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result) {
-  const ExitCode code = RunSummary(path, result);
+  const ExitCode code = PrintSummary(path, result);
   if (result.json || code == ExitCode::kFailed) return code;
   return Print(
       absl::StrCat("\nWrote ", ShellWord(path),

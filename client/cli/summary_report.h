@@ -1,14 +1,17 @@
-// How the subcommands that write a capture end: with its summary.
+// Prints a capture's summary, which is also how every subcommand that writes a capture ends.
 
-#ifndef PROFCTL_CLIENT_CLI_SUMMARY_COMMAND_H_
-#define PROFCTL_CLIENT_CLI_SUMMARY_COMMAND_H_
+#ifndef PROFCTL_CLIENT_CLI_SUMMARY_REPORT_H_
+#define PROFCTL_CLIENT_CLI_SUMMARY_REPORT_H_
 
 #include <string>
 #include <vector>
 
-#include "client/cli/commands.h"
+#include "client/cli/result_flags.h"
+#include "trace/model/capture_info.h"
 
 namespace profctl::cli {
+
+ExitCode PrintSummary(const std::string& path, const ResultFlags& result);
 
 // Summarises a file that was just written, and says what to do with it next.
 ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result);
@@ -19,4 +22,4 @@ ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status&
 
 }  // namespace profctl::cli
 
-#endif  // PROFCTL_CLIENT_CLI_SUMMARY_COMMAND_H_
+#endif  // PROFCTL_CLIENT_CLI_SUMMARY_REPORT_H_

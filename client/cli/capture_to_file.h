@@ -1,0 +1,24 @@
+// What capture, snapshot and dump share: they show their progress, write a file and summarise it.
+
+#ifndef PROFCTL_CLIENT_CLI_CAPTURE_TO_FILE_H_
+#define PROFCTL_CLIENT_CLI_CAPTURE_TO_FILE_H_
+
+#include <optional>
+#include <string>
+
+#include "client/capture/capture_options.h"
+#include "client/cli/result_flags.h"
+#include "client/cli/target_flags.h"
+
+namespace profctl::cli {
+
+// How far a snapshot looks back, unless --last says otherwise.
+inline constexpr char kDefaultLast[] = "10";
+
+// Completes `options` with the targets and the path, and runs the capture.
+ExitCode CaptureToFile(client::CaptureOptions options, const TargetFlags& targets,
+                       const std::optional<std::string>& output, const ResultFlags& result);
+
+}  // namespace profctl::cli
+
+#endif  // PROFCTL_CLIENT_CLI_CAPTURE_TO_FILE_H_

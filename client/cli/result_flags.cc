@@ -1,0 +1,34 @@
+#include "client/cli/result_flags.h"
+
+#include <iterator>
+
+#include "analysis/summary/span_groups.h"
+
+namespace profctl::cli {
+
+void AddPartialFlag(FlagSet& set, ResultFlags& flags) {
+  set.Switch("--allow-partial", flags.allow_partial, "Exit with 0 where it would be 3");
+}
+
+void AddResultFlags(FlagSet& set, ResultFlags& flags) {
+  set.Switch("--json", flags.json, "Print one JSON document");
+  AddPartialFlag(set, flags);
+}
+
+void AddTopFlag(FlagSet& set, ResultFlags& flags) {
+  set.Count("--top", flags.top, INT32_MAX, "How many ops to list (default 15)");
+}
+
+void AddSummaryFlags(FlagSet& set, ResultFlags& flags) {
+  const auto words = [](const auto& names) {
+    return std::vector<std::string>(std::begin(names), std::end(names));
+  };
+  AddTopFlag(set, flags);
+  set.Text("--group-by", flags.group_by, "", "What makes a row of ops (default op)")
+      .OneOf(words(analysis::kGroupByNames));
+  set.Text("--sort", flags.sort, "", "What orders the rows (default self)")
+      .OneOf(words(analysis::kSortByNames));
+  AddResultFlags(set, flags);
+}
+
+}  // namespace profctl::cli

@@ -1,0 +1,32 @@
+// The flags that say how a subcommand prints its result and exits.
+
+#ifndef PROFCTL_CLIENT_CLI_RESULT_FLAGS_H_
+#define PROFCTL_CLIENT_CLI_RESULT_FLAGS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "client/cli/flag_set.h"
+
+namespace profctl::cli {
+
+struct ResultFlags {
+  bool json = false;
+  bool allow_partial = false;
+  uint32_t top = 15;
+  std::string group_by = "op";
+  std::string sort = "self";
+};
+
+// Adds --allow-partial.
+void AddPartialFlag(FlagSet& set, ResultFlags& flags);
+// Adds --json and --allow-partial.
+void AddResultFlags(FlagSet& set, ResultFlags& flags);
+// Adds --top.
+void AddTopFlag(FlagSet& set, ResultFlags& flags);
+// Adds all of the flags.
+void AddSummaryFlags(FlagSet& set, ResultFlags& flags);
+
+}  // namespace profctl::cli
+
+#endif  // PROFCTL_CLIENT_CLI_RESULT_FLAGS_H_
