@@ -22,7 +22,7 @@ struct RankOrAddress {
 // "rank 2", "ranks 0, 1 and 3", "ranks 0-511 and 513-1023", or "ranks 0, 2, 4, 6 and 508 more".
 std::string NameRanks(std::vector<RankOrAddress> workers);
 
-// The same for indices into info.workers.
+// Like NameRanks, for indices into info.workers.
 std::string NameWorkers(const trace::CaptureInfo& info, std::span<const size_t> workers);
 
 }  // namespace profctl::analysis

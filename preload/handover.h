@@ -12,28 +12,30 @@ namespace profctl::preload {
 inline constexpr char kAgentVariable[] = "PROFCTL_RUN_AGENT";    // The path of libprofctl.so.
 inline constexpr char kMatchVariable[] = "PROFCTL_RUN_MATCH";    // Patterns, one to a line.
 inline constexpr char kFolderVariable[] = "PROFCTL_RUN_FOLDER";  // Holds the files below.
-// "1" if the patterns are the command's own guess.
+// Set to "1" if the command guessed the patterns, and the user gave none.
 inline constexpr char kGuessedVariable[] = "PROFCTL_RUN_GUESSED";
 // The folder with the package's sitecustomize, or empty if there is no package.
 inline constexpr char kBootVariable[] = "PROFCTL_RUN_BOOT";
 
-// The stub sets this in a Python interpreter that matches, and sitecustomize takes it away.
+// The stub sets this to one of the next three values in a Python interpreter that matches, and
+// sitecustomize unsets it.
 inline constexpr char kMatchedVariable[] = "PROFCTL_RUN_MATCHED";
 inline constexpr char kAlreadyWorker[] = "worker";
 inline constexpr char kWorkerUnlessTorch[] = "unless-torch";
 inline constexpr char kWorkerUnlessLoader[] = "unless-loader";
 
-// From the command, if the whole run is wanted: a v1::ProfileConfig.
+// The command writes a v1::ProfileConfig here if the whole run is to be profiled.
 inline constexpr char kConfigFile[] = "/config";
-// From any process, since none may print: a line for each failure.
+// Any process appends a line here for each failure, since none may print.
 inline constexpr char kErrorsFile[] = "/errors";
-// Made by each worker.
+// Each worker creates this file.
 inline constexpr char kStartedFile[] = "/started";
-// Made by each Python interpreter that has PyTorch, and waits for training to become a worker.
+// A Python interpreter that has PyTorch creates this file while it waits for training to begin
+// before it becomes a worker.
 inline constexpr char kWaitedFile[] = "/waited";
-// From each child that a profiled worker forks: a Fork.
+// Each child that a profiled worker forks appends a Fork here.
 inline constexpr char kForksFile[] = "/forks";
-// Each worker's profile has a name of its own with this ending.
+// Each worker writes its profile to a file of its own with this suffix.
 inline constexpr char kPartSuffix[] = ".pctl";
 
 struct Fork {
@@ -50,7 +52,7 @@ enum class Offer {
 using OfferAgent = Offer(void (*start)());
 inline constexpr char kOfferSymbol[] = "profctl_preload_offer";
 
-// The stub stands in for exit(), and first calls the function that it was given through this.
+// The stub replaces exit(). This registers a function for it to call first.
 using WatchExit = void(void (*before_exit)(int code));
 inline constexpr char kWatchExitSymbol[] = "profctl_preload_watch_exit";
 

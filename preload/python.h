@@ -8,7 +8,7 @@ namespace profctl::preload {
 struct PythonCommand {
   bool is_python = false;
   const char* script = "";  // Or the module.
-  // -I, -E or -S, so that it does not run a sitecustomize from PYTHONPATH.
+  // It has -I, -E or -S, so it does not run a sitecustomize from PYTHONPATH.
   bool skips_site = false;
   // multiprocessing started it, to run a function of the job's.
   bool is_spawned = false;

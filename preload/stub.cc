@@ -55,7 +55,8 @@ bool PrepareBoot(const PythonCommand& python) {
   return set;
 }
 
-// Where only Python can tell, this leaves the question to sitecustomize.
+// Where only Python can tell whether the process is a worker, this leaves the decision to
+// sitecustomize.
 bool IsWorkerFromStart(const char* const* arguments) {
   char executable[PATH_MAX] = "";
   if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) executable[0] = '\0';
@@ -75,13 +76,13 @@ bool IsWorkerFromStart(const char* const* arguments) {
 
 // NOLINTEND(concurrency-mt-unsafe)
 
-// Looked up before main, since a signal handler may call exit.
+// Called before main, since a signal handler may call exit, and dlsym is not safe there.
 void FindNextExit() {
   if (next_exit == nullptr) next_exit = reinterpret_cast<void (*)(int)>(dlsym(RTLD_NEXT, "exit"));
 }
 
 void LoadAgent() {
-  // One that is linked into the program offers itself, perhaps after this.
+  // An agent that is linked into the program offers itself, perhaps later, so load no second one.
   if (dlsym(RTLD_DEFAULT, "profctl_recorded_kinds") != nullptr) return;
   loading = true;
   const bool loaded = dlopen(Variable(kAgentVariable), RTLD_LAZY | RTLD_LOCAL) != nullptr;
@@ -112,7 +113,7 @@ extern "C" [[gnu::visibility("default")]] void profctl_preload_watch_exit(void (
   before_exit = watcher;
 }
 
-// An exit handler would come too late, and could not learn the code.
+// Replaces exit(). An exit handler would run too late, and could not learn the exit code.
 [[noreturn, gnu::visibility("default")]] void Exit(int code) asm("exit");
 void Exit(int code) {
   if (const auto watcher = before_exit.load()) watcher(code);

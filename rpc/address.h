@@ -19,8 +19,8 @@ inline constexpr uint16_t kLastPort = 7533;
 struct Address {
   std::string host;  // Without brackets.
   std::optional<uint16_t> port;
-  // These two once a client has resolved a name. Where the name has several addresses, `host` is
-  // the one in `ip`.
+  // A client sets these two once it has resolved a name. Where the name has several addresses,
+  // `host` is the one in `ip`.
   std::string ip;
   std::string name;
 

@@ -1,5 +1,5 @@
-// What a worker tells a client that it turns away. gRPC has one code for most of these, so profctl
-// tells them apart by their words, which must not change.
+// The messages with which a worker refuses a client. gRPC has one code for most of these, so
+// profctl tells them apart by their text, which must not change.
 
 #ifndef PROFCTL_RPC_REFUSALS_H_
 #define PROFCTL_RPC_REFUSALS_H_

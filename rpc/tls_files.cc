@@ -65,7 +65,7 @@ std::unique_ptr<BIO, decltype(&BIO_free)> Open(const std::string& text) {
   return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free};
 }
 
-// OpenSSL's own would ask on the job's terminal.
+// Replaces OpenSSL's password callback, which would prompt on the job's terminal.
 int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*state*/) { return -1; }
 
 absl::StatusOr<Certificates> ParseCertificates(const TlsPath& path, const std::string& text) {

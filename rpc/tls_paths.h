@@ -1,4 +1,4 @@
-// Where the environment says that the files for TLS are. Reading them is rpc/tls_files.h.
+// The paths of the TLS files, from the environment. rpc/tls_files.h reads the files.
 
 #ifndef PROFCTL_RPC_TLS_PATHS_H_
 #define PROFCTL_RPC_TLS_PATHS_H_
@@ -23,7 +23,7 @@ struct TlsPaths {
   bool any() const { return certificate.set() || key.set() || authority.set(); }
 };
 
-// Reads the environment, so it is for the caller's thread.
+// Reads the environment, so call it on the job's thread, not on one of the agent's.
 TlsPaths ReadTlsPaths();
 
 }  // namespace profctl::rpc

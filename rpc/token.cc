@@ -59,7 +59,7 @@ std::string TokenFile(std::string_view given) {
   if (!given.empty() || !Variable("PROFCTL_TOKEN").empty()) return "";
   std::error_code error;
   const auto path = std::filesystem::absolute(Variable("PROFCTL_TOKEN_FILE"), error);
-  // The job may come to use that descriptor for something else.
+  // Never reread a path that names a descriptor, which the job may reuse for something else.
   for (const char* folder : {"/dev/fd/", "/dev/stdin", "/proc/"}) {
     if (path.string().starts_with(folder)) return "";
   }

@@ -25,7 +25,7 @@ absl::StatusOr<std::string> ReadTokenFile(const std::string& path);
 // The metadata value that carries `token`.
 std::string Authorization(std::string_view token);
 
-// Takes the same time wherever the two differ.
+// Compares in constant time, wherever the two differ.
 bool Authorizes(std::string_view authorization, std::string_view token);
 
 }  // namespace profctl::rpc

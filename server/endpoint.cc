@@ -32,14 +32,15 @@ void SetLimits(grpc::ServerBuilder& builder) {
   builder.SetResourceQuota(
       grpc::ResourceQuota("profctl").SetMaxThreads(kMaxCallThreads).Resize(kGrpcMemoryBytes));
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  // gRPC would unpack a request whole, and look at its size afterwards.
+  // Compression is off, because gRPC would decompress a whole request before checking its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, kMaxMetadataBytes);
   builder.AddChannelArgument(GRPC_ARG_ABSOLUTE_MAX_METADATA_SIZE, kMaxMetadataBytes);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxStreams);
-  // It would widen the windows, and so let a client send more than a handler has asked for.
+  // The probe would widen the flow-control windows, and let a client send more than a handler has
+  // asked for.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMs);
@@ -53,21 +54,21 @@ class GrpcEndpoint final : public Endpoint {
       : port_(listener->port()),
         siblings_(listener->ip(), port_, agent::ReadIdentity().job),
         secrets_(std::move(secrets)),
-        switchboard_(std::in_place, std::move(listener), secrets_) {}
+        event_loop_(std::in_place, std::move(listener), secrets_) {}
 
   ~GrpcEndpoint() override {
     const agent::SignalsBlocked blocked;
-    switchboard_->StopAccepting();
+    event_loop_->StopAccepting();
     if (server_ != nullptr) {
       EndCaptureForShutdown();
       // gRPC waits for a write in progress whatever the deadline, and one to a client that has
       // stopped reading never ends.
-      switchboard_->CloseAllAfter(kShutdownNs);
+      event_loop_->CloseAllAfter(kShutdownNs);
       server_->Shutdown(gpr_time_from_nanos(kShutdownNs, GPR_TIMESPAN));
     }
-    gate_.reset();
+    authenticator_.reset();
     server_.reset();
-    switchboard_.reset();
+    event_loop_.reset();
     secrets_->StopReloading();
   }
 
@@ -75,7 +76,7 @@ class GrpcEndpoint final : public Endpoint {
 
   absl::Status Serve(agent::Recorder& recorder, agent::Settings settings) {
     RETURN_IF_ERROR(secrets_->StartReloading());
-    settings.token.clear();  // The gate checks it, and follows its file.
+    settings.token.clear();  // The authenticator checks the token, and follows its file.
     ASSIGN_OR_RETURN(auto service, MakeService(recorder, settings, &siblings_));
     service_ = std::move(service);
     tensorflow_service_ = MakeTensorFlowService(recorder, settings);
@@ -86,22 +87,22 @@ class GrpcEndpoint final : public Endpoint {
     builder.RegisterService(tensorflow_service_.get());
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     SetLimits(builder);
-    gate_ = std::make_unique<Gate>(builder, secrets_,
-                                   [this](uint64_t number) { switchboard_->Vouch(number); });
+    authenticator_ = std::make_unique<Authenticator>(
+        builder, secrets_, [this](uint64_t number) { event_loop_->MarkAuthenticated(number); });
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("the gRPC server did not start");
     server_->GetHealthCheckService()->SetServingStatus("profctl.v1.Profiler", true);
-    return switchboard_->Start(std::bind_front(&Gate::Take, gate_.get()));
+    return event_loop_->Start(std::bind_front(&Authenticator::AddConnection, authenticator_.get()));
   }
 
  private:
   const uint16_t port_;
   const Siblings siblings_;
   const std::shared_ptr<Secrets> secrets_;
-  std::optional<Switchboard> switchboard_;
+  std::optional<EventLoop> event_loop_;
   std::shared_ptr<grpc::Service> service_;
   std::shared_ptr<grpc::Service> tensorflow_service_;
-  std::unique_ptr<Gate> gate_;
+  std::unique_ptr<Authenticator> authenticator_;
   std::unique_ptr<grpc::Server> server_;
 };
 

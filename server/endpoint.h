@@ -14,7 +14,7 @@ namespace profctl::server {
 
 class Endpoint {
  public:
-  // Not in a forked child: see agent::CheckNotForked.
+  // Do not call it in a forked child: see agent::CheckNotForked.
   static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const agent::Settings& settings);
 
   // Delivers what a running capture has recorded, and stops serving, within a second. Not for a

@@ -1,5 +1,5 @@
-// In libprofctl.so only, whose Abseil is its own: keeps gRPC's log out of the job's standard error.
-// GRPC_VERBOSITY still brings it back.
+// Keeps gRPC's log out of the job's standard error; GRPC_VERBOSITY still brings it back. This is
+// linked only into libprofctl.so, which has its own copy of Abseil.
 
 #include "absl/log/globals.h"
 

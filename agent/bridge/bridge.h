@@ -13,12 +13,12 @@ extern "C" {
 
 // Scopes
 
-// An open span, step or collective. Unlike a profctl_span it may be ended late, after a scope
-// around it has ended it, without harm to any other. All zero is none.
+// An open span, step or collective. Unlike a profctl_span, it may safely be ended after an
+// enclosing scope has already ended it. An all-zero value means that nothing is open.
 struct profctl_internal_scope {
   uint64_t span;
   uint32_t serial;  // 0 where `span` is a profctl_async_span.
-  uint32_t splits;  // Its time off the CPU is being measured by the thread itself.
+  uint32_t splits;  // Nonzero if the thread measures its own off-CPU time in this scope.
   uint64_t ticket;  // As in a profctl_milestone.
 };
 
@@ -39,7 +39,7 @@ enum profctl_internal_direction : uint32_t { PROFCTL_TO_ALL, PROFCTL_SEND, PROFC
 struct profctl_internal_collective {
   profctl_text name;
   profctl_text group;
-  int64_t sequence;  // Negative for the next.
+  int64_t sequence;  // Negative means the next number.
   profctl_internal_direction direction;
   int32_t peer;
   const profctl_arg* args;  // At most 8.
@@ -51,21 +51,22 @@ PROFCTL_EXPORT profctl_internal_scope profctl_internal_collective_begin(
 
 PROFCTL_EXPORT void profctl_internal_end(const profctl_internal_scope* scope) noexcept;
 
-// For an event that its maker had no room to keep track of.
+// Counts an event as dropped, because the caller had no room to track it.
 PROFCTL_EXPORT void profctl_internal_count_dropped() noexcept;
 
-// A framework's hooks cost time, so they are on only while some capture wants them. One thread
-// follows what is wanted.
+// A framework's hooks cost time, so they are on only while some capture wants them. One thread of
+// the framework's follows the wanted kinds, and switches the hooks.
 
 // Besides the PROFCTL_KIND_ values: the framework's operators, which it records as spans.
 enum : uint32_t { PROFCTL_INTERNAL_KIND_OPERATORS = 1024 };
 
-// Says that the hooks now serve the kinds in `applied`, and waits until others are wanted. A
-// capture waits a moment for this before it starts. Returns -1 once the following has ended.
+// Reports that the hooks now record the kinds in `applied`, waits until the wanted kinds differ,
+// and returns those. A capture waits briefly for this report before it starts. Returns -1 after
+// profctl_internal_end_following.
 PROFCTL_EXPORT int64_t profctl_internal_follow(uint32_t applied) noexcept;
 PROFCTL_EXPORT void profctl_internal_end_following() noexcept;
 
-// What captures say of the framework's source from now on. `note` is why it lacks `missing_kinds`.
+// Sets how captures describe the framework's source. `note` says why `missing_kinds` are missing.
 PROFCTL_EXPORT void profctl_internal_describe_framework(profctl_text name, profctl_text method,
                                                         profctl_text note,
                                                         uint32_t missing_kinds) noexcept;
@@ -73,7 +74,7 @@ PROFCTL_EXPORT void profctl_internal_describe_framework(profctl_text name, profc
 // `profctl run`
 
 enum profctl_internal_run_flag : uint32_t {
-  PROFCTL_RUN_PRESENT = 1,  // This process is under the command.
+  PROFCTL_RUN_PRESENT = 1,  // The process runs under `profctl run`.
   PROFCTL_RUN_STARTED = 2,  // It has become a worker.
   PROFCTL_RUN_WHOLE = 4,    // The command keeps a profile of each worker's whole life.
 };

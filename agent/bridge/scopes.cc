@@ -10,7 +10,8 @@
 namespace profctl::agent {
 namespace {
 
-// A span's handle says only how deep it is. This says which scope began last at each depth.
+// A span's handle holds only its depth. The serial numbers tell which scope began last at each
+// depth, so that a stale handle ends nothing.
 struct Serials {
   uint32_t last = 0;
   uint32_t at_depth[trace::kMaxDepth + 1] = {};
@@ -52,7 +53,8 @@ profctl_internal_scope profctl_internal_span_begin(profctl_internal_place place,
                                                    size_t count) noexcept {
   profctl_internal_scope scope =
       agent::Place(place, {agent::SpanKind(kind), agent::View(name)}, {args, count});
-  // A step on a lane has no thread to measure, so its phases stand in for it.
+  // A step on a lane has no thread whose off-CPU time could be measured, so its phases are measured
+  // instead.
   if (kind == PROFCTL_KIND_PHASE && !agent::IsSplittingStep()) agent::Split(scope);
   return scope;
 }

@@ -5,7 +5,8 @@
 namespace profctl::agent {
 namespace {
 
-// With what it takes to hold one, so that a day of empty chunks is within the budget too.
+// Includes the overhead of holding a chunk, so that a day of empty chunks stays within the budget
+// too.
 size_t QueuedBytes(const trace::Chunk& chunk) { return chunk.bytes.size() + (2 * sizeof chunk); }
 
 }  // namespace

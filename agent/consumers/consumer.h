@@ -27,25 +27,27 @@ class Ring;
 // Times are on the worker's clock.
 struct ConsumerOptions {
   uint32_t categories = trace::kAllCategories;
-  // The window ends `duration_ns` after this, even if it opens late. Absent, it opens at once.
+  // When the window opens; if absent, at once. It ends `duration_ns` after this, even if it opens
+  // late.
   std::optional<int64_t> start_ns;
   int64_t duration_ns = 0;
   // Where several consumers want samples, the first one's rate holds. 0 is the default.
   uint32_t sample_hz = 0;
-  // Its chunks may be held long after its window, so it leaves a quarter of the queue to others.
+  // The chunks may be held long after the window ends, so this consumer leaves a quarter of the
+  // queue to others.
   bool held = false;
-  // It goes on from an earlier consumer, so allocators' counts do too.
+  // This consumer continues an earlier one, so the allocators' byte counts are not reset.
   bool continues = false;
-  // Of `categories`, those that it did not ask for by name, and takes if they are there.
+  // The subset of `categories` that was not asked for by name, and is recorded only if available.
   uint32_t optional_categories = 0;
-  // If set, its chunks go there, and none is queued.
+  // If set, chunks go into this ring instead of the queue.
   std::shared_ptr<Ring> ring;
 };
 
-// How a source that a consumer wanted has fared.
+// The status of a source that a consumer asked for.
 struct SourceReport {
-  trace::SourceInfo info;       // With no method, it did not start, and the note says why.
-  const char* field = nullptr;  // These two as in SourceEntry.
+  trace::SourceInfo info;       // An empty method means that it did not start; the note says why.
+  const char* field = nullptr;  // See SourceEntry, also for `category`.
   uint32_t category = 0;
 };
 
@@ -65,10 +67,11 @@ class Consumer {
   // Returns when recording began, or nothing if it has not after waiting about `timeout_ns`.
   std::optional<int64_t> WaitForStart(int64_t timeout_ns) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Set by the time that recording has begun, and again before the last chunk is taken.
+  // The sources' status. It is set when recording begins, and updated before the last chunk is
+  // taken.
   std::vector<SourceReport> sources() const ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // While paused, it asks threads to record nothing, from the drain's next pass on. Its chunks
+  // A paused consumer asks threads to record nothing, from the drain's next pass on. Its chunks
   // still hold what sources add, and what other consumers ask for.
   void SetPaused(bool paused) ABSL_LOCKS_EXCLUDED(mutex_);
 

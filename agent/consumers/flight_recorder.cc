@@ -9,7 +9,7 @@
 namespace profctl::agent {
 namespace {
 
-// For the drain, which takes milliseconds unless the machine is overloaded.
+// How long to wait for the drain, which answers in milliseconds unless the machine is overloaded.
 constexpr int64_t kDrainTimeoutNs = 1'000'000'000;
 
 }  // namespace
@@ -32,7 +32,7 @@ FlightRecorder::~FlightRecorder() {
   if (!InForkedChild()) consumer_->Stop();
 }
 
-Past FlightRecorder::Recall(int64_t last_ns) const {
+History FlightRecorder::ReadHistory(int64_t last_ns) const {
   return consumer_->options().ring->Read(last_ns, kDrainTimeoutNs);
 }
 

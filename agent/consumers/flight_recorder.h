@@ -1,8 +1,8 @@
 // Records all the time into a ring, for as long as it lives. Thread-safe.
 //
 //   auto flight = FlightRecorder::Start(recorder, categories);
-//   Past past = (*flight)->Recall(10'000'000'000);
-//   for (std::string chunk; past.Next(chunk);) Send(chunk);
+//   History history = (*flight)->ReadHistory(10'000'000'000);
+//   for (std::string chunk; history.Next(chunk);) Send(chunk);
 
 #ifndef PROFCTL_AGENT_CONSUMERS_FLIGHT_RECORDER_H_
 #define PROFCTL_AGENT_CONSUMERS_FLIGHT_RECORDER_H_
@@ -28,7 +28,7 @@ class FlightRecorder {
 
   // Everything from `last_ns` ago until now that the ring still has. If the drain is stuck, the
   // window ends with the last chunk that it delivered.
-  Past Recall(int64_t last_ns) const;
+  History ReadHistory(int64_t last_ns) const;
 
   const Ring& ring() const { return *consumer_->options().ring; }
   std::vector<SourceReport> sources() const { return consumer_->sources(); }

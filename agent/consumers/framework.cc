@@ -15,8 +15,8 @@ namespace {
 
 static_assert(PROFCTL_INTERNAL_KIND_OPERATORS == trace::kOperatorCategory);
 
-// The follower needs the GIL, which takes 5 ms to come by unless a thread is stuck with it. A
-// remote capture is asked for earlier than this before its start.
+// The thread that switches the hooks needs the GIL, which takes 5 ms to acquire unless another
+// thread is stuck with it. A remote capture is requested more than this long before its start.
 constexpr int64_t kHooksTimeoutNs = 40'000'000;
 
 constexpr std::pair<uint32_t, const char*> kDetailFields[] = {
@@ -116,6 +116,6 @@ void profctl_internal_describe_framework(profctl_text name, profctl_text method,
     state.info = std::move(info);
     state.missing = missing_kinds;
   } catch (const std::bad_alloc&) {
-    return;  // Captures go on saying what they said.
+    return;  // Captures keep the previous description.
   }
 }

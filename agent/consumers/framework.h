@@ -11,11 +11,11 @@
 
 namespace profctl::agent {
 
-// Waits a moment for the hooks to follow, if `categories` holds more than before.
+// Publishes the wanted categories. If any are new, waits briefly for the hooks to apply them.
 void AskFrameworkFor(uint32_t categories);
 
-// Adds nothing in a process that has no framework. A window calls it as it opens, which is how late
-// hooks are noticed.
+// Appends the framework's status to `reports`, or nothing if the process has no framework. It is
+// called as a window opens, which is how hooks that came on late are noticed.
 void ReportFramework(uint32_t categories, std::vector<SourceReport>& reports);
 
 }  // namespace profctl::agent

@@ -16,8 +16,8 @@
 namespace profctl::agent {
 namespace {
 
-// The shares of the cap. The last sixteenth is for the logs and the chunk being packed. The GPU
-// source borrows from the buffers while it runs.
+// How the memory cap is divided. The last sixteenth is for the logs and the chunk being packed. The
+// GPU source borrows from the buffers while it runs.
 size_t BufferBytes(size_t cap) { return cap / 16 * 8; }
 size_t SourceBytes(size_t cap) { return cap / 16 * 2; }
 size_t QueueBytes(size_t cap) { return cap / 16 * 4; }

@@ -38,10 +38,10 @@ class Recorder {
 
   const Clock& clock() const { return *options_.clock; }
 
-  // How much of the cap a ring may take. The rest of the queues' share is left to captures.
+  // How much of the memory cap a ring may take. The rest of the queues' share is left to captures.
   size_t ring_bytes() const;
 
-  // Until the first call the recorder has no thread and touches no memory.
+  // Adds a consumer. Until the first call the recorder has no thread and touches no memory.
   absl::StatusOr<std::shared_ptr<Consumer>> Subscribe(const ConsumerOptions& options)
       ABSL_LOCKS_EXCLUDED(mutex_);
 

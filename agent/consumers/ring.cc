@@ -9,12 +9,12 @@
 namespace profctl::agent {
 namespace {
 
-// With what it takes to hold one.
+// Includes the overhead of holding a chunk.
 size_t RingBytes(const trace::Chunk& chunk) { return chunk.bytes.size() + (3 * sizeof chunk); }
 
 }  // namespace
 
-bool Past::Next(std::string& bytes) {
+bool History::Next(std::string& bytes) {
   if (pieces.empty()) return false;
   const Piece& piece = pieces.front();
   trace::ChunkHeader header = piece.chunk->header;
@@ -44,7 +44,7 @@ void Ring::Add(std::shared_ptr<const trace::Chunk> chunk, const trace::Dropped& 
                absl::FunctionRef<bool()> crowded) {
   const MutexLock lock(mutex_);
   latest_ns_ = chunk->header.time_ns;
-  // So a job that hangs keeps its past for as long as it hangs.
+  // Skip empty chunks, so that a hung job keeps its history for as long as it hangs.
   if (next_is_empty_ && dropped == dropped_) return;
   bytes_ += RingBytes(*chunk);
   entries_.push_back({std::move(chunk), std::exchange(dropped_, dropped)});
@@ -69,7 +69,7 @@ void Ring::Mark(uint64_t request, int64_t end_ns, const trace::Dropped& dropped,
   changed_.SignalAll();
 }
 
-Past Ring::Read(int64_t last_ns, int64_t timeout_ns) {
+History Ring::Read(int64_t last_ns, int64_t timeout_ns) {
   const MutexLock lock(mutex_);
   const uint64_t request = ++asked_;
   const int64_t until_ns = MonotonicNs() + timeout_ns;
@@ -78,41 +78,41 @@ Past Ring::Read(int64_t last_ns, int64_t timeout_ns) {
     changed_.WaitFor(mutex_, ns);
   }
   if (marked_.request >= request) return Window(marked_, last_ns);
-  Past past = Window({.chunks = added_, .end_ns = latest_ns_, .dropped = dropped_}, last_ns);
-  past.stale = true;
-  return past;
+  History history = Window({.chunks = added_, .end_ns = latest_ns_, .dropped = dropped_}, last_ns);
+  history.stale = true;
+  return history;
 }
 
-Past Ring::Window(const Marked& marked, int64_t last_ns) const {
+History Ring::Window(const Marked& marked, int64_t last_ns) const {
   const int64_t from_ns = std::max(start_ns_, marked.end_ns - last_ns);
   const int64_t whole_from_ns = std::min(std::max(whole_from_ns_, from_ns), marked.end_ns);
-  Past past{.start_ns = whole_from_ns,
-            .whole_from_ns = whole_from_ns,
-            .end_ns = marked.end_ns,
-            .closing = marked.closing.size()};
+  History history{.start_ns = whole_from_ns,
+                  .whole_from_ns = whole_from_ns,
+                  .end_ns = marked.end_ns,
+                  .closing = marked.closing.size()};
   const uint64_t first = added_ - entries_.size();
   if (whole_from_ns > from_ns) {
     for (TrackTails::Piece& piece : tails_.Before(std::min(first, marked.chunks), from_ns)) {
-      past.start_ns = std::clamp(piece.from_ns, from_ns, past.start_ns);
-      past.pieces.push_back({std::move(piece.chunk), piece.after_gap, piece.to_ns});
+      history.start_ns = std::clamp(piece.from_ns, from_ns, history.start_ns);
+      history.pieces.push_back({std::move(piece.chunk), piece.after_gap, piece.to_ns});
     }
   }
   std::optional<trace::Dropped> before;
   for (uint64_t number = first; number < marked.chunks; ++number) {
     const Entry& entry = entries_[number - first];
     if (entry.chunk->header.time_ns + kEdgeNs < from_ns) continue;
-    past.pieces.push_back({entry.chunk, !before});
+    history.pieces.push_back({entry.chunk, !before});
     if (!before) before = entry.dropped_before;
   }
   for (const std::shared_ptr<const trace::Chunk>& chunk : marked.closing) {
-    past.pieces.push_back({chunk, !before});
+    history.pieces.push_back({chunk, !before});
     if (!before) before = marked.dropped;
   }
   if (before) {
-    past.dropped = {marked.dropped.buffers_full - before->buffers_full,
-                    marked.dropped.too_deep - before->too_deep};
+    history.dropped = {marked.dropped.buffers_full - before->buffers_full,
+                       marked.dropped.too_deep - before->too_deep};
   }
-  return past;
+  return history;
 }
 
 bool Ring::TryVisit(absl::FunctionRef<void(const trace::Chunk&)> visit) const {

@@ -12,7 +12,7 @@ void RunningSources::Start(const ConsumerOptions& options) {
   SourceOptions given{.sample_hz = options.sample_hz != 0 ? options.sample_hz : kDefaultSampleHz,
                       .duration_ns = options.duration_ns};
   for (const SourceEntry& entry : SourceTable()) {
-    // Of those that do not borrow, two have buffers worth counting.
+    // Two of the sources that do not borrow have sizeable buffers, so each gets half.
     given.memory_bytes = entry.borrows ? memory_bytes_ : memory_bytes_ / 2;
     given.with_all = (entry.category & options.optional_categories) != 0;
     if ((entry.category & options.categories) != 0 &&

@@ -16,20 +16,20 @@ namespace profctl::agent {
 
 class RunningSources {
  public:
-  // A source that borrows takes as much again as `memory_bytes`.
+  // A source with SourceEntry::borrows takes another `memory_bytes` from the threads' buffers.
   explicit RunningSources(size_t memory_bytes) : memory_bytes_(memory_bytes) {}
 
-  // Starts those that the consumer wants. One that failed is not tried again until it has been
-  // unwanted.
+  // Starts the sources that the consumer wants. One that failed is retried only after a time in
+  // which no consumer wanted it.
   void Start(const ConsumerOptions& options);
 
-  // Stops those outside `categories`.
+  // Stops the sources outside `categories`.
   void KeepOnly(uint32_t categories);
 
-  // What those that run have of the threads' buffers.
+  // How much the running sources have borrowed from the threads' buffers.
   size_t borrowed_bytes() const;
 
-  // As in Source, for all that are in `categories`.
+  // These call the Source methods of the same names, on every source in `categories`.
   bool Starting(uint32_t categories) const;
   bool Settle(uint32_t categories);
 

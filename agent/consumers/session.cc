@@ -16,18 +16,19 @@
 namespace profctl::agent {
 namespace {
 
-// Threads never wake the drain, since that would cost them a system call. It looks this often.
+// How often the drain polls. Threads never wake it, since that would cost them a system call.
 constexpr int64_t kPassNs = 10'000'000;
-// And this often while a window waits for a source.
-constexpr int64_t kLookAgainNs = 2'000'000;
+// How often it polls while a window waits for a source.
+constexpr int64_t kSourcePollNs = 2'000'000;
 // With the wait for the next pass, a chunk goes out at least every 100 ms.
 constexpr int64_t kChunkNs = 75'000'000;
 
-// Of all chunks that anybody still has, also from sessions that are over. Relaxed: only a count.
+// The bytes of all chunks still referenced, including those of finished sessions. Relaxed: it is
+// only a count.
 constinit std::atomic<size_t> live_chunk_bytes = 0;
 
-// For bytes that are about to be freed. Small blocks that live longer keep malloc from reusing the
-// holes that large chunks leave, and a ring's heap would grow to twice its size.
+// Releases the pages of a string that is about to be freed. Small, longer-lived blocks keep malloc
+// from reusing the holes that large chunks leave, so a ring's heap would grow to twice its size.
 void GivePagesToKernel(std::string& bytes) {
   constexpr size_t kPage = 4096;
   if (bytes.size() < 4 * kPage) return;
@@ -81,7 +82,7 @@ void Session::PublishCategories() const {
     if (member.stage != Stage::kOpen || member.consumer->paused()) continue;
     categories |= member.consumer->options().categories;
   }
-  // Every thread reads this line of memory all the time, so it is written only to change it.
+  // Every thread reads this cache line constantly, so write it only when the value changes.
   if (__atomic_load_n(&profctl_recorded_kinds, __ATOMIC_RELAXED) == categories) return;
   // Sequentially consistent, so that it is visible before a window's end is timed.
   __atomic_store_n(&profctl_recorded_kinds, categories, __ATOMIC_SEQ_CST);
@@ -92,7 +93,7 @@ void Session::OpenDueWindows() {
     if (member.stage != Stage::kWaiting) continue;
     if (clock_.NowNs() < member.start_ns && !member.consumer->stop_request()) continue;
     if (sources_.Starting(member.consumer->options().categories)) continue;
-    // Whatever is packed so far belongs to the others.
+    // Events packed so far belong to the other consumers, so end the chunk here.
     packer_.Seal();
     const ConsumerOptions& options = member.consumer->options();
     const int64_t now_ns = clock_.NowNs();
@@ -185,7 +186,7 @@ void Session::Deliver(const trace::ChunkEncoder& encoder, absl::FunctionRef<trac
     const bool essential = sending_open_spans_ && member.stage == Stage::kFinishing;
     member.consumer->Offer(shared, essential ? std::numeric_limits<size_t>::max() : budget_bytes);
   }
-  // A pass over full buffers is long, and must not hold a window open.
+  // A pass over full buffers takes long, and must not keep a window open past its end.
   CloseDueWindows();
 }
 
@@ -209,7 +210,7 @@ uint32_t Session::CategoriesAt(Stage stage) const {
 }
 
 void Session::Collect(bool closing) {
-  // Of two tries, the smaller offset is the one that an interrupt did not spoil.
+  // Measure the offset twice: an interrupt can only make it larger, so the smaller one is right.
   const auto offset_ns = [this] {
     const int64_t before_ns = MonotonicNs();
     return clock_.NowNs() - before_ns;
@@ -251,7 +252,7 @@ int64_t Session::Advance(bool seal) {
   for (const Member& member : members_) {
     if (member.settling || (member.stage == Stage::kWaiting &&
                             sources_.Starting(member.consumer->options().categories))) {
-      next_ns = std::min(next_ns, pass_ns + kLookAgainNs);
+      next_ns = std::min(next_ns, pass_ns + kSourcePollNs);
       continue;
     }
     if (member.stage == Stage::kClosed) return 0;

@@ -30,7 +30,7 @@ class Session {
   Session(const Clock& clock, Drain& drain, const Budget& budget);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
-  // Ends any consumer that is left as failed.
+  // Ends any remaining consumer as failed.
   ~Session();
 
   // Ends a consumer that no session will serve.
@@ -39,20 +39,20 @@ class Session {
   void Add(std::shared_ptr<Consumer> consumer);
   bool empty() const { return members_.empty(); }
 
-  // Does what is due, and returns how long it is until more will be. With `seal`, it also hands on
-  // all that it has packed.
+  // Does whatever work is due, and returns the nanoseconds until more is. With `seal`, it also
+  // delivers everything packed so far.
   int64_t Advance(bool seal);
 
  private:
   enum class Stage : uint8_t {
     kWaiting,
     kOpen,
-    kClosed,     // Needs one more whole pass, once its sources have settled.
-    kFinishing,  // Gets that pass now.
+    kClosed,     // Needs one more full pass, once its sources have settled.
+    kFinishing,  // The current pass is its last.
   };
 
   struct Member {
-    // Null unless it is a ring's, and its window is open.
+    // Null unless the consumer has a ring and its window is open.
     Ring* ring() const { return stage == Stage::kOpen ? consumer->options().ring.get() : nullptr; }
 
     std::shared_ptr<Consumer> consumer;
@@ -61,7 +61,7 @@ class Session {
     int64_t end_ns = 0;
     trace::Dropped dropped_before;
     bool settling = false;
-    std::optional<uint64_t> ring_request;  // That this pass is to meet.
+    std::optional<uint64_t> ring_request;  // The read request that this pass answers.
   };
 
   void PublishCategories() const;
@@ -70,7 +70,7 @@ class Session {
   void OpenDueWindows();
   void CloseDueWindows();
   void FinishClosedWindows();
-  // Packs them into chunks of their own, and returns those.
+  // Packs the open spans into chunks of their own, and returns those chunks.
   std::vector<std::shared_ptr<const trace::Chunk>> SendOpenSpans();
   void MeetRingRequests(int64_t end_ns);
   void Deliver(const trace::ChunkEncoder& encoder, absl::FunctionRef<trace::Chunk()> seal);

@@ -14,11 +14,11 @@
 namespace profctl::agent {
 namespace {
 
-// Of a track that is busy in one chunk, about this much is copied: several hundred spans.
+// About this much of a busy track is copied from each chunk: several hundred spans.
 constexpr size_t kPieceBytes = 2 << 10;
 constexpr size_t kMaxTailBytes = 64 << 10;
 
-// With what it takes to hold one.
+// Includes the overhead of holding a piece.
 size_t Footprint(const TrackTails::Piece& piece) {
   return piece.chunk->bytes.size() + (2 * (sizeof piece + sizeof(trace::Chunk)));
 }
@@ -47,7 +47,7 @@ void TrackTails::AddPiece(const trace::ChunkEncoder& encoder, std::span<const ui
   size_t first = segments.size();
   size_t bytes = 0;
   uint64_t events = 0;
-  // A segment may only repeat open spans, or say that the thread was off the CPU.
+  // Go back until there is an event: a segment may only repeat open spans, or report off-CPU time.
   while (first > 0 && (bytes < kPieceBytes || events == 0)) {
     const trace::ChunkEncoder::Segment& start = encoder.segments()[segments[--first]];
     const trace::ChunkEncoder::Segment end = encoder.EndOf(segments[first]);
@@ -76,7 +76,7 @@ void TrackTails::Trim(Tail& tail, size_t bytes, size_t least_pieces) {
   }
 }
 
-// It frees a quarter of the budget, so that it is seldom needed.
+// Frees a quarter of the budget at once, so that it runs seldom.
 void TrackTails::Shrink() {
   const size_t goal_bytes = budget_bytes_ / 4 * 3;
   std::vector<Tail*> live;

@@ -20,7 +20,7 @@ class TrackTails {
   struct Piece {
     std::shared_ptr<const trace::Chunk> chunk;
     uint64_t source = 0;  // The number of the chunk that it was copied from.
-    int64_t from_ns = 0;  // Its events ended between these.
+    int64_t from_ns = 0;  // The events' ends lie between from_ns and to_ns.
     int64_t to_ns = 0;
     bool after_gap = false;  // Some of the track's events before it are in no piece.
   };
@@ -30,7 +30,8 @@ class TrackTails {
   // `source` numbers the chunk that `encoder` is about to seal.
   void Add(const trace::ChunkEncoder& encoder, uint64_t source);
 
-  // The pieces from chunks before `source` that reach `from_ns`, a track at a time.
+  // Returns the pieces from chunks before `source` that end at or after `from_ns`, grouped by
+  // track.
   std::vector<Piece> Before(uint64_t source, int64_t from_ns) const;
 
  private:

@@ -25,7 +25,7 @@ AsyncLanes::Lane AsyncLanes::TakeLane(trace::Kind kind, int64_t start_ns) {
 
 std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, Lane lane,
                                            int64_t start_ns) {
-  // Relaxed: the word is the whole message, and returning the slot publishes the new count.
+  // Relaxed: the word publishes no other data, and returning the slot publishes the new count.
   const Word word = arena_.async_slots[slot].load(std::memory_order_relaxed);
   if (word == CodeOf(word)) return std::nullopt;
   arena_.async_slots[slot].store(CodeOf(word + 1), std::memory_order_relaxed);
@@ -37,7 +37,8 @@ std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, Lane l
 
 void AsyncLanes::Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
                        int64_t start_ns) {
-  // The step before may have ended since this pass looked, and its lane is the one to go on in.
+  // The previous step may have ended since this pass checked. Collect it, so that this step reuses
+  // its lane.
   if (name.kind == trace::Kind::kStep) Collect(packer);
   const Lane lane = TakeLane(name.kind, start_ns);
   StartSegment(packer, lane, 0, start_ns);

@@ -24,18 +24,18 @@ class AsyncLanes {
   void Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
              int64_t start_ns);
 
-  // Packs the ends of the spans that have ended since.
+  // Packs the ends of the spans that have ended since the last call.
   void Collect(Packer& packer);
 
   void RepeatOpenSpans(Packer& packer) const;
 
-  // Starts numbering lanes afresh, if none is in use. For between captures.
+  // Restarts the numbering of lanes, if none is in use. Call it between captures.
   void Reset();
 
  private:
   // Steps, collectives and other spans each have lanes of their own.
   struct Pool {
-    std::multimap<int64_t, uint32_t> free;  // By the end of their last span.
+    std::multimap<int64_t, uint32_t> free;  // Free lanes, by when their last span ended.
     uint32_t count = 0;
   };
   struct Lane {
@@ -52,7 +52,7 @@ class AsyncLanes {
   static void Repeat(Packer& packer, const OpenSpan& span);
   static void StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns);
   Lane TakeLane(trace::Kind kind, int64_t start_ns);
-  // If the span has ended, frees its slot and its lane and returns when.
+  // If the span has ended, frees its slot and its lane, and returns its end time.
   std::optional<int64_t> TakeEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns);
 
   Arena& arena_;

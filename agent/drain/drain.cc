@@ -13,7 +13,7 @@ std::span<const uint32_t> Drain::RecordingTids() {
 }
 
 std::unique_ptr<LogReader> Drain::StartReading(const ThreadLog& log, Packer& packer) {
-  // A track that has had a log belonged to an earlier thread with the same tid.
+  // If the known track has already had a log, it belongs to an earlier thread with the same tid.
   const SourceEvents::Thread* known = added_.Find(log.tid);
   const bool has_track = known != nullptr && known->track_id != 0 && !known->has_had_log;
   return std::make_unique<LogReader>(arena_, log, has_track ? known->track_id : added_.NewTrackId(),

@@ -28,7 +28,7 @@ class Drain {
   // Where sources put their events.
   SourceEvents& added() { return added_; }
 
-  // Of the live threads that have a log. Valid until the next call.
+  // The ids of the live threads that have a log. Valid until the next call.
   std::span<const uint32_t> RecordingTids();
 
   // One pass over all threads, part-filled buffers included. It stops at `until_ns`, up to which
@@ -38,13 +38,13 @@ class Drain {
   // Packs a segment for each track with an open span, also where nothing has happened.
   void RepeatOpenSpans(Packer& packer);
 
-  // Takes so much from the threads' buffers, for a source, until the next call.
+  // Reserves `bytes` of the threads' buffers for a source, until the next call.
   void SetAside(size_t bytes) { arena_.SetAside(bytes); }
 
-  // Gives back what memory it can. For while nothing records.
+  // Releases as much memory as it can. Call it only while nothing records.
   void Rest();
 
-  // Since the process began, as of the last pass.
+  // The drops since the process began, as of the last pass.
   trace::Dropped dropped() const;
 
  private:

@@ -18,8 +18,8 @@ struct KeptBudget {
 
 class KeptEvent {
  public:
-  // A large event is cut, and marked, if `may_be_large` is false or the budget is spent. Steps and
-  // collectives with names of an ordinary length are never large.
+  // A large event is truncated, and marked as such, if `may_be_large` is false or the budget is
+  // spent. Steps and collectives with names of an ordinary length are never large.
   KeptEvent(const trace::Name& name, trace::Args args, KeptBudget& budget,
             bool may_be_large = true);
   KeptEvent(KeptEvent&& other) noexcept;

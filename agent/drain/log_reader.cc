@@ -11,8 +11,8 @@ namespace {
 // Each segment repeats its thread's open spans, and that must leave a chunk room for more.
 constexpr size_t kMaxKeptBytes = 64 << 10;
 
-// Takes a run of spans that are under 128 ns long and apart, which is where packing could cost as
-// much as recording. Returns its end. Apart from its caller, it fits in the registers.
+// Packs a run of spans whose lengths and gaps are under 128 ns, where packing could cost as much as
+// recording. Returns the end of the run. It is not inlined, so that its variables fit in registers.
 [[gnu::noinline]] const Word* PackShortSpans(const Word* next, const Word* end,
                                              std::span<const uint32_t> names, WordClock clock,
                                              int64_t until_ns,
@@ -61,7 +61,8 @@ void LogReader::StartSegment(Packer& packer) {
   in_segment_ = true;
 }
 
-// A ring keeps a thread's last events by whole segments, so those are short where that is cheap.
+// A ring keeps a thread's last events as whole segments, so segments are kept short unless
+// repeating the open spans would cost too much.
 bool LogReader::IsSegmentLong(const trace::ChunkEncoder& encoder) const {
   constexpr size_t kSegmentBytes = 6 << 10;
   const size_t repeated_bytes = kept_bytes_ + (4 * open_.size());
@@ -73,9 +74,9 @@ void LogReader::PopKept() {
   kept_.pop_back();
 }
 
-// Nearly every record goes through this loop. It stops at the first of another kind, or too late,
-// or of a site that the chunk has no name for. Any byte written might be part of a member, for all
-// that the compiler knows, so the loop works on copies.
+// Nearly every record goes through this loop. It stops at the first record that is of another kind,
+// is past `until_ns`, or has a site not yet named in the chunk. It works on local copies, because
+// the compiler must assume that any byte written may alias a member.
 void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end,
                                int64_t until_ns) {
   if (CodeOf(*next_) != kEndCode) packer.SiteIndex(CodeOf(*next_));
@@ -86,7 +87,7 @@ void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, cons
   int64_t last_ns = last_ns_;
   for (; next != end; ++next) {
     const uint32_t code = CodeOf(*next);
-    // The other codes are no site's, so they have no name either.
+    // Codes that are not call sites have no name either, so they end the loop too.
     if (code != kEndCode && (code >= names.size() || names[code] == Packer::kUnnamed)) break;
     const int64_t ns = clock(*next);
     if (ns > until_ns) break;

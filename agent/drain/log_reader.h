@@ -22,8 +22,8 @@ class LogReader {
   LogReader(Arena& arena, const ThreadLog& log, uint64_t track_id, AsyncLanes& lanes,
             KeptBudget& budget, Packer& packer);
 
-  // Packs what the thread has published up to `until_ns`, merged with what sources have added to
-  // it, which may be null. Returns whether that was all that it had published.
+  // Packs what the thread has published up to `until_ns`, merged with the sources' events in
+  // `added`, which may be null. Returns whether it has caught up with the thread.
   bool Collect(Packer& packer, SourceEvents::Thread* added, int64_t until_ns);
 
   // Adds the thread's new drops to `dropped`.
@@ -37,7 +37,7 @@ class LogReader {
  private:
   struct OpenSpan {
     int64_t start_ns;
-    uint32_t site;  // 0 for one that is in `kept_`.
+    uint32_t site;  // 0 if the name is in `kept_`.
   };
 
   void StartSegment(Packer& packer);
@@ -59,7 +59,7 @@ class LogReader {
   std::vector<OpenSpan> open_;
   std::vector<KeptEvent> kept_;
   size_t kept_bytes_ = 0;
-  trace::Dropped dropped_;  // As last read.
+  trace::Dropped dropped_;  // The log's counts when they were last read.
 };
 
 }  // namespace profctl::agent

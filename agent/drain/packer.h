@@ -19,10 +19,10 @@
 
 namespace profctl::agent {
 
-// Turns the ticks in a record's first word into the worker's time.
+// Converts the ticks in a record's first word to the worker's time.
 class WordClock {
  public:
-  // For records that were published before now.
+  // The result is valid for records that were published before this call.
   explicit WordClock(const TickScale& scale)
       : WordClock(scale, static_cast<int64_t>(ReadTicks() - scale.anchor_ticks()) + kSkewTicks) {}
 
@@ -51,7 +51,7 @@ class WordClock {
 
 class Packer {
  public:
-  // Gets the encoder with a chunk that is ready, and calls the function to seal it.
+  // Receives the encoder when a chunk is ready, and a function that seals the chunk.
   using Deliver =
       std::function<void(const trace::ChunkEncoder&, absl::FunctionRef<trace::Chunk()>)>;
 
@@ -61,14 +61,14 @@ class Packer {
   trace::ChunkEncoder& encoder() { return encoder_; }
   TickScale& scale() { return scale_; }
 
-  // A call site's name in the current chunk.
+  // Returns the index of a call site's name in the current chunk.
   uint32_t SiteIndex(uint32_t site);
 
   // What SiteIndex has returned for this chunk, by site, and kUnnamed for the others.
   static constexpr uint32_t kUnnamed = ~0U;
   std::span<const uint32_t> site_indices() const { return site_indices_; }
 
-  // Begins a span that carries its name.
+  // Begins a span whose name is given as text, not as a call site.
   void Begin(const trace::Name& name, trace::Args args, int64_t time_ns);
   void Instant(const trace::Name& name, trace::Args args, int64_t time_ns);
 

@@ -18,7 +18,7 @@ std::string ThreadName(uint32_t tid) {
   char name[17];
   const ssize_t size = read(fd, name, sizeof name);
   close(fd);
-  return {name, static_cast<size_t>(std::max<ssize_t>(size - 1, 0))};  // Less the line end.
+  return {name, static_cast<size_t>(std::max<ssize_t>(size - 1, 0))};  // Drop the newline.
 }
 
 }  // namespace

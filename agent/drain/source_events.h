@@ -27,7 +27,7 @@ class SourceEvents final : public SourceSink {
   };
 
   struct Thread {
-    // Those up to `until_ns`, in order of time.
+    // Returns the instants up to `until_ns`, in order of time.
     std::span<const Instant> Due(int64_t until_ns);
     void Remove(size_t count) { instants.erase(instants.begin(), instants.begin() + count); }
 
@@ -40,7 +40,7 @@ class SourceEvents final : public SourceSink {
     int64_t packed_ns = -trace::kMaxTimeNs;
   };
 
-  // What to add to the sources' times, until the next call.
+  // Sets the offset that converts the sources' times to the worker's clock.
   void set_offset_ns(int64_t offset_ns) { offset_ns_ = offset_ns; }
 
   void AddToThread(uint32_t tid, int64_t time_ns, const trace::Name& name,
@@ -52,16 +52,16 @@ class SourceEvents final : public SourceSink {
                trace::Args args) override;
   void CountGpuDropped(uint64_t events) override { gpu_dropped_ += events; }
 
-  // Null if no source has spoken of it.
+  // Null if no source has mentioned the thread.
   Thread* Find(uint32_t tid);
 
   // Threads have the odd track ids, and lanes the even ones.
   uint64_t NewTrackId() { return (2 * track_count_++) + 1; }
 
-  // Packs what is due and no log has taken.
+  // Packs the events up to `until_ns` that no LogReader has merged.
   void PackRest(Packer& packer, int64_t until_ns);
 
-  // For when sources have stopped.
+  // Call these three when sources have stopped.
   void ForgetScheduling();
   void ForgetSpans() { spans_ = {}; }
   void Clear() { threads_ = {}; }

@@ -61,7 +61,7 @@ void SourceSpans::PackLane(Packer& packer, std::span<const Span> spans, int64_t 
   const std::string name =
       index == 0 ? track_.name : track_.name + " (" + std::to_string(index + 1) + ")";
   const trace::Track track{track_.id | (uint64_t{index} << trace::kLaneShift), track_.tid, name};
-  // The offset wavers from pass to pass, which must not turn time back.
+  // The clock offset jitters from pass to pass, which must not make time run backwards.
   const auto advance = [&, &packed_ns = lanes_[index].packed_ns](int64_t ns) {
     return packed_ns = std::max(packed_ns, ns + offset_ns);
   };

@@ -24,7 +24,8 @@ class SourceSpans {
 
   void Add(int64_t start_ns, int64_t end_ns, const trace::Name& name, trace::Args args);
 
-  // Packs all that were added, `offset_ns` later. Returns how many found no lane.
+  // Packs all added spans, shifted by `offset_ns`. Returns how many were dropped for lack of a
+  // lane.
   uint64_t Pack(Packer& packer, int64_t offset_ns);
 
  private:
@@ -50,7 +51,7 @@ class SourceSpans {
 
   SourceTrack track_;
   std::vector<Span> spans_;
-  absl::node_hash_set<std::string> names_;  // Long, and the same few again and again.
+  absl::node_hash_set<std::string> names_;  // Interned, since names are long and few.
   std::vector<Lane> lanes_;
 };
 

@@ -43,7 +43,7 @@ void Stamp(const Clock& clock, v1::FileHeader& header) {
   header.set_wall_ns(clock.WallNs());
 }
 
-v1::WorkerRecord Introduce(const v1::Worker& worker) {
+v1::WorkerRecord MakeWorkerRecord(const v1::Worker& worker) {
   v1::WorkerRecord record;
   record.set_address(absl::StrCat(worker.host(), " pid ", worker.pid()));
   *record.mutable_worker() = worker;
@@ -69,7 +69,7 @@ void WriteSnapshot(const Clock& clock, const FlightRecorder* flight, const Caugh
   v1::FileHeader header;
   FillHeader(header);
   Stamp(clock, header);
-  v1::WorkerRecord record = Introduce(started.worker());
+  v1::WorkerRecord record = MakeWorkerRecord(started.worker());
   record.set_start_ns(started.start_ns());
   record.set_end_ns(snapshot.ended.end_ns());
   *record.mutable_progress() = started.progress();
@@ -77,7 +77,7 @@ void WriteSnapshot(const Clock& clock, const FlightRecorder* flight, const Caugh
   *record.mutable_sources() = started.sources();
   *record.mutable_flight() = started.flight();
   record.mutable_flight()->set_signal(caught.number);
-  DescribeDrops(snapshot.past.dropped, *record.mutable_dropped());
+  DescribeDrops(snapshot.history.dropped, *record.mutable_dropped());
 
   std::string bytes;
   file.Begin(StemFor(started.worker()), header.wall_ns());
@@ -88,7 +88,7 @@ void WriteSnapshot(const Clock& clock, const FlightRecorder* flight, const Caugh
     *record.mutable_threads() = threads.threads();
     file.Add(RecordType::kWorker, Serialize(record, bytes));
   }
-  while (snapshot.past.Next(bytes)) file.Add(RecordType::kChunk, bytes);
+  while (snapshot.history.Next(bytes)) file.Add(RecordType::kChunk, bytes);
   record.Clear();
   record.set_status(v1::WorkerRecord::STATUS_OK);
   file.Add(RecordType::kWorker, Serialize(record, bytes));
@@ -121,17 +121,17 @@ void BareDump::Refresh() {
   DescribeWorker(worker);
   if (writing_) return;
   const size_t next = 1 - current_;
-  introductions_[next] = {StemFor(worker), Introduce(worker).SerializeAsString()};
+  preambles_[next] = {StemFor(worker), MakeWorkerRecord(worker).SerializeAsString()};
   current_ = next;
 }
 
 void BareDump::Write(int signal) {
   writing_ = true;
-  const Introduction& introduction = introductions_[current_];
+  const WorkerPreamble& preamble = preambles_[current_];
   Stamp(clock_, *header_);
-  file_.Begin(introduction.stem, header_->wall_ns());
+  file_.Begin(preamble.stem, header_->wall_ns());
   file_.Add(RecordType::kHeader, Serialize(*header_, bytes_));
-  file_.Add(RecordType::kWorker, introduction.record);
+  file_.Add(RecordType::kWorker, preamble.record);
   int64_t start_ns = header_->time_ns();
   uint64_t sequence = 0;
   const auto add = [&](const trace::Chunk& chunk) {

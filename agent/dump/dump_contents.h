@@ -1,4 +1,4 @@
-// What goes into a dump: a whole snapshot where that can be taken, and otherwise the bare ring.
+// Writes the contents of a dump: a full snapshot where possible, and otherwise only the ring.
 
 #ifndef PROFCTL_AGENT_DUMP_DUMP_CONTENTS_H_
 #define PROFCTL_AGENT_DUMP_DUMP_CONTENTS_H_
@@ -20,24 +20,25 @@ class WorkerRecord;
 
 namespace profctl::agent {
 
-// Allocates, and takes the agent's locks.
+// Allocates and takes the agent's locks, so it is not safe in a signal handler.
 void WriteSnapshot(const Clock& clock, const FlightRecorder* flight, const CaughtSignal& caught,
                    DumpFile& file);
 
-// Holds beforehand all that it takes to write the ring from a signal handler.
+// The fallback that writes only the ring. It allocates everything in advance, so that it can run in
+// a signal handler.
 class BareDump {
  public:
   BareDump(const std::string& folder, const Clock& clock, const FlightRecorder* flight);
   ~BareDump();
 
-  // Reads again who the worker is. One thread at a time.
+  // Reads the worker's identity again. Only one thread at a time may call it.
   void Refresh();
 
-  // Safe in a signal handler, on one thread at a time.
+  // Safe in a signal handler. Only one thread at a time may call it.
   void Write(int signal);
 
  private:
-  struct Introduction {
+  struct WorkerPreamble {
     std::string stem;
     std::string record;
   };
@@ -49,7 +50,7 @@ class BareDump {
   const std::unique_ptr<v1::WorkerRecord> ending_;
   std::string bytes_;
   // Refresh fills the one that is not current, unless Write may still be reading it.
-  std::array<Introduction, 2> introductions_;
+  std::array<WorkerPreamble, 2> preambles_;
   std::atomic<size_t> current_ = 0;
   std::atomic<bool> writing_ = false;
 };

@@ -21,7 +21,7 @@ void AppendNumber(std::string& out, int64_t number) {
   out.append(digits, std::to_chars(digits, std::end(digits), number).ptr - digits);
 }
 
-// strerror may allocate.
+// Replaces strerror, which may allocate.
 std::string_view Cause(int error) {
   switch (error) {
     case ENOSPC:
@@ -49,7 +49,7 @@ DumpFile::DumpFile(std::string folder) : folder_(std::move(folder)) {
   path_.reserve(folder_.size() + kMaxStemBytes + kSpareBytes);
   partial_path_.reserve(path_.capacity());
   buffer_.reserve(kMaxRecordBytes + kSpareBytes);
-  // The first long checksum allocates its tables.
+  // The first long checksum allocates its tables, so compute one now, outside any signal handler.
   trace::AppendRecord(buffer_, {trace::RecordType::kChunk, 0, std::string(1024, ' ')});
 }
 
@@ -57,7 +57,7 @@ void DumpFile::Begin(std::string_view stem, int64_t wall_ns) {
   ++activity_;
   mkdir(folder_.c_str(), 0777);
   error_ = EEXIST;
-  // Whoever holds the partial name has the only claim to the final one.
+  // Creating the .partial file exclusively also reserves the final name.
   for (int count = 1; error_ == EEXIST && count <= kMaxNames; ++count) {
     path_.assign(folder_).append("/").append(stem.substr(0, kMaxStemBytes)).append("-");
     AppendNumber(path_, wall_ns / 1'000'000'000);

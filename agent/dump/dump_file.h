@@ -1,7 +1,8 @@
-// Writes capture files of one worker, each under a name that nothing has, and only whole.
+// Writes single-worker capture files. Each gets an unused name, and appears under it only once it
+// is complete.
 //
 // After the constructor nothing allocates, as long as no record is larger than a chunk, so a signal
-// handler can use it. One thread at a time writes; activity() is for any.
+// handler can use it. One thread at a time writes; any thread may call activity().
 
 #ifndef PROFCTL_AGENT_DUMP_DUMP_FILE_H_
 #define PROFCTL_AGENT_DUMP_DUMP_FILE_H_
@@ -30,7 +31,7 @@ class DumpFile {
   void Finish();
   void Discard();
 
-  // Goes up before and after each use of the file system, so it is odd during one.
+  // A counter that is incremented before and after each file operation, so it is odd during one.
   uint64_t activity() const { return activity_; }
 
  private:

@@ -30,13 +30,14 @@ constexpr size_t kLinks = 16;
 constexpr int kSurvivedDumps = 3;
 // A handler that passes its signal on, or aborts, does so within this time.
 constexpr int64_t kPassOnNs = 2'000'000'000;
-// Longer than a witness takes.
-constexpr int64_t kTurnNs = 30'000'000'000;
+// The longest wait for another thread's observer. It is longer than an observer takes.
+constexpr int64_t kObserverWaitNs = 30'000'000'000;
 // In the frame that the kernel pushes on x86-64, the siginfo_t is this far after the context.
 constexpr uintptr_t kContextToInfoBytes = 304;
 
-// Each action that was displaced has a handler of its own, and never changes. So a job that saves
-// one of those handlers, to call it or to put it back, gets what it would have got.
+// The actions of the job that the agent has displaced for one signal. Each has a handler of the
+// agent's to itself, and never changes. So a job that saves such a handler, to call it or to
+// restore it, gets the same behaviour as without the agent.
 struct Chain {
   std::array<Action, kLinks> displaced{};
   std::atomic<size_t> links = 0;
@@ -44,13 +45,13 @@ struct Chain {
 };
 
 constinit std::array<Chain, kSignalLimit> chains;
-constinit std::atomic<SignalWitness*> current_witness = nullptr;
-constinit std::atomic<pid_t> witnessed_pid = 0;
-constinit std::atomic<bool> turn_taken = false;
+constinit std::atomic<SignalObserver*> current_observer = nullptr;
+constinit std::atomic<pid_t> observed_pid = 0;
+constinit std::atomic<bool> observer_locked = false;
 constinit std::atomic<uint32_t> dying_tid = 0;
 constinit std::atomic<uint32_t> contained_tid = 0;
 constinit std::atomic<bool> contained = false;
-// The thread whose signal was witnessed last, while that signal may come round again.
+// The thread whose signal was observed last, for as long as a handler may raise that signal again.
 constinit std::atomic<uint32_t> passing_tid = 0;
 constinit std::atomic<int64_t> passing_since_ns = 0;
 
@@ -66,7 +67,7 @@ Action ActionOf(int signal) {
 
 template <typename Condition>
 bool WaitUntil(Condition condition) {
-  const int64_t until_ns = MonotonicNs() + kTurnNs;
+  const int64_t until_ns = MonotonicNs() + kObserverWaitNs;
   while (!condition()) {
     if (MonotonicNs() > until_ns) return false;
     SleepOneMillisecond();
@@ -74,35 +75,36 @@ bool WaitUntil(Condition condition) {
   return true;
 }
 
-bool TakeTurn() {
-  return WaitUntil([] { return !turn_taken.exchange(true); });
+bool LockObserver() {
+  return WaitUntil([] { return !observer_locked.exchange(true); });
 }
 
-// Without a witness the process would be dead by now, so it must not end in another way.
+// Waits while another thread dumps for a fatal signal. Without the agent the process would be dead
+// by now, so it must not end in another way.
 void AwaitDeath() {
-  if (getpid() != witnessed_pid) return;
+  if (getpid() != observed_pid) return;
   WaitUntil([] { return dying_tid == 0 || dying_tid == ThisTid(); });
 }
 
-void Witness(const CaughtSignal& caught) {
+void Observe(const CaughtSignal& caught) {
   if (passing_tid == caught.tid && MonotonicNs() - passing_since_ns < kPassOnNs) return;
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (TakeTurn()) {
-    if (SignalWitness* witness = current_witness) witness(caught);
+  if (LockObserver()) {
+    if (SignalObserver* observer = current_observer) observer(caught);
     passing_since_ns = MonotonicNs();
     passing_tid = caught.tid;
-    turn_taken = false;
+    observer_locked = false;
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-void WitnessUpTo(int limit, const CaughtSignal& caught) {
+void ObserveUpTo(int limit, const CaughtSignal& caught) {
   std::atomic<int>& dumps = chains[caught.number].dumps;
   if (dumps < limit && passing_tid != caught.tid) {
-    if (dumps++ < limit) Witness(caught);
+    if (dumps++ < limit) Observe(caught);
   }
 }
 
@@ -118,8 +120,9 @@ void RaiseUnhandled(const CaughtSignal& caught, siginfo_t* info, ucontext_t* con
   }
 }
 
-// A job that installs its handler again saves the agent's as the one to call, which leads back to
-// its own. The kernel gives each signal a context of its own, so this is no nested signal.
+// Detects a cycle of handlers. A job that installs its handler twice saves the agent's as the one
+// to chain to, which leads back to its own. The kernel gives each signal its own context, which
+// tells such a cycle from a nested signal.
 class CallOfDisplaced {
  public:
   CallOfDisplaced(const Action& displaced, const void* context)
@@ -128,7 +131,8 @@ class CallOfDisplaced {
   CallOfDisplaced& operator=(const CallOfDisplaced&) = delete;
   ~CallOfDisplaced() { latest = before_; }
 
-  // A call that was left by longjmp is no higher on the stack than this one.
+  // An earlier call that was left by longjmp does not count: its frame is no higher on the stack
+  // than this one.
   bool is_circular() const {
     return before_.displaced == latest.displaced && before_.place > latest.place &&
            (latest.context == nullptr || before_.context == latest.context);
@@ -159,26 +163,26 @@ void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* conte
                       kContextToInfoBytes;
   const CaughtSignal caught{signal, ThisTid(), framed ? context : nullptr};
   const pid_t pid = getpid();
-  const bool witnessed = pid == witnessed_pid;
-  if (witnessed && caught.tid == contained_tid) {
+  const bool observed = pid == observed_pid;
+  if (observed && caught.tid == contained_tid) {
     contained = true;
     for (;;) pause();
   }
 
   if (displaced.sa_handler == SIG_DFL) {
     const Action now = ActionOf(signal);
-    // The job's handler calls whichever came before it, and would have found none.
+    // The job's handler has chained to this one. Without the agent it would have had nothing to
+    // call.
     if (IsRequest(signal) && now.sa_sigaction != self && now.sa_handler != SIG_DFL) {
-      if (witnessed) WitnessUpTo(kSurvivedDumps, caught);
+      if (observed) ObserveUpTo(kSurvivedDumps, caught);
       errno = errno_before;
       return;
     }
-    if (witnessed && pid == 1) {
-      // It dies only if the fault comes again.
-      WitnessUpTo(kSurvivedDumps, caught);
-    } else if (uint32_t none = 0;
-               witnessed && dying_tid.compare_exchange_strong(none, caught.tid)) {
-      Witness(caught);
+    if (observed && pid == 1) {
+      // Process 1 dies only if the fault happens again.
+      ObserveUpTo(kSurvivedDumps, caught);
+    } else if (uint32_t none = 0; observed && dying_tid.compare_exchange_strong(none, caught.tid)) {
+      Observe(caught);
     } else {
       AwaitDeath();
     }
@@ -191,9 +195,9 @@ void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* conte
 
   const CallOfDisplaced call(displaced, caught.context);
   if (call.is_circular()) return;
-  if (witnessed) {
+  if (observed) {
     AwaitDeath();
-    WitnessUpTo(kSurvivedDumps, caught);
+    ObserveUpTo(kSurvivedDumps, caught);
   }
   errno = errno_before;
   if ((displaced.sa_flags & SA_SIGINFO) != 0) {
@@ -201,15 +205,15 @@ void Handle(size_t link, Handler* self, int signal, siginfo_t* info, void* conte
   } else {
     displaced.sa_handler(signal);
   }
-  if (!witnessed) return;
+  if (!observed) return;
   const int errno_after = errno;
   const Action now = ActionOf(signal);
   if (now.sa_sigaction == self || IsRequest(signal)) {
     uint32_t tid = caught.tid;
     passing_tid.compare_exchange_strong(tid, 0);
   } else if (now.sa_handler == SIG_DFL) {
-    // A handler that has mended other faults gives up on this one.
-    WitnessUpTo(kSurvivedDumps + 1, caught);
+    // The job's handler, which may have repaired other faults, has given up on this one.
+    ObserveUpTo(kSurvivedDumps + 1, caught);
   }
   errno = errno_after;
 }
@@ -223,7 +227,7 @@ constexpr auto kHandlers = []<size_t... kLink>(std::index_sequence<kLink...>) {
   return std::array<Handler*, kLinks>{OnSignal<kLink>...};
 }(std::make_index_sequence<kLinks>());
 
-// kLinks if the handler is the job's.
+// Returns the index of the agent's handler in `action`, or kLinks if the handler is the job's.
 size_t LinkOf(const Action& action) {
   size_t link = 0;
   while (link < kLinks && kHandlers[link] != action.sa_sigaction) ++link;
@@ -237,7 +241,7 @@ bool AreSame(const Action& a, const Action& b) {
           (a.sa_flags == b.sa_flags && std::memcmp(&a.sa_mask, &b.sa_mask, sizeof(uint64_t)) == 0));
 }
 
-// If the job has installed another since `expected` was read, that one stays.
+// Installs `wanted`, unless the job has changed the action since `expected` was read.
 void Replace(int signal, const Action& expected, const Action& wanted) {
   Action found{};
   if (sigaction(signal, &wanted, &found) == 0 && !AreSame(found, expected)) {
@@ -245,7 +249,7 @@ void Replace(int signal, const Action& expected, const Action& wanted) {
   }
 }
 
-// Catching such a signal would interrupt system calls that it leaves alone today.
+// An ignored signal must not be caught, since that would start to interrupt system calls.
 bool IsIgnored(int signal, const Action& action) {
   const bool spares_init = IsRequest(signal) || signal == SIGSYS || signal == SIGTRAP;
   return action.sa_handler == SIG_IGN ||
@@ -263,7 +267,7 @@ void Take(int signal) {
     chain.displaced[link] = found;
     ++chain.links;
   }
-  // With the job's own mask and flags, the kernel does for its handler all that it did before.
+  // Keep the job's mask and flags, so that its handler runs under the same conditions as before.
   Action ours = found;
   if (found.sa_handler == SIG_DFL) {
     ours.sa_flags = SA_ONSTACK | SA_RESTART;
@@ -274,7 +278,7 @@ void Take(int signal) {
   Replace(signal, found, ours);
 }
 
-// Lasts as long as its thread.
+// An alternate signal stack, which lasts as long as its thread.
 class SignalStack {
  public:
   SignalStack() {
@@ -290,7 +294,7 @@ class SignalStack {
   SignalStack(const SignalStack&) = delete;
   SignalStack& operator=(const SignalStack&) = delete;
 
-  // If the job has replaced it, the job may yet put it back.
+  // The memory is kept if the job has replaced this stack, because the job may yet restore it.
   ~SignalStack() {
     stack_t stack{};
     if (sigaltstack(nullptr, &stack) != 0 || stack.ss_sp != memory_) return;
@@ -307,23 +311,23 @@ class SignalStack {
 
 }  // namespace
 
-bool StartWitnessing(SignalWitness* witness) {
-  if (SignalWitness* none = nullptr; !current_witness.compare_exchange_strong(none, witness)) {
+bool StartObservingSignals(SignalObserver* observer) {
+  if (SignalObserver* none = nullptr; !current_observer.compare_exchange_strong(none, observer)) {
     return false;
   }
   contained = false;
-  if (witnessed_pid.exchange(getpid()) == 0) std::atexit(AwaitDeath);
+  if (observed_pid.exchange(getpid()) == 0) std::atexit(AwaitDeath);
   RetakeSignals();
   return true;
 }
 
 void RetakeSignals() {
   for (const int signal : kSignals) Take(signal);
-  // A handler that left by longjmp has survived.
-  if (MonotonicNs() - passing_since_ns > kPassOnNs && !turn_taken) passing_tid = 0;
+  // After this long, assume that the handler left by longjmp and the process has survived.
+  if (MonotonicNs() - passing_since_ns > kPassOnNs && !observer_locked) passing_tid = 0;
 }
 
-int FindStrandedSignal() {
+int FindStuckSignal() {
   static constinit int seen = 0;
   const int before = std::exchange(seen, 0);
   sigset_t pending;
@@ -348,7 +352,7 @@ void DieOf(int signal) {
   pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
 }
 
-void StopWitnessing() {
+void StopObservingSignals() {
   AwaitDeath();
   for (const int signal : kSignals) {
     const Action found = ActionOf(signal);
@@ -356,8 +360,8 @@ void StopWitnessing() {
       Replace(signal, found, chains[signal].displaced[link]);
     }
   }
-  current_witness = nullptr;
-  if (TakeTurn()) turn_taken = false;
+  current_observer = nullptr;
+  if (LockObserver()) observer_locked = false;
 }
 
 void ProvideSignalStack() { thread_local const SignalStack kStack; }

@@ -1,5 +1,5 @@
-// Puts a function in front of whatever the job does at a fatal signal or SIGTERM, and leaves the
-// outcome as it was. docs/dumps.md says what the job can still notice.
+// Calls an observer before the job's own handling of a fatal signal or SIGTERM, and leaves the
+// outcome unchanged. docs/dumps.md says what the job can still notice.
 //
 // One thread at a time calls these, apart from those marked as safe in a signal handler.
 
@@ -18,32 +18,37 @@ struct CaughtSignal {
 
 // Runs in a signal handler with every signal blocked, on one thread at a time, and never in a
 // forked child. Where the job may survive, it runs only a few times for each signal.
-using SignalWitness = void(const CaughtSignal&);
+using SignalObserver = void(const CaughtSignal&);
 
-// Returns false if there is a witness already.
-bool StartWitnessing(SignalWitness* witness);
+// Installs the handlers. Returns false if there is an observer already.
+bool StartObservingSignals(SignalObserver* observer);
 
-// Gets in front of the handlers that the job has installed since.
+// Puts the agent's handlers back in front of any that the job has installed since the last call.
 void RetakeSignals();
 
-// A SIGTERM or SIGQUIT that would have ended the process, and that since the last call has waited
-// for a thread which cannot run a handler, as in a read from a hung file server. Otherwise 0.
-int FindStrandedSignal();
+// Returns a SIGTERM or SIGQUIT that would have ended the process, but has been pending since the
+// last call because the thread cannot run a handler, as in a read from a hung file server. Returns
+// 0 if there is none.
+int FindStuckSignal();
+
+// Ends the process by the default action of `signal`.
 void DieOf(int signal);
 
-// Returns once the witness has. Handlers that cannot be put back only pass their signals on.
-void StopWitnessing();
+// Restores the job's handlers, and waits for a running observer to return. A handler of the agent's
+// that cannot be removed only passes its signal on.
+void StopObservingSignals();
 
 // Lets handlers run on this thread after its stack has overflowed.
 void ProvideSignalStack();
 
-// Safe in a signal handler. A fault on thread `tid` then stops that thread for good, where it would
-// have ended the process in place of the signal that is being witnessed. 0 is no thread.
+// From now on a fault on thread `tid` parks that thread for ever, so that it cannot end the process
+// in place of the signal being observed. 0 means no thread. Safe in a signal handler.
 void ContainFaultsOf(uint32_t tid);
-// Safe in a signal handler. Whether that has happened since StartWitnessing.
+// Whether a thread has been parked in that way since StartObservingSignals. Safe in a signal
+// handler.
 bool FaultWasContained();
 
-// Safe in a signal handler, and no cancellation point.
+// Safe in a signal handler, and not a cancellation point.
 void SleepOneMillisecond();
 
 }  // namespace profctl::agent

@@ -27,9 +27,9 @@
 namespace profctl::agent {
 namespace {
 
-// How often the job's handlers are looked at, and who the worker is.
-constexpr int64_t kLookNs = 100'000'000;
-constexpr int kLooksPerRefresh = 10;
+// How often to check the job's handlers. Every tenth check also rereads the worker's identity.
+constexpr int64_t kPollNs = 100'000'000;
+constexpr int kPollsPerRefresh = 10;
 // A snapshot takes two seconds at most, unless it is stuck.
 constexpr int64_t kStuckNs = 5'000'000'000;
 constexpr int64_t kLongestWaitNs = 20'000'000'000;
@@ -59,7 +59,7 @@ class SignalDump::Writer {
       return absl::FailedPreconditionError(
           "another server in this process writes dumps already; close it first");
     }
-    StartWitnessing([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
+    StartObservingSignals([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
     absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
     if (!thread.ok()) {
       Disarm();
@@ -81,16 +81,16 @@ class SignalDump::Writer {
 
  private:
   static void Disarm() {
-    StopWitnessing();
+    StopObservingSignals();
     armed = nullptr;
   }
 
-  // In the signal handler.
+  // Runs in the signal handler.
   void Dump(const CaughtSignal& caught) {
     if (!asked_ && caught.tid != tid_) {
       caught_ = caught;
       if (caught.context != nullptr) {
-        // The thread may read it after this handler has given up.
+        // Copy the context, since the dump thread may read it after this handler has given up.
         std::memcpy(&context_, caught.context, offsetof(ucontext_t, uc_sigmask));
         caught_.context = &context_;
       }
@@ -99,7 +99,8 @@ class SignalDump::Writer {
       sem_post(&wake_);
       if (AwaitThread()) return;
     }
-    // A file system that holds up the thread would hold up this handler too.
+    // Skip the fallback if the dump thread is stuck in the file system, as this handler would be
+    // too.
     if (file_.activity() % 2 == 0) bare_.Write(caught.number);
   }
 
@@ -121,8 +122,8 @@ class SignalDump::Writer {
 
   void Run() {
     tid_ = syscall(SYS_gettid);
-    for (int look = 1; !stopping_; look = (look + 1) % kLooksPerRefresh) {
-      const int64_t until_ns = WallNs() + kLookNs;
+    for (int polls = 1; !stopping_; polls = (polls + 1) % kPollsPerRefresh) {
+      const int64_t until_ns = WallNs() + kPollNs;
       const timespec until{until_ns / 1'000'000'000, until_ns % 1'000'000'000};
       sem_timedwait(&wake_, &until);
       if (asked_) {
@@ -133,12 +134,12 @@ class SignalDump::Writer {
         asked_ = false;
         continue;
       }
-      if (const int stranded = FindStrandedSignal()) {
-        Try([&] { WriteSnapshot(clock_, flight_, {.number = stranded}, file_); });
-        DieOf(stranded);
+      if (const int stuck = FindStuckSignal()) {
+        Try([&] { WriteSnapshot(clock_, flight_, {.number = stuck}, file_); });
+        DieOf(stuck);
       }
       RetakeSignals();
-      if (look == 0) Try([this] { bare_.Refresh(); });
+      if (polls == 0) Try([this] { bare_.Refresh(); });
     }
     stopped_ = true;
   }
@@ -165,7 +166,7 @@ class SignalDump::Writer {
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> failed_ = false;
-  // While this is set, the two below are the thread's.
+  // While this is set, `caught_` and `context_` belong to the dump thread.
   std::atomic<bool> asked_ = false;
   CaughtSignal caught_;
   ucontext_t context_{};

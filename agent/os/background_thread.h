@@ -1,5 +1,5 @@
-// The agent's threads take no signals: one that the job blocks in order to wait for it would
-// otherwise land on them and kill the process.
+// Starts the agent's threads, which block signals. Otherwise a signal that the job blocks in order
+// to wait for it would be delivered to one of them, and kill the process.
 
 #ifndef PROFCTL_AGENT_OS_BACKGROUND_THREAD_H_
 #define PROFCTL_AGENT_OS_BACKGROUND_THREAD_H_

@@ -1,5 +1,5 @@
 // Sends a thread a signal, which carries its tid, once it has used some CPU time. It makes the
-// kernel's own calls, which need no librt. A forked child inherits no timer. Not thread-safe.
+// system calls directly, so it needs no librt. A forked child inherits no timer. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_OS_CPU_TIMER_H_
 #define PROFCTL_AGENT_OS_CPU_TIMER_H_

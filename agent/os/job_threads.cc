@@ -20,9 +20,9 @@ namespace {
 constexpr char kTaskFolder[] = "/proc/self/task";
 constexpr size_t kExaminedAtFirst = 128;
 constexpr size_t kExaminedPerUpdate = 32;
-// One thread may take another's place and leave the count as it was.
+// List the threads this often even if their count is unchanged, since one may replace another.
 constexpr int64_t kRelistNs = 50'000'000;
-// Listing takes at most one part in this many of a core.
+// Listing may use at most 1/kListingShare of a core.
 constexpr int64_t kListingShare = 100;
 constexpr uint8_t kMaxLooks = 3;
 
@@ -71,7 +71,7 @@ std::vector<uint32_t> ListThreads() {
   return tids;
 }
 
-// The kernel's encoding. pthread_getcpuclockid gives the same, but wants a pthread_t.
+// This is the kernel's encoding. pthread_getcpuclockid gives the same, but needs a pthread_t.
 clockid_t ThreadCpuClock(uint32_t tid) { return static_cast<clockid_t>((~tid << 3) | 6); }
 
 std::optional<int64_t> ReadThreadCpuNs(uint32_t tid) {
@@ -137,7 +137,7 @@ void JobThreads::Examine(size_t count, Changes& changes) {
     const std::optional<ThreadStatus> status = ReadThreadStatus(tid);
     const bool has_agent_mask = status && status->blocked_signals == kAgentMask;
     if (has_agent_mask && status->has_agent_name) continue;
-    // A thread that is being born has its creator's name, and glibc blocks every signal in it.
+    // A thread that is being created has its creator's name, and glibc blocks every signal in it.
     const bool unsure =
         has_agent_mask || (status && (status->blocked_signals & kGlibcSignals) != 0);
     if (!status || status->IsAgents() || (unsure && ++thread.looks < kMaxLooks)) {

@@ -25,14 +25,14 @@ struct ThreadStatus {
   bool runnable = false;
   uint64_t blocked_signals = 0;  // Bit 0 is signal 1.
   bool has_agent_name = false;
-  char state = 0;  // The kernel's letter.
+  char state = 0;  // The state letter from /proc, such as R or S.
   std::string name;
 
-  // Whether it is one of the agent's, or is being born of one.
+  // Whether the thread is the agent's, or is just being created by one of the agent's.
   bool IsAgents() const;
 };
 
-// These two give nothing for a thread that has ended, or is another process's.
+// These two return nothing for a thread that has ended, or belongs to another process.
 std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid);
 std::optional<int64_t> ReadThreadCpuNs(uint32_t tid);
 
@@ -52,13 +52,13 @@ class JobThreads {
     std::vector<uint32_t> ended;
   };
 
-  // `known` are threads of the job, which need not wait to be found. Without `want_others` only
-  // those arrive, which saves most of the work.
+  // `known` lists threads that are known to be the job's, and are reported at once. Without
+  // `want_others` only those are reported, which saves most of the work.
   Changes Update(std::span<const uint32_t> known, bool want_others = true);
 
  private:
   struct Thread {
-    uint64_t listing = 0;  // The last that had it.
+    uint64_t listing = 0;  // The number of the last listing that included it.
     bool is_new = false;
     bool reported = false;
     uint8_t looks = 0;

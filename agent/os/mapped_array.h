@@ -17,7 +17,7 @@ class MappedArray {
     void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return;
-    // Both only save work, so a kernel that lacks them is no error.
+    // Both hints only save work, so it is no error if the kernel lacks them.
     madvise(memory, bytes_, MADV_WIPEONFORK);
     madvise(memory, bytes_, MADV_NOHUGEPAGE);
     data_ = static_cast<T*>(memory);

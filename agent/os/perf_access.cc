@@ -17,8 +17,8 @@
 namespace profctl::agent {
 namespace {
 
-// Each user has an allowance for perf events. Past it, rings count against the limit that the job
-// needs for its own pinned memory, such as RDMA's.
+// Each user may lock a certain amount of memory for perf events. Beyond that, rings count against
+// the limit that the job needs for its own pinned memory, such as RDMA's.
 size_t LockableBytes() {
   rlimit limit{};
   if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) {
@@ -30,7 +30,7 @@ size_t LockableBytes() {
   return (kib_per_cpu * 1024 * sysconf(_SC_NPROCESSORS_ONLN) / 2) + (limit.rlim_cur / 4);
 }
 
-// Naming a thread writes a record at once, so two readings of the clock enclose its time.
+// Setting a thread's name writes a record at once, so its time lies between two clock readings.
 std::optional<int64_t> MeasureClockOffset(PerfRing& ring) {
   constexpr int kTries = 8;
   char name[16] = {};

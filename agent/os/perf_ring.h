@@ -25,7 +25,8 @@ namespace profctl::agent {
 
 inline constexpr size_t kPageBytes = 4096;
 
-// What every event here has in common. Its records carry a time, and it needs no privilege.
+// The attributes that all of the agent's events share: records carry a time, and no privilege is
+// needed.
 perf_event_attr SoftwareEvent(uint64_t config);
 
 class PerfRing {
@@ -49,11 +50,11 @@ class PerfRing {
   }
   ~PerfRing();
 
-  // 0 for one that is not open.
+  // 0 if the ring is not open.
   size_t bytes() const { return bytes_; }
 
-  // Visits the records that have come since the last call, and frees their room. Returns the most
-  // bytes that the ring has held since then.
+  // Visits the records written since the last call, and frees their space. Returns the ring's peak
+  // fill in bytes since then.
   size_t Read(Visitor visit);
 
  private:

@@ -11,7 +11,7 @@
 namespace profctl::agent {
 namespace {
 
-// By bare system calls, which pthread_cancel does not act on.
+// A file that is read with raw system calls, which are not cancellation points.
 class File {
  public:
   explicit File(const char* path)

@@ -13,10 +13,10 @@
 namespace profctl::agent {
 namespace {
 
-// It runs in the job's memory, on a stack that no sanitizer knows.
+// Runs in the job's address space, on a stack that sanitizers do not know.
 [[gnu::no_sanitize("address", "thread")]] int MakeCall(void* number) {
-  // If it is killed, then without the job's handlers, and without a core dump: a limit of 1 stops
-  // those to a pipe as well.
+  // If the call kills this child, it must run none of the job's handlers and leave no core dump. A
+  // core limit of 1 also stops dumps to a pipe.
   const uint64_t all_signals = ~uint64_t{0};
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, nullptr, sizeof all_signals);
   const rlimit no_core{1, 1};
@@ -30,7 +30,7 @@ namespace {
 bool SurvivesSystemCall(int number) {
   if (prctl(PR_GET_SECCOMP) <= 0) return true;
   std::vector<char> stack(64 << 10);
-  // With no exit signal there is no SIGCHLD, and the job's own wait() passes it by.
+  // With no exit signal there is no SIGCHLD, and the job's own wait() does not see the child.
   const pid_t child =
       clone(MakeCall, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | CLONE_FILES, &number);
   int status = 0;

@@ -14,7 +14,7 @@ constexpr uint32_t kAsyncSlotsPerBuffer = 8;
 // What a thread that does nothing but record fills between two passes of the drain.
 constexpr size_t kWarmBuffers = (8 << 20) / sizeof(Buffer);
 
-// Highest first, so that the lowest are taken first.
+// Returns the highest index first, so that the lowest is taken first.
 void ReturnAll(SlotPool<Buffer>& buffers, std::vector<uint32_t>& indices) {
   std::ranges::sort(indices, std::greater());
   for (const uint32_t index : indices) buffers.Return(index);
@@ -61,7 +61,8 @@ void Arena::SetAside(size_t bytes) {
   ReturnAll(buffers, set_aside);
   set_aside = {};
   if (count == 0) return;
-  // The warm ones come first, and are left to the threads. So is half of the pool at any moment.
+  // Skip the warm buffers, which come first, and leave them to the threads. Half of the pool also
+  // stays available to them at any moment.
   const size_t warm = std::min<size_t>(kWarmBuffers, buffers.capacity() / 4);
   std::vector<uint32_t> taken;
   taken.reserve(warm + count);

@@ -48,20 +48,20 @@ struct Arena {
 
   bool ok() const { return buffers.ok() && logs.ok() && async_slots.ok(); }
 
-  // These two are for while nothing records, since they empty the pool for a moment.
-  // Faults in the buffers that threads will take first.
+  // Faults in the buffers that threads will take first. Call this and ReleaseBuffers only while
+  // nothing records, since they empty the pool for a moment.
   void WarmBuffers();
   // Gives the memory of every free buffer back to the kernel.
   void ReleaseBuffers();
 
-  // Keeps about so many bytes of buffers unused and out of memory, in place of what it kept before.
-  // Only the drain's thread calls it.
+  // Takes about `bytes` of buffers out of the pool and releases their memory, replacing any earlier
+  // reservation. Only the drain's thread calls it.
   void SetAside(size_t bytes);
 
   SlotPool<Buffer> buffers;
   SlotPool<ThreadLog> logs;
   SlotPool<AsyncSlot> async_slots;
-  // By threads that could not get a first buffer.
+  // Events dropped by threads that could not get a first buffer.
   std::atomic<uint64_t> dropped_without_log = 0;
   std::vector<uint32_t> set_aside;
 };

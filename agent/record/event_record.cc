@@ -89,7 +89,7 @@ char* CopyOrCut(std::string_view text, size_t room, char* out) {
   constexpr std::string_view kAfter = " bytes]";
   constexpr size_t kMaxDigits = 20;
   size_t kept = room - kBefore.size() - kMaxDigits - kAfter.size();
-  // Not inside a UTF-8 character.
+  // Do not cut inside a UTF-8 character.
   for (int i = 0; i < 3 && (text[kept] & 0xc0) == 0x80; ++i) --kept;
   out = std::ranges::copy(text.substr(0, kept), out).out;
   out = std::ranges::copy(kBefore, out).out;
@@ -157,7 +157,8 @@ void profctl_async_end(profctl_async_span span) noexcept {
   agent::Arena* arena = agent::InstalledArena();
   const uint64_t slot = (span >> agent::kCodeBits) - 1;
   if (arena == nullptr || slot >= arena->async_slots.capacity()) return;
-  // The exchange fails for a span that has already ended. Relaxed: the word is the whole message.
+  // The exchange fails for a span that has already ended. Relaxed: the word publishes no other
+  // data.
   agent::Word open = agent::CodeOf(span);
   const agent::Word ended = agent::MakeWord(agent::CodeOf(span), agent::ReadTicks() | 1);
   arena->async_slots[slot].compare_exchange_strong(open, ended, std::memory_order_relaxed);

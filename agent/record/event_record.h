@@ -13,10 +13,10 @@
 
 namespace profctl::agent {
 
-// A name, a key or a text value.
+// The limit for a name, a key or a text value.
 inline constexpr size_t kMaxTextBytes = 1024;
 
-// The argument that says how many others had no room.
+// The key of the argument that counts the arguments which did not fit.
 inline constexpr std::string_view kCutArgsArg = "[arguments cut]";
 
 inline std::string_view View(profctl_text text) {
@@ -49,7 +49,7 @@ char* CopyOrCut(std::string_view text, size_t room, char* out);
 // and otherwise 0.
 profctl_span RecordEvent(const trace::Name& name, std::span<const profctl_arg> args);
 
-// The same for a span that may end on any thread.
+// Like RecordEvent, for a span that may end on any thread.
 profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args);
 
 }  // namespace profctl::agent

@@ -21,7 +21,8 @@ static_assert(PROFCTL_KIND_VERBOSE == profctl::trace::kExtendedCategory &&
 namespace profctl::agent {
 namespace {
 
-// Adds `args` to a span that is open on this thread. With a `moment`, it adds that instead.
+// Adds `args` to a span that is open on this thread. If `moment` is not empty, it adds the current
+// time under that name instead.
 template <typename... Args>
 void AddDetail(profctl_span op, uint32_t kind, std::string_view moment, const Args&... args) {
   const ThreadLog& log = *this_thread_log;
@@ -34,7 +35,7 @@ profctl_arg AddressArg(const void* address) {
   return UintArg(trace::kAddressArg, reinterpret_cast<uintptr_t>(address));
 }
 
-// "float32[64,128]"
+// Formats a tensor's type and shape, such as "float32[64,128]".
 class TensorText {
  public:
   TensorText(profctl_text type, std::span<const int64_t> dimensions) {
@@ -139,7 +140,7 @@ void profctl_op_memory(profctl_span op, size_t temporary_bytes, size_t persisten
 int64_t profctl_now() noexcept { return profctl::MonotonicNs(); }
 
 void profctl_op_scheduled(profctl_span op, int64_t time) noexcept {
-  if (time <= 0) return;  // Never set.
+  if (time <= 0) return;  // The caller never set it.
   AddDetail(op, PROFCTL_KIND_SPAN, trace::kScheduledArg,
             IntArg(trace::kDurationArg, profctl_now() - time));
 }

@@ -6,7 +6,7 @@
 
 namespace profctl::agent {
 
-// Starts every allocator's count of bytes in use from zero. For while none is being recorded.
+// Resets every allocator's count of bytes in use. Call it only while memory is not being recorded.
 void ResetAllocators();
 
 }  // namespace profctl::agent

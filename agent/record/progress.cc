@@ -54,7 +54,8 @@ class RecentIntervals {
     count_.store(count + 1, std::memory_order_release);
   }
 
-  // Returns how many there have been. A reader that is lapped gets later ones for the oldest.
+  // Appends the last `wanted` intervals to `out`, and returns how many there have ever been. If the
+  // writer overtakes the reader, newer intervals replace the oldest.
   uint64_t Read(size_t wanted, std::vector<int64_t>& out) const {
     const uint64_t count = count_.load(std::memory_order_acquire);
     for (uint64_t i = count - std::min({count, wanted, kMaxRecentSteps}); i < count; ++i) {
@@ -69,7 +70,7 @@ class RecentIntervals {
 };
 
 constinit RecentIntervals step_intervals;
-// Relaxed: nothing comes with it.
+// Relaxed: it publishes no other data.
 constinit std::atomic<uint32_t> leading_tid = 0;
 
 void NoteLeadingThread() {
@@ -82,7 +83,8 @@ void NoteLeadingThread() {
 // A reader tries again if `version_` was odd or changed while it read.
 class Channel {
  public:
-  // Whether this is, or has now become, the channel for `key`. Relaxed: nothing comes with a key.
+  // Whether this is, or has now become, the channel for `key`. Relaxed: a key publishes no other
+  // data.
   bool Claim(uint64_t key) {
     uint64_t found = key_.load(std::memory_order_relaxed);
     if (found == 0 && key_.compare_exchange_strong(found, key, std::memory_order_relaxed)) {
@@ -91,7 +93,7 @@ class Channel {
     return found == key;
   }
 
-  // Relaxed: nothing comes with it.
+  // Relaxed: it publishes no other data.
   bool used() const { return version_.load(std::memory_order_relaxed) != 0; }
 
   // Relaxed: the job itself orders the collectives of one group.
@@ -101,8 +103,8 @@ class Channel {
     return given;
   }
 
-  // Returns the version to give to Exit, or 0 if another thread is entering at this very moment,
-  // and so is the one reported.
+  // Returns the version to give to Exit. Returns 0 if another thread is entering at this very
+  // moment; that thread's entry is then the one reported.
   uint32_t Enter(int64_t number, std::string_view name, std::string_view group, int32_t peer,
                  RecentIntervals* recent = nullptr) {
     uint32_t version = version_.load(std::memory_order_relaxed) & ~1U;
@@ -128,7 +130,7 @@ class Channel {
   }
 
   std::optional<trace::Milestone> Read() const {
-    // A writer may be preempted halfway, so the last try is taken as it is.
+    // A writer may be preempted halfway, so the last try is accepted even if it is inconsistent.
     constexpr int kTries = 100;
     std::optional<trace::Milestone> entry;
     for (int i = 0; i < kTries; ++i) {
@@ -153,7 +155,8 @@ class Channel {
   }
 
  private:
-  // `count` entries came before. Relaxed: an odd version makes this thread the only writer.
+  // `count` is the number of earlier entries. Relaxed: an odd version makes this thread the only
+  // writer.
   void NoteEntry(uint32_t count, RecentIntervals* recent) {
     constexpr uint32_t kEntriesInHalf = 16;
     const int64_t now_ns = MonotonicNs();
@@ -174,13 +177,13 @@ class Channel {
   std::atomic<int64_t> number_;
   std::atomic<int64_t> entered_ns_;
   std::atomic<int64_t> exited_ns_;
-  std::atomic<int64_t> longest_ns_[2];  // Of the intervals, in two halves that take turns.
+  std::atomic<int64_t> longest_ns_[2];  // The longest interval in each of two alternating periods.
   std::atomic<int32_t> peer_;
   Label name_;
   Label group_;
 };
 
-// The first is the steps', and the rest are a hash table. Zero pages until they are used.
+// The first channel is for steps, and the rest are a hash table. Unused ones take no memory.
 constinit Channel channels[1 + kMaxChannels];
 
 // Null if the table is full.
@@ -195,7 +198,7 @@ Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) 
   return nullptr;
 }
 
-// A channel's index and version.
+// Packs a channel's index and version into a ticket.
 uint64_t Ticket(const Channel& channel, uint32_t version) {
   return (static_cast<uint64_t>(&channel - channels) << 32) | version;
 }

@@ -27,18 +27,18 @@ inline constexpr size_t kMaxRecentSteps = 1024;
 
 Progress ReadProgress(size_t recent_steps = 0);
 
-// The thread that entered a step last or, in a job without steps, a collective. Else 0.
+// The thread that last entered a step or, in a job without steps, a collective. 0 if none has.
 uint32_t LeadingThread();
 
 enum class Direction : uint8_t { kAll, kSend, kReceive };
 
 struct EnteredCollective {
   uint64_t ticket;
-  profctl_arg args[3];  // For its span.
+  profctl_arg args[3];  // The arguments for the collective's span.
   size_t count;
 };
 
-// These record no span. Each gives a ticket to exit with.
+// These update the progress and record no span. Pass the ticket from an Enter to ExitMilestone.
 uint64_t EnterStep(int64_t step);
 EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence);

@@ -26,7 +26,8 @@ constexpr Word MakeWord(uint32_t code, uint64_t ticks) { return (ticks << kCodeB
 constexpr uint32_t CodeOf(Word word) { return static_cast<uint16_t>(word); }
 
 struct EventHeader {
-  uint32_t async_slot;  // Plus one, for a span that ends on another thread. Otherwise 0.
+  // The slot's index plus one, for a span that ends on another thread. Otherwise 0.
+  uint32_t async_slot;
   uint32_t name_bytes : 12;
   uint32_t args_bytes : 12;
   uint32_t kind : 8;
@@ -41,7 +42,8 @@ struct alignas(kBufferWords * sizeof(Word)) Buffer {
   Word words[kBufferWords];
 };
 
-// A name and its arguments together. They fit in a buffer at any depth.
+// The limit for a name and its arguments together, chosen so that they fit in a buffer at any
+// depth.
 inline constexpr size_t kMaxEventBytes = 2000;
 static_assert(2 + (kMaxEventBytes / sizeof(Word)) + trace::kMaxDepth + 2 <= kBufferWords);
 

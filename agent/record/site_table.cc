@@ -16,7 +16,7 @@ struct Site {
 
 constexpr uint32_t kMaxSites = 16384;
 
-// Zero pages until they are used.
+// Unused entries take no memory.
 constinit Site sites[kMaxSites] = {};
 constinit std::atomic<uint32_t> next_id = kFirstSiteCode;
 

@@ -14,7 +14,7 @@ namespace profctl::agent {
 // the name with each span.
 uint32_t RegisterSite(const trace::Name& name);
 
-// For an id that was read from a thread's log.
+// `id` must have been read from a thread's log.
 trace::Name SiteName(uint32_t id);
 
 }  // namespace profctl::agent

@@ -20,8 +20,8 @@ class SlotPool {
   bool ok() const { return slots_.ok() && next_.ok(); }
   uint32_t capacity() const { return capacity_; }
 
-  // No slot from here on has ever been taken. Relaxed: it only bounds a scan, and each slot says
-  // for itself whether it is in use.
+  // No slot at or above this index has ever been taken. Relaxed: it only bounds a scan, and each
+  // slot says for itself whether it is in use.
   uint32_t touched() const { return touched_.load(std::memory_order_relaxed); }
 
   Slot& operator[](uint32_t index) const { return slots_[index]; }

@@ -21,7 +21,7 @@ constinit uint32_t profctl_recorded_kinds = 0;
 namespace profctl::agent {
 namespace {
 
-// A site's first span, a thread's first span, a full buffer, or a clock that takes a call to read.
+// Handles a site's first span, a thread's first span, a full buffer, and machines without a TSC.
 [[gnu::noinline]] profctl_span BeginSlowly(profctl_site* site, uint32_t kind, profctl_text name) {
   if (profctl_is_recording(kind) == 0) return 0;
   uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);

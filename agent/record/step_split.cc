@@ -32,9 +32,10 @@ std::optional<int64_t> ReadWaitingNs() {
   return waiting_ns;
 }
 
-// The file's own running time is as old as the last tick, so that comes from the thread's clock.
+// The running time in schedstat is updated only at each tick, so the thread's clock is used
+// instead.
 std::optional<Times> ReadTimes() {
-  // A preemption between the readings would count as blocked time, so it takes another try.
+  // A preemption between the readings would count as blocked time, so retry if there was one.
   constexpr int kTries = 3;
   std::optional<int64_t> waiting_ns = ReadWaitingNs();
   for (int i = 1; waiting_ns; ++i) {

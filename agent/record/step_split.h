@@ -1,5 +1,6 @@
-// Splits each step's time by the scheduler's statistics, where perf events are forbidden. The job's
-// own thread reads them at a step's begin and end. While off, each hook is one relaxed load.
+// Splits each step's time into running, preempted and blocked by the scheduler's statistics, where
+// perf events are forbidden. The job's own thread reads them at a step's begin and end. While off,
+// each hook is one relaxed load.
 
 #ifndef PROFCTL_AGENT_RECORD_STEP_SPLIT_H_
 #define PROFCTL_AGENT_RECORD_STEP_SPLIT_H_

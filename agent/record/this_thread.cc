@@ -58,8 +58,8 @@ bool StartLog(Arena& arena) {
   if (prctl(PR_GET_NAME, log.name) != 0) log.name[0] = '\0';
   log.state.store(ThreadLog::State::kLive, std::memory_order_release);
   this_thread_log = &log;
-  // Last, since it may allocate, and the allocator may record. If it fails, the log is never
-  // reused.
+  // This comes last, since it may allocate, and the allocator may record. If it fails, the log is
+  // never reused.
   pthread_setspecific(exit_key, &log);
   return true;
 }

@@ -18,14 +18,14 @@ namespace profctl::agent {
 // for null. The initial-exec model makes reading it one instruction in a shared library too.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadLog* this_thread_log;
 
-// Lets threads record into `arena`. Once in a process.
+// Lets threads record into `arena`. Call it once per process.
 absl::Status InstallArena(Arena& arena);
 
 // Null before InstallArena, and in a forked child.
 Arena* InstalledArena();
 
-// Whether this process was forked from one that had installed its arena. Recording is off for
-// good in such a child, and the threads and locks that it inherited must not be touched.
+// Whether this process was forked from one that had installed its arena. Recording is permanently
+// off in such a child, and the threads and locks that it inherited must not be touched.
 bool InForkedChild();
 
 // Whether a record of `words` fits at `cursor` and leaves room for the end of every open span, of
@@ -45,7 +45,7 @@ inline bool IsOpenIn(const ThreadLog& log, uint64_t span) {
 // place, it counts the event as dropped and returns null.
 Word* MakeRoom(size_t words, bool opens_span);
 
-// Counts an event that was dropped for lack of some other kind of room.
+// Counts an event that was dropped because something other than a buffer was full.
 void CountDroppedEvent();
 
 // Publishes the record that ends at `end` and begins a span. Returns the span's handle.

@@ -22,7 +22,7 @@ bool TscIsReliable();
 
 inline bool TicksAreTsc() { return ticks_are_tsc.load(std::memory_order_relaxed); }
 
-// Only where TicksAreTsc.
+// Call it only if TicksAreTsc().
 inline uint64_t ReadTsc() {
 #ifdef __x86_64__
   return __builtin_ia32_rdtsc();
@@ -44,7 +44,7 @@ class TickScale {
   // Takes a millisecond, to measure the rate.
   explicit TickScale(const Clock& clock);
 
-  // Reads both again. Conversions are most exact near this moment.
+  // Reads the ticks and the clock again. Conversions are most exact near this moment.
   void Update();
 
   uint64_t anchor_ticks() const { return anchor_.ticks; }
@@ -60,7 +60,7 @@ class TickScale {
   Anchor Read() const;
 
   const Clock& clock_;
-  Anchor base_;  // The rate is measured from here: a second or two ago, once that much has passed.
+  Anchor base_;  // The rate is measured from here, normally a second or two ago.
   Anchor next_base_;
   Anchor anchor_;
   double ns_per_tick_ = 1;

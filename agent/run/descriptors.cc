@@ -23,8 +23,8 @@ LowDescriptorsHeld::~LowDescriptorsHeld() {
   for (const int fd : held_) close(fd);
 }
 
-// A pipe, because no other file has its inode.
-void Tripwire::Set() {
+// It is a pipe, because no other file shares a pipe's inode.
+void CanaryDescriptor::Open() {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return;
   close(ends[1]);
@@ -35,7 +35,7 @@ void Tripwire::Set() {
   inode_ = made.st_ino;
 }
 
-bool Tripwire::Tripped() const {
+bool CanaryDescriptor::WasClosed() const {
   struct stat found{};
   return fd_ >= 0 && (fstat(fd_, &found) != 0 || found.st_dev != device_ || found.st_ino != inode_);
 }

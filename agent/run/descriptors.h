@@ -1,5 +1,5 @@
-// Guards for an agent in a program that does not know of it, and so takes every descriptor for its
-// own.
+// Protects the agent's descriptors in a program that does not know of the agent, and so assumes
+// that every descriptor is its own.
 
 #ifndef PROFCTL_AGENT_RUN_DESCRIPTORS_H_
 #define PROFCTL_AGENT_RUN_DESCRIPTORS_H_
@@ -10,8 +10,8 @@
 
 namespace profctl::profile {
 
-// For a scope, keeps new descriptors from the low numbers, which a program may take with dup2, or
-// expect to find closed.
+// Occupies the free low descriptors for a scope, so that new ones get high numbers. A program may
+// take the low ones with dup2, or expect to find them closed.
 class LowDescriptorsHeld {
  public:
   LowDescriptorsHeld();
@@ -23,12 +23,12 @@ class LowDescriptorsHeld {
   std::vector<int> held_;
 };
 
-// A descriptor that does nothing, and so tells whether the program has closed all that it does not
-// know, as a daemon does. Not thread-safe.
-class Tripwire {
+// An unused descriptor, which shows whether the program has closed every descriptor that it does
+// not know, as a daemon does. Not thread-safe.
+class CanaryDescriptor {
  public:
-  void Set();
-  bool Tripped() const;
+  void Open();
+  bool WasClosed() const;
 
  private:
   int fd_ = -1;

@@ -22,7 +22,7 @@ namespace profctl::profile {
 namespace {
 
 constexpr int kHeapWaitMs = 2000;
-constexpr long kLookNs = 250'000'000;
+constexpr long kPollNs = 250'000'000;
 
 // A semaphore, because a signal handler may post to one.
 constinit sem_t exiting{};
@@ -46,7 +46,8 @@ bool OnlyAgentIsLeft() {
     return !status ||
            (status->has_agent_name && ((status->blocked_signals >> (SIGTERM - 1)) & 1) != 0);
   };
-  // A listing can skip a thread while others end, and one may hand over to another in between.
+  // List twice: a listing can skip a thread while others end, and a thread may start another and
+  // end in between.
   const auto tids = agent::ListThreads();
   return !tids.empty() && std::ranges::all_of(tids, is_agents) && tids == agent::ListThreads();
 }
@@ -55,8 +56,8 @@ void Watch() {
   for (;;) {
     timespec until{};
     clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += (until.tv_nsec + kLookNs) / 1'000'000'000;
-    until.tv_nsec = (until.tv_nsec + kLookNs) % 1'000'000'000;
+    until.tv_sec += (until.tv_nsec + kPollNs) / 1'000'000'000;
+    until.tv_nsec = (until.tv_nsec + kPollNs) % 1'000'000'000;
     if (sem_timedwait(&exiting, &until) == 0) break;
     if (!OnlyAgentIsLeft()) continue;
     heap_works = true;

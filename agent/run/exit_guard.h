@@ -1,8 +1,9 @@
-// Keeps two ways of ending that work in a program without threads working once it has the agent's.
+// A single-threaded program may exit in two ways that would hang once the agent adds its threads.
+// This keeps both working.
 //
-// - exit() in a signal handler that interrupted malloc. With threads, malloc holds a lock, and exit
-//   handlers would wait for it for ever. They are skipped instead.
-// - pthread_exit in main. The process ends with its last thread, which would never be the job's.
+// - exit() in a signal handler that interrupted malloc. With threads, malloc holds a lock, and
+//   exit handlers would wait for it for ever. They are skipped instead.
+// - pthread_exit in main. A process ends with its last thread, and the agent's never end.
 
 #ifndef PROFCTL_AGENT_RUN_EXIT_GUARD_H_
 #define PROFCTL_AGENT_RUN_EXIT_GUARD_H_
@@ -11,7 +12,7 @@
 
 namespace profctl::profile {
 
-// Once in a process.
+// Call it once per process.
 absl::Status GuardExit();
 
 }  // namespace profctl::profile

@@ -46,20 +46,21 @@ constexpr int64_t kMaxStartNs = 5'000'000'000;
 constinit Mutex mutex;
 constinit profctl_server* own_server ABSL_GUARDED_BY(mutex) = nullptr;
 constinit bool may_serve ABSL_GUARDED_BY(mutex) = true;
-constinit Tripwire tripwire ABSL_GUARDED_BY(mutex);
+constinit CanaryDescriptor canary ABSL_GUARDED_BY(mutex);
 constinit thread_local bool starting_server = false;
-// The process that became a worker. A forked child inherits its parent's.
+// The process that became a worker. In a forked child it is still the parent's pid.
 constinit std::atomic<pid_t> worker_pid = 0;
-// The process has another copy of the agent, which answers to the command.
+// Set if another copy of the agent in this process already works for `profctl run`.
 constinit std::atomic<bool> refused = false;
 
-// Null outside the command.
+// Null unless this agent works for `profctl run`.
 const char* RunFolder() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the job's thread calls this, or waits for it.
   return refused ? nullptr : std::getenv(preload::kFolderVariable);
 }
 
-// Apart from the program's own profile, so that each has its own config and file.
+// The profile of the whole run. It is separate from the program's own profile, so that each has its
+// own config and file.
 struct WholeRun {
   std::string folder;
   std::string forks_path;
@@ -74,7 +75,7 @@ bool StopServing() {
   {
     const MutexLock lock(mutex);
     may_serve = false;
-    if (tripwire.Tripped()) return false;
+    if (canary.WasClosed()) return false;
     closing = std::exchange(own_server, nullptr);
   }
   profctl_server_close(closing);
@@ -84,7 +85,7 @@ bool StopServing() {
 void Serve(const std::string& folder) {
   const MutexLock lock(mutex);
   if (!may_serve) return;
-  tripwire.Set();
+  canary.Open();
   starting_server = true;
   own_server = profctl_serve(nullptr);
   starting_server = false;
@@ -105,8 +106,8 @@ void Try(const std::string& folder, const char* failure, absl::FunctionRef<absl:
   }
 }
 
-// In a new child, which the profile will lack. The command says so if it uses much time.
-void TellOfFork() {
+// Runs in a forked child, which the profile will lack. The command warns if it uses much time.
+void ReportFork() {
   const int error = errno;
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
@@ -131,7 +132,7 @@ absl::Status StartProfile(const std::string& folder) {
   if (std::ifstream file(folder + preload::kConfigFile); !file || !config.ParseFromIstream(&file)) {
     return absl::OkStatus();
   }
-  // A pid comes again after exec.
+  // The name includes the time, because exec keeps the pid.
   config.set_filename(absl::StrCat(folder, "/", WallNs(), "-", getpid(), preload::kPartSuffix));
   ASSIGN_OR_RETURN(agent::Recorder * recorder, StartRecorder());
 
@@ -142,7 +143,7 @@ absl::Status StartProfile(const std::string& folder) {
   whole_run = kRun;
   const bool registered = std::atexit(FinishProfile) == 0 &&
                           std::at_quick_exit(FinishProfile) == 0 &&
-                          pthread_atfork(nullptr, nullptr, TellOfFork) == 0;
+                          pthread_atfork(nullptr, nullptr, ReportFork) == 0;
   return registered ? absl::OkStatus() : absl::InternalError("cannot register an exit handler");
 }
 
@@ -156,20 +157,21 @@ void Start() noexcept {
     const LowDescriptorsHeld held;
     std::ofstream(folder + preload::kStartedFile).close();
     Serve(folder);
-    // So that a capture that is running gets what was recorded.
+    // Stop serving at exit, so that a running capture receives what was recorded.
     std::atexit([] {
       if (!agent::InForkedChild()) StopServing();
     });
     Try(folder, "cannot be profiled", [&folder] { return StartProfile(folder); });
     Try(folder, "cannot watch for its exit", GuardExit);
   } catch (const std::exception&) {
-    return;  // There is no memory to say so with.
+    return;  // There is no memory left to report the failure.
   }
 }
 
-// Inside dlopen the loader holds a lock that new threads may need, so starting here could wait for
-// ever. This gives up waiting instead, and the start goes on once the loader is done.
-void StartAside() {
+// Starts the worker on another thread. Inside dlopen the loader holds a lock that new threads may
+// need, so a direct start could wait for ever. This stops waiting after kMaxStartNs instead, and
+// the start continues once the loader is done.
+void StartInBackground() {
   struct Progress {
     Mutex mutex;
     CondVar changed;
@@ -191,7 +193,8 @@ void StartAside() {
   }
 }
 
-// Launchers and data loaders import the package too, so it says itself when a process is a worker.
+// Launchers and data loaders import the package too, so the package itself decides when a process
+// becomes a worker.
 bool LoadedByPackage() {
   const auto is_extension = [](dl_phdr_info* object, size_t, void*) -> int {
     const std::string_view path = object->dlpi_name;
@@ -208,17 +211,17 @@ bool LoadedByPackage() {
     if (offer != nullptr) {
       const preload::Offer answer = offer(Start);
       refused = answer == preload::Offer::kRefused;
-      if (answer == preload::Offer::kAccepted && !LoadedByPackage()) StartAside();
+      if (answer == preload::Offer::kAccepted && !LoadedByPackage()) StartInBackground();
     }
   } catch (const std::exception&) {
-    return;  // The program goes on without, and the command says that nothing was profiled.
+    return;  // The program runs without the agent, and the command reports that.
   }
   errno = error;
 }
 
 }  // namespace
 
-absl::Status MakeWayForServer() {
+absl::Status StopRunServer() {
   if (starting_server || StopServing()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the program has closed the descriptors of the agent that `profctl run` gave it; run it "

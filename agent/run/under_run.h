@@ -11,13 +11,13 @@
 
 namespace profctl::profile {
 
-// Closes that server, if there is one, so that the program's own can take its place.
-absl::Status MakeWayForServer();
+// Closes the server that `profctl run` started, if any, so that the program's own can replace it.
+absl::Status StopRunServer();
 
 }  // namespace profctl::profile
 
-// Does what a worker does at exit. For one that is about to call _exit, as the children that
-// Python's multiprocessing forks do.
+// Does what a worker does at exit. It is for a worker that is about to call _exit, as the children
+// that Python's multiprocessing forks do.
 extern "C" PROFCTL_EXPORT void profctl_internal_run_finish() noexcept;
 
 #endif  // PROFCTL_AGENT_RUN_UNDER_RUN_H_

@@ -20,7 +20,7 @@ namespace profctl::agent {
 struct SourceTrack {
   uint64_t id = 0;  // Above 2^60, with no lane in it: see trace/model/gpu.h.
   uint32_t tid = 0;
-  std::string name;  // Follows the thread's name, if there is a tid.
+  std::string name;  // If `tid` is set, it is appended to the thread's name.
   bool nests = false;
 };
 
@@ -43,14 +43,15 @@ class SourceSink {
   // Counts events that were lost. That makes the capture partial.
   virtual void CountDropped(uint64_t events) = 0;
 
-  // Adds a span that is over. Those of one pass may come in any order. One goes on a further lane
-  // if it overlaps another without nesting, or begins before the end of one from an earlier pass.
+  // Adds a finished span. The spans of one pass may come in any order. A span goes on a further
+  // lane if it overlaps another without nesting, or begins before the end of one from an earlier
+  // pass.
   virtual void AddSpan(const SourceTrack& /*track*/, int64_t /*start_ns*/, int64_t /*end_ns*/,
                        const trace::Name& /*name*/, trace::Args /*args*/) {
     CountDropped(1);
   }
 
-  // Such a loss only concerns consumers of GPU events.
+  // Counts lost GPU events, which are reported only to consumers that want those.
   virtual void CountGpuDropped(uint64_t events) { CountDropped(events); }
 
   static constexpr size_t kMaxNameBytes = 32 << 10;
@@ -62,8 +63,8 @@ struct SourcePass {
   // A consumer's window has closed, or a snapshot is being taken, so whatever is still in progress
   // should be added as it stands.
   bool closing = false;
-  uint32_t ending = 0;  // The categories of the consumers whose last pass this is.
-  uint32_t open = 0;    // Those of the consumers whose windows stay open.
+  uint32_t ending = 0;  // The categories of the consumers for which this is the last pass.
+  uint32_t open = 0;    // The categories of the consumers whose windows stay open.
 };
 
 class Source {
@@ -73,33 +74,34 @@ class Source {
   // Adds everything that happened before this call. Called about every 10 ms.
   virtual void Collect(const SourcePass& pass, SourceSink& sink) = 0;
 
-  // These two are for a source that waits on something else. Each is asked every few milliseconds,
-  // and must give way within two seconds.
-  // While true, windows that want it do not open.
+  // starting and Settle are for a source that waits on something else. Each is polled every few
+  // milliseconds, and must stop waiting within two seconds. While starting() is true, windows that
+  // want the source do not open.
   virtual bool starting() const { return false; }
-  // A window that wants it has closed. That consumer's last pass waits until this returns true.
+  // Called after a window that wants the source has closed. That consumer's last pass waits until
+  // this returns true.
   virtual bool Settle() { return true; }
 
   // How it observes, in a word that scripts can test, such as "perf_events". Empty if it could not
   // start after all, and the note then says why.
   virtual std::string method() const = 0;
 
-  // For the user, where that method is second best: why, and what it lacks.
+  // Tells the user why a fallback method is in use, and what it lacks.
   virtual std::string note() const { return ""; }
 };
 
 struct SourceOptions {
   uint32_t sample_hz = 0;
   size_t memory_bytes = 0;  // For this source's buffers.
-  bool with_all = false;    // The consumer takes whatever there is.
-  int64_t duration_ns = 0;  // Of that consumer's window.
+  bool with_all = false;    // The consumer asked for whatever is available, not for this source.
+  int64_t duration_ns = 0;  // The length of that consumer's window.
 };
 
 struct SourceEntry {
   const char* name;
   uint32_t category;
-  // The request's field that asks for it by name, which is reported as unavailable if it cannot
-  // start. Null for one that comes along with a default.
+  // The request field that asks for the source by name. It is reported as unavailable if the source
+  // cannot start. Null for a source that is part of a default category.
   const char* field;
   absl::StatusOr<std::unique_ptr<Source>> (*start)(const SourceOptions& options);
   // Its memory comes out of the threads' buffers while it runs, instead of the sources' share.

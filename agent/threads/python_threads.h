@@ -16,12 +16,13 @@ namespace profctl::agent {
 
 class PythonThreads {
  public:
-  // `copier` cannot fault, or is null. The process has about `threads` threads.
+  // `copier` must be one that cannot fault, or null. The process has about `threads` threads.
   PythonThreads(const MemoryCopier* copier, size_t threads);
 
   bool Has(uint32_t tid) const { return states_.contains(tid); }
 
-  // The thread should stand still meanwhile. It may be the caller, in a signal handler.
+  // Writes a thread's Python frames. The thread should not run meanwhile, unless it is the caller,
+  // in a signal handler.
   FramesWritten Write(uint32_t tid, char* out, size_t room) const;
 
   // What is missing, and why.

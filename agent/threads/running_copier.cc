@@ -12,9 +12,9 @@
 namespace profctl::agent {
 namespace {
 
-constexpr int64_t kDelayNs = 100'000;  // Of the thread's CPU time.
-// A thread that uses this much and gives no copy is probably inside the kernel.
-constexpr int64_t kPatienceNs = 20'000'000;
+constexpr int64_t kDelayNs = 100'000;  // In the thread's CPU time.
+// A thread that uses this much CPU time and gives no copy is probably inside the kernel.
+constexpr int64_t kBothMethodsAfterNs = 20'000'000;
 constexpr size_t kRingBytes = std::bit_ceil(kMaxPerfCopyBytes);  // For one sample.
 // A ring is taken for the whole wait, and a slot only from the signal until the next Take.
 constexpr size_t kMaxRings = 64;
@@ -32,7 +32,7 @@ void RunningCopier::Ask(uint32_t tid, const ThreadStatus& status) {
   const auto [entry, added] = requests_.try_emplace(tid);
   Request& request = entry->second;
   if (added) request.cpu_ns = cpu_ns;
-  if (cpu_ns - request.cpu_ns > kPatienceNs) {
+  if (cpu_ns - request.cpu_ns > kBothMethodsAfterNs) {
     StartTimer(tid, status, request);
     StartPerfEvent(tid, request);
   } else if (python_.Has(tid)) {
@@ -103,7 +103,8 @@ bool RunningCopier::StartTimer(uint32_t tid, const ThreadStatus& status, Request
         [this](uint32_t own, char* out, size_t room) { return python_.Write(own, out, room); });
     signal_ = signal_copier_ != nullptr ? ClaimCopySignal(CopyPurpose::kSnapshot) : 0;
   }
-  // A thread that blocks it might take it with sigwait, or in a ppoll that it would interrupt.
+  // A thread that blocks the signal might receive it with sigwait, or in a ppoll that it would
+  // interrupt.
   return *signal_ != 0 && ((status.blocked_signals >> (*signal_ - 1)) & 1) == 0 &&
          request.timer.Start(tid, *signal_, kDelayNs, /*repeats=*/false);
 }

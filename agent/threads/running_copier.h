@@ -1,6 +1,6 @@
-// Gets one copy of the stack of each of some running threads, in the samplers' two ways, neither of
-// which interrupts a system call. Nothing of either is left afterwards. One exists at a time, and
-// one thread uses it.
+// Gets one copy of the stack of each of some running threads, by a perf event or a CPU-time timer
+// as the samplers do. Neither interrupts a system call, and both are removed afterwards. Only one
+// instance may exist at a time, and one thread uses it.
 
 #ifndef PROFCTL_AGENT_THREADS_RUNNING_COPIER_H_
 #define PROFCTL_AGENT_THREADS_RUNNING_COPIER_H_
@@ -32,7 +32,8 @@ class RunningCopier {
   RunningCopier& operator=(const RunningCopier&) = delete;
   ~RunningCopier();
 
-  // Call it again while the copy has not come: if one way gives nothing, it adds the other.
+  // Requests a copy. Call it again until the copy arrives: if one method gives nothing, the other
+  // is added.
   void Ask(uint32_t tid, const ThreadStatus& status);
   void Forget(uint32_t tid);
 
@@ -41,7 +42,7 @@ class RunningCopier {
 
  private:
   struct Request {
-    int64_t cpu_ns = 0;  // The thread's, when it was first asked for.
+    int64_t cpu_ns = 0;  // The thread's CPU time at the first request.
     PerfRing ring;
     CpuTimer timer;
   };

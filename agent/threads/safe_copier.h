@@ -15,7 +15,7 @@ class SafeCopier {
   SafeCopier& operator=(const SafeCopier&) = delete;
   ~SafeCopier();
 
-  // Null if there is no way.
+  // Null if the process is allowed no safe way to copy.
   const MemoryCopier* get() const {
     return copier_.by_kernel || copier_.file >= 0 ? &copier_ : nullptr;
   }

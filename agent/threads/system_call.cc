@@ -38,7 +38,7 @@ constexpr std::pair<int64_t, std::string_view> kNames[] = {
     CALL(rt_sigtimedwait), CALL(semop), CALL(semtimedop), CALL(msgsnd), CALL(msgrcv),
     CALL(mq_timedsend), CALL(mq_timedreceive), CALL(io_submit), CALL(io_getevents),
     CALL(getrandom), CALL(process_vm_readv), CALL(process_vm_writev), CALL(perf_event_open),
-    // Newer than the oldest headers that this builds with.
+    // These are newer than the oldest kernel headers that the build supports.
     {332, "statx"}, {333, "io_pgetevents"}, {426, "io_uring_enter"}, {435, "clone3"},
     {437, "openat2"}, {441, "epoll_pwait2"}, {449, "futex_waitv"}, {455, "futex_wait"}};
 #undef CALL

@@ -24,7 +24,8 @@ struct KernelEntry {
 
 KernelEntry ReadKernelEntry(uint32_t tid);
 
-// Such as "read". It is "syscall_N" for a call that is not known to block, and empty for none.
+// Returns a name such as "read", "syscall_N" for a call that is not known to block, or nothing for
+// a negative number.
 std::string SystemCallName(int64_t number);
 
 }  // namespace profctl::agent

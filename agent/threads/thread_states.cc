@@ -35,14 +35,16 @@ using trace::ThreadState;
 
 constexpr char kSourceName[] = "stacks";
 constexpr size_t kCacheBytes = 2 << 20;
-// The text of each of a thread's two stacks. It is less once all together have reached kTextBytes.
+// The limit on the text of each of a thread's two stacks. It drops to kScarceRoom once all stacks
+// together have reached kTextBytes.
 constexpr size_t kRoom = 16'000;
 constexpr size_t kScarceRoom = 1 << 10;
 constexpr size_t kTextBytes = 16 << 20;
-// A copy ends with the stack's mapping, so few are this long. The second is for what needs more.
+// A copy ends with the stack's mapping, so few reach the first size. The second is for a retry on
+// deeper stacks.
 constexpr size_t kShortCopyBytes = 32 << 10;
 constexpr size_t kLongCopyBytes = 2 << 20;
-// CPU time, so that a busy machine does not cost a snapshot its stacks.
+// The limit is in CPU time, so that a busy machine does not cost a snapshot its stacks.
 constexpr int64_t kMaxWorkNs = 1'500'000'000;
 constexpr int64_t kMaxWaitNs = 500'000'000;
 constexpr int kShortestPauseUs = 200;
@@ -70,7 +72,7 @@ bool IsOwn(uint32_t tid, const ThreadStatus& status) {
   return status.IsAgents() && std::cmp_not_equal(tid, getpid());
 }
 
-// `frames` has a separator after each.
+// In `frames`, each frame is followed by a separator.
 std::string StackText(std::string_view frames, bool whole) {
   if (!whole) return absl::StrCat(frames, trace::kIncompleteFrame);
   return std::string(frames.substr(0, frames.size() - (frames.empty() ? 0 : 1)));
@@ -85,16 +87,16 @@ struct PythonStack {
 };
 
 // One reading of all the threads.
-class Survey {
+class ThreadScan {
  public:
-  Survey(CodeMap& code_map, std::vector<uint32_t> tids)
+  ThreadScan(CodeMap& code_map, std::vector<uint32_t> tids)
       : code_map_(code_map), tids_(std::move(tids)), python_(copier_.get(), tids_.size()) {}
 
   ThreadStates Run(const InterruptedThread& interrupted) {
     const int64_t caller = syscall(SYS_gettid);
     if (interrupted.context != nullptr) ReadInterrupted(interrupted);
     for (const uint32_t tid : tids_) {
-      if (tid != caller && !threads_.contains(tid)) Look(tid);
+      if (tid != caller && !threads_.contains(tid)) ReadOrRequest(tid);
     }
     const int64_t deadline_ns = MonotonicNs() + kMaxWaitNs;
     for (int pause_us = kShortestPauseUs; !awaited_.empty() && MonotonicNs() < deadline_ns;
@@ -102,7 +104,7 @@ class Survey {
       usleep(pause_us);
       TakeCopies();
       for (const uint32_t tid : std::set(awaited_)) {
-        if (MonotonicNs() < deadline_ns) Look(tid);
+        if (MonotonicNs() < deadline_ns) ReadOrRequest(tid);
       }
     }
     TakeCopies();
@@ -121,7 +123,7 @@ class Survey {
 
  private:
   // Reads the thread if it is blocked, and otherwise asks for a copy and leaves it in `awaited_`.
-  void Look(uint32_t tid) {
+  void ReadOrRequest(uint32_t tid) {
     awaited_.erase(tid);
     const std::optional<int64_t> cpu_ns = ReadThreadCpuNs(tid);
     const std::optional<ThreadStatus> status = ReadThreadStatus(tid);
@@ -143,18 +145,18 @@ class Survey {
     running_.Forget(tid);
   }
 
-  // False if the thread has run since its clock read `cpu_ns`.
+  // Returns false if the thread has run since its CPU clock read `cpu_ns`.
   bool ReadBlocked(ThreadState& thread, std::optional<int64_t> cpu_ns) {
     const KernelEntry entry = ReadKernelEntry(thread.tid);
     if (entry.kind == KernelEntry::Kind::kRunning) return false;
-    const auto stood_still = [&] {
+    const auto has_not_run = [&] {
       return ReadKernelEntry(thread.tid) == entry && ReadThreadCpuNs(thread.tid) == cpu_ns;
     };
     const PythonStack python = ReadPython(thread.tid);
     std::optional<NativeStack> native = NativeStack();
     if (entry.kind == KernelEntry::Kind::kBlocked) {
-      native = CopyAndUnwind({.registers = entry.registers, .known = entry.known}, stood_still);
-    } else if (stood_still()) {
+      native = CopyAndUnwind({.registers = entry.registers, .known = entry.known}, has_not_run);
+    } else if (has_not_run()) {
       ++unpublished_;
     } else {
       return false;
@@ -186,12 +188,12 @@ class Survey {
          ReadPython(thread.tid));
   }
 
-  // `stack` has only registers. Nothing if the thread moved.
-  std::optional<NativeStack> CopyAndUnwind(StackCopy stack, absl::FunctionRef<bool()> stood_still) {
+  // On entry `stack` has only registers. Returns nothing if the thread ran during the copy.
+  std::optional<NativeStack> CopyAndUnwind(StackCopy stack, absl::FunctionRef<bool()> has_not_run) {
     std::optional<NativeStack> native;
     for (const size_t bytes : {kShortCopyBytes, kLongCopyBytes}) {
       stack.bytes = CopyStack(stack.registers[kStackPointer], bytes);
-      if (!stood_still()) break;
+      if (!has_not_run()) break;
       native = UnwindStack(code_map_, copier_.get(), stack, Room());
       if (native->whole || native->full || stack.bytes.size() < bytes) break;
     }
@@ -222,7 +224,8 @@ class Survey {
     return {python_text_.substr(0, written.bytes), written.whole, written.holds_gil};
   }
 
-  // Frames that change while they are read can come out mixed, but hardly twice in the same way.
+  // Reads until two readings agree. Frames that change during a reading can come out mixed, but
+  // hardly twice in the same way.
   PythonStack ReadMovingPython(uint32_t tid) {
     constexpr int kTries = 32;
     PythonStack last = ReadPython(tid);
@@ -283,7 +286,7 @@ class Survey {
   std::string copy_;
   std::string python_text_ = std::string(kRoom, '\0');
   size_t text_bytes_ = 0;
-  uint32_t gil_holder_ = 0;  // Threads are read one by one, so the last that was seen with it.
+  uint32_t gil_holder_ = 0;  // The last thread seen with the GIL, as threads are read one by one.
   size_t unpublished_ = 0;
   size_t skipped_ = 0;
 };
@@ -308,10 +311,11 @@ ThreadStates ReadThreadStates(const InterruptedThread& interrupted) {
         "/proc/self/task cannot be listed: /proc is not mounted, or the job has no descriptor to "
         "spare");
   }
-  // Kept, because indexing a large library's symbols takes far longer than all the rest.
+  // The map is kept between calls, because indexing a large library's symbols takes far longer than
+  // all the rest.
   static CodeMap& code_map = *new CodeMap(kCacheBytes);
   code_map.BeginThoroughPass();
-  return Survey(code_map, std::move(tids)).Run(interrupted);
+  return ThreadScan(code_map, std::move(tids)).Run(interrupted);
 }
 
 }  // namespace profctl::agent

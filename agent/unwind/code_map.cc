@@ -21,11 +21,12 @@ constexpr size_t kMaxFunctionBytes = 1024;
 // Samples are read a little after they are taken, so an unloaded library is remembered this long,
 // unless another takes its place.
 constexpr int64_t kLingerNs = 1'000'000'000;
-// Reading the list of mappings takes at most one part in this many of a core.
+// Reading the list of mappings may use at most 1/kReadingShare of a core.
 constexpr int64_t kReadingShare = 20;
 constexpr std::string_view kDeleted = " (deleted)";
 
-// This thread's folder, because the main thread's is empty once that has ended.
+// Uses this thread's folder in /proc, because the main thread's is empty once that thread has
+// ended.
 std::string ProcPath(std::string_view file) {
   return absl::StrCat("/proc/", syscall(SYS_gettid), "/", file);
 }
@@ -63,7 +64,7 @@ CodeMap::Mapping* CodeMap::Holding(uint64_t address) {
   return found != mappings_.end() && found->second.start <= address ? &found->second : nullptr;
 }
 
-// Far cheaper than reading the whole list, which has two lines for each thread.
+// This is far cheaper than reading the whole list, which has two lines for each thread.
 bool CodeMap::IsStillMapped(const Mapping& mapping) const {
   if (read_pass_ == pass_) return true;
   if (mapping.inode == 0) return MonotonicNs() - read_ns_ < kLingerNs;
@@ -125,7 +126,8 @@ void CodeMap::Open(Mapping& mapping) const {
   if (mapping.inode == 0) return;
   if (!mapping.path.ends_with(kDeleted)) mapping.file = ObjectFile::Open(mapping.path);
   if (mapping.file != nullptr) return;
-  // These reach a file that has been deleted, or whose folder is closed. The second needs root.
+  // These paths reach a file that was deleted, or whose folder is unreadable. The second needs
+  // root.
   const bool is_program = getauxval(AT_ENTRY) - mapping.start < mapping.end - mapping.start;
   mapping.file = ObjectFile::Open(is_program && getauxval(AT_BASE) != 0
                                       ? ProcPath("exe")
@@ -138,12 +140,12 @@ CodeMap::Code CodeMap::Describe(Mapping& mapping, uint64_t address) {
   std::string name;
   uint64_t offset = address - mapping.start + mapping.offset;
   if (const auto own = mapping.file != nullptr ? mapping.file->AddressAt(offset) : std::nullopt) {
-    offset = *own;  // As addr2line takes it.
+    offset = *own;  // This is the address that addr2line takes.
     name = mapping.file->FunctionAt(offset);
     code.rule = mapping.file->RuleAt(offset);
     if (const auto start = code.rule ? mapping.file->FunctionStartAt(offset) : std::nullopt) {
       code.function = address - (offset - *start);
-      offset = *start;  // So that a function without a symbol has one name too.
+      offset = *start;  // A function without a symbol then has a single name too.
     }
   }
   if (name.empty()) {
@@ -154,7 +156,7 @@ CodeMap::Code CodeMap::Describe(Mapping& mapping, uint64_t address) {
   if (name.size() > kMaxFunctionBytes) name.replace(kMaxFunctionBytes - 3, name.size(), "...");
   std::ranges::replace(name, trace::kFrameSeparator, ' ');
 
-  // With the tables' spare room, and what elfutils keeps for each function.
+  // Includes the hash tables' spare room, and what elfutils keeps for each function.
   constexpr size_t kBytesPerName = 192;
   const auto [kept, added] = names_.insert(std::move(name));
   cached_bytes_ += (added ? kept->capacity() + kBytesPerName : 0) + (2 * sizeof code) +

@@ -1,6 +1,6 @@
-// What is known of the code at each address of this process: its function, and how to unwind it.
-// It follows dlopen and dlclose through /proc, and never asks the dynamic loader, whose lock a
-// thread of the job may hold for good. Not thread-safe.
+// What is known of the code at each address of this process: its function, and how to unwind it. It
+// follows dlopen and dlclose through /proc, and never asks the dynamic loader, whose lock a thread
+// of the job may hold for ever. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_UNWIND_CODE_MAP_H_
 #define PROFCTL_AGENT_UNWIND_CODE_MAP_H_
@@ -23,18 +23,18 @@ namespace profctl::agent {
 class CodeMap {
  public:
   struct Code {
-    std::string_view name;  // The function's, or else `library+0xoffset`.
+    std::string_view name;  // The function's name, or else `library+0xoffset`.
     std::optional<UnwindRule> rule;
-    uint64_t function = 0;  // Where it starts. 0 without a rule.
+    uint64_t function = 0;  // The function's start address, or 0 without a rule.
   };
 
-  // What it remembers of addresses stays within about `cache_bytes`.
+  // The cache of addresses stays within about `cache_bytes`.
   explicit CodeMap(size_t cache_bytes) : cache_bytes_(cache_bytes) {}
 
   // Says that time has passed, so that libraries may have come and gone.
   void BeginPass() { ++pass_; }
 
-  // The same for passes that are rare, which may read the list of mappings whatever that costs.
+  // Like BeginPass, for rare passes, which may reread the list of mappings whatever that costs.
   void BeginThoroughPass() {
     BeginPass();
     read_cost_ns_ = 0;
@@ -68,7 +68,7 @@ class CodeMap {
 
   const size_t cache_bytes_;
   size_t cached_bytes_ = 0;
-  std::map<uint64_t, Mapping> mappings_;  // By their ends.
+  std::map<uint64_t, Mapping> mappings_;  // By end address.
   absl::node_hash_set<std::string> names_;
   uint64_t pass_ = 1;
   uint64_t read_pass_ = 0;

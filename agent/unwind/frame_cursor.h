@@ -24,7 +24,8 @@ class FrameCursor {
   FrameCursor(CodeMap& code_map, const StackCopy& stack)
       : code_map_(&code_map), stack_(&stack), registers_(stack.registers), known_(stack.known) {}
 
-  // As CodeMap::Find. A call may be the last instruction of its function.
+  // See CodeMap::Find. A return address is looked up one byte earlier, since a call may be the last
+  // instruction of its function.
   const CodeMap::Code* FindCode() const { return code_map_->Find(pc() - (returns_here_ ? 1 : 0)); }
 
   // `code` is this frame's. Where it has no rule, the caller is guessed from the frame pointer.

@@ -15,7 +15,7 @@ namespace profctl::agent {
 struct FramesWritten {
   size_t bytes = 0;
   bool whole = true;       // It reached the outermost frame.
-  bool holds_gil = false;  // Only a PythonThreadReader says.
+  bool holds_gil = false;  // Only a PythonThreadReader sets this.
 };
 
 // Writes a line for each Python frame of the calling thread, innermost first. It is called in a
@@ -27,21 +27,22 @@ FrameReader CurrentFrameReader();
 
 struct PythonThread {
   uint32_t tid = 0;
-  uint64_t state = 0;  // An address.
+  uint64_t state = 0;  // The address of its PyThreadState.
 };
 
 // Reads any thread from any other, without the GIL. The copier must be one that cannot fault.
 struct PythonThreadReader {
   // The threads that are running Python code or hold the GIL. Returns false if some may be missing.
   bool (*list)(const MemoryCopier& copier, PythonThread* out, size_t room, size_t& count);
-  // As FrameReader, with the lines that are executing. It may be called in a signal handler.
+  // Like FrameReader, but with the line that each frame is executing. It may be called in a signal
+  // handler.
   FramesWritten (*write)(const MemoryCopier& copier, PythonThread thread, char* out, size_t room);
 };
 
 // Null until one is set.
 const PythonThreadReader* CurrentPythonThreadReader();
 
-// Why a Python process has no reader. Null if nothing has said so.
+// Why this Python process has no frame reader. Null if no reason has been set.
 const char* FrameReaderObstacle();
 
 }  // namespace profctl::agent
@@ -51,7 +52,7 @@ extern "C" {
 // It takes effect in a running capture too.
 PROFCTL_EXPORT void profctl_internal_set_frame_reader(profctl::agent::FrameReader reader) noexcept;
 
-// It must last as long as the process.
+// `reader` must last as long as the process.
 PROFCTL_EXPORT void profctl_internal_set_python_thread_reader(
     const profctl::agent::PythonThreadReader* reader) noexcept;
 

@@ -11,10 +11,10 @@
 namespace profctl::agent {
 namespace {
 
-// Each is shorter than this.
+// Every x86-64 instruction is shorter than this.
 constexpr size_t kInstructionBytes = 16;
 
-// What cannot be read is zero.
+// Bytes that cannot be read come back as zero.
 std::string ReadBytes(const MemoryCopier& copier, uint64_t from, size_t size) {
   std::string bytes(size, '\0');
   copier.Copy(from, size, bytes.data());
@@ -56,7 +56,8 @@ uint64_t PastStubs(const MemoryCopier& copier, uint64_t target) {
   return target;
 }
 
-// Compilers put moves and sums among a prologue's pushes. 0 for any other instruction.
+// Returns the length of a move or an addition, which compilers put among a prologue's pushes, or 0
+// for any other instruction.
 size_t PlainInstructionBytes(std::string_view code) {
   const size_t prefix = (At<uint8_t>(code, 0) & 0xf0) == 0x40 ? 1 : 0;
   const auto operation = At<uint8_t>(code, prefix);
@@ -66,8 +67,8 @@ size_t PlainInstructionBytes(std::string_view code) {
   return prefix + 1 + OperandBytes(code.substr(std::min(prefix + 1, code.size())));
 }
 
-// `sub rsp, REGISTER` or `and rsp, NUMBER`. Other bytes may look like those, which errs on the safe
-// side.
+// Looks for `sub rsp, REGISTER` or `and rsp, NUMBER`. Other bytes may look like those, which errs
+// on the safe side.
 bool MovesStackPointer(std::string_view code) {
   for (size_t at = 0; at + 2 < code.size(); ++at) {
     if ((At<uint8_t>(code, at) & 0xfb) != 0x48) continue;

@@ -10,18 +10,18 @@
 
 namespace profctl::agent {
 
-// Nothing unless a call instruction ends at `address`. Otherwise where it goes, past any stub of
-// the linker's, or 0 if a register says that.
+// Returns the target of the call instruction that ends at `address`, following any linker stubs, or
+// 0 for a call through a register. Returns nothing if no call ends there.
 std::optional<uint64_t> CallBefore(const MemoryCopier& copier, uint64_t address);
 
 struct Prologue {
   uint64_t body = 0;         // The address after `mov rbp, rsp`.
-  uint64_t frame_bytes = 0;  // At least this much lies between the two pointers.
+  uint64_t frame_bytes = 0;  // The least distance between the frame and stack pointers.
   bool fixed = false;        // It was not seen to move the stack pointer by a varying amount.
 };
 
-// Of the function that starts at `function`, as far as it has run at `pc`. Nothing if it is not
-// seen to set a frame pointer.
+// Reads the prologue of the function that starts at `function`, as far as it has run at `pc`.
+// Returns nothing if it is not seen to set a frame pointer.
 std::optional<Prologue> ReadPrologue(const MemoryCopier& copier, uint64_t function, uint64_t pc);
 
 }  // namespace profctl::agent

@@ -27,7 +27,8 @@ inline size_t CopyByKernel(pid_t pid, uint64_t from, size_t size, char* to) {
   return std::max<int64_t>(syscall(SYS_process_vm_readv, pid, &local, 1L, &remote, 1L, 0L), 0);
 }
 
-// The kernel reads the new mask before it finds fault with the first argument.
+// Probes a page with rt_sigprocmask: the kernel reads the new mask before it rejects the invalid
+// first argument.
 inline bool IsReadable(uint64_t page) {
   return page != 0 && syscall(SYS_rt_sigprocmask, -1L, page, nullptr, sizeof(uint64_t)) != 0 &&
          errno == EINVAL;
@@ -40,7 +41,7 @@ inline size_t CopyByHand(uint64_t from, size_t size, char* to) {
     readable += kCopyPageBytes - ((from + readable) % kCopyPageBytes);
   }
   size = std::min(size, readable);
-  // Not memcpy, in which a sanitizer would object to the gaps between variables.
+  // This avoids memcpy, in which a sanitizer would object to the gaps between variables.
   size_t count = size;
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
   return size;
@@ -51,7 +52,7 @@ inline size_t CopyByFile(int file, uint64_t from, size_t size, char* to) {
   return std::max<int64_t>(syscall(SYS_pread64, file, to, size, from), 0);
 }
 
-// By hand only where it has no other way.
+// Copies through the file or the kernel where it can, and by hand only otherwise.
 struct MemoryCopier {
   size_t Copy(uint64_t from, size_t size, char* to) const {
     if (file >= 0) return CopyByFile(file, from, size, to);

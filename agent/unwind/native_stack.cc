@@ -16,9 +16,9 @@ using Step = UnwindRule::Step;
 
 constexpr size_t kWord = sizeof(uint64_t);
 
-// The kernel does not publish a blocked thread's frame pointer, and it is on the stack only if a
-// callee has saved it. The hazard in searching is that a frame's unused bytes hold the frames of
-// calls that have returned, and those may unwind to the end as well.
+// Searches the stack for a blocked thread's frame pointer. The kernel does not publish it, and it
+// is on the stack only if a callee has saved it. The hazard is that a frame's unused bytes hold
+// stale frames of calls that have returned, and those may unwind to the end as well.
 class FramePointerSearch {
  public:
   // `code` is the frame's, and is copied because the search looks up other code.
@@ -26,7 +26,7 @@ class FramePointerSearch {
                      const CodeMap::Code& code)
       : code_map_(code_map), copier_(copier), frame_(frame), code_(code) {}
 
-  // The cursor at the frame's caller, or nothing if that is in doubt.
+  // Returns the cursor at the frame's caller, or nothing if the caller is uncertain.
   std::optional<FrameCursor> FindCaller() {
     constexpr int kMaxTrials = 256;
     if (code_.function == 0) return std::nullopt;
@@ -45,14 +45,14 @@ class FramePointerSearch {
       if (calls_this && as_prologue_says) return caller;
       ++trials;
       if (!Unwinds(caller)) continue;
-      // Otherwise it may be the caller, by a pointer or a tail call, or may be left over.
+      // Without either proof, this may be an indirect or tail caller, or just a stale frame.
       return calls_this || as_prologue_says ? std::optional(caller) : std::nullopt;
     }
     return std::nullopt;
   }
 
  private:
-  // As CallBefore. A signal handler's caller is the kernel, which makes no call.
+  // See CallBefore. A signal handler's caller is the kernel, which makes no call.
   std::optional<uint64_t> CalledFrom(const FrameCursor& caller) const {
     const CodeMap::Code* code = caller.FindCode();
     if (code == nullptr) return std::nullopt;
@@ -68,8 +68,8 @@ class FramePointerSearch {
                                                                              : std::nullopt;
   }
 
-  // Whether it reaches the end, or goes a long way. Frames that are left over rejoin the live ones
-  // at the true return address, which then seems to have called the wrong function.
+  // Whether unwinding from `cursor` reaches the end, or goes a long way. Stale frames rejoin the
+  // live ones at the true return address, which then seems to have called the wrong function.
   bool Unwinds(FrameCursor cursor) const {
     constexpr int kLongWay = 128;
     for (int frames = 0; frames < kLongWay; ++frames) {

@@ -1,5 +1,5 @@
 // Names the frames in a copy of a stack. Unlike a sample, which is one of many, this may be all
-// that somebody sees of a hang. So it stops where it would have to guess. Not thread-safe.
+// that somebody sees of a hang, so it stops where it would have to guess. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_UNWIND_NATIVE_STACK_H_
 #define PROFCTL_AGENT_UNWIND_NATIVE_STACK_H_

@@ -20,8 +20,8 @@ Elf64_Sym SymbolAt(std::string_view symbols, size_t index) {
   return symbol;
 }
 
-// Without what the compiler adds to a copy or a part of a function, such as ".cold", and without a
-// symbol's version.
+// Also removes the symbol's version, and the suffixes that the compiler adds to a copy or a part of
+// a function, such as ".cold".
 std::string Demangle(std::string_view symbol) {
   const bool mangled = symbol.starts_with("_Z");
   size_t end = symbol.find('@');
@@ -94,7 +94,7 @@ std::optional<uint64_t> ObjectFile::AddressAt(uint64_t offset) const {
 
 void ObjectFile::IndexFunctions() {
   indexed_ = true;
-  // The full table if there is one, and otherwise the exported symbols.
+  // Use the full symbol table if there is one, and otherwise the exported symbols.
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
     const Elf64_Shdr* header = elf64_getshdr(section);
     if (header == nullptr || (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM)) {

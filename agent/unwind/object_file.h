@@ -37,11 +37,11 @@ class ObjectFile {
   // The address that the file itself uses for the code at this offset in it.
   std::optional<uint64_t> AddressAt(uint64_t offset) const;
 
-  // Demangled, and empty if there is no symbol.
+  // Returns the demangled name, or an empty one if there is no symbol.
   std::string FunctionAt(uint64_t address);
 
-  // Where the last entry of call frame information that starts at or before the address starts,
-  // which is where its function does. It needs no symbols.
+  // Returns the start of the function at `address`: that of the last entry of call frame
+  // information at or before it. It needs no symbols.
   std::optional<uint64_t> FunctionStartAt(uint64_t address) const;
 
   std::optional<UnwindRule> RuleAt(uint64_t address);

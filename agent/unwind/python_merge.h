@@ -14,8 +14,8 @@ struct FrameList {
   bool whole = true;  // It reaches the outermost frame.
 };
 
-// The native frames inside the innermost interpreter loop, then the Python frames, then the native
-// frames outside the outermost loop. The result's text is in `storage`.
+// Returns the native frames inside the innermost interpreter loop, then the Python frames, then the
+// native frames outside the outermost loop. The result's text is in `storage`.
 FrameList MergePythonFrames(const FrameList& native, const FrameList& python, std::string& storage);
 
 }  // namespace profctl::agent

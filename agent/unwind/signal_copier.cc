@@ -46,7 +46,7 @@ struct SignalCopier::Slots {
     constexpr uint64_t kUsualStackBytes = 8 << 20;
     const uint64_t depth = std::min(pthread_self() - from, main_stack_top - from);
     if (copier.by_kernel || depth < kUsualStackBytes) return std::min(depth, sizeof(Slot::bytes));
-    // A stack of the job's own making. What lies beyond it could be unmapped at any moment.
+    // The job allocated this stack itself. What lies beyond it could be unmapped at any moment.
     return kCopyPageBytes - (from % kCopyPageBytes);
   }
 
@@ -57,7 +57,7 @@ struct SignalCopier::Slots {
   }
 
   void Fill(const siginfo_t& info, const mcontext_t& context) {
-    // The first that is free, so that few pages are ever touched.
+    // Take the first free slot, so that few pages are ever touched.
     for (size_t index = 0; index < count; ++index) {
       Slot& slot = slots[index];
       Slot::State free = Slot::State::kFree;
@@ -140,7 +140,7 @@ int ClaimCopySignal(CopyPurpose purpose) {
   const std::scoped_lock lock(claim_mutex);
   int& claimed = ChannelFor(purpose).signal;
   if (HasHandler(claimed, purpose)) return claimed;
-  // Programs take these signals from either end, so the search starts well inside.
+  // Programs take real-time signals from either end of the range, so the search starts well inside.
   for (int signal = SIGRTMAX - 7; signal >= SIGRTMIN; --signal) {
     struct sigaction found{};
     if (sigaction(signal, nullptr, &found) != 0 || found.sa_handler != SIG_DFL) continue;

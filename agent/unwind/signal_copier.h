@@ -18,15 +18,15 @@
 
 namespace profctl::agent {
 
-// Each has its own signal, so that a snapshot can be taken while samples are.
+// Each purpose has its own signal, so that a snapshot can be taken during sampling.
 enum class CopyPurpose : uint8_t { kSamples, kSnapshot };
 
-// The real-time signal that has the handler. If none has it, or no longer, one that the job neither
-// handles nor ignores is claimed. 0 if there is none.
-// The handler stays until it is released, so a signal that comes late is harmless.
+// Returns the real-time signal that has the copying handler. If none has it, or the job has
+// replaced it, this claims a signal that the job neither handles nor ignores. Returns 0 if there is
+// none. The handler stays until it is released, so a signal that comes late is harmless.
 int ClaimCopySignal(CopyPurpose purpose = CopyPurpose::kSamples);
 
-// Discards the signals that are pending, and takes the handler away. No timer may be left.
+// Discards pending signals, and removes the handler. All timers must have been stopped.
 void ReleaseCopySignal(CopyPurpose purpose);
 
 class SignalCopier {
@@ -45,7 +45,7 @@ class SignalCopier {
 
   static constexpr size_t kSlotBytes = 40 << 10;
 
-  // Null if the memory cannot be had.
+  // Returns null if the memory cannot be allocated.
   static std::unique_ptr<SignalCopier> Start(size_t bytes,
                                              CopyPurpose purpose = CopyPurpose::kSamples,
                                              PythonWriter python = nullptr);

@@ -15,7 +15,7 @@ using Operation = UnwindRule::Operation;
 
 constexpr uint8_t kFrameAddress = 0xff;
 
-// Brings the many ways to name a register or a constant down to one each.
+// Appends `expression`, normalising the many ways to name a register or a constant to one each.
 void Append(std::span<const Dwarf_Op> expression, uint8_t target, std::vector<Operation>& out) {
   const auto add_register = [&](uint64_t base, uint64_t offset) {
     out.push_back(
@@ -181,7 +181,8 @@ UnwindRule::Step UnwindRule::Apply(const StackCopy& stack, Registers& registers,
     const uint8_t target = expression[0].target;
     std::optional<uint64_t> value = evaluator.Run(expression, *frame_address);
     if (value && expression.back().code != DW_OP_stack_value) {
-      // In an epilogue, a rule outlives the pop that has restored its register.
+      // In an epilogue the rule may name a stack slot that is already popped. The register has its
+      // value.
       if (*value < stack.registers[kStackPointer] && target != kProgramCounter) continue;
       value = evaluator.Load(*value);
     }

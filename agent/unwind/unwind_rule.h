@@ -21,7 +21,7 @@ class UnwindRule {
   // Nothing if `address`, which is the file's own, is not covered.
   static std::optional<UnwindRule> Find(Dwarf_CFI_s* cfi, uint64_t address);
 
-  // A guess for code with no such information, such as a JIT compiler's.
+  // A guessed rule for code without call frame information, such as a JIT compiler's.
   static UnwindRule FramePointer();
 
   enum class Step : uint8_t { kCaller, kOutermost, kPastTheCopy, kUnknownRegister, kFailed };

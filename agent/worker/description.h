@@ -25,7 +25,7 @@ void DescribeProgress(const Clock& clock, v1::Progress& progress, size_t recent_
 
 void DescribeThread(const trace::ThreadState& thread, v1::Thread& out);
 
-// One that did not start has the method "none".
+// A source that did not start gets the method "none".
 void DescribeSource(const trace::SourceInfo& source, v1::Source& out);
 
 void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out);

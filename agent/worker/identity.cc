@@ -50,7 +50,7 @@ bool DefineGroup(std::string_view name, const int32_t* ranks, size_t count) {
   return true;
 }
 
-// A forked child may have inherited the mutex locked, and has nobody to tell anyway.
+// A forked child may have inherited the mutex locked, and does not serve anyway.
 template <typename Change>
 bool TryChange(const Change& change) noexcept {
   if (InForkedChild()) return false;

@@ -20,8 +20,8 @@ struct Identity {
 
 Identity ReadIdentity();
 
-// Takes each field but the groups from `given` where it is set there, and otherwise, if the field
-// has no value yet, from `fallback`.
+// Updates every field except the groups. A field that is set in `given` is taken from there.
+// Otherwise, if the field has no value yet, it is taken from `fallback`.
 void UpdateIdentity(const Identity& given, const Identity& fallback = {});
 
 }  // namespace profctl::agent

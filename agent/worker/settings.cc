@@ -54,7 +54,7 @@ agent::Identity LauncherIdentity() {
   }
   for (const char* name : kJobVariables) {
     const std::string_view job = Variable(name);
-    if (job.empty() || job == "none") continue;  // torchrun's default.
+    if (job.empty() || job == "none") continue;  // "none" is torchrun's default.
     identity.job = job;
     break;
   }
@@ -102,7 +102,7 @@ absl::StatusOr<profctl_options> KnownFields(const profctl_options& given) {
         "profctl_options sets a field that this libprofctl does not know; upgrade the library");
   }
   std::memcpy(&known, bytes.data(), std::min(bytes.size(), sizeof known));
-  // As C leaves them where the program does not name them.
+  // A C program leaves the fields that it does not name at zero, which here means unset.
   if (known.world_size == 0) {
     known.world_size = -1;
     if (known.rank == 0) known.rank = -1;

@@ -18,15 +18,15 @@ namespace profctl::agent {
 struct Settings {
   std::string listen;
   std::string token;       // Empty where none is required.
-  std::string token_file;  // Where the token came from, if it can change there.
+  std::string token_file;  // The token's file, if it should be reread for changes.
   rpc::TlsPaths tls;
   bool insecure = false;
   size_t memory_bytes = 0;
   uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
   std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
   std::string slurm_job;
-  Identity given;     // By the caller.
-  Identity launcher;  // By the environment.
+  Identity given;     // What the caller set.
+  Identity launcher;  // What the launcher's variables say.
 };
 
 // `options` may be null.

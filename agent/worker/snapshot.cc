@@ -32,13 +32,15 @@ trace::OpenSpan ToOpenSpan(const trace::Name& name, const trace::Event& event, i
   return span;
 }
 
-// A lane, or a thread that has exited since, is added to `threads`.
-void AddOpenSpans(const Past& past, int64_t now_ns, std::vector<trace::ThreadState>& threads) {
+// Gives each thread its open spans. A lane, or a thread that has exited since, is appended to
+// `threads`.
+void AddOpenSpans(const History& history, int64_t now_ns,
+                  std::vector<trace::ThreadState>& threads) {
   const std::ptrdiff_t listed = std::ssize(threads);
   trace::ChunkDecoder decoder;
   trace::DecodedChunk decoded;
-  for (size_t i = past.pieces.size() - past.closing; i < past.pieces.size(); ++i) {
-    decoder.Decode(past.pieces[i].chunk->bytes, decoded).IgnoreError();
+  for (size_t i = history.pieces.size() - history.closing; i < history.pieces.size(); ++i) {
+    decoder.Decode(history.pieces[i].chunk->bytes, decoded).IgnoreError();
   }
   const trace::EventBatch& batch = decoded.batch;
   while (decoder.Finish(decoded)) {
@@ -75,38 +77,38 @@ std::vector<v1::Threads> ToMessages(const std::vector<trace::ThreadState>& threa
 Snapshot TakeSnapshot(const Clock& clock, const FlightRecorder* flight, int64_t last_ns,
                       const InterruptedThread& interrupted) {
   Snapshot snapshot;
-  Past& past = snapshot.past;
+  History& history = snapshot.history;
   v1::CaptureStarted& started = snapshot.started;
   std::vector<SourceReport> reports;
   if (flight != nullptr) {
-    past = flight->Recall(last_ns);
+    history = flight->ReadHistory(last_ns);
     started.mutable_flight()->mutable_opts()->set_use_step_profiler(true);
     started.mutable_flight()->mutable_opts()->set_use_kernel_profiler(true);
-    if (past.stale) {
+    if (history.stale) {
       v1::Unavailable& latest = *started.add_unavailable();
       latest.set_name("the end of the window");
       latest.set_reason(absl::StrCat("the agent's drain is stuck or starved, so the last ",
-                                     FormatDuration(clock.NowNs() - past.end_ns),
+                                     FormatDuration(clock.NowNs() - history.end_ns),
                                      " and the open spans are missing"));
     }
     reports = flight->sources();
   } else {
-    past.start_ns = past.whole_from_ns = past.end_ns = clock.NowNs();
+    history.start_ns = history.whole_from_ns = history.end_ns = clock.NowNs();
     ReportFramework(/*categories=*/0, reports);
   }
   for (const SourceReport& report : reports) DescribeSource(report.info, *started.add_sources());
   DescribeProgress(clock, *started.mutable_progress(), kRecentSteps);
   DescribeWorker(*started.mutable_worker());
-  started.set_start_ns(past.start_ns);
-  started.mutable_flight()->set_whole_from_ns(past.whole_from_ns);
-  snapshot.ended.set_end_ns(past.end_ns);
+  started.set_start_ns(history.start_ns);
+  started.mutable_flight()->set_whole_from_ns(history.whole_from_ns);
+  snapshot.ended.set_end_ns(history.end_ns);
   snapshot.ended.set_reason(v1::CaptureEnded::REASON_DEADLINE);
 
   ThreadStates states = ReadThreadStates(interrupted);
   DescribeSource(states.source, *started.add_sources());
   const uint32_t leading_tid = LeadingThread();
   for (trace::ThreadState& thread : states.threads) thread.leads = thread.tid == leading_tid;
-  AddOpenSpans(past, started.progress().time_ns(), states.threads);
+  AddOpenSpans(history, started.progress().time_ns(), states.threads);
   snapshot.threads = ToMessages(states.threads);
   return snapshot;
 }

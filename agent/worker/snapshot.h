@@ -15,11 +15,11 @@ namespace profctl::agent {
 struct Snapshot {
   v1::CaptureStarted started;
   std::vector<v1::Threads> threads;  // Each fits in a message.
-  Past past;
+  History history;
   v1::CaptureEnded ended;
 };
 
-// Looks back `last_ns`. `flight` is null where the flight recorder is off.
+// The window reaches back `last_ns`. `flight` is null where the flight recorder is off.
 Snapshot TakeSnapshot(const Clock& clock, const FlightRecorder* flight, int64_t last_ns,
                       const InterruptedThread& interrupted = {});
 

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/hang/roster.h"
-#include "analysis/hang/sentences.h"
-#include "analysis/hang/standstills.h"
+#include "analysis/hang/membership.h"
+#include "analysis/hang/stall_text.h"
+#include "analysis/hang/stalls.h"
 #include "analysis/hang/wait_graph.h"
 #include "trace/chunk/chunk_format.h"
 
@@ -17,39 +17,37 @@ namespace {
 
 constexpr size_t kMaxCaveats = 3;
 
-std::vector<int32_t> RanksOf(const Roster& roster, const Members& members) {
+std::vector<int32_t> RanksOf(const Membership& membership, const Members& members) {
   std::vector<int32_t> ranks;
   ranks.reserve(members.size());
-  for (const size_t member : members) ranks.push_back(roster[member].rank);
+  for (const size_t member : members) ranks.push_back(membership[member].rank);
   std::ranges::sort(ranks);
   return ranks;
 }
 
-// The collective is the place for those that are wrong to be in it.
-std::string Where(const Standstill& standstill) {
-  if (standstill.kind != HangKind::kUnresponsive && standstill.kind != HangKind::kNeverArrived) {
-    for (const Wait* wait : standstill.waits) {
-      if (std::ranges::count(wait->members, standstill.culprits[0]) > 0)
-        return wait->collective->name;
+// Names where the culprit is. If its fault is to be in a collective, that collective is the place.
+std::string Where(const Stall& stall) {
+  if (stall.kind != HangKind::kUnresponsive && stall.kind != HangKind::kNeverArrived) {
+    for (const Wait* wait : stall.waits) {
+      if (std::ranges::count(wait->members, stall.culprits[0]) > 0) return wait->collective->name;
     }
   }
-  return standstill.is_scattered ? "" : std::string(standstill.place.name());
+  return stall.is_scattered ? "" : std::string(stall.place.name());
 }
 
-Finding ToFinding(const trace::CaptureInfo& info, const Roster& roster,
-                  const Standstill& standstill, int64_t since_ns) {
-  Finding finding{
-      .kind = FindingKind::kHang,
-      .where = Where(standstill),
-      .sentence = DescribeStandstill(roster, standstill, since_ns) + ".",
-      .hang = Hang{standstill.kind, RanksOf(roster, standstill.culprits),
-                   RanksOf(roster, standstill.waiting), standstill.duration_ns + since_ns}};
-  if (!standstill.is_scattered) {
-    finding.function = standstill.place.function;
-    if (standstill.kind != HangKind::kUnresponsive) finding.cause = standstill.place.cause;
+Finding ToFinding(const trace::CaptureInfo& info, const Membership& membership, const Stall& stall,
+                  int64_t since_ns) {
+  Finding finding{.kind = FindingKind::kHang,
+                  .where = Where(stall),
+                  .sentence = DescribeStall(membership, stall, since_ns) + ".",
+                  .hang = Hang{stall.kind, RanksOf(membership, stall.culprits),
+                               RanksOf(membership, stall.waiting), stall.duration_ns + since_ns}};
+  if (!stall.is_scattered) {
+    finding.function = stall.place.function;
+    if (stall.kind != HangKind::kUnresponsive) finding.cause = stall.place.cause;
   }
-  for (const size_t member : standstill.culprits) {
-    if (const auto* worker = roster[member].worker)
+  for (const size_t member : stall.culprits) {
+    if (const auto* worker = membership[member].worker)
       finding.workers.push_back(worker - info.workers.data());
   }
   std::ranges::sort(finding.workers);
@@ -57,11 +55,11 @@ Finding ToFinding(const trace::CaptureInfo& info, const Roster& roster,
   return finding;
 }
 
-// For how long a plain capture saw the job stand still. Nothing if it advanced, or may have.
-std::optional<int64_t> WatchedNs(const trace::CaptureInfo& info, const Roster& roster,
+// How long a plain capture saw the job stalled. Returns nothing if the job advanced, or may have.
+std::optional<int64_t> WatchedNs(const trace::CaptureInfo& info, const Membership& membership,
                                  std::span<const Activity> activity) {
   int64_t watched_ns = trace::kMaxTimeNs / 4;
-  for (const Member& member : roster.members()) {
+  for (const Member& member : membership.members()) {
     if (member.worker == nullptr) continue;
     if (activity[member.worker - info.workers.data()] == Activity::kStepsOrCollectives)
       return std::nullopt;
@@ -82,26 +80,26 @@ void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity
               Verdict& verdict) {
   std::vector<Finding> hangs;
   std::vector<std::string> caveats;
-  for (const Roster& roster : Roster::OfJobs(info)) {
-    const std::optional<int64_t> since_ns = info.snapshot ? 0 : WatchedNs(info, roster, activity);
+  for (const Membership& membership : Membership::OfJobs(info)) {
+    const std::optional<int64_t> since_ns =
+        info.snapshot ? 0 : WatchedNs(info, membership, activity);
     if (!since_ns) continue;
     const auto is_busy = [&](size_t member) {
       return !info.snapshot &&
-             activity[roster[member].worker - info.workers.data()] == Activity::kSpans;
+             activity[membership[member].worker - info.workers.data()] == Activity::kSpans;
     };
-    const WaitGraph graph(roster);
-    for (const Standstill& standstill : FindStandstills(roster, graph, *since_ns)) {
-      if (standstill.kind == HangKind::kStuck && std::ranges::any_of(standstill.culprits, is_busy))
-        continue;
-      if (standstill.doubt == Standstill::Doubt::kNone) {
-        hangs.push_back(ToFinding(info, roster, standstill, *since_ns));
+    const WaitGraph graph(membership);
+    for (const Stall& stall : FindStalls(membership, graph, *since_ns)) {
+      if (stall.kind == HangKind::kStuck && std::ranges::any_of(stall.culprits, is_busy)) continue;
+      if (stall.caveat == Stall::Caveat::kNone) {
+        hangs.push_back(ToFinding(info, membership, stall, *since_ns));
       } else if (caveats.size() < kMaxCaveats) {
-        caveats.push_back(DescribeStandstill(roster, standstill, *since_ns));
+        caveats.push_back(DescribeStall(membership, stall, *since_ns));
       }
     }
   }
   if (!hangs.empty()) {
-    // They say why no rank was found to be slow, which no longer matters.
+    // The existing caveats say why no rank was found to be slow, which no longer matters.
     if (verdict.findings.empty()) verdict.caveats.clear();
     verdict.status = Verdict::Status::kHung;
   } else if (!caveats.empty() && verdict.status == Verdict::Status::kHealthy) {

@@ -1,4 +1,4 @@
-// Finds who a job that stands still is waiting for, from its workers' progress and threads.
+// Finds which ranks a stalled job is waiting for, from its workers' progress and threads.
 // docs/hangs.md gives the rules.
 //
 //   AddHangs(info, activity, verdict);
@@ -14,7 +14,7 @@
 
 namespace profctl::analysis {
 
-// The most that began or ended on a worker within its window.
+// The most significant kind of event that began or ended on a worker within its window.
 enum class Activity : uint8_t { kNothing, kSpans, kStepsOrCollectives };
 
 // Puts hangs before the verdict's other findings, and adds a caveat for what may become one.

@@ -18,7 +18,8 @@ namespace {
 using Role = StackGroup::Role;
 using trace::ThreadState;
 
-// "step > load_batch". It has no numbers, so that ranks at different steps still go together.
+// Returns text such as "step > load_batch". It has no numbers, so that ranks at different steps are
+// still grouped together.
 std::string SpanPath(const ThreadState& thread) {
   constexpr size_t kMaxNamed = 4;
   const size_t named = std::min(thread.open_spans.size(), kMaxNamed);
@@ -41,14 +42,14 @@ std::vector<StackGroup> GroupStacks(const trace::CaptureInfo& info, const Verdic
   std::map<std::tuple<std::string_view, std::string_view, std::string, std::string>, size_t>
       indices;
   for (size_t w = 0; w < info.workers.size(); ++w) {
-    const ThreadState* matters = ThreadThatMatters(info.workers[w]);
+    const ThreadState* primary = PrimaryThread(info.workers[w]);
     for (size_t t = 0; t < info.workers[w].threads.size(); ++t) {
       const ThreadState& thread = info.workers[w].threads[t];
       if (thread.tid == 0) continue;
       Role role = thread.state == trace::RunState::kBlocked && thread.open_spans.empty()
                       ? Role::kIdle
                       : Role::kBusy;
-      if (&thread == matters || (thread.leads && info.workers[w].step)) {
+      if (&thread == primary || (thread.leads && info.workers[w].step)) {
         role = blamed[w] ? Role::kCulprit : Role::kLeading;
       }
       const auto [entry, added] = indices.try_emplace(

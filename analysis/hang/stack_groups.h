@@ -15,8 +15,8 @@ namespace profctl::analysis {
 
 struct StackGroup {
   enum class Role : uint8_t {
-    kCulprit,  // The thread that matters, on a worker that a hang blames.
-    kLeading,  // The same on any other.
+    kCulprit,  // The primary thread of a worker that a hang blames.
+    kLeading,  // The primary thread of any other worker.
     kBusy,     // It runs, or is inside a span.
     kIdle,
   };
@@ -34,7 +34,7 @@ struct StackGroup {
 };
 inline constexpr std::string_view kStackRoleNames[] = {"culprit", "leading", "busy", "idle"};
 
-// By role, and then the rarest first.
+// The groups are sorted by role, and then the smallest first.
 std::vector<StackGroup> GroupStacks(const trace::CaptureInfo& info, const Verdict& verdict);
 
 // "ranks 0-3, 8 threads `pool`: blocked in `futex`, inside step 7 > load_batch"

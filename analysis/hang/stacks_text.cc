@@ -18,7 +18,7 @@ constexpr size_t kMaxLineBytes = 160;
 
 std::string Line(std::string_view indent, std::string_view text) {
   size_t end = std::min(text.size(), kMaxLineBytes);
-  while (end > 0 && end < text.size() && (text[end] & 0xc0) == 0x80) --end;  // Inside a character.
+  while (end > 0 && end < text.size() && (text[end] & 0xc0) == 0x80) --end;  // Keep UTF-8 whole.
   return absl::StrCat(indent, ToTerminalText(text.substr(0, end)),
                       end < text.size() ? "...\n" : "\n");
 }

@@ -1,4 +1,4 @@
-// Words for what the kernel says of a thread or a process.
+// Describes a thread's state or a signal for the user.
 
 #ifndef PROFCTL_ANALYSIS_HANG_THREAD_WORDS_H_
 #define PROFCTL_ANALYSIS_HANG_THREAD_WORDS_H_

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "analysis/hang/patience.h"
+#include "analysis/hang/thresholds.h"
 #include "trace/stats/transfers.h"
 
 namespace profctl::analysis {
@@ -18,7 +18,7 @@ namespace {
 
 using trace::Milestone;
 
-// A file may name any number of groups, each of all ranks.
+// Bounds the graph's size, since a file may name any number of groups, each of all ranks.
 constexpr size_t kMaxPlaces = 1 << 22;
 
 bool ReturnsAtOnce(const Milestone& each) { return each.name.starts_with("nccl:"); }
@@ -29,7 +29,7 @@ bool MayAwait(const Member& member, const Milestone& left) {
   const trace::WorkerInfo& worker = *member.worker;
   if (left.name.starts_with("gloo:") || (Sends(left) && !ReturnsAtOnce(left))) return false;
   if (worker.step && !worker.step->inside) return false;
-  return left.exit_age_ns - member.still_ns <= PatienceOf(worker, &left).wait_ns;
+  return left.exit_age_ns - member.stalled_ns <= ThresholdsOf(worker, &left).wait_ns;
 }
 
 const Wait* Longer(const Wait* a, const Wait* b) {
@@ -42,15 +42,15 @@ bool Sends(const Milestone& collective) {
   return collective.peer >= 0 && trace::Transfer::IsSend(collective.name);
 }
 
-WaitGraph::WaitGraph(const Roster& roster)
-    : members_(roster.members().size()), nodes_(members_), wait_of_(members_) {
-  // By group, sender and receiver.
+WaitGraph::WaitGraph(const Membership& membership)
+    : members_(membership.members().size()), nodes_(members_), wait_of_(members_) {
+  // The collectives, keyed by group, sender and receiver.
   std::map<std::tuple<std::string_view, int64_t, int64_t>, std::vector<Entry>> series;
   for (size_t i = 0; i < members_; ++i) {
-    if (!roster[i].answered()) continue;
-    for (const Milestone& each : roster[i].worker->collectives) {
+    if (!membership[i].answered()) continue;
+    for (const Milestone& each : membership[i].worker->collectives) {
       const trace::Transfer transfer =
-          each.peer >= 0 ? trace::Transfer::Of(each.name, roster[i].rank, each.peer)
+          each.peer >= 0 ? trace::Transfer::Of(each.name, membership[i].rank, each.peer)
                          : trace::Transfer();
       series[{each.group, transfer.sender, transfer.receiver}].push_back({i, &each});
     }
@@ -59,30 +59,31 @@ WaitGraph::WaitGraph(const Roster& roster)
   for (auto& [key, entries] : series) {
     const auto& [group, sender, receiver] = key;
     const Milestone& any = *entries[0].collective;
-    Members expected = any.peer < 0 ? roster.OfGroup(any.group) : Members();
+    Members expected = any.peer < 0 ? membership.OfGroup(any.group) : Members();
     for (const int64_t rank : {sender, receiver}) {
-      if (const auto member = roster.Find(static_cast<int32_t>(rank))) expected.push_back(*member);
+      if (const auto member = membership.Find(static_cast<int32_t>(rank)))
+        expected.push_back(*member);
     }
     places += expected.size();
     if (places > kMaxPlaces) break;
-    AddSeries(roster, std::move(entries), expected);
+    AddSeries(membership, std::move(entries), expected);
   }
 }
 
-void WaitGraph::AddSeries(const Roster& roster, std::vector<Entry> entries,
+void WaitGraph::AddSeries(const Membership& membership, std::vector<Entry> entries,
                           const Members& expected) {
   std::ranges::stable_sort(entries, {}, [](const Entry& each) { return each.collective->number; });
   absl::flat_hash_set<size_t> entered;
-  // A worker may report a series twice: long names of groups are cut.
+  // A worker may report a series twice, because long group names are truncated.
   std::erase_if(entries, [&](const Entry& each) { return !entered.insert(each.member).second; });
   Members behind;
   Members absent;
   for (const size_t member : expected) {
     if (entered.contains(member)) continue;
-    (roster[member].unknown() ? absent : behind).push_back(member);
+    (membership[member].unknown() ? absent : behind).push_back(member);
   }
   const bool all_began =
-      std::ranges::none_of(behind, [&](size_t i) { return roster[i].answered(); });
+      std::ranges::none_of(behind, [&](size_t i) { return membership[i].answered(); });
   // A rank of which nothing is known is suspected only if all the others are there.
   if (all_began && entries[0].collective->inside)
     behind.insert(behind.end(), absent.begin(), absent.end());
@@ -96,16 +97,18 @@ void WaitGraph::AddSeries(const Roster& roster, std::vector<Entry> entries,
     if (lower && !nodes_[*lower].out.empty()) Link(node, *lower);
 
     std::map<std::string_view, Wait> by_name;
-    std::set<std::string_view> awaited;  // The others matter only if their names differ.
+    // Names with a real wait. The others matter only for a mismatch.
+    std::set<std::string_view> awaited;
     const int64_t number = level->collective->number;
     for (; level != entries.end() && level->collective->number == number; ++level) {
       const auto& [member, collective] = *level;
       behind.push_back(member);
-      // Without a rank that is known to be behind, a call that has returned is over.
+      // A call that has returned counts as finished, unless some rank is known to be behind.
       const bool is_ahead = lower || (ReturnsAtOnce(*collective) && !all_began);
-      const bool waits = collective->inside || (is_ahead && MayAwait(roster[member], *collective));
+      const bool waits =
+          collective->inside || (is_ahead && MayAwait(membership[member], *collective));
       if (!waits && !ReturnsAtOnce(*collective)) continue;
-      const int64_t ns = collective->inside ? collective->age_ns : roster[member].still_ns;
+      const int64_t ns = collective->inside ? collective->age_ns : membership[member].stalled_ns;
       Wait& wait =
           by_name.try_emplace(collective->name, Wait{collective, {}, ns, ns, !collective->inside})
               .first->second;

@@ -1,6 +1,6 @@
 // Who waits for whom. An edge leads from a member to its wait, and from a wait to the members that
-// have not come that far, so a collective of N ranks takes about N edges and not N squared.
-// It points into the Roster's CaptureInfo.
+// have not come that far, so a collective of N ranks takes about N edges and not N squared. It
+// points into the Membership's CaptureInfo.
 
 #ifndef PROFCTL_ANALYSIS_HANG_WAIT_GRAPH_H_
 #define PROFCTL_ANALYSIS_HANG_WAIT_GRAPH_H_
@@ -10,7 +10,7 @@
 #include <deque>
 #include <vector>
 
-#include "analysis/hang/roster.h"
+#include "analysis/hang/membership.h"
 #include "trace/model/capture_info.h"
 
 namespace profctl::analysis {
@@ -29,23 +29,24 @@ bool Sends(const trace::Milestone& collective);
 
 class WaitGraph {
  public:
-  explicit WaitGraph(const Roster& roster);
+  explicit WaitGraph(const Membership& membership);
 
-  // Each is the waits that have one group and number, and different names.
+  // Each mismatch is a set of waits with the same group and number, but different names.
   const std::vector<std::vector<const Wait*>>& mismatches() const { return mismatches_; }
 
-  // The sets of members that wait for nobody outside the set. One of several members is a cycle.
+  // The sets of members that wait for nobody outside the set. A set of several members is a cycle.
   std::vector<Members> Roots() const;
 
   bool WaitsForAnyone(size_t member) const;
 
-  // The one that it entered last, of those that others keep it in or else of all. May be null.
+  // The wait that the member entered last, preferring those in which others keep it. May be null.
   const Wait* WaitOf(size_t member) const { return wait_of_[member]; }
 
-  // The longest of the waits that any of `members` has not come to, or null.
+  // The longest wait in a collective that any of `members` has not reached, or null.
   const Wait* LongestWaitFor(const Members& members) const;
 
-  // Those that wait for `members`, directly or through others, without `members` themselves.
+  // The members that wait for `members`, directly or through others, excluding `members`
+  // themselves.
   Members HeldUpBy(const Members& members) const;
 
  private:
@@ -56,10 +57,10 @@ class WaitGraph {
   struct Node {
     std::vector<size_t> out;
     std::vector<size_t> in;
-    const Wait* longest = nullptr;  // Of the waits that lead here without passing a member.
+    const Wait* longest = nullptr;  // The longest wait that leads here without passing a member.
   };
 
-  void AddSeries(const Roster& roster, std::vector<Entry> entries, const Members& expected);
+  void AddSeries(const Membership& membership, std::vector<Entry> entries, const Members& expected);
   void AddWait(const Wait& wait, size_t node);
   void Link(size_t from, size_t to);
   std::vector<size_t> FinishingOrder() const;

@@ -27,7 +27,7 @@ bool IsPythonRuntime(std::string_view frame) {
                           "(c10d_logger.py:", "(<frozen "});
 }
 
-// A frame has no library's name, so the C library's functions are known by their own.
+// A frame does not name its library, so the C library's functions are recognised by their names.
 bool IsNativeRuntime(std::string_view frame) {
   constexpr std::string_view kPrefixes[] = {"_",         "[",         "std::",
                                             "Py",        "pthread_",  "sem_",
@@ -64,7 +64,7 @@ bool WantsGil(const ThreadState& thread) {
 
 }  // namespace
 
-std::string_view Whereabouts::name() const {
+std::string_view Location::name() const {
   if (span != nullptr) return span->name;
   const bool is_python = thread != nullptr && Mentions(thread->python_stack, {function});
   return is_python ? function.substr(0, function.find(" (")) : function;
@@ -84,7 +84,7 @@ std::string_view MeaningfulFunction(const ThreadState& thread) {
   return {};
 }
 
-const ThreadState* ThreadThatMatters(const trace::WorkerInfo& worker) {
+const ThreadState* PrimaryThread(const trace::WorkerInfo& worker) {
   // In a PyTorch job without steps, the thread that leads is one of the backend's.
   const auto claim = [&worker](const ThreadState& thread) {
     const bool is_python = !thread.python_stack.empty();
@@ -98,14 +98,14 @@ const ThreadState* ThreadThatMatters(const trace::WorkerInfo& worker) {
   return WantsGil(*best) && holder != worker.threads.end() ? &*holder : &*best;
 }
 
-Whereabouts Locate(const trace::WorkerInfo& worker, int64_t still_ns) {
-  const ThreadState* thread = ThreadThatMatters(worker);
+Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns) {
+  const ThreadState* thread = PrimaryThread(worker);
   if (thread == nullptr) return {};
-  Whereabouts found{.thread = thread, .function = MeaningfulFunction(*thread)};
-  // The young spans inside an old one are turns of a loop, which the old one names.
+  Location found{.thread = thread, .function = MeaningfulFunction(*thread)};
+  // Recent spans inside an old one are iterations of a loop, so the old span names the place.
   for (const trace::OpenSpan& span : thread->open_spans) {
-    const bool in_old = found.span != nullptr && found.span->age_ns >= still_ns / 2;
-    if (span.kind != Kind::kStep && (!in_old || span.age_ns >= still_ns / 2)) found.span = &span;
+    const bool in_old = found.span != nullptr && found.span->age_ns >= stalled_ns / 2;
+    if (span.kind != Kind::kStep && (!in_old || span.age_ns >= stalled_ns / 2)) found.span = &span;
   }
   if (thread->state == RunState::kRunning) found.cause = Cause::kCompute;
   if (thread->state == RunState::kBlocked || thread->state == RunState::kUninterruptible) {

@@ -12,7 +12,7 @@
 
 namespace profctl::analysis {
 
-struct Whereabouts {
+struct Location {
   const trace::ThreadState* thread = nullptr;  // Null where the worker has none.
   const trace::OpenSpan* span = nullptr;
   std::string_view function;
@@ -22,26 +22,27 @@ struct Whereabouts {
   std::string_view name() const;
 };
 
-// Innermost first.
+// The frames come innermost first.
 std::vector<std::string_view> SplitFrames(std::string_view stack);
 
 // The innermost frame that is not part of a language's runtime, or nothing.
 std::string_view MeaningfulFunction(const trace::ThreadState& thread);
 
-// The one that takes the steps, or that keeps the GIL from it. Null where the worker has none.
-const trace::ThreadState* ThreadThatMatters(const trace::WorkerInfo& worker);
+// The thread that runs the steps or, if that one waits for the GIL, the GIL's holder. Null if the
+// worker reported no threads.
+const trace::ThreadState* PrimaryThread(const trace::WorkerInfo& worker);
 
-// For a worker that has not advanced for `still_ns`.
-Whereabouts Locate(const trace::WorkerInfo& worker, int64_t still_ns);
+// Locates a worker that has not advanced for `stalled_ns`.
+Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns);
 
-// Whether it is in a collective's span, or in the code of a library that does collectives.
+// Whether the thread is in a collective's span, or in the code of a library that does collectives.
 bool IsCommunicating(const trace::ThreadState& thread);
 
-// Whether it is in a forward or a backward pass of PyTorch's.
+// Whether the thread is in a forward or a backward pass of PyTorch's.
 bool IsInModel(const trace::ThreadState& thread);
 
-// Whether its steps are PyTorch's, where each begins as the last one ends. Such a worker is in a
-// step also while it evaluates, and after it has finished.
+// Whether the worker's steps are PyTorch's, where each begins as the last one ends. Such a worker
+// is in a step also while it evaluates, and after it has finished.
 bool HasEndlessSteps(const trace::WorkerInfo& worker);
 
 }  // namespace profctl::analysis

@@ -29,9 +29,10 @@ constexpr std::string_view kWhatClocksChange =
     "transfer do";
 
 // How large an effect the capture's own faults could make or hide.
-class Doubt {
+class MeasurementError {
  public:
-  Doubt(const Milestones& milestones, const StepGrid& grid, int64_t step_ns) : step_ns_(step_ns) {
+  MeasurementError(const Milestones& milestones, const StepGrid& grid, int64_t step_ns)
+      : step_ns_(step_ns) {
     for (const size_t worker : grid.workers) {
       const trace::WorkerInfo& info = milestones.info.workers[worker];
       int64_t& error_ns = info.clock.by == trace::AlignedBy::kPings ? clock_error_ns_ : slack_ns_;
@@ -203,23 +204,23 @@ absl::StatusOr<Verdict> Judge::Conclude(trace::CaptureReader& reader) {
   DropCheap(schedule, suspects);
   RETURN_IF_ERROR(Explain(reader, milestones, schedule, suspects));
 
-  const Doubt doubt(milestones, grid, verdict.mean_step_ns);
+  const MeasurementError measurement_error(milestones, grid, verdict.mean_step_ns);
   bool is_unsure = is_short;
   for (auto& [finding, alone_ns, excess_ns] : Price(schedule, std::move(suspects))) {
-    if (const std::optional<std::string> why = doubt.About(excess_ns, alone_ns)) {
+    if (const std::optional<std::string> why = measurement_error.About(excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(info, finding.workers), " may cost ",
                                              FormatDuration(alone_ns), " a step, but ", *why));
       is_unsure = true;
       continue;
     }
-    if (const auto why = doubt.AboutPrice(excess_ns); why && verdict.findings.empty()) {
+    if (const auto why = measurement_error.AboutPrice(excess_ns); why && verdict.findings.empty()) {
       verdict.caveats.push_back(*why);
     }
     finding.sentence = DescribeFinding(info, verdict, finding, alone_ns);
     verdict.findings.push_back(std::move(finding));
   }
   const int64_t least_ns = std::max<int64_t>(Scale(verdict.mean_step_ns, 0.05), 1);
-  if (const auto why = doubt.About(least_ns, least_ns);
+  if (const auto why = measurement_error.About(least_ns, least_ns);
       why && !is_unsure && verdict.findings.empty()) {
     verdict.caveats.push_back(
         absl::StrCat("a delay of 5% of a step could go unseen, because ", *why));

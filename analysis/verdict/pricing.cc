@@ -15,7 +15,7 @@ namespace {
 std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Suspect>& suspects,
                                 bool of_lasting) {
   Schedule::Work work = schedule.work();
-  for (const Suspect& suspect : suspects) suspect.Mend(work);
+  for (const Suspect& suspect : suspects) suspect.ApplyFix(work);
   const int64_t all_ns = schedule.GainNs(work);
   std::vector<int64_t> costs_ns;
   for (const Suspect& suspect : suspects) {
@@ -25,7 +25,7 @@ std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Susp
     }
     for (const Suspect::Cut& cut : suspect.cuts) work[cut.node] += cut.ns;
     costs_ns.push_back(all_ns - schedule.GainNs(work));
-    suspect.Mend(work);
+    suspect.ApplyFix(work);
   }
   return costs_ns;
 }
@@ -128,7 +128,7 @@ std::vector<Priced> Price(const Schedule& schedule, std::vector<Suspect> suspect
   Schedule::Work work = schedule.work();
   int64_t gained_ns = 0;
   for (const size_t i : order) {
-    suspects[i].Mend(work);
+    suspects[i].ApplyFix(work);
     const int64_t before_ns = std::exchange(gained_ns, schedule.GainNs(work));
     findings.push_back(Complete(suspects[i], alone_ns[i]));
     findings.back().finding.cost_ns_per_step = gained_ns - before_ns;

@@ -28,7 +28,7 @@ struct Suspect {
     int64_t excess_ns;
   };
 
-  void Mend(Schedule::Work& work) const {
+  void ApplyFix(Schedule::Work& work) const {
     for (const Cut& cut : cuts) work[cut.node] -= cut.ns;
   }
 

@@ -26,7 +26,7 @@ std::vector<Peers> GroupPeers(const trace::CaptureInfo& info, const Schedule& sc
 
 void Search::Add(Suspect suspect) {
   if (suspect.cuts.empty()) return;
-  suspect.Mend(work);
+  suspect.ApplyFix(work);
   suspects.push_back(std::move(suspect));
 }
 

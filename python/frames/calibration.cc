@@ -13,10 +13,11 @@
 namespace profctl::frames {
 namespace {
 
-// A code object's first traceable instruction comes after one for each of its cells, and one for
-// all its free variables. The line numbers are ones that no other field has, and the names have
-// characters of three widths. Those are put in afterwards, since compiling them would import
-// unicodedata. The call through `map` makes a shim frame.
+// The probe's values are distinctive, so that each field can be found. A code object's first
+// traceable instruction comes after one for each of its cells, and one for all its free variables.
+// The line numbers are ones that no other field has, and the names have characters of three widths.
+// Those are put in afterwards, since compiling them would import unicodedata. The call through
+// `map` makes a shim frame.
 constexpr char kProbe[] = R"(
 import sys
 def facts(frame):
@@ -84,7 +85,7 @@ class Search {
   }
 
  private:
-  // The last field that has the wanted value in both code objects.
+  // Finds the last field that has the wanted value in both code objects.
   template <typename T, typename Wanted>
   bool FindInCode(size_t& offset, Wanted wanted) {
     for (offset = layout_.code_bytes / sizeof(T) * sizeof(T); offset > kObjectSize;) {
@@ -185,7 +186,7 @@ struct Attempt {
   const char* failure = "the Python code that examines the interpreter could not be run";
 };
 
-// The probe's frames stand still during this call, so that what they say stays true.
+// The probe's frames do not change during this call, so the facts about them stay true.
 const char* Examine(Layout& layout, PyObject* arguments, const char* not_run) {
   PyObject* frames[2] = {};
   PyObject* facts_of = nullptr;
@@ -212,7 +213,7 @@ const char* Examine(Layout& layout, PyObject* arguments, const char* not_run) {
   if (texts.get() == nullptr || PyArg_ParseTuple(texts.get(), "yy", &lines, &functions) == 0) {
     return not_run;
   }
-  // The checked reading comes first, and follows the chain to its end.
+  // Read with checks first, to the end of the chain, so that the unchecked reading is safe.
   const uint64_t thread_state = Address(PyThreadState_Get());
   char out[1024];
   const agent::FramesWritten written = WriteFunctions(layout, {}, thread_state, out, sizeof out);
@@ -248,7 +249,7 @@ void RunProbe(Attempt& attempt) {
 const char* Calibrate(Layout& layout) {
   Attempt attempt{layout};
   RunProbe(attempt);
-  // It was meant for the job, so it is raised again there.
+  // A KeyboardInterrupt was meant for the job, so it is raised again there.
   if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) PyErr_SetInterrupt();
   PyErr_Clear();
   return attempt.failure;

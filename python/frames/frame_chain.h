@@ -67,7 +67,7 @@ class FrameChain {
   bool whole() const { return next_ == 0; }
 
  private:
-  static constexpr size_t kMaxFrames = 4096;  // A half-written chain can be a ring.
+  static constexpr size_t kMaxFrames = 4096;  // A half-written chain can form a cycle.
 
   const Layout& layout_;
   Memory& memory_;
@@ -92,7 +92,7 @@ std::optional<Code> ReadCode(const Layout& layout, Memory& memory, uint64_t addr
       .first_traceable = layout.inline_instructions ? number(layout.code_first_traceable) : 0};
 }
 
-// Python hides a frame that is still being set up. Its own shim frames never get past that.
+// Python hides a frame that is still being set up. Its shim frames always look like that.
 inline bool IsShown(const Layout& layout, const Frame& frame, const Code& code) {
   return !layout.inline_instructions || frame.instruction >= code.first_traceable;
 }

@@ -31,8 +31,8 @@ struct Layout {
   // line table has a new format. In 3.10 a frame holds an index.
   bool inline_instructions = false;
 
-  uint64_t code_type = 0;  // An address.
-  size_t code_bytes = 0;   // Of the fields.
+  uint64_t code_type = 0;  // The address of the code type.
+  size_t code_bytes = 0;   // The size of a code object's fixed fields.
   size_t code_name = 0;
   size_t code_qualified_name = 0;  // In 3.10, the name again.
   size_t code_file = 0;
@@ -41,7 +41,7 @@ struct Layout {
   size_t code_first_traceable = 0;  // Only with inline instructions.
 
   size_t ascii_data = 0;
-  size_t text_data = 0;  // In any other string: its characters, or a pointer to them.
+  size_t text_data = 0;  // In a non-ASCII string: its characters, or a pointer to them.
   size_t bytes_data = 0;
 };
 

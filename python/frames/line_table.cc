@@ -47,7 +47,7 @@ int32_t FromPairs(Table& table, int64_t instruction) {
   return 0;
 }
 
-// Six bits to a byte, the lowest first, and the lowest of all is the sign.
+// Reads a varint: six bits to a byte, the lowest first. The lowest bit of all is the sign.
 template <typename Table>
 int32_t SignedNumberAt(Table& table, size_t at) {
   uint32_t number = 0;
@@ -62,7 +62,7 @@ int32_t SignedNumberAt(Table& table, size_t at) {
 // Since 3.11: only the first byte of an entry has the top bit. It holds a form and a length.
 template <typename Table>
 int32_t FromLocations(Table& table, int64_t instruction) {
-  constexpr int kSameLine = 10;  // The next two go on by one line and by two.
+  constexpr int kSameLine = 10;  // The next two forms advance the line by one and by two.
   constexpr int kNoColumns = 13;
   constexpr int kLong = 14;
   constexpr int kNoLine = 15;
@@ -96,8 +96,9 @@ uint64_t Hash(std::string_view table, int64_t instruction) {
   return Mix(Mix(hash ^ words[0], words[1]), 0);
 }
 
-// Answers are found by the table's contents, which are hashed far faster than decoded, and not by
-// its address, which another table may take. Each has 44 bits of the hash above the offset.
+// A cache of results. It is keyed by the table's contents, which are hashed far faster than
+// decoded, and not by its address, which another table may reuse. An entry holds 44 bits of the
+// hash above the offset.
 constexpr size_t kAnswers = 4096;
 constexpr uint64_t kOffsetMask = (1 << 20) - 1;
 constinit std::atomic<uint64_t> answers[kAnswers] = {};
@@ -107,7 +108,7 @@ constinit std::atomic<uint64_t> answers[kAnswers] = {};
 int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruction) {
   const uint64_t hash = Hash(table, instruction);
   std::atomic<uint64_t>& answer = answers[hash % kAnswers];
-  // Relaxed: an answer is one word, and stands for nothing else in memory.
+  // Relaxed: an entry is one word, and publishes no other data.
   const uint64_t known = answer.load(std::memory_order_relaxed);
   if ((known ^ hash) <= kOffsetMask) return static_cast<int32_t>(known & kOffsetMask);
   const int32_t offset = layout.inline_instructions ? FromLocations(table, instruction)

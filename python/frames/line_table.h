@@ -11,10 +11,10 @@
 
 namespace profctl::frames {
 
-// How far the line is from the code's first. 0 for an instruction that has no line.
+// Returns the instruction's line relative to the code's first line, or 0 if it has no line.
 int32_t LineOffset(const Layout& layout, std::string_view table, int64_t instruction);
 
-// The same from the address of a bytes object, which may have been freed.
+// The same, but `table` is the address of a bytes object, which may have been freed.
 int32_t LineOffset(const Layout& layout, CheckedMemory& memory, uint64_t table,
                    int64_t instruction);
 

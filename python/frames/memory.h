@@ -41,8 +41,8 @@ struct TrustedMemory {
   }
 };
 
-// For state that may be half written, or freed. A copy costs a system call, so it takes in what
-// lies near as well.
+// For state that may be half written, or freed. A copy costs a system call, so nearby bytes are
+// copied and cached too.
 class CheckedMemory {
  public:
   // An object's contents follow its head, and a frame's callers mostly come before it.

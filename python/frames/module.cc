@@ -27,7 +27,7 @@ constinit Layout layout;
 constinit OwnState own_state;
 constinit std::optional<ThreadList> thread_list;
 
-// While one that is allowed exists, Disable does not return.
+// Counts a reader in progress. Disable does not return while an allowed one exists.
 class Reading {
  public:
   Reading() { ++readers; }
@@ -46,7 +46,7 @@ agent::FramesWritten ReadSample(const agent::MemoryCopier& copier, char* out, si
 }
 
 size_t WriteStack(char* out, size_t room) {
-  // So that threads which never stop calling cannot keep Disable waiting.
+  // Check before counting, so that threads which never stop calling cannot keep Disable waiting.
   if (state != State::kReading) return 0;
   const Reading reading;
   const PyThreadState* thread_state = reading.allowed() ? PyGILState_GetThisThreadState() : nullptr;

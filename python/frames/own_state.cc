@@ -42,7 +42,7 @@ std::optional<OwnState> OwnState::Find() {
   OwnState found;
   if (IsInKey(state)) return found;
 
-  // Another variable has the same value, but only while the thread holds the GIL.
+  // Release the GIL for the search, since another variable has the same value while it is held.
   PyThreadState* saved = PyEval_SaveThread();
   std::span<void*> variables;
   dl_iterate_phdr(FindVariables, &variables);

@@ -1,6 +1,6 @@
 // Finds the calling thread's Python thread state, in a way that is safe in a signal handler.
 //
-// PyGILState_GetThisThreadState is, while it reads a pthread key. Since 3.15 it reads a
+// PyGILState_GetThisThreadState is safe as long as it reads a pthread key. Since 3.15 it reads a
 // thread-local variable, for which a shared libpython calls the dynamic loader, and that may
 // allocate. So the variable is read at its fixed distance from the thread pointer instead.
 
@@ -16,7 +16,7 @@ namespace profctl::frames {
 
 class OwnState {
  public:
-  // Nothing if there is no safe way. It needs the GIL, and may let go of it for a moment.
+  // Returns nothing if there is no safe way. It needs the GIL, and may release it for a moment.
   static std::optional<OwnState> Find();
 
   // 0 on a thread that Python does not know.

@@ -15,14 +15,15 @@ namespace profctl::frames {
 
 enum class Line : uint8_t { kFirst, kExecuting };
 
-// `qualified.name (file.py:LINE)`. The state may be any thread's, at any instant. Names are
-// read at once, while the frames keep their code alive: later, other code may have its address.
+// Each line is `qualified.name (file.py:LINE)`. The state may be any thread's, at any instant.
+// Names are read at once, while the frames keep their code alive: later, other code may have its
+// address.
 agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
                                     uint64_t thread_state, char* out, size_t room,
                                     Line line = Line::kFirst);
 
-// `/path/file.py:LINE name`, with the line that is executing. It reads without checks, so the state
-// must be the caller's own, and the caller not a signal handler.
+// Each line is `/path/file.py:LINE name`, with the line that is executing. It reads without checks,
+// so the state must be the caller's own, and the caller not a signal handler.
 size_t WriteOwnLines(const Layout& layout, uint64_t thread_state, char* out, size_t room);
 
 }  // namespace profctl::frames

@@ -53,7 +53,7 @@ class Lines {
     Add({bytes, size});
   }
 
-  // Gives the line without its end. That is empty if it did not fit.
+  // Ends the line, and returns it without the newline. The result is empty if the line did not fit.
   std::string_view End() {
     full_ |= used_ == room_;
     if (full_) return {};
@@ -69,12 +69,12 @@ class Lines {
  private:
   char* const out_;
   const size_t room_;
-  size_t size_ = 0;  // Of the whole lines.
+  size_t size_ = 0;  // The size of the finished lines.
   size_t used_ = 0;
   bool full_ = false;
 };
 
-// A str object. What is not one reads as empty, or at worst as nonsense.
+// Reads a str object. Any other object reads as empty, or at worst as nonsense.
 template <typename Memory>
 class Text {
  public:

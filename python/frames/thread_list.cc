@@ -37,7 +37,7 @@ std::optional<size_t> OffsetOf(T wanted, uint64_t object, size_t bytes) {
   return std::nullopt;
 }
 
-// 0 if it cannot be had.
+// Returns 0 if the interval cannot be read.
 uint64_t SwitchIntervalUs() {
   PyObject* function = PySys_GetObject("getswitchinterval");
   PyObject* seconds = function != nullptr ? PyObject_CallNoArgs(function) : nullptr;
@@ -47,7 +47,7 @@ uint64_t SwitchIntervalUs() {
   return interval > 0 ? static_cast<uint64_t>(interval * 1e6) : 0;
 }
 
-// Since 3.12 it is in the interpreter. Before, it is in the runtime, to which one of the
+// Since 3.12 the GIL is in the interpreter. Before, it is in the runtime, to which one of the
 // interpreter's first fields points.
 uint64_t FindGil(uint64_t interpreter, uint64_t own_state) {
   const uint64_t interval_us = SwitchIntervalUs();
@@ -91,7 +91,8 @@ std::optional<ThreadList> ThreadList::Find() {
   return std::nullopt;
 }
 
-// A new state goes to the head of the list, and leaves that place to the next when it is deleted.
+// Finds the head by experiment: a new state goes to the head of the list, and the next one takes
+// its place when it is deleted.
 bool ThreadList::FindHead() {
   PyThreadState* added = PyThreadState_New(PyInterpreterState_Get());
   if (added == nullptr) return false;

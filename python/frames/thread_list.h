@@ -25,7 +25,7 @@ class ThreadList {
   bool Read(const Layout& layout, const agent::MemoryCopier& copier,
             std::span<agent::PythonThread> out, size_t& count) const;
 
-  // Whether the state is still that thread's.
+  // Whether the thread state still belongs to that thread.
   bool StillHas(const agent::MemoryCopier& copier, agent::PythonThread thread) const;
 
   // The address of a thread state. 0 if the GIL is free, or was not found.
@@ -35,11 +35,12 @@ class ThreadList {
   bool FindHead();
   uint32_t TidOf(CheckedMemory& memory, uint64_t state) const;
 
-  // Addresses.
+  // The addresses of the interpreter, the head of its thread list, and the GIL.
   uint64_t interpreter_ = 0;
   uint64_t head_ = 0;
   uint64_t gil_ = 0;
-  // 3.10 keeps no tid. Every version keeps a pthread_t, and what that points to has the tid.
+  // 3.10 keeps no tid. Every version keeps a pthread_t, and the structure that it points to has the
+  // tid.
   size_t state_pthread_ = 0;
   size_t pthread_tid_ = 0;
 };

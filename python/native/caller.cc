@@ -51,7 +51,7 @@ Role RoleOf(PyObject* frame) {
   return role;
 }
 
-// Borrowed: a running frame's callers outlive it.
+// The result is a borrowed reference: a running frame's callers outlive it.
 PyObject* CallerOf(PyObject* frame) {
   const Ref caller(PyObject_GetAttrString(frame, "f_back"));
   if (!caller) PyErr_Clear();

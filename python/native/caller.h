@@ -7,9 +7,10 @@
 
 namespace profctl::python {
 
-// The frame of the generator or coroutine whose block is being entered or left, or null for a plain
-// function's. It looks past the frames of context managers that wrap ours. Only for comparing.
-// A block that can be suspended does not nest with the other spans of its thread.
+// Returns the frame of the generator or coroutine whose block is being entered or left, or null for
+// a plain function. It skips the frames of context managers that wrap ours. The result is only for
+// comparing. It matters because a block that can be suspended does not nest with the other spans of
+// its thread.
 const void* SuspendableCaller();
 
 // Whether the running function was called, however indirectly, from `outer`, and that is a frame of

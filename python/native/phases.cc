@@ -59,7 +59,7 @@ PyObject* BindWrapper(PyObject* self, PyObject* object, PyObject* /*type*/) {
   return PyObject_CallFunctionObjArgs(method_type, self, object, nullptr);
 }
 
-// Such as __name__ and __doc__.
+// Forwards attributes such as __name__ and __doc__ to the wrapped function.
 PyObject* GetWrapped(PyObject* self, PyObject* name) {
   PyObject* own = PyObject_GenericGetAttr(self, name);
   if (own != nullptr) return own;
@@ -92,10 +92,10 @@ constinit bool watching = false;
 constinit PyObject* find_paths = nullptr;
 constinit SetPath set_path = nullptr;
 constinit PyObject* call_impl_name = nullptr;
-// PyTorch reads the attribute once to test it and once to call it. For this module it has done the
-// first, so the second must not give None. Only for comparing.
+// PyTorch reads the attribute once to test it and once to call it. This module has had the first
+// read, so the second must not give None. The pointer is only for comparing.
 constinit const PyObject* promised = nullptr;
-// Of the outermost module that this thread is in.
+// The paths inside the outermost module that this thread is in.
 constinit thread_local PyObject* paths = nullptr;
 
 PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
@@ -184,7 +184,7 @@ PyObject* OnCollection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
     const profctl_arg arg{profctl_text_of("generation"),
                           PROFCTL_ARG_INT,
                           {.int_value = generation != nullptr ? PyLong_AsLong(generation) : -1}};
-    // A pause explains a slow step, so it is there also where spans are not.
+    // A collection explains a slow step, so it is recorded as a phase, even where spans are off.
     const uint32_t kind =
         profctl_is_recording(PROFCTL_KIND_PHASE) != 0 ? PROFCTL_KIND_PHASE : PROFCTL_KIND_SPAN;
     collection =

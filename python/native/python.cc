@@ -47,7 +47,7 @@ bool EventArgs::Add(PyObject* key, PyObject* value) {
     if (overflow == 0) return true;
   }
   kept[1].Reset(PyObject_Str(value));
-  // The job must not fail only while it is being captured.
+  // Ignore a failure of str(), since the job must not fail just because it is being captured.
   if (!kept[1] && PyErr_ExceptionMatches(PyExc_Exception) != 0) {
     PyErr_Clear();
     kept[1].Reset(PyUnicode_FromString("[str() failed]"));

@@ -41,7 +41,7 @@ inline PyObject* NewRef(PyObject* object) {
   return object;
 }
 
-// For a variable that lives as long as the process.
+// Replaces the reference in a variable that lives as long as the process. None becomes null.
 inline void Assign(PyObject*& variable, PyObject* value) {
   const Ref old(variable);
   variable = value == Py_None ? nullptr : NewRef(value);
@@ -69,7 +69,8 @@ std::optional<profctl_text> TextOf(PyObject* text, Ref& kept);
 // Whether `value` is a str. `what` names it in the error.
 bool CheckText(PyObject* value, const char* what);
 
-// A call's keyword arguments as an event's. Other values than numbers and text become their str.
+// Converts keyword arguments to an event's arguments. Values other than numbers and text go through
+// str().
 class EventArgs {
  public:
   static constexpr size_t kMax = 32;

@@ -16,14 +16,14 @@ namespace {
 
 enum class Form : uint8_t { kSpan, kStep, kCollective };
 
-// One block that is inside a scope.
+// One `with` block that has entered a scope.
 struct Entry {
   profctl_internal_scope open;
   const void* frame;  // Null for a block that cannot be suspended.
   pthread_t thread;
 };
 
-// Any number of threads and tasks may be inside one at once, as when it is a decorator.
+// Any number of threads and tasks may be inside one scope at once, as when it is a decorator.
 struct Scope {
   PyObject base;
   Form form;
@@ -43,7 +43,7 @@ constinit PyObject* on_milestone = nullptr;
 
 Scope& ScopeOf(PyObject* object) { return *reinterpret_cast<Scope*>(object); }
 
-// Takes the reference to `more`.
+// Steals the reference to `more`.
 PyObject* MakeScope(Form form, PyObject* name, PyObject* more, int64_t number) {
   Scope* scope = PyObject_New(Scope, scope_type);
   if (scope == nullptr) {
@@ -202,7 +202,7 @@ bool IsFree(Scope& scope) {
   Scope& scope = ScopeOf(NewRef(made.get()));
   scope.bound[0] = NewRef(enter.get());
   scope.bound[1] = NewRef(exit.get());
-  // The one whose place it takes lives on as any other scope.
+  // The scope that this evicts from the pool lives on as an ordinary scope.
   if (Scope* old = std::exchange(pool[added++ % kPoolSize], &scope)) {
     const Ref references[] = {Ref(std::exchange(old->bound[0], nullptr)),
                               Ref(std::exchange(old->bound[1], nullptr)), Ref(&old->base)};
@@ -221,7 +221,7 @@ PyObject* TakeFromPool(PyObject* name) {
   return AddToPool(name);
 }
 
-// The descriptor of with_methods[kWhich], which hands out a pooled scope's own.
+// The descriptor of with_methods[kWhich]. For a pooled scope it returns the cached bound method.
 template <size_t kWhich>
 struct WithMethod {
   static PyObject* Bind(PyObject* /*self*/, PyObject* object, PyObject* /*type*/) {

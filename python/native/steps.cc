@@ -26,7 +26,8 @@ struct OpenOptimizer {
 };
 constinit thread_local OpenOptimizer open{};
 
-// Of several optimizers, one leads. Another takes over when it steps twice without the leader.
+// With several optimizers, only the leader's steps end a training step. Another becomes the leader
+// when it steps twice while the leader has not.
 class Lead {
  public:
   bool IsTakenBy(const void* optimizer) {
@@ -43,7 +44,7 @@ class Lead {
 
  private:
   const void* leader_ = nullptr;
-  std::array<const void*, 16> others_{};  // That have stepped since it did.
+  std::array<const void*, 16> others_{};  // Those that stepped since the leader did.
   size_t count_ = 0;
 };
 constinit Lead lead;
@@ -87,14 +88,15 @@ PyObject* AfterOptimizer(PyObject* /*module*/, PyObject* const* args, Py_ssize_t
   if (on_step != nullptr && !CallOnStep()) return nullptr;
   if (!explicit_steps) {
     profctl_internal_end(&found_step);
-    // On a lane, because the program's own spans may be open across the optimizer's step.
+    // The step goes on a lane, because the program's own spans may be open across the optimizer's
+    // step.
     found_step = profctl_internal_step_begin(PROFCTL_ON_LANE, ++optimizer_steps);
   }
   return NewRef(Py_None);
 }
 
 PyObject* EndFoundStep(PyObject* /*module*/, PyObject* /*unused*/) {
-  // Only its milestone: as a whole span it would count as a step.
+  // End only the milestone. If the span ended too, it would count as a complete step.
   const profctl_internal_scope milestone{.ticket = std::exchange(found_step.ticket, 0)};
   profctl_internal_end(&milestone);
   return NewRef(Py_None);

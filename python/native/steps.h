@@ -12,7 +12,7 @@ namespace profctl::python {
 // A negative `number` means one more than the last.
 profctl_internal_scope BeginExplicitStep(profctl_internal_place place, int64_t number);
 
-// The global hooks of optimizers. They are always on, so that ranks count alike.
+// The global hooks of optimizers. They are always on, so that all ranks number their steps alike.
 PyObject* BeforeOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
 PyObject* AfterOptimizer(PyObject* module, PyObject* const* args, Py_ssize_t count);
 

@@ -50,7 +50,7 @@ class _Finder:
         return spec
 
     def _finish(self) -> None:
-        # It stays in sys.meta_path, over which another thread may be iterating.
+        # The finder stays in sys.meta_path, over which another thread may be iterating.
         self._name = None
         self._then()
 

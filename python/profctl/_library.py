@@ -63,7 +63,7 @@ def text(value: str | bytes) -> Text:
     return Text(ctypes.create_string_buffer(data), len(data))
 
 
-# The loader looks for a symbol in the extension's libraries too, so this is the one that it uses.
+# The loader also searches the extension's dependencies, so this finds the libprofctl that it uses.
 _library = ctypes.CDLL(_native.__file__)
 
 

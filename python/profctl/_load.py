@@ -114,7 +114,7 @@ def _warn_partial(path: Path, losses: list[str], own_frames: int) -> None:
     caller = sys._getframe(1)
     for _ in range(own_frames):
         caller = caller.f_back or caller
-    # Unlike `warn`, this speaks each time that a loop loses the same thing.
+    # Unlike `warn`, this warns every time, even if a loop loses the same thing again.
     warnings.warn_explicit(
         f"the capture {path} is partial: {'; '.join(losses)}",
         RuntimeWarning,

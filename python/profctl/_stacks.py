@@ -24,7 +24,7 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Once this returns nothing reads the interpreter, so it may be finalised. It is for good."""
+    """Once this returns nothing reads the interpreter, so it may be finalised. It is final."""
     with contextlib.suppress(ImportError):
         from profctl import _frames
 

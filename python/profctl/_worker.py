@@ -17,7 +17,7 @@ from profctl._library import Run, text
 if TYPE_CHECKING:
     from profctl._pytorch.hooks import Hooks
 
-_FLIGHT_MODES = (False, True, "ops")  # By their values in profctl_options.
+_FLIGHT_MODES = (False, True, "ops")  # Indexed by the values in profctl_options.
 
 
 class Server:
@@ -94,7 +94,7 @@ class _State:
         self.rank_comes_late = False  # RANK is read again at the first step.
         self.spare_listen = ""
         self.active = False  # Something can ask for a recording.
-        self.forked = False  # From a process that was active.
+        self.forked = False  # Forked from a process that was active.
 
 
 _state = _State()
@@ -152,7 +152,7 @@ def serve(
 
 
 def serve_in_pool(job: str, spare_listen: str) -> Server:
-    """For one of many processes with the same settings, which learns its task only later."""
+    """Serves in one of many processes with the same settings, whose rank is known only later."""
     with _state.lock:
         _state.spare_listen, _state.rank_comes_late = spare_listen, True
         try:
@@ -268,7 +268,7 @@ def _after_fork() -> None:
 
 
 def prepare() -> None:
-    """For the package's import. It starts no thread unless the process is a worker already."""
+    """Runs at the package's import. It starts no thread unless the process is a worker already."""
     os.register_at_fork(after_in_child=_after_fork)
     if Run.STARTED in Run(_library.run_flags()):
         activate()

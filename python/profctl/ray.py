@@ -112,7 +112,7 @@ def _host_to_ask(listening: str, node_ip: str, own_ip: str) -> str:
         ip = ipaddress.ip_address("127.0.0.1" if listening == "localhost" else listening)
     except ValueError:
         return listening
-    # One on another node's loopback refuses the connection, and the capture then says what to set.
+    # A worker on another node's loopback refuses the connection, and the capture says what to set.
     return node_ip if ip.is_unspecified or (ip.is_loopback and node_ip != own_ip) else listening
 
 

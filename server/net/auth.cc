@@ -30,20 +30,20 @@ using grpc_event_engine::experimental::EventEngine;
 using grpc_event_engine::experimental::Slice;
 using grpc_event_engine::experimental::SliceBuffer;
 
-struct Answer {
+struct AuthResult {
   grpc_status_code code = GRPC_STATUS_OK;
-  const char* words = nullptr;
+  const char* message = nullptr;
 };
 
-constexpr std::pair<Standing, Answer> kAnswers[] = {
-    {Standing::kGood, {}},
-    {Standing::kPlainText, {GRPC_STATUS_UNAUTHENTICATED, rpc::kPlainTextRefusal}},
-    {Standing::kNoCertificate, {GRPC_STATUS_UNAUTHENTICATED, rpc::kNoCertificateRefusal}},
-    {Standing::kUntimelyCertificate,
+constexpr std::pair<AuthState, AuthResult> kAuthResults[] = {
+    {AuthState::kOk, {}},
+    {AuthState::kPlainText, {GRPC_STATUS_UNAUTHENTICATED, rpc::kPlainTextRefusal}},
+    {AuthState::kNoCertificate, {GRPC_STATUS_UNAUTHENTICATED, rpc::kNoCertificateRefusal}},
+    {AuthState::kExpiredOrEarlyCertificate,
      {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntimelyCertificateRefusal}},
-    {Standing::kUntrustedCertificate,
+    {AuthState::kUntrustedCertificate,
      {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntrustedCertificateRefusal}},
-    {Standing::kSurplus, {GRPC_STATUS_RESOURCE_EXHAUSTED, "it is at its limit of connections"}},
+    {AuthState::kOverLimit, {GRPC_STATUS_RESOURCE_EXHAUSTED, "it is at its limit of connections"}},
 };
 
 std::string_view View(const grpc_slice& slice) {
@@ -54,22 +54,22 @@ bool IsHealthCheck(std::string_view path) {
   return path == "/grpc.health.v1.Health/Check" || path == "/grpc.health.v1.Health/Watch";
 }
 
-// For the connections of one standing. To gRPC they are plain text, and its C++ API takes a check
-// of metadata only along with its own TLS, so this gives the check to gRPC's core.
+// The credentials for all connections in one AuthState. To gRPC they are plain text, and its C++
+// API accepts a metadata check only along with its own TLS, so this gives the check to gRPC's core.
 class Credentials final : public grpc::ServerCredentials {
  public:
-  // Where `answer` is no refusal, the token decides.
-  Credentials(std::shared_ptr<const Secrets> secrets, Answer answer)
+  // If `result` is OK, the token decides. Otherwise every call but a health check gets `result`.
+  Credentials(std::shared_ptr<const Secrets> secrets, AuthResult result)
       : ServerCredentials(grpc_insecure_server_credentials_create()) {
     grpc_server_credentials_set_auth_metadata_processor(
         c_creds(), {Check, [](void* rule) { delete static_cast<Rule*>(rule); },
-                    new Rule{std::move(secrets), answer}});
+                    new Rule{std::move(secrets), result}});
   }
 
  private:
   struct Rule {
     std::shared_ptr<const Secrets> secrets;
-    Answer answer;
+    AuthResult result;
   };
 
   static void Check(void* state, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
@@ -81,12 +81,12 @@ class Credentials final : public grpc::ServerCredentials {
       if (View(entry.key) == ":path") path = View(entry.value);
       if (View(entry.key) == rpc::kAuthorizationKey) authorization = View(entry.value);
     }
-    Answer answer = rule.answer;
-    if (answer.code == GRPC_STATUS_OK && !rule.secrets->Authorizes(authorization)) {
-      answer = {GRPC_STATUS_UNAUTHENTICATED, rpc::kTokenRefusal};
+    AuthResult result = rule.result;
+    if (result.code == GRPC_STATUS_OK && !rule.secrets->Authorizes(authorization)) {
+      result = {GRPC_STATUS_UNAUTHENTICATED, rpc::kTokenRefusal};
     }
-    if (IsHealthCheck(path)) answer = {};
-    done(call, nullptr, 0, nullptr, 0, answer.code, answer.words);
+    if (IsHealthCheck(path)) result = {};
+    done(call, nullptr, 0, nullptr, 0, result.code, result.message);
   }
 };
 
@@ -140,7 +140,7 @@ class Stream final : public EventEngine::Endpoint {
     };
   }
 
-  // gRPC may hold a lock that the callback takes, so that cannot run inside the call.
+  // gRPC may hold a lock that the callback takes, so the callback must not run inside this call.
   bool Settle(Connection::Outcome outcome, Connection::Done& done) {
     if (outcome == Connection::Outcome::kClosed) {
       engine_->Run([done = std::move(done)]() mutable { done(false); });
@@ -154,64 +154,68 @@ class Stream final : public EventEngine::Endpoint {
       grpc_event_engine::experimental::GetDefaultEventEngine();
 };
 
-// Only an admitted call comes as far as an interceptor.
-class Voucher final : public grpc::experimental::Interceptor {
+// Reports each admitted call. A refused call never reaches an interceptor.
+class AuthInterceptor final : public grpc::experimental::Interceptor {
  public:
-  Voucher(const grpc::ServerContextBase& context, const std::function<void(uint64_t)>& vouch)
-      : context_(context), vouch_(vouch) {}
+  AuthInterceptor(const grpc::ServerContextBase& context,
+                  const std::function<void(uint64_t)>& on_authenticated)
+      : context_(context), on_authenticated_(on_authenticated) {}
 
   void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
     uint64_t number = 0;
     if (batch->QueryInterceptionHookPoint(
             grpc::experimental::InterceptionHookPoints::POST_RECV_INITIAL_METADATA) &&
         absl::SimpleAtoi(absl::StripPrefix(context_.peer(), "unix:"), &number)) {
-      vouch_(number);
+      on_authenticated_(number);
     }
     batch->Proceed();
   }
 
  private:
   const grpc::ServerContextBase& context_;
-  const std::function<void(uint64_t)>& vouch_;
+  const std::function<void(uint64_t)>& on_authenticated_;
 };
 
-class Vouchers final : public grpc::experimental::ServerInterceptorFactoryInterface {
+class AuthInterceptorFactory final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
-  explicit Vouchers(std::function<void(uint64_t)> vouch) : vouch_(std::move(vouch)) {}
+  explicit AuthInterceptorFactory(std::function<void(uint64_t)> on_authenticated)
+      : on_authenticated_(std::move(on_authenticated)) {}
 
   grpc::experimental::Interceptor* CreateServerInterceptor(
       grpc::experimental::ServerRpcInfo* call) override {
     if (call->method() == nullptr || IsHealthCheck(call->method())) return nullptr;
-    return new Voucher(*call->server_context(), vouch_);
+    return new AuthInterceptor(*call->server_context(), on_authenticated_);
   }
 
  private:
-  const std::function<void(uint64_t)> vouch_;
+  const std::function<void(uint64_t)> on_authenticated_;
 };
 
 }  // namespace
 
-struct Gate::Doors {
-  std::map<Standing, std::unique_ptr<grpc::experimental::PassiveListener>> by_standing;
+struct Authenticator::Listeners {
+  std::map<AuthState, std::unique_ptr<grpc::experimental::PassiveListener>> by_auth_state;
 };
 
-Gate::Gate(grpc::ServerBuilder& builder, const std::shared_ptr<const Secrets>& secrets,
-           std::function<void(uint64_t)> vouch)
-    : doors_(std::make_unique<Doors>()) {
-  for (const auto& [standing, answer] : kAnswers) {
-    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(secrets, answer),
-                                              doors_->by_standing[standing]);
+Authenticator::Authenticator(grpc::ServerBuilder& builder,
+                             const std::shared_ptr<const Secrets>& secrets,
+                             std::function<void(uint64_t)> on_authenticated)
+    : listeners_(std::make_unique<Listeners>()) {
+  for (const auto& [auth_state, result] : kAuthResults) {
+    builder.experimental().AddPassiveListener(std::make_shared<Credentials>(secrets, result),
+                                              listeners_->by_auth_state[auth_state]);
   }
   std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;
-  factories.push_back(std::make_unique<Vouchers>(std::move(vouch)));
+  factories.push_back(std::make_unique<AuthInterceptorFactory>(std::move(on_authenticated)));
   builder.experimental().SetInterceptorCreators(std::move(factories));
 }
 
-Gate::~Gate() = default;
+Authenticator::~Authenticator() = default;
 
 // If gRPC does not take the stream, destroying it closes the connection.
-void Gate::Take(uint64_t number, Standing standing, std::shared_ptr<Connection> connection) {
-  doors_->by_standing.at(standing)
+void Authenticator::AddConnection(uint64_t number, AuthState auth_state,
+                                  std::shared_ptr<Connection> connection) {
+  listeners_->by_auth_state.at(auth_state)
       ->AcceptConnectedEndpoint(std::make_unique<Stream>(number, std::move(connection)))
       .IgnoreError();
 }

@@ -1,6 +1,6 @@
-// Where connections enter gRPC, and where each call is admitted or refused, whichever service it is
-// for. A refused call costs no thread. Health checks are always admitted, since a scheduler's
-// probes have neither a token nor TLS.
+// Hands connections to gRPC, and admits or refuses each call, whichever service it is for. A
+// refused call costs no thread. Health checks are always admitted, since a scheduler's probes have
+// neither a token nor TLS.
 
 #ifndef PROFCTL_SERVER_NET_AUTH_H_
 #define PROFCTL_SERVER_NET_AUTH_H_
@@ -18,23 +18,24 @@ class ServerBuilder;
 
 namespace profctl::server {
 
-class Gate {
+class Authenticator {
  public:
-  // `vouch` gets the connection's number at each admitted call but a health check, on any thread.
-  Gate(grpc::ServerBuilder& builder, const std::shared_ptr<const Secrets>& secrets,
-       std::function<void(uint64_t)> vouch);
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  // After the server's shutdown, and before its destruction.
-  ~Gate();
+  // `on_authenticated` gets the connection's number at each admitted call other than a health
+  // check, on any thread.
+  Authenticator(grpc::ServerBuilder& builder, const std::shared_ptr<const Secrets>& secrets,
+                std::function<void(uint64_t)> on_authenticated);
+  Authenticator(const Authenticator&) = delete;
+  Authenticator& operator=(const Authenticator&) = delete;
+  // Destroy it after the server's shutdown, and before the server's destruction.
+  ~Authenticator();
 
-  // While the server runs.
-  void Take(uint64_t number, Standing standing, std::shared_ptr<Connection> connection);
+  // Hands a connection to gRPC. Call it only while the server runs.
+  void AddConnection(uint64_t number, AuthState auth_state, std::shared_ptr<Connection> connection);
 
  private:
-  struct Doors;
+  struct Listeners;
 
-  const std::unique_ptr<Doors> doors_;
+  const std::unique_ptr<Listeners> listeners_;
 };
 
 }  // namespace profctl::server

@@ -21,9 +21,9 @@ constexpr size_t kPieceBytes = 512;
 }  // namespace
 
 Connection::Connection(Socket socket, std::shared_ptr<SSL_CTX> tls,
-                       std::shared_ptr<const Doorbell> doorbell)
+                       std::shared_ptr<const Wakeup> wakeup)
     : context_(std::move(tls)),
-      doorbell_(std::move(doorbell)),
+      wakeup_(std::move(wakeup)),
       fd_(socket.fd()),
       socket_(std::move(socket)) {}
 
@@ -32,7 +32,7 @@ Connection::Outcome Connection::Read(Sink sink, Done& done) {
   if (!socket_.ok()) return Outcome::kClosed;
   sink_ = std::move(sink);
   read_done_ = std::move(done);
-  doorbell_->Ring();
+  wakeup_->Notify();
   return Outcome::kLater;
 }
 
@@ -43,19 +43,19 @@ Connection::Outcome Connection::Write(Source source, Done& done) {
   source_ = std::move(source);
   if (Flush()) return Outcome::kNow;
   write_done_ = std::move(done);
-  doorbell_->Ring();
+  wakeup_->Notify();
   return Outcome::kLater;
 }
 
 void Connection::Abandon() {
   const MutexLock lock(mutex_);
   over_ = true;
-  doorbell_->Ring();
+  wakeup_->Notify();
 }
 
 Connection::Wants Connection::wants() const {
   const MutexLock lock(mutex_);
-  return {.input = !standing_ || read_done_ != nullptr,
+  return {.input = !auth_state_ || read_done_ != nullptr,
           .has_input = !input_.empty() && read_done_ != nullptr,
           .room = !output_.empty() || write_done_ != nullptr,
           .closing = over_};
@@ -87,7 +87,7 @@ int64_t Connection::Fill() {
   const bool first = received_bytes_ == 0;
   received_bytes_ += received.size();
   if (first && received.front() != kTlsHandshakeByte) {
-    standing_ = context_ != nullptr ? Standing::kPlainText : Standing::kGood;
+    auth_state_ = context_ != nullptr ? AuthState::kPlainText : AuthState::kOk;
   } else if (first && context_ != nullptr) {
     tls_.emplace(*context_);
     points += kTlsHandshakePoints;
@@ -104,9 +104,9 @@ int64_t Connection::Fill() {
   }
   const bool alive = tls_->Decrypt(received, input_, output_);
   Flush();
-  // TLS answers some records by itself, and a client may never read those answers.
+  // TLS answers some records by itself, and a client may never read those answers, so bound them.
   over_ |= !alive || output_.size() > 4 * kSendBytes;
-  if (!standing_ && tls_->established()) standing_ = tls_->standing();
+  if (!auth_state_ && tls_->established()) auth_state_ = tls_->auth_state();
   return points;
 }
 
@@ -184,7 +184,7 @@ void Connection::Close(std::string_view limit) {
     const MutexLock lock(mutex_);
     // gRPC writes whole frames, so ours may follow any write that has ended.
     if (!limit.empty() && source_ == nullptr) {
-      if (standing_ || context_ == nullptr) {
+      if (auth_state_ || context_ == nullptr) {
         Queue(GoAwayFrame(absl::StrCat(rpc::kLimitRefusal, limit), !has_written_));
       } else if (sent_bytes_ == 0) {
         output_ = kTlsAlert;

@@ -28,37 +28,38 @@ class Connection {
  public:
   using Done = absl::AnyInvocable<void(bool ok)>;
   using Sink = absl::AnyInvocable<void(std::string_view)>;
-  // Gives the next bytes, at most so many, and none at the end.
+  // Returns the next bytes, at most as many as its argument, and none at the end.
   using Source = absl::AnyInvocable<std::string_view(size_t)>;
-  // `done` is taken, and called later, only with kLater.
+  // Only with kLater is `done` moved from, and called later.
   enum class Outcome : uint8_t { kNow, kLater, kClosed };
 
   struct Wants {
     bool input = false;
-    bool has_input = false;  // Some that was received has not been delivered.
+    bool has_input = false;  // Some received bytes have not been delivered.
     bool room = false;
     bool closing = false;
   };
 
   // `tls` is null where the worker has none.
-  Connection(Socket socket, std::shared_ptr<SSL_CTX> tls, std::shared_ptr<const Doorbell> doorbell);
+  Connection(Socket socket, std::shared_ptr<SSL_CTX> tls, std::shared_ptr<const Wakeup> wakeup);
 
-  // One read and one write at a time.
+  // At most one read and one write may be pending.
   Outcome Read(Sink sink, Done& done);
   Outcome Write(Source source, Done& done);
   void Abandon();
 
   int fd() const { return fd_; }
   Wants wants() const;
-  // Nothing until the first byte has come, or the TLS handshake is over.
-  std::optional<Standing> standing() const { return standing_; }
+  // Unknown until the first plain-text byte has come, or the TLS handshake is over.
+  std::optional<AuthState> auth_state() const { return auth_state_; }
   size_t received_bytes() const { return received_bytes_; }
   size_t sent_bytes() const;
 
   // Receives once, and gives a few frames to the read that waits. Returns their cost in points.
   int64_t Receive();
   void Send();
-  // Tells the client which limit it is past, if any, as far as that needs no waiting.
+  // Closes the socket. If `limit` is set, it first tells the client that it exceeded that limit, as
+  // far as it can without waiting.
   void Close(std::string_view limit = {});
   bool closed() const { return fd_ < 0; }
 
@@ -70,9 +71,9 @@ class Connection {
   bool Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<SSL_CTX> context_;
-  const std::shared_ptr<const Doorbell> doorbell_;
+  const std::shared_ptr<const Wakeup> wakeup_;
   int fd_;
-  std::optional<Standing> standing_;
+  std::optional<AuthState> auth_state_;
   std::string input_;
   FrameMeter meter_;
   size_t received_bytes_ = 0;

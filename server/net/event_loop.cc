@@ -19,11 +19,11 @@ namespace profctl::server {
 namespace {
 
 constexpr int64_t kNsPerMs = 1'000'000;
-// Nothing would wake a wait on a descriptor that the job has closed.
+// Waits are bounded, because nothing would wake a wait on a descriptor that the job has closed.
 constexpr int kLongestWaitMs = 500;
 constexpr int kPauseMs = 10;
 constexpr int kOutOfResourcesMs = 50;
-constexpr int kSurplusMs = 2000;
+constexpr int kOverLimitMs = 2000;
 constexpr int kAcceptsPerTurn = 16;
 
 size_t MaxConnections() {
@@ -34,80 +34,80 @@ size_t MaxConnections() {
 
 }  // namespace
 
-Switchboard::Switchboard(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets)
+EventLoop::EventLoop(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets)
     : listener_(std::move(listener)),
       secrets_(std::move(secrets)),
-      doorbell_(std::make_shared<Doorbell>(listener_->socket())) {}
+      wakeup_(std::make_shared<Wakeup>(listener_->socket())) {}
 
-Switchboard::~Switchboard() {
+EventLoop::~EventLoop() {
   CloseAllAfter(0);
   if (thread_.joinable()) thread_.join();
-  doorbell_->Close();
+  wakeup_->Close();
 }
 
-absl::Status Switchboard::Start(Take take) {
-  if (doorbell_->fd() < 0) return absl::ResourceExhaustedError("serving needs more descriptors");
+absl::Status EventLoop::Start(OnConnection on_connection) {
+  if (wakeup_->fd() < 0) return absl::ResourceExhaustedError("serving needs more descriptors");
   {
-    const MutexLock lock(take_mutex_);
-    take_ = std::move(take);
+    const MutexLock lock(on_connection_mutex_);
+    on_connection_ = std::move(on_connection);
   }
   ASSIGN_OR_RETURN(thread_, agent::StartBackgroundThread("profctl-accept", [this] {
-                     doorbell_->Attend();
+                     wakeup_->SetPollingThread();
                      for (bool running = true; running;) {
                        try {
-                         running = Turn();
+                         running = RunOnce();
                        } catch (const std::bad_alloc&) {
                          std::this_thread::sleep_for(std::chrono::milliseconds(kOutOfResourcesMs));
                        }
                      }
-                     for (const Line& line : lines_) line.connection->Close();
+                     for (const Client& client : clients_) client.connection->Close();
                    }));
   return absl::OkStatus();
 }
 
-void Switchboard::Vouch(uint64_t number) {
-  const MutexLock lock(vouched_mutex_);
-  vouched_.push_back(number);
+void EventLoop::MarkAuthenticated(uint64_t number) {
+  const MutexLock lock(authenticated_mutex_);
+  newly_authenticated_.push_back(number);
 }
 
-void Switchboard::StopAccepting() {
+void EventLoop::StopAccepting() {
   accepting_ = false;
-  listener_->socket().BreakOff();
-  const MutexLock lock(take_mutex_);
-  take_ = nullptr;
+  listener_->socket().Shutdown();
+  const MutexLock lock(on_connection_mutex_);
+  on_connection_ = nullptr;
 }
 
-void Switchboard::CloseAllAfter(int64_t ns) {
+void EventLoop::CloseAllAfter(int64_t ns) {
   end_ns_ = MonotonicNs() + ns;
-  doorbell_->Ring();
+  wakeup_->Notify();
 }
 
-bool Switchboard::Turn() {
-  std::erase_if(lines_, [](const Line& line) { return line.connection->closed(); });
+bool EventLoop::RunOnce() {
+  std::erase_if(clients_, [](const Client& client) { return client.connection->closed(); });
   Wait(MonotonicNs());
   const int64_t now_ns = MonotonicNs();
   if (now_ns >= end_ns_ || !listener_->socket().IsOpen()) return false;
-  if (polled_.back().revents != 0) doorbell_->Quiet();
-  const bool knocked = polled_[lines_.size()].revents != 0;
+  if (polled_.back().revents != 0) wakeup_->Clear();
+  const bool can_accept = polled_[clients_.size()].revents != 0;
   Promote(now_ns);
-  for (size_t i = 0; i < lines_.size(); ++i) Serve(lines_[i], polled_[i], now_ns);
-  std::ranges::stable_partition(lines_, [](const Line& line) { return !line.served; });
-  if (knocked) Accept(now_ns);
+  for (size_t i = 0; i < clients_.size(); ++i) Serve(clients_[i], polled_[i], now_ns);
+  std::ranges::stable_partition(clients_, [](const Client& client) { return !client.served; });
+  if (can_accept) Accept(now_ns);
   return true;
 }
 
-void Switchboard::Wait(int64_t now_ns) {
+void EventLoop::Wait(int64_t now_ns) {
   int64_t wait_ms = std::clamp<int64_t>(((end_ns_ - now_ns) / kNsPerMs) + 1, 0, kLongestWaitMs);
   const auto at_most = [&wait_ms](int64_t ms) { wait_ms = std::min(wait_ms, ms); };
   if (end_ns_ <= now_ns) at_most(0);
   polled_.clear();
-  for (const Line& line : lines_) {
-    const Connection::Wants wants = line.connection->wants();
-    pollfd& polled = polled_.emplace_back(line.connection->fd(), POLLRDHUP);
+  for (const Client& client : clients_) {
+    const Connection::Wants wants = client.connection->wants();
+    pollfd& polled = polled_.emplace_back(client.connection->fd(), POLLRDHUP);
     if (wants.room) polled.events |= POLLOUT;
     if (wants.closing) at_most(0);
     if (!wants.input) continue;
-    if (IsHeldBack(line, now_ns)) {
+    if (IsThrottled(client, now_ns)) {
       at_most(kPauseMs);
     } else {
       polled.events |= POLLIN;
@@ -117,86 +117,91 @@ void Switchboard::Wait(int64_t now_ns) {
   const bool paused = now_ns < accept_again_ns_;
   if (paused) at_most(kPauseMs);
   polled_.emplace_back(accepting_ && !paused ? listener_->socket().fd : -1, POLLIN);
-  polled_.emplace_back(doorbell_->fd(), POLLIN);
-  // It fails for want of memory, or where the job has lowered its limit of descriptors below these.
+  polled_.emplace_back(wakeup_->fd(), POLLIN);
+  // poll fails for lack of memory, or if the job has lowered its descriptor limit below this many.
   if (poll(polled_.data(), polled_.size(), static_cast<int>(wait_ms)) < 0 && errno != EINTR) {
-    if (!lines_.empty()) lines_.front().connection->Abandon();
+    if (!clients_.empty()) clients_.front().connection->Abandon();
     std::this_thread::sleep_for(std::chrono::milliseconds(kOutOfResourcesMs));
   }
 }
 
-// What a member spent as a stranger moves with it, so that real clients never use up the strangers'
-// allowance.
-void Switchboard::Promote(int64_t now_ns) {
-  const MutexLock lock(vouched_mutex_);
-  for (const uint64_t number : vouched_) {
-    const auto line = std::ranges::find(lines_, number, &Line::number);
-    if (line == lines_.end() || std::exchange(line->member, true)) continue;
-    strangers_.Spend(line->address, -line->stranger_points, now_ns);
-    members_.Spend(line->address, line->stranger_points, now_ns);
+// What a connection spent before authentication is moved to the authenticated buckets, so that real
+// clients never use up the anonymous ones.
+void EventLoop::Promote(int64_t now_ns) {
+  const MutexLock lock(authenticated_mutex_);
+  for (const uint64_t number : newly_authenticated_) {
+    const auto client = std::ranges::find(clients_, number, &Client::number);
+    if (client == clients_.end() || std::exchange(client->authenticated, true)) continue;
+    anonymous_buckets_.Spend(client->address, -client->anonymous_points, now_ns);
+    authenticated_buckets_.Spend(client->address, client->anonymous_points, now_ns);
   }
-  vouched_.clear();
+  newly_authenticated_.clear();
 }
 
-void Switchboard::Serve(Line& line, const pollfd& polled, int64_t now_ns) {
-  Connection& connection = *line.connection;
-  line.served = false;
+void EventLoop::Serve(Client& client, const pollfd& polled, int64_t now_ns) {
+  Connection& connection = *client.connection;
+  client.served = false;
   if ((polled.revents & POLLOUT) != 0) connection.Send();
   const bool hung_up = (polled.revents & ~(POLLIN | POLLOUT)) != 0;
   if ((polled.events & POLLIN) == 0) {
     if (hung_up) return connection.Close();
   } else if (hung_up || (polled.revents & POLLIN) != 0 || connection.wants().has_input) {
-    if (!IsHeldBack(line, now_ns)) Receive(line, now_ns);
+    if (!IsThrottled(client, now_ns)) Receive(client, now_ns);
   }
   if (connection.closed()) return;
   if (connection.wants().closing) return connection.Close();
-  if (line.surplus && now_ns - line.accepted_ns > kSurplusMs * kNsPerMs) {
+  if (client.over_limit && now_ns - client.accepted_ns > kOverLimitMs * kNsPerMs) {
     return connection.Close("connections");
   }
-  if (line.taken) return;
-  if (const std::optional<Standing> standing = connection.standing()) {
-    const MutexLock lock(take_mutex_);
-    if (take_ == nullptr) return connection.Close();
-    line.taken = true;
-    take_(line.number, line.surplus ? Standing::kSurplus : *standing, line.connection);
-  } else if (now_ns - line.accepted_ns > kHandshakeMs * kNsPerMs) {
+  if (client.handed_over) return;
+  if (const std::optional<AuthState> auth_state = connection.auth_state()) {
+    const MutexLock lock(on_connection_mutex_);
+    if (on_connection_ == nullptr) return connection.Close();
+    client.handed_over = true;
+    on_connection_(client.number, client.over_limit ? AuthState::kOverLimit : *auth_state,
+                   client.connection);
+  } else if (now_ns - client.accepted_ns > kHandshakeMs * kNsPerMs) {
     connection.Close("time for a handshake");
   }
 }
 
-void Switchboard::Receive(Line& line, int64_t now_ns) {
-  Connection& connection = *line.connection;
-  if (line.member ? line.allowance.IsSpent(now_ns) : strangers_.IsSpentBy(line.address, now_ns)) {
+void EventLoop::Receive(Client& client, int64_t now_ns) {
+  Connection& connection = *client.connection;
+  if (client.authenticated ? client.bucket.IsEmpty(now_ns)
+                           : anonymous_buckets_.IsEmptyFor(client.address, now_ns)) {
     return connection.Close("request rate");
   }
-  if (!line.member && connection.received_bytes() > kMaxStrangerBytes) {
+  if (!client.authenticated && connection.received_bytes() > kMaxAnonymousBytes) {
     return connection.Close("bytes before authentication");
   }
-  line.served = true;
-  Charge(line, connection.Receive(), now_ns);
+  client.served = true;
+  Charge(client, connection.Receive(), now_ns);
 }
 
-void Switchboard::Charge(Line& line, int64_t points, int64_t now_ns) {
-  if (!line.member) {
-    line.stranger_points += points;
-    return strangers_.Spend(line.address, points, now_ns);
+void EventLoop::Charge(Client& client, int64_t points, int64_t now_ns) {
+  if (!client.authenticated) {
+    client.anonymous_points += points;
+    return anonymous_buckets_.Spend(client.address, points, now_ns);
   }
-  const size_t earned = (line.connection->sent_bytes() - line.credited_bytes) / kReplyBytesPerPoint;
+  const size_t earned =
+      (client.connection->sent_bytes() - client.credited_bytes) / kReplyBytesPerPoint;
   const int64_t credit = std::min(points, static_cast<int64_t>(earned));
-  line.credited_bytes += credit * kReplyBytesPerPoint;
-  line.allowance.Spend(points - credit, now_ns);
-  members_.Spend(line.address, points, now_ns);
+  client.credited_bytes += credit * kReplyBytesPerPoint;
+  client.bucket.Spend(points - credit, now_ns);
+  authenticated_buckets_.Spend(client.address, points, now_ns);
 }
 
-// A member waits where a stranger would be closed, since it may be a capture that is not to blame.
-bool Switchboard::IsHeldBack(const Line& line, int64_t now_ns) const {
-  if (!line.member) return strangers_.IsSpent(now_ns);
-  return members_.IsSpent(now_ns) || members_.IsSpentBy(line.address, now_ns);
+// An authenticated connection waits where an anonymous one would be closed, since it may be a
+// capture that is not to blame.
+bool EventLoop::IsThrottled(const Client& client, int64_t now_ns) const {
+  if (!client.authenticated) return anonymous_buckets_.IsEmpty(now_ns);
+  return authenticated_buckets_.IsEmpty(now_ns) ||
+         authenticated_buckets_.IsEmptyFor(client.address, now_ns);
 }
 
-void Switchboard::Accept(int64_t now_ns) {
+void EventLoop::Accept(int64_t now_ns) {
   for (int i = 0; i < kAcceptsPerTurn; ++i) {
-    if (accepts_.IsSpent(now_ns)) {
+    if (accepts_.IsEmpty(now_ns)) {
       accept_again_ns_ = now_ns + (kPauseMs * kNsPerMs);
       return;
     }
@@ -208,34 +213,36 @@ void Switchboard::Accept(int64_t now_ns) {
       return;
     }
     accepts_.Spend(1, now_ns);
-    auto connection = std::make_shared<Connection>(std::move(socket), secrets_->tls(), doorbell_);
-    if (strangers_.IsSpentBy(address, now_ns)) {
+    auto connection = std::make_shared<Connection>(std::move(socket), secrets_->tls(), wakeup_);
+    if (anonymous_buckets_.IsEmptyFor(address, now_ns)) {
       connection->Close("request rate");
     } else {
-      const bool surplus = !MakeRoomFor(address);
-      lines_.push_back({++accepted_, std::move(address), now_ns, std::move(connection), surplus});
-      // While all strangers wait, new ones must not run up a debt that outlasts the flood.
-      if (!strangers_.IsSpent(now_ns)) Charge(lines_.back(), kConnectionPoints, now_ns);
+      const bool over_limit = !MakeRoomFor(address);
+      clients_.push_back(
+          {++accepted_, std::move(address), now_ns, std::move(connection), over_limit});
+      // While all anonymous connections are throttled, new ones must not run up a debt that
+      // outlasts the flood.
+      if (!anonymous_buckets_.IsEmpty(now_ns)) Charge(clients_.back(), kConnectionPoints, now_ns);
     }
   }
 }
 
-// The oldest stranger gives way: one of this address if that has its share, else one of the address
-// with the most connections.
-bool Switchboard::MakeRoomFor(const std::string& address) {
+// Evicts the oldest anonymous connection: one of this address if that has used its share, and
+// otherwise one of the address with the most connections.
+bool EventLoop::MakeRoomFor(const std::string& address) {
   const size_t most = MaxConnections();
   for (;;) {
-    std::erase_if(lines_, [](const Line& line) { return line.connection->closed(); });
+    std::erase_if(clients_, [](const Client& client) { return client.connection->closed(); });
     std::map<std::string_view, size_t> counts;
-    for (const Line& line : lines_) ++counts[line.address];
+    for (const Client& client : clients_) ++counts[client.address];
     const bool has_its_share = counts[address] >= most / 2;
-    if (!has_its_share && lines_.size() < most) return true;
-    const Line* chosen = nullptr;
-    for (const Line& line : lines_) {
-      if (line.member || (has_its_share && line.address != address)) continue;
-      if (chosen == nullptr || std::pair(counts[line.address], chosen->number) >
-                                   std::pair(counts[chosen->address], line.number)) {
-        chosen = &line;
+    if (!has_its_share && clients_.size() < most) return true;
+    const Client* chosen = nullptr;
+    for (const Client& client : clients_) {
+      if (client.authenticated || (has_its_share && client.address != address)) continue;
+      if (chosen == nullptr || std::pair(counts[client.address], chosen->number) >
+                                   std::pair(counts[chosen->address], client.number)) {
+        chosen = &client;
       }
     }
     if (chosen == nullptr) return false;

@@ -1,4 +1,4 @@
-// The thread that accepts connections, reads from them, and holds them to server/net/limits.h. gRPC
+// The thread that accepts connections, reads from them, and enforces server/net/limits.h. gRPC
 // works only on what this gives it, so the rates bound the CPU time that any flood can take.
 // Thread-safe.
 
@@ -18,79 +18,79 @@
 
 #include "absl/status/status.h"
 #include "base/mutex.h"
-#include "server/net/allowance.h"
 #include "server/net/connection.h"
 #include "server/net/listener.h"
 #include "server/net/secrets.h"
+#include "server/net/token_bucket.h"
 #include "server/net/wakeup.h"
 
 namespace profctl::server {
 
-class Switchboard {
+class EventLoop {
  public:
-  // Gets each connection once it has a standing, with a number that no other has.
-  using Take = std::function<void(uint64_t number, Standing, std::shared_ptr<Connection>)>;
+  // Receives each connection, with a unique number, once its AuthState is known.
+  using OnConnection = std::function<void(uint64_t number, AuthState, std::shared_ptr<Connection>)>;
 
-  Switchboard(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets);
-  Switchboard(const Switchboard&) = delete;
-  Switchboard& operator=(const Switchboard&) = delete;
+  EventLoop(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets);
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
   // Closes every connection.
-  ~Switchboard();
+  ~EventLoop();
 
-  absl::Status Start(Take take);
+  absl::Status Start(OnConnection on_connection);
 
-  // A call of this connection has been admitted, which makes it a member.
-  void Vouch(uint64_t number);
+  // Notes that a call on this connection has been admitted, which raises its limits.
+  void MarkAuthenticated(uint64_t number);
 
-  // Returns after the last call of `take`.
+  // Returns after the last call of `on_connection`.
   void StopAccepting();
   void CloseAllAfter(int64_t ns);
 
  private:
-  struct Line {
+  struct Client {
     uint64_t number;
     std::string address;
     int64_t accepted_ns;
     std::shared_ptr<Connection> connection;
-    bool surplus;  // Kept for a moment, to be told so and to check health.
-    Allowance allowance{kMemberConnectionRate};
-    int64_t stranger_points = 0;
+    bool over_limit;  // It is kept only briefly, to be told so and to check health.
+    TokenBucket bucket{kAuthenticatedConnectionRate};
+    int64_t anonymous_points = 0;
     size_t credited_bytes = 0;
-    bool taken = false;
-    bool member = false;
-    bool served = false;  // In this turn.
+    bool handed_over = false;
+    bool authenticated = false;
+    bool served = false;  // It was read from in this iteration.
   };
 
-  bool Turn();
+  bool RunOnce();
   void Wait(int64_t now_ns);
   void Promote(int64_t now_ns);
-  void Serve(Line& line, const pollfd& polled, int64_t now_ns);
-  void Receive(Line& line, int64_t now_ns);
-  void Charge(Line& line, int64_t points, int64_t now_ns);
-  bool IsHeldBack(const Line& line, int64_t now_ns) const;
+  void Serve(Client& client, const pollfd& polled, int64_t now_ns);
+  void Receive(Client& client, int64_t now_ns);
+  void Charge(Client& client, int64_t points, int64_t now_ns);
+  bool IsThrottled(const Client& client, int64_t now_ns) const;
   void Accept(int64_t now_ns);
   bool MakeRoomFor(const std::string& address);
 
   const std::unique_ptr<Listener> listener_;
   const std::shared_ptr<const Secrets> secrets_;
-  const std::shared_ptr<Doorbell> doorbell_;
+  const std::shared_ptr<Wakeup> wakeup_;
   std::thread thread_;
   std::atomic<bool> accepting_ = true;
   std::atomic<int64_t> end_ns_ = std::numeric_limits<int64_t>::max();
 
-  Mutex take_mutex_;
-  Take take_ ABSL_GUARDED_BY(take_mutex_);
-  Mutex vouched_mutex_;
-  std::vector<uint64_t> vouched_ ABSL_GUARDED_BY(vouched_mutex_);
+  Mutex on_connection_mutex_;
+  OnConnection on_connection_ ABSL_GUARDED_BY(on_connection_mutex_);
+  Mutex authenticated_mutex_;
+  std::vector<uint64_t> newly_authenticated_ ABSL_GUARDED_BY(authenticated_mutex_);
 
-  // The thread's own.
-  std::vector<Line> lines_;     // Those that were served longest ago come first.
-  std::vector<pollfd> polled_;  // One for each line, then the listener and the doorbell.
+  // Only the loop's thread uses the rest.
+  std::vector<Client> clients_;  // Those that were served longest ago come first.
+  std::vector<pollfd> polled_;   // One for each client, then the listener and the wakeup.
   uint64_t accepted_ = 0;
-  Allowance accepts_{kAcceptRate};
+  TokenBucket accepts_{kAcceptRate};
   int64_t accept_again_ns_ = 0;
-  SharedAllowance strangers_{kAllStrangersRate, kStrangerAddressRate};
-  SharedAllowance members_{kAllMembersRate, kMemberAddressRate};
+  SharedTokenBucket anonymous_buckets_{kAllAnonymousRate, kAnonymousAddressRate};
+  SharedTokenBucket authenticated_buckets_{kAllAuthenticatedRate, kAuthenticatedAddressRate};
 };
 
 }  // namespace profctl::server

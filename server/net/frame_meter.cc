@@ -109,7 +109,7 @@ std::string GoAwayFrame(std::string_view reason, bool first) {
   std::string out;
   if (first) AppendHeader(0, kSettings, out);
   AppendHeader(8 + reason.size(), kGoAway, out);
-  AppendNumber(0, 4, out);  // No stream goes on, so each of the client's calls ends with `reason`.
+  AppendNumber(0, 4, out);  // The last stream id is 0, so every call ends with `reason`.
   AppendNumber(kEnhanceYourCalm, 4, out);
   return out.append(reason);
 }

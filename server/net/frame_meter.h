@@ -1,5 +1,5 @@
-// Follows the HTTP/2 frames that a client sends, to put a price on them before gRPC does the work,
-// and to see how long a request will be. Whether they make sense is for gRPC. Not thread-safe.
+// Follows the HTTP/2 frames that a client sends, to compute their cost before gRPC does the work,
+// and to see how long a request will be. gRPC checks whether they are valid. Not thread-safe.
 
 #ifndef PROFCTL_SERVER_NET_FRAME_METER_H_
 #define PROFCTL_SERVER_NET_FRAME_METER_H_
@@ -35,11 +35,11 @@ class FrameMeter {
   static constexpr size_t kPrefaceBytes = 24;
 
   std::string header_;
-  size_t left_ = kPrefaceBytes;  // Of the frame's payload.
+  size_t left_ = kPrefaceBytes;  // The bytes left in the frame's payload.
   uint32_t stream_ = 0;
-  uint32_t last_stream_ = 0;  // That the client has opened.
+  uint32_t last_stream_ = 0;  // The last stream that the client opened.
   bool is_data_ = false;
-  bool has_request_ = false;  // One has begun in this frame.
+  bool has_request_ = false;  // A request has begun in this frame.
   bool padding_unknown_ = false;
   size_t padding_ = 0;
   size_t header_block_bytes_ = 0;

@@ -10,7 +10,8 @@ namespace profctl::server {
 
 inline constexpr int kMaxRequestBytes = 64 << 10;
 inline constexpr int kMaxMetadataBytes = 8 << 10;
-// gRPC applies that only once the client has acknowledged it.
+// gRPC applies the metadata limit only once the client has acknowledged it, so this one is needed
+// too.
 inline constexpr size_t kMaxHeaderBlockBytes = 16 << 10;
 // gRPC checks a request's size only once it has all of it, so this bounds what it will collect.
 inline constexpr size_t kMaxUnfinishedBytes = 256 << 10;
@@ -18,7 +19,8 @@ inline constexpr int kMaxStreams = 16;  // On one connection.
 inline constexpr int kMaxCallThreads = 32;
 inline constexpr size_t kGrpcMemoryBytes = 32 << 20;
 
-// Also at most this share of the descriptors that the job may have. One address gets half.
+// Connections are also limited to one for every kDescriptorsPerConnection descriptors that the job
+// may have. One address gets half of them.
 inline constexpr size_t kMaxConnections = 128;
 inline constexpr size_t kDescriptorsPerConnection = 8;
 
@@ -43,15 +45,15 @@ struct Rate {
   int64_t burst;
 };
 
-// A connection is a stranger until the worker has admitted a call of it other than a health check,
-// and a member from then on.
-inline constexpr size_t kMaxStrangerBytes = 256 << 10;
-inline constexpr Rate kStrangerAddressRate{500, 10'000};
-inline constexpr Rate kAllStrangersRate{2'000, 20'000};
-inline constexpr Rate kMemberConnectionRate{3'000, 10'000};
+// A connection is anonymous until the worker has admitted one of its calls other than a health
+// check, and authenticated from then on.
+inline constexpr size_t kMaxAnonymousBytes = 256 << 10;
+inline constexpr Rate kAnonymousAddressRate{500, 10'000};
+inline constexpr Rate kAllAnonymousRate{2'000, 20'000};
+inline constexpr Rate kAuthenticatedConnectionRate{3'000, 10'000};
 // The burst is a thousand captures of the shortest kind.
-inline constexpr Rate kMemberAddressRate{4'000, 100'000};
-inline constexpr Rate kAllMembersRate{6'000, 120'000};
+inline constexpr Rate kAuthenticatedAddressRate{4'000, 100'000};
+inline constexpr Rate kAllAuthenticatedRate{6'000, 120'000};
 inline constexpr Rate kAcceptRate{1'000, 1'000};  // In connections, refused ones included.
 
 }  // namespace profctl::server

@@ -18,9 +18,9 @@
 namespace profctl::server {
 namespace {
 
-// A flood keeps this queue full, and a real client then waits a second in it.
+// A flood keeps the accept queue full, and a real client then waits a second in it.
 constexpr int kBacklog = kAcceptRate.per_second;
-// For each socket, pending ones too. The kernel would let a flood fill megabytes.
+// The receive buffer of each socket, pending ones too. By default a flood could fill megabytes.
 constexpr int kReceiveBufferBytes = 64 << 10;
 
 // An IPv4 or IPv6 address with a port.

@@ -1,5 +1,5 @@
-// gRPC aborts the process if it cannot start. This finds out beforehand, as far as that can be
-// done, so that the job gets an error in place of that. On the caller's thread.
+// gRPC aborts the process if it cannot start. This checks beforehand, as far as it can, so that the
+// job gets an error instead. Call it on the job's thread, since it reads the environment.
 
 #ifndef PROFCTL_SERVER_NET_PRECONDITIONS_H_
 #define PROFCTL_SERVER_NET_PRECONDITIONS_H_

@@ -12,7 +12,7 @@
 namespace profctl::server {
 namespace {
 
-constexpr int64_t kLookNs = 1'000'000'000;
+constexpr int64_t kReloadNs = 1'000'000'000;
 constexpr int64_t kStopNs = 250'000'000;
 
 }  // namespace
@@ -29,7 +29,7 @@ absl::StatusOr<std::shared_ptr<Secrets>> Secrets::Load(const agent::Settings& se
 absl::Status Secrets::StartReloading() {
   if (!paths_.any() && token_file_.empty()) return absl::OkStatus();
   auto thread = agent::StartBackgroundThread("profctl-reload", [self = shared_from_this()] {
-    while (self->WaitForNextLook()) {
+    while (self->WaitForNextReload()) {
       try {
         self->ReloadTls().IgnoreError();
         self->ReloadToken();
@@ -51,8 +51,8 @@ void Secrets::StopReloading() {
     stopping_ = true;
     changed_.SignalAll();
     const int64_t until_ns = MonotonicNs() + kStopNs;
-    while (looking_ && MonotonicNs() < until_ns) changed_.WaitFor(mutex_, kStopNs);
-    if (looking_) return thread_.detach();
+    while (reloading_ && MonotonicNs() < until_ns) changed_.WaitFor(mutex_, kStopNs);
+    if (reloading_) return thread_.detach();
   }
   thread_.join();
 }
@@ -67,15 +67,16 @@ std::shared_ptr<SSL_CTX> Secrets::tls() const {
   return tls_;
 }
 
-bool Secrets::WaitForNextLook() {
+bool Secrets::WaitForNextReload() {
   const MutexLock lock(mutex_);
-  looking_ = false;
+  reloading_ = false;
   changed_.SignalAll();
-  if (!stopping_) changed_.WaitFor(mutex_, kLookNs);
-  return looking_ = !stopping_;
+  if (!stopping_) changed_.WaitFor(mutex_, kReloadNs);
+  return reloading_ = !stopping_;
 }
 
-// By content, because a swapped link or a copy that keeps its times changes nothing else for sure.
+// Compares the contents, because a swapped link or a copy that keeps its times may change nothing
+// else.
 absl::Status Secrets::ReloadTls() {
   absl::StatusOr<rpc::TlsTexts> texts = rpc::ReadTlsFiles(paths_);
   if (!texts.ok() || *texts == texts_) return texts.status();
@@ -86,7 +87,7 @@ absl::Status Secrets::ReloadTls() {
   return absl::OkStatus();
 }
 
-// Half a token looks like a token, so a new one counts once it has been read twice.
+// A half-written token looks valid, so a new one takes effect once it has been read twice.
 void Secrets::ReloadToken() {
   if (token_file_.empty()) return;
   const std::string token = rpc::ReadTokenFile(token_file_).value_or("");

@@ -26,7 +26,7 @@ class Secrets : public std::enable_shared_from_this<Secrets> {
   Secrets(const Secrets&) = delete;
   Secrets& operator=(const Secrets&) = delete;
 
-  // For their owner. After the first it must call the second, since the thread shares them.
+  // The owner must call StopReloading after StartReloading, since the thread shares ownership.
   absl::Status StartReloading();
   void StopReloading();
 
@@ -39,7 +39,7 @@ class Secrets : public std::enable_shared_from_this<Secrets> {
  private:
   explicit Secrets(const agent::Settings& settings);
 
-  bool WaitForNextLook();
+  bool WaitForNextReload();
   absl::Status ReloadTls();
   void ReloadToken();
 
@@ -51,7 +51,7 @@ class Secrets : public std::enable_shared_from_this<Secrets> {
 
   mutable Mutex mutex_;
   CondVar changed_;
-  bool looking_ ABSL_GUARDED_BY(mutex_) = false;
+  bool reloading_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::string token_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<SSL_CTX> tls_ ABSL_GUARDED_BY(mutex_);

@@ -26,13 +26,13 @@ class Siblings {
   // Announces the agent that listens at `ip` and `port`, until this is destroyed.
   Siblings(std::string ip, uint16_t port, std::string_view job);
 
-  // The agents in the default range of ports that are meant by the same host as this one.
+  // Lists the agents in the default range of ports that a client reaches by the same host address.
   std::vector<Sibling> List() const;
 
  private:
   std::string ip_;
   std::string job_suffix_;
-  Socket job_name_;  // First, so that nobody sees the port without it.
+  Socket job_name_;  // Bound first, so that nobody sees the port without the job.
   Socket port_name_;
 };
 

@@ -46,9 +46,9 @@ void AfterForkInChild() ABSL_UNLOCK_FUNCTION(mutex) {
 
 bool SocketRef::IsOpen() const { return SocketInode(fd) == inode; }
 
-void SocketRef::BreakOff() const {
+void SocketRef::Shutdown() const {
   if (!IsOpen()) return;
-  // Through a copy, which cannot become another socket between the check and the call.
+  // Shut down a duplicate, which cannot become another socket between the check and the call.
   const Socket copy([this] { return fcntl(fd, F_DUPFD_CLOEXEC, 0); });
   if (!copy.ok() || SocketInode(copy.fd()) == inode)
     shutdown(copy.ok() ? copy.fd() : fd, SHUT_RDWR);

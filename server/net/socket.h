@@ -18,7 +18,7 @@ struct SocketRef {
 
   bool IsOpen() const;
   // Makes its reads and writes fail, if it is still open.
-  void BreakOff() const;
+  void Shutdown() const;
 };
 
 class Socket {

@@ -26,8 +26,8 @@ int ChooseHttp2(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* chose
   return SSL_TLSEXT_ERR_OK;
 }
 
-// Lets the handshake go on whatever the result, which TlsSession::standing then gives.
-int VerifyAndGoOn(X509_STORE_CTX* store, void* /*state*/) {
+// Lets the handshake continue whatever the result, which TlsSession::auth_state then gives.
+int VerifyAndContinue(X509_STORE_CTX* store, void* /*state*/) {
   if (X509_verify_cert(store) != 1 && X509_STORE_CTX_get_error(store) == X509_V_OK) {
     X509_STORE_CTX_set_error(store, X509_V_ERR_UNSPECIFIED);
   }
@@ -35,7 +35,7 @@ int VerifyAndGoOn(X509_STORE_CTX* store, void* /*state*/) {
 }
 
 bool Configure(SSL_CTX* context, const rpc::TlsObjects& objects) {
-  // No session is resumed, so each connection is judged by the authorities of the moment.
+  // No session is resumed, so each connection is checked against the current authorities.
   SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
@@ -44,7 +44,7 @@ bool Configure(SSL_CTX* context, const rpc::TlsObjects& objects) {
   SSL_CTX_set_alpn_select_cb(context, ChooseHttp2, nullptr);
   if (!objects.authorities.empty()) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_cert_verify_callback(context, VerifyAndGoOn, nullptr);
+    SSL_CTX_set_cert_verify_callback(context, VerifyAndContinue, nullptr);
   }
   // The groups leave out the finite-field ones, with which a client could make a handshake slow.
   bool ok = SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1 &&
@@ -98,7 +98,7 @@ bool TlsSession::Decrypt(std::string_view received, std::string& plain, std::str
   char buffer[4096];
   while (SSL_read_ex(ssl_.get(), buffer, sizeof buffer, &size) == 1) {
     plain.append(buffer, size);
-    established_ = true;  // Half a later handshake message would make OpenSSL deny it below.
+    established_ = true;  // Set now: a partial later handshake message would fail the test below.
   }
   const bool alive = SSL_get_error(ssl_.get(), 0) == SSL_ERROR_WANT_READ;
   established_ |= alive && SSL_is_init_finished(ssl_.get()) == 1;
@@ -122,17 +122,17 @@ void TlsSession::Drain(std::string& out) {
   if (size > 0) BIO_read_ex(output, &out[at], size, &size);
 }
 
-Standing TlsSession::standing() const {
-  if (SSL_get_verify_mode(ssl_.get()) == SSL_VERIFY_NONE) return Standing::kGood;
-  if (SSL_get0_peer_certificate(ssl_.get()) == nullptr) return Standing::kNoCertificate;
+AuthState TlsSession::auth_state() const {
+  if (SSL_get_verify_mode(ssl_.get()) == SSL_VERIFY_NONE) return AuthState::kOk;
+  if (SSL_get0_peer_certificate(ssl_.get()) == nullptr) return AuthState::kNoCertificate;
   switch (SSL_get_verify_result(ssl_.get())) {
     case X509_V_OK:
-      return Standing::kGood;
+      return AuthState::kOk;
     case X509_V_ERR_CERT_HAS_EXPIRED:
     case X509_V_ERR_CERT_NOT_YET_VALID:
-      return Standing::kUntimelyCertificate;
+      return AuthState::kExpiredOrEarlyCertificate;
     default:
-      return Standing::kUntrustedCertificate;
+      return AuthState::kUntrustedCertificate;
   }
 }
 

@@ -17,14 +17,15 @@
 
 namespace profctl::server {
 
-// What a connection has shown before its first call. All but the first may only check health.
-enum class Standing : uint8_t {
-  kGood,
+// What is known of a connection before its first call. In any state but kOk it may only check
+// health.
+enum class AuthState : uint8_t {
+  kOk,
   kPlainText,
   kNoCertificate,
-  kUntimelyCertificate,
+  kExpiredOrEarlyCertificate,
   kUntrustedCertificate,
-  kSurplus,  // Members have every place.
+  kOverLimit,  // Authenticated connections fill the connection limit.
 };
 
 // With authorities, it asks clients for certificates. It may be shared between threads.
@@ -41,7 +42,7 @@ class TlsSession {
   bool Encrypt(std::string_view plain, std::string& out);
 
   bool established() const { return established_; }
-  Standing standing() const;  // Once it is established.
+  AuthState auth_state() const;  // Call it once the session is established.
 
  private:
   void Drain(std::string& out);
@@ -51,7 +52,7 @@ class TlsSession {
 };
 
 inline constexpr char kTlsHandshakeByte = 0x16;
-// A fatal `internal_error`: the only way to turn a client away before its handshake.
+// A fatal `internal_error` alert, which is the only way to refuse a client before its handshake.
 inline constexpr std::string_view kTlsAlert{"\x15\x03\x03\x00\x02\x02\x50", 7};
 
 }  // namespace profctl::server

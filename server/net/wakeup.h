@@ -14,41 +14,42 @@
 
 namespace profctl::server {
 
-class Doorbell {
+class Wakeup {
  public:
   // An eventfd has no inode of its own to tell whether the job has closed it, along with all its
-  // other descriptors. So `witness`, which must outlive any use but Ring, stands in.
-  explicit Doorbell(SocketRef witness)
-      : witness_(witness), fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+  // other descriptors. So the socket `canary` is checked instead. It must outlive every call except
+  // Notify.
+  explicit Wakeup(SocketRef canary)
+      : canary_(canary), fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
   int fd() const {
     const MutexLock lock(mutex_);
     return fd_;
   }
 
-  // The calling thread is the one that polls, and needs no waking by itself.
-  void Attend() { attendant_ = std::this_thread::get_id(); }
+  // Marks the calling thread as the one that polls, so that its own Notify calls do nothing.
+  void SetPollingThread() { polling_thread_ = std::this_thread::get_id(); }
 
-  void Ring() const {
-    if (attendant_ == std::this_thread::get_id()) return;
+  void Notify() const {
+    if (polling_thread_ == std::this_thread::get_id()) return;
     const MutexLock lock(mutex_);
-    if (fd_ >= 0 && witness_.IsOpen()) eventfd_write(fd_, 1);
+    if (fd_ >= 0 && canary_.IsOpen()) eventfd_write(fd_, 1);
   }
 
-  void Quiet() const {
-    eventfd_t rings = 0;
-    eventfd_read(fd(), &rings);
+  void Clear() const {
+    eventfd_t count = 0;
+    eventfd_read(fd(), &count);
   }
 
   void Close() {
     const MutexLock lock(mutex_);
-    if (fd_ >= 0 && witness_.IsOpen()) close(fd_);
+    if (fd_ >= 0 && canary_.IsOpen()) close(fd_);
     fd_ = -1;
   }
 
  private:
-  const SocketRef witness_;
-  std::atomic<std::thread::id> attendant_;
+  const SocketRef canary_;
+  std::atomic<std::thread::id> polling_thread_;
   mutable Mutex mutex_;
   int fd_ ABSL_GUARDED_BY(mutex_);
 };

@@ -14,7 +14,7 @@ namespace {
 
 // A dead client is noticed at the next chunk. A capture that comes right after it waits for that.
 constexpr int64_t kHandoverNs = 250'000'000;
-constexpr int64_t kLookAgainNs = 10'000'000;
+constexpr int64_t kSlotPollNs = 10'000'000;
 constexpr int64_t kStalledNs = 2'000'000'000;
 
 }  // namespace
@@ -47,7 +47,7 @@ bool CaptureSlot::WaitLocked(int64_t timeout_ns) {
     if (holder_ != nullptr && holder_->consumer_->options().held && holder_->consumer_->end())
       holder_ = nullptr;
     if (holder_ == nullptr || timeout_ns <= 0) return holder_ == nullptr;
-    freed_.WaitFor(mutex_, std::min(timeout_ns, kLookAgainNs));
+    freed_.WaitFor(mutex_, std::min(timeout_ns, kSlotPollNs));
   }
 }
 
@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<CaptureSlot::Lease>> CaptureSlot::Claim(
   const MutexLock lock(mutex_);
   if (!WaitLocked(0) && holder_->cancel_ && holder_->consumer_->end() &&
       MonotonicNs() - progress_ns_ > kStalledNs) {
-    // Its thread may be stuck in a write until the connection fails, so it is not waited for.
+    // The holder's thread may be stuck in a write until the connection fails, so do not wait for
+    // it.
     holder_->cancel_();
     holder_->consumer_->Abandon();
     holder_ = nullptr;

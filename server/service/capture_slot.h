@@ -44,8 +44,9 @@ class CaptureSlot {
   // The process's slot.
   static CaptureSlot& Get();
 
-  // Starts a capture, or fails with AlreadyExists. `cancel` breaks off the caller's stream; it is
-  // called if the window has closed, the client has stopped reading, and another wants the slot.
+  // Starts a capture, or fails with AlreadyExists. `cancel` aborts the caller's stream. It is
+  // called if the window has closed, the client has stopped reading, and another client wants the
+  // slot.
   absl::StatusOr<std::unique_ptr<Lease>> Claim(agent::Recorder& recorder,
                                                const agent::ConsumerOptions& options,
                                                std::function<void()> cancel)

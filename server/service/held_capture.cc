@@ -17,7 +17,7 @@ namespace {
 struct HeldCapture {
   std::unique_ptr<CaptureSlot::Lease> lease;
   v1::CaptureStarted started;
-  // Taken from the consumer once, so that a dump which fails can be tried again.
+  // The chunks are taken from the consumer once and kept, so that a failed dump can be retried.
   std::once_flag taken;
   std::vector<std::shared_ptr<const trace::Chunk>> chunks;
 };

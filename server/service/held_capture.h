@@ -22,8 +22,8 @@ absl::Status StartHeldCapture(agent::Recorder& recorder, const v1::StartRequest&
 
 bool HoldsCapture();
 
-// Ends it if it is running, and streams it. It is let go only once all of it has been sent. Fails
-// with NotFound if there is none.
+// Ends the held capture if it is running, and streams it. It is released only once all of it has
+// been sent. Fails with NotFound if there is none.
 absl::Status DumpHeldCapture(const ProfileCall& call);
 
 }  // namespace profctl::server

@@ -22,9 +22,9 @@ absl::StatusOr<v1::CaptureStarted> AwaitStart(const agent::Clock& clock,
                                               const CaptureSlot::Lease& lease,
                                               const v1::ProfileRequest& request,
                                               const std::function<bool()>& cancelled) {
-  constexpr int64_t kLookForCancelNs = 100'000'000;
+  constexpr int64_t kCancelPollNs = 100'000'000;
   std::optional<int64_t> start_ns;
-  while (!(start_ns = lease.consumer().WaitForStart(kLookForCancelNs))) {
+  while (!(start_ns = lease.consumer().WaitForStart(kCancelPollNs))) {
     if (cancelled()) return absl::CancelledError();
   }
   v1::CaptureStarted started;

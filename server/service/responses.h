@@ -13,7 +13,7 @@
 
 namespace profctl::server {
 
-// Waits until recording has begun, and says how. Fails if the call is cancelled first.
+// Waits until recording has begun, and describes the start. Fails if the call is cancelled first.
 absl::StatusOr<v1::CaptureStarted> AwaitStart(const agent::Clock& clock,
                                               const CaptureSlot::Lease& lease,
                                               const v1::ProfileRequest& request,
@@ -28,7 +28,7 @@ class Responses {
   absl::Status Send(v1::ProfileResponse& response);
   absl::Status SendStart(const v1::CaptureStarted& started);
   absl::Status SendChunk(const trace::Chunk& chunk);
-  // After the consumer's last chunk.
+  // Call it after the consumer's last chunk.
   absl::Status SendEnd();
 
  private:

@@ -16,19 +16,19 @@
 namespace profctl::server {
 namespace {
 
-class Turn {
+class SnapshotSlot {
  public:
-  // Waits for the call whose turn it is, and breaks that off if its client has stopped reading.
+  // Waits for the current holder's call, and cancels it if its client has stopped reading.
   bool Take(const ProfileCall& call) ABSL_LOCKS_EXCLUDED(mutex_) {
     constexpr int64_t kWaitNs = 2'000'000'000;
     constexpr int64_t kStalledNs = 1'500'000'000;
-    constexpr int64_t kLookNs = 50'000'000;
+    constexpr int64_t kPollNs = 50'000'000;
     const MutexLock lock(mutex_);
     for (const int64_t until_ns = MonotonicNs() + kWaitNs; holder_ != nullptr;) {
       const int64_t now_ns = MonotonicNs();
       if (now_ns >= until_ns) return false;
       if (now_ns - progress_ns_ > kStalledNs) holder_->cancel();
-      freed_.WaitFor(mutex_, kLookNs);
+      freed_.WaitFor(mutex_, kPollNs);
     }
     holder_ = &call;
     progress_ns_ = trace::kMaxTimeNs;
@@ -56,14 +56,14 @@ class Turn {
 bool Send(agent::Snapshot snapshot, absl::FunctionRef<bool(const v1::ProfileResponse&)> write) {
   v1::ProfileResponse response;
   *response.mutable_started() = std::move(snapshot.started);
-  agent::DescribeDrops(snapshot.past.dropped, *response.mutable_dropped());
+  agent::DescribeDrops(snapshot.history.dropped, *response.mutable_dropped());
   if (!write(response)) return false;
   response.clear_dropped();
   for (v1::Threads& threads : snapshot.threads) {
     *response.mutable_threads() = std::move(threads);
     if (!write(response)) return false;
   }
-  while (snapshot.past.Next(*response.mutable_chunk())) {
+  while (snapshot.history.Next(*response.mutable_chunk())) {
     if (!write(response)) return false;
   }
   *response.mutable_ended() = std::move(snapshot.ended);
@@ -79,13 +79,13 @@ absl::Status StreamSnapshot(const agent::Clock& clock, const agent::FlightRecord
     return absl::InvalidArgumentError(absl::StrCat("last is ", seconds, ", and must be from 0 to ",
                                                    trace::kMaxDurationSeconds, " seconds"));
   }
-  static absl::NoDestructor<Turn> turn;
-  if (!turn->Take(call)) return absl::AlreadyExistsError("another snapshot is being fetched");
-  const absl::Cleanup leave = [] { turn->Leave(); };
+  static absl::NoDestructor<SnapshotSlot> slot;
+  if (!slot->Take(call)) return absl::AlreadyExistsError("another snapshot is being fetched");
+  const absl::Cleanup leave = [] { slot->Leave(); };
   const int64_t last_ns = seconds > 0 ? static_cast<int64_t>(seconds * 1e9) : trace::kMaxTimeNs;
   const bool sent =
       Send(agent::TakeSnapshot(clock, flight, last_ns), [&](const v1::ProfileResponse& response) {
-        turn->NoteProgress();
+        slot->NoteProgress();
         return call.write(response);
       });
   return sent ? absl::OkStatus() : absl::CancelledError("the stream has closed");

@@ -19,7 +19,7 @@ namespace {
 
 constexpr uint64_t kMaxMonitorMs = 60'000;
 constexpr int64_t kMonitorPollNs = 50'000'000;
-// Each holds one of the server's few threads, which captures need too.
+// Each Monitor call holds one of the server's few threads, which captures need too.
 constexpr int kMaxWatchers = 8;
 
 // Relaxed, because it guards no data.

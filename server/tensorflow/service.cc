@@ -28,7 +28,7 @@ std::optional<int64_t> TimeLeftNs(const grpc::ServerContext& context) {
 void Write(Writer& writer, const grpc::Slice& bytes) { writer.Write(grpc::ByteBuffer(&bytes, 1)); }
 
 // gRPC sends from the reply's own memory, and frees it when it has done with it.
-grpc::Slice Lend(std::unique_ptr<XSpaceReply> owned) {
+grpc::Slice ToOwningSlice(std::unique_ptr<XSpaceReply> owned) {
   XSpaceReply* const reply = owned.release();
   return {reply->data(), reply->size(), [](void* sent) { delete static_cast<XSpaceReply*>(sent); },
           reply};
@@ -49,8 +49,8 @@ class TensorFlowService final : public grpc::Service {
   }
 
  private:
-  // On the wire, a stream of one message is a unary reply. Unlike that, it is sent while the
-  // handler waits, so a capture holds the slot until its reply's memory is free.
+  // On the wire, a stream of one message is the same as a unary reply. But a stream is sent while
+  // the handler waits, so a capture holds the slot until its reply's memory is free.
   template <typename Request>
   void Add(const char* path, absl::Status (TensorFlowService::*handle)(grpc::ServerContext&,
                                                                        const Request&, Writer&)) {
@@ -73,7 +73,7 @@ class TensorFlowService final : public grpc::Service {
                        Writer& writer) {
     return captures_.Run(request, {.write =
                                        [&](std::unique_ptr<XSpaceReply> reply) {
-                                         Write(writer, Lend(std::move(reply)));
+                                         Write(writer, ToOwningSlice(std::move(reply)));
                                        },
                                    .cancelled = [&] { return context.IsCancelled(); },
                                    .cancel = [&] { context.TryCancel(); },

@@ -27,11 +27,11 @@ enum TfProfileResponse : uint8_t { kToolData = 6, kEmptyTrace = 7, kXSpace = 8 }
 enum TfToolData : uint8_t { kName = 1, kData = 2 };
 
 constexpr int64_t kCancelPollNs = 100'000'000;
-// Beside the writer's limit: the event that passes it, the warnings, and the framing.
+// Room beyond the writer's limit, for the event that passes it, the warnings, and the framing.
 constexpr uint64_t kSlackBytes = 1 << 20;
 
-// Of all replies that exist. One whose client has stopped reading outlives its hold on the slot.
-// Relaxed, because it only sizes the next reply, and the slot's mutex orders those.
+// The total size of all live replies. One whose client has stopped reading outlives its hold on the
+// slot. Relaxed, because it only sizes the next reply, and the slot's mutex orders those.
 constinit std::atomic<size_t> reply_bytes{0};
 
 struct Recording {
@@ -128,7 +128,7 @@ std::string ReplyHead(const v1::TfProfileRequest& request, bool empty, uint64_t 
   return head + tool;
 }
 
-// `share` of the cap, or less where the cap is so small that decoding takes much of it.
+// Returns `share` of the cap, or less where the cap is so small that decoding takes much of it.
 uint64_t RoomForReply(uint64_t cap, uint64_t share, const Recording& recording) {
   const uint64_t decoding = (recording.most_events * sizeof(trace::Event)) + (cap / 16);
   const uint64_t spare = cap / 4 * 3;
@@ -145,7 +145,7 @@ absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
                                                   std::vector<std::string> warnings) {
   trace::XSpaceWriter writer(max_bytes);
   trace::DecodedChunk decoded;
-  // Growing would take half as much again.
+  // Reserve up front, since growing the vector would take half as much memory again.
   decoded.batch.events.reserve(recording.most_events + trace::kMaxDepth);
   RETURN_IF_ERROR(
       Read(recording, lease, call, decoded, [&](const auto& batch) { writer.Measure(batch); }));
@@ -158,7 +158,8 @@ absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
   }
   const bool nothing = writer.kept() + writer.left_out() + info.workers[0].dropped.total() == 0;
   if (nothing) warnings.emplace_back("nothing was recorded; check that the job is running");
-  // This makes the stock client discard the reply and capture again, so not after an early end.
+  // An empty trace makes the stock client discard the reply and capture again, which is wrong after
+  // an early end.
   const bool empty = nothing && recording.end.ending == Ending::kDeadline;
 
   const size_t worker = 0;
@@ -194,7 +195,8 @@ absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, const XSpa
                    ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns, warnings));
   std::unique_ptr<CaptureSlot::Lease> lease;
   {
-    // Held meanwhile, so that a Terminate which comes once recording has begun finds the id.
+    // Hold the lock across the claim, so that a Terminate which comes once recording has begun
+    // finds the id.
     const MutexLock lock(mutex_);
     ASSIGN_OR_RETURN(auto claimed, CaptureSlot::Get().Claim(recorder_, options, call.cancel));
     lease = std::move(claimed);

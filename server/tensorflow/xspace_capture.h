@@ -64,7 +64,7 @@ class XSpaceCaptures {
   const size_t cap_bytes_;
   const bool flight_recorder_;
   Mutex mutex_;
-  std::string session_id_ ABSL_GUARDED_BY(mutex_);  // These two of the latest capture.
+  std::string session_id_ ABSL_GUARDED_BY(mutex_);  // The ids of the latest capture.
   uint64_t capture_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

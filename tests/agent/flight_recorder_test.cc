@@ -28,19 +28,19 @@ constexpr int kSnapshots = 1000;
 #endif
 
 template <typename Sink>
-void Decode(Past past, Sink& sink) {
-  trace::ChunkDecoder decoder({.from_ns = past.start_ns, .to_ns = past.end_ns});
+void Decode(History history, Sink& sink) {
+  trace::ChunkDecoder decoder({.from_ns = history.start_ns, .to_ns = history.end_ns});
   trace::DecodedChunk decoded;
-  for (std::string chunk; past.Next(chunk);) {
+  for (std::string chunk; history.Next(chunk);) {
     ASSERT_TRUE(decoder.Decode(chunk, decoded).ok());
     sink.Add(decoded.batch);
   }
   while (decoder.Finish(decoded)) sink.Add(decoded.batch);
 }
 
-Collected Events(Past past) {
+Collected Events(History history) {
   Collected collected;
-  Decode(std::move(past), collected);
+  Decode(std::move(history), collected);
   return collected;
 }
 
@@ -55,7 +55,7 @@ class Flight : public ::testing::Test {
   // Emits until everything that came before has been overwritten, slowly enough to drop nothing.
   void Overwrite() {
     for (const int64_t now_ns = recorder.clock().NowNs();
-         flight->Recall(kAllNs).whole_from_ns <= now_ns + 100'000'000;) {
+         flight->ReadHistory(kAllNs).whole_from_ns <= now_ns + 100'000'000;) {
       for (int i = 0; i < 10'000; ++i) {
         PROFCTL_SPAN("chatter", "noise", noise *= 0x9e3779b97f4a7c15);
       }
@@ -73,15 +73,15 @@ TEST_F(Flight, AWindowHasWhatEndedInItAndWhatIsOpen) {
   {
     PROFCTL_SPAN("before");
   }
-  const int64_t between_ns = flight->Recall(kAllNs).end_ns;
-  const Past all = flight->Recall(kAllNs);
+  const int64_t between_ns = flight->ReadHistory(kAllNs).end_ns;
+  const History all = flight->ReadHistory(kAllNs);
   EXPECT_EQ(all.start_ns, all.whole_from_ns);
   const Collected everything = Events(all);
   EXPECT_FALSE(everything.Named("before").event.cut());
   EXPECT_FALSE(everything.Named("open").event.cut_start);
   EXPECT_EQ(everything.Named("open").event.end_ns, all.end_ns);
 
-  const Past recent = flight->Recall(all.end_ns - between_ns);
+  const History recent = flight->ReadHistory(all.end_ns - between_ns);
   EXPECT_EQ(recent.end_ns - recent.start_ns, all.end_ns - between_ns);
   EXPECT_EQ(Events(recent).Counts().count("before"), 0);
   EXPECT_TRUE(Events(recent).Named("open").event.cut_start);
@@ -107,16 +107,16 @@ TEST_F(Flight, AChattyThreadDoesNotPushOutAQuietOneOrAnOldOpenSpan) {
   }
   emitted.wait();
   Overwrite();
-  const Past past = flight->Recall(kAllNs);
+  const History history = flight->ReadHistory(kAllNs);
   seen.count_down();
 
-  const Collected collected = Events(past);
+  const Collected collected = Events(history);
   std::map<std::string, size_t> counts = collected.Counts();
   EXPECT_EQ(counts["last"], 50);
   EXPECT_GT(counts["burst"], 100);
   EXPECT_LT(counts["burst"], 20'000);
   for (const char* name : {"waiting", "exited", "request"}) EXPECT_EQ(counts[name], 1) << name;
-  EXPECT_LT(collected.Named("last").event.end_ns, past.whole_from_ns);
+  EXPECT_LT(collected.Named("last").event.end_ns, history.whole_from_ns);
   EXPECT_EQ(collected.Named("last").parent, "waiting");
   EXPECT_EQ(collected.Named("waiting").args().Find<std::string_view>("for"), "ever");
   EXPECT_FALSE(collected.Named("waiting").event.cut_start);
@@ -138,7 +138,7 @@ TEST_F(Flight, ThreadsThatComeAndGoDoNotPushOutALiveOne) {
     if (i % 100 == 0) recorder.Flush();
   }
   Overwrite();
-  std::map<std::string, size_t> counts = Events(flight->Recall(kAllNs)).Counts();
+  std::map<std::string, size_t> counts = Events(flight->ReadHistory(kAllNs)).Counts();
   seen.count_down();
   EXPECT_EQ(counts["last"], 1);
   EXPECT_LT(counts["request"], 1000);
@@ -150,13 +150,13 @@ TEST_F(Flight, ACaptureBesideItLosesNothingAndTheRingStaysInItsShare) {
   for (int i = 0; i < 1000; ++i) {
     PROFCTL_SPAN("both");
   }
-  const Past past = flight->Recall(kAllNs);
+  const History history = flight->ReadHistory(kAllNs);
   EXPECT_EQ(capture.Stop().Counts()["both"], 1000);
   EXPECT_EQ(capture.dropped().total(), 0);
-  EXPECT_EQ(Events(past).Counts()["both"], 1000);
+  EXPECT_EQ(Events(history).Counts()["both"], 1000);
   EXPECT_TRUE(IsRecording());
   size_t bytes = 0;
-  for (const Past::Piece& piece : past.pieces) bytes += piece.chunk->bytes.size();
+  for (const History::Piece& piece : history.pieces) bytes += piece.chunk->bytes.size();
   EXPECT_GT(bytes, recorder.ring_bytes() / 2);
   EXPECT_LT(bytes, recorder.ring_bytes());
 }
@@ -168,9 +168,9 @@ TEST_F(Flight, ItCountsOnlyTheDropsOfItsWindow) {
     spans.push_back(profctl_span_begin_dynamic(PROFCTL_KIND_SPAN, {"deep", 4}, nullptr, 0));
   }
   profctl_span_end(spans.front());
-  EXPECT_EQ(flight->Recall(kAllNs).dropped.too_deep, 3);
+  EXPECT_EQ(flight->ReadHistory(kAllNs).dropped.too_deep, 3);
   Overwrite();
-  EXPECT_EQ(flight->Recall(kAllNs).dropped.too_deep, 0);
+  EXPECT_EQ(flight->ReadHistory(kAllNs).dropped.too_deep, 0);
 }
 
 // Emits as fast as it can. With `drops` it does not wait for the drain when the buffers are full.
@@ -199,15 +199,15 @@ TEST_P(FlightUnderLoad, AThousandSnapshotsLoseNothingUncountedAndRepeatNothing) 
   const auto take = [&] {
     while (taken++ < (drops ? kSnapshots / 10 : kSnapshots) || spans == 0) {
       const int64_t had = emitted.load(std::memory_order_acquire);
-      const Past past = flight->Recall(taken % 20 == 0 ? kAllNs : 15'000'000);
-      testing::NumberCheck check(past.whole_from_ns);
-      Decode(past, check);
+      const History history = flight->ReadHistory(taken % 20 == 0 ? kAllNs : 15'000'000);
+      testing::NumberCheck check(history.whole_from_ns);
+      Decode(history, check);
       spans += check.spans();
       ASSERT_EQ(check.repeated(), 0);
-      ASSERT_LE(check.gaps(), past.dropped.total());
-      if (drops || past.stale) continue;
+      ASSERT_LE(check.gaps(), history.dropped.total());
+      if (drops || history.stale) continue;
       drained = had;
-      ASSERT_EQ(past.dropped.total(), 0);
+      ASSERT_EQ(history.dropped.total(), 0);
       for (const auto& [track, last] : check.last_numbers()) ASSERT_GE(last, had);
     }
   };

@@ -19,7 +19,7 @@ using testing::Collected;
 using testing::Recording;
 
 // Only the drain's thread reads this clock.
-class GatedClock final : public Clock {
+class BlockableClock final : public Clock {
  public:
   int64_t NowNs() const override {
     for (; closed_; std::this_thread::yield()) held_ = true;
@@ -45,10 +45,10 @@ class Overflow : public ::testing::Test {
         Recorder::Start({.memory_bytes = 1 << 20, .clock = kClock, .allow_tsc = false}).ok());
   }
 
-  static inline const auto kClock = std::make_shared<GatedClock>();
+  static inline const auto kClock = std::make_shared<BlockableClock>();
 };
 
-// Five events.
+// Emits five events.
 void EmitNest(int64_t n) {
   PROFCTL_SPAN("outer");
   PROFCTL_SPAN("middle", "n", n * 2'654'435'761);
@@ -63,10 +63,10 @@ TEST_F(Overflow, ASnapshotDoesNotWaitForAStuckDrainAndSaysSo) {
   EmitNest(0);
   recorder.Flush();
   kClock->Close();
-  const Past past = flight->Recall(trace::kMaxTimeNs);
+  const History history = flight->ReadHistory(trace::kMaxTimeNs);
   kClock->Open();
-  EXPECT_TRUE(past.stale);
-  EXPECT_FALSE(past.pieces.empty());
+  EXPECT_TRUE(history.stale);
+  EXPECT_FALSE(history.pieces.empty());
   flight.reset();
   recorder.Flush();
 }

@@ -67,18 +67,18 @@ TEST(Recorder, TimesSpansByTheWorkersClock) {
 // Threads number their spans while captures come and go. Within a capture no number is missing,
 // and no whole span is in two.
 TEST(Recorder, LosesAndRepeatsNothingWhileCapturesToggle) {
-  // Rations keep what is recorded within the buffers, however long the drain is held up.
-  constexpr int kRation = 4000;
-  std::atomic<int> ration = 0;
+  // A quota keeps what is recorded within the buffers, however long the drain is held up.
+  constexpr int kQuota = 4000;
+  std::atomic<int> quota = 0;
   std::atomic<bool> done = false;
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (int thread = 0; thread < 3; ++thread) {
-    threads.emplace_back([&done, &ration, thread] {
+    threads.emplace_back([&done, &quota, thread] {
       const auto nap = [] { std::this_thread::sleep_for(std::chrono::microseconds(100)); };
       for (int64_t n = 0; !done; ++n) {
         // Relaxed, so that it hides no race from a sanitizer.
-        while (IsRecording() && ration.fetch_sub(1, std::memory_order_relaxed) <= 0) nap();
+        while (IsRecording() && quota.fetch_sub(1, std::memory_order_relaxed) <= 0) nap();
         PROFCTL_SPAN("numbered", "thread", thread, "n", n);
         PROFCTL_SPAN("inner");
         if (n % 8 == 0) nap();
@@ -87,10 +87,10 @@ TEST(Recorder, LosesAndRepeatsNothingWhileCapturesToggle) {
   }
   std::map<int64_t, int64_t> last;
   for (int capture = 0; capture < 30; ++capture) {
-    ration.store(kRation, std::memory_order_relaxed);
+    quota.store(kQuota, std::memory_order_relaxed);
     Recording recording;
     recording.ReadChunk();
-    ration.store(kRation, std::memory_order_relaxed);  // So they are also at work at the stop.
+    quota.store(kQuota, std::memory_order_relaxed);  // Keeps them recording at the stop.
     std::set<int64_t> seen;
     for (const CollectedEvent& span : recording.Stop().events) {
       if (span.name != "numbered" || span.event.cut()) continue;

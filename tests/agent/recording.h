@@ -36,7 +36,7 @@ class Recording {
     }
   }
 
-  // Leaves out the stretches off the CPU, which come with the kernel category.
+  // Leaves out the off-CPU intervals, which come with the kernel category.
   Collected Stop() {
     Collected collected = StopWithOffCpu();
     std::erase_if(collected.events,

@@ -107,7 +107,7 @@ void AddBackgroundCommands(Commands& commands) {
       SleepUs(500);
     });
   };
-  // As tests/agent/numbered.h checks them, as fast as they can come.
+  // Emits spans as fast as it can, numbered as tests/agent/numbered.h expects.
   commands["numbered"] = [=](std::istream&) {
     return forever([] {
       for (int64_t n = 0, before_ns = 0;; ++n) {

@@ -232,7 +232,8 @@ size_t CountEntries(const char* folder) {
   return pages >> 8;
 }
 
-// The first reading within `limit`, or the last. Buffers and idle threads go only after a while.
+// Returns the first reading within `limit`, or else the last. Buffers and idle threads are released
+// only after a while.
 size_t Settle(size_t (*read)(), size_t limit) {
   const int64_t until_ns = MonotonicNs() + 60'000'000'000;
   size_t reading = read();
@@ -268,7 +269,7 @@ TEST(Service, MemoryThreadsAndDescriptorsAreLevelAfterAThousandCaptures) {
   run(1000);
   EXPECT_LE(Settle(ResidentMib, resident_mib + 12), resident_mib + 12);
 #endif
-  // gRPC's pools breathe a little. A leak of one for each capture would be far more.
+  // gRPC's pools vary a little in size. A leak of one for each capture would be far more.
   EXPECT_LE(Settle([] { return CountEntries("/proc/self/task"); }, threads + 16), threads + 16);
   EXPECT_LE(Settle([] { return CountEntries("/proc/self/fd"); }, descriptors + 16),
             descriptors + 16);

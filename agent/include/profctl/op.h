@@ -86,14 +86,14 @@ class Op {
     }
   }
 
-  // For the C interface. 0 if the op is not being recorded.
+  // The op's handle for the C interface, or 0 if the op is not being recorded.
   profctl_span span() const noexcept { return span_; }
 
  private:
   profctl_span span_;
 };
 
-// For PROFCTL_OP_SCHEDULED. Nanoseconds, from an arbitrary zero.
+// The current time for PROFCTL_OP_SCHEDULED, in nanoseconds from an arbitrary origin.
 inline int64_t Now() noexcept {
   if constexpr (internal::kEnabled) return profctl_now();
   return 0;
@@ -166,7 +166,7 @@ class Shape {
     if (count_ < std::size(sizes_)) sizes_[count_++] = dimension.size;
   }
 
-  int64_t sizes_[PROFCTL_MAX_DIMENSIONS + 1] = {};  // One more, so that a cut is noticed.
+  int64_t sizes_[PROFCTL_MAX_DIMENSIONS + 1] = {};  // One spare, to detect too many.
   size_t count_ = 0;
 };
 

@@ -142,7 +142,7 @@ inline Server Serve(std::string_view listen) {
 // Whether a capture or the flight recorder is running.
 inline bool IsRecording() noexcept { return PROFCTL_INTERNAL_ON(~0U); }
 
-// These three may be called before or after Serve.
+// SetRank, SetRole and DefineGroup may be called before or after Serve.
 inline void SetRank([[maybe_unused]] int rank, [[maybe_unused]] int world_size = -1) noexcept {
   if constexpr (internal::kEnabled) profctl_set_rank(rank, world_size);
 }

@@ -47,7 +47,7 @@ inline namespace PROFCTL_INTERNAL_VARIANT {
 
 class Result {
  public:
-  // Frees `result`.
+  // Takes ownership of `result`.
   explicit Result([[maybe_unused]] profctl_result* result) {
     if constexpr (internal::kEnabled) {
       const std::unique_ptr<profctl_result, void (*)(profctl_result*)> owner(result,
@@ -63,10 +63,10 @@ class Result {
   // Whether the call worked.
   explicit operator bool() const { return error_.empty(); }
 
-  // Why it did not. Empty if it did.
+  // Why the call failed. Empty if it worked.
   const std::string& error() const { return error_; }
 
-  // What Dump or Dumps has to say.
+  // The output of Dump or Dumps.
   std::string text() const { return text_; }
 
  private:
@@ -96,7 +96,7 @@ inline Config GetConfig() {
   return config;
 }
 
-// "run" or "stop". Runs go into the same file until it is finished.
+// `state` is "run" or "stop". Successive runs go into the same file until it is finished.
 inline Result SetState(std::string_view state) {
   return PROFCTL_INTERNAL_RESULT(profctl_set_state(internal::Text(state)));
 }
@@ -111,7 +111,7 @@ inline Result Dump(bool finished = true) {
   return PROFCTL_INTERNAL_RESULT(profctl_dump(finished ? 1 : 0));
 }
 
-// The text is the totals by domain and name. Needs the key aggregate_stats.
+// Returns the totals by domain and name as the result's text. Needs the key aggregate_stats.
 inline Result Dumps(const DumpsOptions& options = {}) {
   return PROFCTL_INTERNAL_RESULT(
       profctl_dumps(options.reset ? 1 : 0, internal::Text(options.format),
@@ -122,7 +122,7 @@ inline Result Dumps(const DumpsOptions& options = {}) {
 // capture records them, a remote one too. Only Counter and Marker may be used by several threads
 // at once.
 
-// Groups tasks, frames, counters and markers, which need not be outlived by it.
+// Groups tasks, frames, counters and markers. They may outlive it.
 class Domain {
  public:
   explicit Domain(std::string name) : name_(std::move(name)) {}
@@ -133,7 +133,8 @@ class Domain {
   std::string name_;
 };
 
-// A span that may overlap others, and stop on another thread. Start and the destructor stop it.
+// A span that may overlap others, and stop on another thread. A running task is also stopped by
+// Start and by the destructor.
 class Task {
  public:
   Task(const Domain& domain, std::string name) : domain_(domain.name()), name_(std::move(name)) {}
@@ -165,7 +166,7 @@ class Task {
   profctl_async_span span_ = 0;
 };
 
-// A task that repeats. Its passes are numbered from 0, recorded or not.
+// A task that repeats. Its repetitions are numbered from 0, whether or not they are recorded.
 class Frame {
  public:
   Frame(const Domain& domain, std::string name) : task_(domain, std::move(name)) {}
@@ -213,7 +214,7 @@ class Counter {
     Set(value);
   }
 
-  // Relaxed throughout: the number is the whole message.
+  // Relaxed throughout: the value publishes no other data.
   void Set(int64_t value) noexcept {
     value_.store(static_cast<uint64_t>(value), std::memory_order_relaxed);
     Record(static_cast<uint64_t>(value));
@@ -231,12 +232,13 @@ class Counter {
   std::atomic<uint64_t> value_{0};  // Unsigned, so that overflow wraps.
 };
 
-// A moment.
+// Marks a moment in time.
 class Marker {
  public:
   Marker(const Domain& domain, std::string name) : domain_(domain.name()), name_(std::move(name)) {}
 
-  // In Chrome JSON, "global" and "process" draw it that wide, and any other on its thread.
+  // In Chrome JSON, the scopes "global" and "process" draw the marker across the whole trace or the
+  // process. Any other scope draws it on its thread.
   void Mark(std::string_view scope = "process") const noexcept {
     PROFCTL_INTERNAL_INSTANT(internal::Marker(name_, "domain", domain_, "scope", scope));
   }

@@ -20,7 +20,7 @@ struct Group {
   bool version1 = false;
 };
 
-// Where both versions are mounted, the controller belongs to the first if that lists it.
+// Where both versions are mounted, the CPU controller belongs to version 1 if that lists it.
 std::optional<Group> FindGroup(const std::string& proc) {
   std::optional<Group> group;
   ForEachLine((proc + "/cgroup").c_str(), [&](std::string_view line) {

@@ -18,11 +18,11 @@
 namespace profctl::agent {
 namespace {
 
-// With the wait for the next pass, about 100 ms.
+// With the wait for the next pass, this gives a reading about every 100 ms.
 constexpr int64_t kIntervalNs = 95'000'000;
 
 enum Counter : uint8_t {
-  kResident,  // A level. The rest are totals, which are given from the source's start.
+  kResident,  // A gauge. The rest are totals, counted from the source's start.
   kCpu,
   kMinorFaults,
   kMajorFaults,
@@ -100,7 +100,8 @@ class Counters final : public Source {
       constexpr uint64_t kBlockBytes = 512;
       reading[kMinorFaults] = usage.ru_minflt;
       reading[kMajorFaults] = usage.ru_majflt;
-      // The same figures as in that file, which a process that has changed its user may not read.
+      // These are the figures of /proc/self/io, which a process that has changed its user may not
+      // read.
       if (counts_disk_) {
         reading[kDiskRead] = usage.ru_inblock * kBlockBytes;
         reading[kDiskWritten] = usage.ru_oublock * kBlockBytes;

@@ -8,15 +8,15 @@
 #include "agent/record/this_thread.h"
 #include "base/system_clock.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 // Before CUDA 12.9, CUPTI can crash when it is given no buffer.
 constexpr uint32_t kFirstVersionToRefuse = 27;
 constexpr size_t kSpareBytes = 16 << 10;
 
-// Each thread may have one of its own, and a running kernel holds back all of its buffer. So there
-// are many. malloc's alignment is more than the 8 that records need.
+// Buffers are small so that there can be many: each thread may have its own, and a running kernel
+// holds back its whole buffer. malloc's alignment exceeds the 8 bytes that records need.
 size_t BufferBytes(size_t limit_bytes) {
   return std::clamp<size_t>(limit_bytes / 80, 4 << 10, 1 << 20) / 8 * 8;
 }
@@ -44,7 +44,7 @@ void Buffers::Close() {
   limit_bytes_ = used_bytes_ = 0;
   full_.clear();
   // CUPTI may still write to these. They may never come back, and must not starve later captures.
-  for (auto& [buffer, loan] : loans_) loan.counted = false;
+  for (auto& [buffer, issued] : outstanding_) issued.counted = false;
 }
 
 // A forked child may have inherited the lock held, and records nothing.
@@ -52,7 +52,7 @@ void Buffers::Request(uint8_t** buffer, size_t* size, size_t* max_records) noexc
   *buffer = nullptr;
   *size = *max_records = 0;
   if (!InForkedChild()) {
-    Get().Lend(*buffer, *size);
+    Get().Issue(*buffer, *size);
   } else if (Get().library_->version < kFirstVersionToRefuse) {
     *buffer = static_cast<uint8_t*>(std::malloc(kSpareBytes));
     *size = *buffer != nullptr ? kSpareBytes : 0;
@@ -68,39 +68,40 @@ void Buffers::Complete(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buff
   }
 }
 
-void Buffers::Lend(uint8_t*& buffer, size_t& size) {
+void Buffers::Issue(uint8_t*& buffer, size_t& size) {
   const MutexLock lock(mutex_);
   const bool spare = used_bytes_ + BufferBytes(limit_bytes_) > limit_bytes_;
   if (spare && library_->version >= kFirstVersionToRefuse) return;
-  const Loan loan{spare ? kSpareBytes : BufferBytes(limit_bytes_), MonotonicNs(), !spare, spare};
-  auto* bytes = static_cast<uint8_t*>(std::malloc(loan.size));
+  const Issued issued{spare ? kSpareBytes : BufferBytes(limit_bytes_), MonotonicNs(), !spare,
+                      spare};
+  auto* bytes = static_cast<uint8_t*>(std::malloc(issued.size));
   if (bytes == nullptr) return;
   try {
-    loans_[bytes] = loan;
+    outstanding_[bytes] = issued;
   } catch (const std::bad_alloc&) {
     std::free(bytes);
     return;
   }
-  if (loan.counted) used_bytes_ += loan.size;
+  if (issued.counted) used_bytes_ += issued.size;
   buffer = bytes;
-  size = loan.size;
+  size = issued.size;
 }
 
 void Buffers::TakeBack(uint8_t* buffer, size_t valid_bytes) {
   Full full;
   {
     const MutexLock lock(mutex_);
-    const auto found = loans_.extract(buffer);
-    if (found.empty()) return;  // An earlier profiler lent it.
-    const Loan& loan = found.mapped();
-    full = {{buffer, std::free}, loan.size, std::min(valid_bytes, loan.size), loan.lent_ns};
-    if (loan.counted) used_bytes_ -= loan.size;
+    const auto found = outstanding_.extract(buffer);
+    if (found.empty()) return;  // The buffer is an earlier profiler's.
+    const Issued& issued = found.mapped();
+    full = {{buffer, std::free}, issued.size, std::min(valid_bytes, issued.size), issued.issued_ns};
+    if (issued.counted) used_bytes_ -= issued.size;
     if (limit_bytes_ == 0) return;
-    // One from before this capture may have been filled during it.
-    if (!loan.spare) {
+    // Keep even a buffer issued before this capture, since it may have been filled during it.
+    if (!issued.spare) {
       try {
         full_.push_back(std::move(full));
-        used_bytes_ += loan.size;
+        used_bytes_ += issued.size;
       } catch (const std::bad_alloc&) {
         ++discarded_;
       }
@@ -123,10 +124,10 @@ std::optional<Buffers::Full> Buffers::TakeFull() {
   return full;
 }
 
-size_t Buffers::LentBefore(int64_t ns) const {
+size_t Buffers::OutstandingBefore(int64_t ns) const {
   const MutexLock lock(mutex_);
-  return std::ranges::count_if(loans_, [ns](const auto& entry) {
-    return entry.second.counted && entry.second.lent_ns <= ns;
+  return std::ranges::count_if(outstanding_, [ns](const auto& entry) {
+    return entry.second.counted && entry.second.issued_ns <= ns;
   });
 }
 
@@ -140,4 +141,4 @@ uint64_t Buffers::TakeDiscarded() {
   return std::exchange(discarded_, 0);
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

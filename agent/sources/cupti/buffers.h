@@ -16,7 +16,7 @@
 #include "agent/sources/cupti/library.h"
 #include "base/mutex.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 class Buffers {
  public:
@@ -24,42 +24,42 @@ class Buffers {
     std::unique_ptr<uint8_t, decltype(&std::free)> bytes{nullptr, std::free};
     size_t size = 0;
     size_t valid_bytes = 0;
-    int64_t lent_ns = 0;
+    int64_t issued_ns = 0;
   };
 
   static Buffers& Get();
 
-  // Sets the callbacks. Until Open, nothing is kept.
+  // Registers the callbacks with CUPTI. Records are discarded until Open.
   CUptiResult Register(const Library& library) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Buffers that are lent or full take at most `limit_bytes`.
+  // Starts keeping records. Outstanding and full buffers together take at most `limit_bytes`.
   void Open(size_t limit_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   void Close() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // The one that came back first.
+  // Returns the oldest full buffer, if any.
   std::optional<Full> TakeFull() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // How many CUPTI still has of those that were lent between Open and `ns`.
-  size_t LentBefore(int64_t ns) const ABSL_LOCKS_EXCLUDED(mutex_);
+  // Counts the buffers that were issued between Open and `ns`, and that CUPTI has not returned.
+  size_t OutstandingBefore(int64_t ns) const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Whether more than half of the limit is in use.
   bool Crowded() const ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // The records that were thrown away since the last call.
+  // Returns how many records were discarded since the last call.
   uint64_t TakeDiscarded() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  struct Loan {
+  struct Issued {
     size_t size;
-    int64_t lent_ns;
-    bool counted;  // Against the limit.
-    bool spare;    // It was lent only because CUPTI cannot be refused.
+    int64_t issued_ns;
+    bool counted;  // It counts against the limit.
+    bool spare;    // It was issued only because this CUPTI cannot be refused a buffer.
   };
 
   static void Request(uint8_t** buffer, size_t* size, size_t* max_records) noexcept;
   static void Complete(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size,
                        size_t valid_bytes) noexcept;
-  void Lend(uint8_t*& buffer, size_t& size) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Issue(uint8_t*& buffer, size_t& size) ABSL_LOCKS_EXCLUDED(mutex_);
   void TakeBack(uint8_t* buffer, size_t valid_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Library* library_ = nullptr;  // Set once, before CUPTI has the callbacks.
@@ -67,10 +67,10 @@ class Buffers {
   size_t limit_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t discarded_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::flat_hash_map<uint8_t*, Loan> loans_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint8_t*, Issued> outstanding_ ABSL_GUARDED_BY(mutex_);
   std::deque<Full> full_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_BUFFERS_H_

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 std::string_view CallName(const Library& library, CUpti_CallbackDomain domain, uint32_t id) {
   const char* given = nullptr;
@@ -54,4 +54,4 @@ bool IsNoisyCall(std::string_view name) {
                              [name](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

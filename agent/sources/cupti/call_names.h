@@ -8,14 +8,16 @@
 
 #include "agent/sources/cupti/library.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
-// Without the last version that CUPTI appends. Empty if it has none. Valid for good.
+// Returns the call's name without the version suffix that CUPTI appends, or an empty one if it has
+// no name. The result stays valid for ever.
 std::string_view CallName(const Library& library, CUpti_CallbackDomain domain, uint32_t id);
 
-// Whether it only asks or selects something, and is made so often that it would bury the rest.
+// Whether the call only queries or selects something, and is so frequent that it would bury the
+// rest.
 bool IsNoisyCall(std::string_view name);
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_CALL_NAMES_H_

@@ -13,11 +13,13 @@
 namespace profctl::agent {
 namespace {
 
-using gpu::Losses;
+using cupti::Losses;
 
-// A coordinator gives up on a worker that is silent for three seconds.
-constexpr int64_t kPatienceNs = 2'000'000'000;
-// A window waits for CUPTI for a tenth of its length, within these bounds, and then opens without.
+// The longest wait for the tracer. A coordinator gives up on a worker that is silent for three
+// seconds.
+constexpr int64_t kTracerTimeoutNs = 2'000'000'000;
+// A window waits for CUPTI for a tenth of its length, within these bounds, and then opens without
+// it.
 constexpr int64_t kLeastHoldNs = 300'000'000;
 constexpr int64_t kMostHoldNs = 1'000'000'000;
 
@@ -32,18 +34,18 @@ class GpuSource final : public Source {
 
   void Collect(const SourcePass& pass, SourceSink& sink) override {
     if (stage_ == Stage::kOver) {
-      // Another consumer still wants it.
+      // Restart, because another consumer still wants GPU events.
       Begin();
       if ((pass.open & trace::kGpuCategory) != 0) Count(Losses::kRestart);
     }
     const int64_t now_ns = MonotonicNs();
-    if (tracer_) Take(tracer_->TakeNews(), now_ns);
-    // Not `closing`: that is also set for a snapshot, and for the end of other consumers.
+    if (tracer_) Take(tracer_->TakeUpdate(), now_ns);
+    // This does not test `closing`, which is also set for a snapshot and when other consumers end.
     if ((pass.ending & trace::kGpuCategory) != 0) {
       held_.ReleaseAll(now_ns, sink);
       stage_ = Stage::kOver;
     } else {
-      // While it settles, time stands still, so that the last buffers are sorted with the rest.
+      // While settling, release nothing by age, so that the last buffers are sorted with the rest.
       held_.Release(stage_ == Stage::kSettling ? 0 : now_ns, sink);
     }
     // A consumer counts only what is lost once its window is open.
@@ -57,7 +59,7 @@ class GpuSource final : public Source {
     if (stage_ == Stage::kOver) return true;
     if (stage_ != Stage::kSettling) {
       stage_ = Stage::kSettling;
-      give_up_ns_ = MonotonicNs() + kPatienceNs;
+      give_up_ns_ = MonotonicNs() + kTracerTimeoutNs;
       if (tracer_) tracer_->Finish();
     }
     return !tracer_;
@@ -84,37 +86,37 @@ class GpuSource final : public Source {
 
   void Count(Losses::Cause cause) { ++losses_.counts[cause]; }
 
-  void Take(gpu::Tracer::News news, int64_t now_ns) {
+  void Take(cupti::Tracer::Update update, int64_t now_ns) {
     const bool in_time = stage_ == Stage::kStarting;
     if (in_time) {
-      if (!news.started && now_ns < give_up_ns_) return;
+      if (!update.started && now_ns < give_up_ns_) return;
       stage_ = Stage::kRunning;
-      if (!news.started) Count(Losses::kLateStart);
+      if (!update.started) Count(Losses::kLateStart);
     }
-    if (news.started && !news.started->ok()) {
-      (in_time ? refusal_ : late_refusal_) = news.started->message();
+    if (update.started && !update.started->ok()) {
+      (in_time ? refusal_ : late_refusal_) = update.started->message();
       tracer_.reset();
       return;
     }
-    losses_.Add(news.losses);
-    // A tracer that still delivers is only slow.
-    if (!news.records.empty()) give_up_ns_ = now_ns + kPatienceNs;
-    for (gpu::Record& record : news.records) {
+    losses_.Add(update.losses);
+    // A tracer that still delivers records is slow, not stuck, so extend the deadline.
+    if (!update.records.empty()) give_up_ns_ = now_ns + kTracerTimeoutNs;
+    for (cupti::Record& record : update.records) {
       if (!held_.Add(std::move(record), now_ns)) Count(Losses::kNoRoom);
     }
-    const bool stuck = !news.done && stage_ == Stage::kSettling && now_ns >= give_up_ns_;
+    const bool stuck = !update.done && stage_ == Stage::kSettling && now_ns >= give_up_ns_;
     if (stuck) Count(Losses::kNoAnswer);
-    if (stuck || news.done) tracer_.reset();
+    if (stuck || update.done) tracer_.reset();
   }
 
   const size_t memory_bytes_;
   const int64_t hold_ns_;
   Stage stage_ = Stage::kStarting;
   int64_t give_up_ns_ = 0;
-  std::optional<gpu::Tracer> tracer_;  // Absent once nothing more will come.
-  gpu::HeldRecords held_;
+  std::optional<cupti::Tracer> tracer_;  // Absent once nothing more will come.
+  cupti::HeldRecords held_;
   std::string refusal_;
-  std::string late_refusal_;  // The window had opened, so it counts as a loss.
+  std::string late_refusal_;  // A failure after the window opened, which counts as a loss.
   Losses losses_;
   uint64_t reported_ = 0;
 };
@@ -122,7 +124,7 @@ class GpuSource final : public Source {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Source>> StartGpu(const SourceOptions& options) {
-  if (options.with_all && gpu::FindMappedCuda().driver.empty()) return absl::UnavailableError("");
+  if (options.with_all && cupti::FindMappedCuda().driver.empty()) return absl::UnavailableError("");
   return std::make_unique<GpuSource>(options);
 }
 

@@ -9,18 +9,19 @@
 #include "absl/strings/str_join.h"
 #include "trace/model/gpu.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 using trace::Kind;
 
-// More than two of the tracer's flushes.
+// How long a record is held: more than two of the tracer's flush intervals.
 constexpr int64_t kHoldNs = 250'000'000;
-// What is inside a range waits so long for that to end. A longer range gets a lane of its own.
+// Records inside an open range wait this long for it to end. A longer range gets a lane of its own.
 constexpr int64_t kRangeHoldNs = 10'000'000'000;
 constexpr int64_t kReleaseNs = 50'000'000;
 
-// A range may stay open for long, and calls should not wait for it. So they have a track each.
+// A thread's calls and its ranges have separate tracks, because a range may stay open for long, and
+// calls should not wait for it.
 uint64_t TrackIdOf(const Record& record) {
   if (trace::RunsOnGpu(record.kind)) return trace::GpuStream{record.device, record.place}.TrackId();
   return (uint64_t{1} << 61) | (uint64_t{record.kind == Kind::kNvtxRange} << 32) | record.place;
@@ -66,7 +67,8 @@ bool HeldRecords::AddHalf(Record half, int64_t now_ns) {
       Hold(std::move(half), now_ns);
       return true;
     }
-    // The id has come round again, and only a start is worth an event.
+    // The id has been reused. An unmatched start becomes a range that ends here, and an unmatched
+    // end is dropped.
     if (half.part == Record::Part::kStart) {
       other.mapped().end_ns = half.start_ns;
       Hold(std::move(other.mapped()), now_ns);
@@ -85,7 +87,7 @@ void HeldRecords::Hold(Record record, int64_t now_ns) {
   held.push_back({std::move(record), now_ns + kHoldNs});
 }
 
-void HeldRecords::HandOn(std::vector<Held>& held, size_t count, SourceSink& sink) {
+void HeldRecords::Emit(std::vector<Held>& held, size_t count, SourceSink& sink) {
   if (count == 0) return;
   const SourceTrack track = TrackOf(held.front().record);
   std::string args;
@@ -99,8 +101,8 @@ void HeldRecords::HandOn(std::vector<Held>& held, size_t count, SourceSink& sink
   held.erase(held.begin(), held.begin() + count);
 }
 
-void HeldRecords::HandOnAll(SourceSink& sink) {
-  for (auto& [id, held] : tracks_) HandOn(held, held.size(), sink);
+void HeldRecords::EmitAll(SourceSink& sink) {
+  for (auto& [id, held] : tracks_) Emit(held, held.size(), sink);
   tracks_.clear();
 }
 
@@ -119,12 +121,14 @@ void HeldRecords::Release(int64_t now_ns, SourceSink& sink) {
     const auto open = open_from_ns.find(id);
     const int64_t until_ns =
         open != open_from_ns.end() ? open->second : std::numeric_limits<int64_t>::max();
-    // As far as the last gap before a record that must wait, so that no nest is split.
+    // Release up to the last gap before a record that must wait, so that nested spans stay
+    // together.
     size_t count = 0;
     int64_t end_ns = 0;
     for (size_t i = 0; i < held.size(); ++i) {
       const Record& record = held[i].record;
-      // When room is short, only the latest wait: they are the likeliest to have more around them.
+      // When memory is short, only the newest records wait: they are the likeliest to get an
+      // enclosing span.
       const bool waits = crowded ? i >= held.size() / 4 * 3 : held[i].due_ns > now_ns;
       if (waits || record.start_ns >= until_ns) break;
       end_ns = std::max(end_ns, record.end_ns);
@@ -133,21 +137,21 @@ void HeldRecords::Release(int64_t now_ns, SourceSink& sink) {
         count = i + 1;
       }
     }
-    HandOn(held, count, sink);
+    Emit(held, count, sink);
   }
   absl::erase_if(tracks_, [](const auto& entry) { return entry.second.empty(); });
-  if (bytes_ + half_bytes_ > limit_bytes_) HandOnAll(sink);
+  if (bytes_ + half_bytes_ > limit_bytes_) EmitAll(sink);
 }
 
 void HeldRecords::ReleaseAll(int64_t now_ns, SourceSink& sink) {
   for (auto& [id, half] : std::exchange(halves_, {})) {
-    // An end alone is that of a range from before the capture, whose name nobody knows.
+    // An unmatched end belongs to a range that began before the capture, so its name is unknown.
     if (half.part != Record::Part::kStart) continue;
     half.end_ns = now_ns;
     Hold(std::move(half), now_ns);
   }
   half_bytes_ = 0;
-  HandOnAll(sink);
+  EmitAll(sink);
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

@@ -12,20 +12,20 @@
 #include "agent/sources/cupti/record.h"
 #include "agent/sources/source.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 class HeldRecords {
  public:
-  // With more than `limit_bytes` it holds nothing back.
+  // Once it holds more than `limit_bytes`, it releases records without waiting.
   explicit HeldRecords(size_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
-  // False if it is the start of a range, and there is no room to keep that.
+  // Returns false if the record starts a range, and there is no room to keep it.
   [[nodiscard]] bool Add(Record record, int64_t now_ns);
 
-  // Hands on what has waited long enough.
+  // Passes the records that have waited long enough to `sink`.
   void Release(int64_t now_ns, SourceSink& sink);
 
-  // Hands on everything. Open ranges end now.
+  // Passes everything to `sink`. Open ranges end now.
   void ReleaseAll(int64_t now_ns, SourceSink& sink);
 
  private:
@@ -36,9 +36,9 @@ class HeldRecords {
 
   bool AddHalf(Record half, int64_t now_ns);
   void Hold(Record record, int64_t now_ns);
-  // The first `count`, which are all of one track.
-  void HandOn(std::vector<Held>& held, size_t count, SourceSink& sink);
-  void HandOnAll(SourceSink& sink);
+  // Passes on the first `count` records of `held`, which are all of one track.
+  void Emit(std::vector<Held>& held, size_t count, SourceSink& sink);
+  void EmitAll(SourceSink& sink);
 
   const size_t limit_bytes_;
   size_t bytes_ = 0;
@@ -48,6 +48,6 @@ class HeldRecords {
   absl::flat_hash_map<uint32_t, Record> halves_;             // By their ranges' ids.
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_HELD_RECORDS_H_

@@ -13,13 +13,13 @@
 #include "agent/sources/cupti/mapped_cuda.h"
 #include "base/status_macros.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 constexpr int kFlags = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE;
 
-// The newest CUDA that the driver runs. CUPTI 13.2 overflows its stack where it cannot reach a
-// driver, so this comes first. It does not initialise CUDA.
+// Returns the newest major version of CUDA that the driver runs, without initialising CUDA. Call it
+// before loading CUPTI, since CUPTI 13.2 overflows its stack where it cannot reach a driver.
 absl::StatusOr<int> DriverMajor(const MappedCuda& mapped) {
   void* handle =
       mapped.driver.empty() ? nullptr : dlopen(mapped.driver.c_str(), kFlags | RTLD_NOLOAD);
@@ -39,14 +39,14 @@ absl::StatusOr<int> DriverMajor(const MappedCuda& mapped) {
   return version / 1000;
 }
 
-// From cupti_version.h. 0 for versions before CUDA 12.
+// Maps a version from cupti_version.h to CUDA's major version, or to 0 before CUDA 12.
 int MajorOf(uint32_t version) {
   if (version >= 130000) return static_cast<int>(version / 10000);
   return version >= 19 ? 12 : 0;
 }
 
-// NVTX will load this copy, and two in a process would not share their records. It is read as the
-// process was launched, because the job may be changing its environment.
+// Returns the CUPTI that NVTX will load, if any. Two copies in a process would not share their
+// records. This reads the environment as it was at launch, because the job may be changing it.
 std::string InjectedCupti() {
   std::ifstream file("/proc/self/environ");
   for (std::string entry; std::getline(file, entry, '\0');) {
@@ -69,7 +69,7 @@ std::vector<std::string> Candidates(const MappedCuda& mapped, int driver_major) 
   std::vector<std::string> folders;
   if (!mapped.toolkit.empty()) {
     const std::string beside = mapped.toolkit.substr(0, mapped.toolkit.rfind('/') + 1);
-    // As conda, pip and NVIDIA's installers lay it out.
+    // These are the layouts of conda, pip and NVIDIA's installers.
     folders = {beside, beside + "../../cuda_cupti/lib/", beside + "../extras/CUPTI/lib64/",
                beside + "../../../extras/CUPTI/lib64/"};
   }
@@ -85,7 +85,7 @@ std::vector<std::string> Candidates(const MappedCuda& mapped, int driver_major) 
 
 absl::StatusOr<void*> Open(const MappedCuda& mapped, int driver_major) {
   if (!mapped.cupti.empty()) {
-    // By its name too, in case the file has been replaced since.
+    // Also try by name, in case the file has been replaced since it was loaded.
     for (const char* name : {mapped.cupti.c_str(), "libcupti.so.13", "libcupti.so.12"}) {
       if (void* handle = dlopen(name, kFlags | RTLD_NOLOAD)) return handle;
     }
@@ -98,7 +98,7 @@ absl::StatusOr<void*> Open(const MappedCuda& mapped, int driver_major) {
   for (const std::string& path : Candidates(mapped, driver_major)) {
     if (void* handle = dlopen(path.c_str(), kFlags)) return handle;
     const char* error = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
-    // A copy that is there and does not load says more than the places that have none.
+    // Report a copy that exists and fails to load, which says more than a missing file does.
     if (cause.empty() && error != nullptr &&
         !absl::StartsWith(error, path + ": cannot open shared object file")) {
       cause = absl::StrCat(" (", error, ")");
@@ -177,4 +177,4 @@ absl::StatusOr<const Library*> LoadLibrary() {
   return &library;
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

@@ -13,10 +13,10 @@
 
 #include "absl/status/statusor.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 struct Library {
-  // Names the call and its error, unless it succeeded.
+  // Converts `result` to a status, whose message names the call and the error.
   absl::Status Check(CUptiResult result, std::string_view call) const;
 
   uint32_t version = 0;
@@ -40,10 +40,11 @@ struct Library {
   decltype(cuptiActivityGetEnabledKinds)* enabled_kinds = nullptr;
 };
 
-// The copy that the process has, or else one of its CUDA's major version. It stays loaded, and
-// later calls return the same. It takes the dynamic loader's lock. One thread at a time.
+// Returns the CUPTI that the process has loaded, or else loads one of the same major version as its
+// CUDA. It stays loaded, and later calls return the same. This takes the dynamic loader's lock.
+// Only one thread at a time may call it.
 absl::StatusOr<const Library*> LoadLibrary();
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_LIBRARY_H_

@@ -6,7 +6,7 @@
 #include "absl/strings/strip.h"
 #include "agent/os/proc_file.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 // Wheels may put a hash into the name: libcudart-d0da41ae.so.12.
@@ -44,4 +44,4 @@ MappedCuda FindMappedCuda() {
   return found;
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

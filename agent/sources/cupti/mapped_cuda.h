@@ -6,7 +6,7 @@
 
 #include <string>
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 // Paths are empty for what is not loaded.
 struct MappedCuda {
@@ -18,6 +18,6 @@ struct MappedCuda {
 
 MappedCuda FindMappedCuda();
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_MAPPED_CUDA_H_

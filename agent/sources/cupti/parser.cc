@@ -10,7 +10,7 @@
 #include "agent/sources/cupti/call_names.h"
 #include "base/system_clock.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 using trace::Kind;
@@ -48,7 +48,7 @@ std::string_view Text(const char* text, size_t max_bytes) {
 }
 
 std::string Demangle(const std::string& name) {
-  // Any other name could be taken for a type: "f" for float.
+  // Demangle only mangled names. Another could be taken for a type, such as "f" for float.
   if (!name.starts_with("_Z")) return name;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
@@ -67,7 +67,7 @@ std::string_view CopyName(uint8_t kind) {
 
 void Parser::Parse(const Buffers::Full& buffer, Parsed& out) {
   if (buffer.valid_bytes == 0) return;
-  past_end_ = buffer.lent_ns > end_ns_;
+  past_end_ = buffer.issued_ns > end_ns_;
   CUpti_Activity* activity = nullptr;
   for (;;) {
     const CUptiResult result =
@@ -113,14 +113,14 @@ void Parser::ParseOne(const CUpti_Activity& activity, Parsed& out) {
     case CUPTI_ACTIVITY_KIND_MARKER:
       return AddMarker(reinterpret_cast<const CUpti_ActivityMarker2&>(activity), out);
     default:
-      return;  // Nobody asked for it.
+      return;  // The agent did not enable this kind.
   }
 }
 
 bool Parser::SetTimes(uint64_t start, uint64_t end, Record& record) const {
   constexpr int64_t kMaxAheadNs = 60'000'000'000;
   const uint64_t now = MonotonicNs() + clock_offset_ns_;
-  // It is still running, and the window's end will cut it.
+  // The work is still running, and the window's end will cut it.
   if (forced_ && end == 0) end = now;
   if (start == 0 || end < start || end > now + kMaxAheadNs ||
       static_cast<int64_t>(start) < clock_offset_ns_) {
@@ -149,8 +149,8 @@ void Parser::AddWork(const Activity& activity, Record record, std::string_view n
   }
 }
 
-// A stream works in order. So of what it has not finished, only the first can have been running at
-// the end, and only if nothing else on it ended later.
+// A stream runs in order. So only its first unfinished item can have been running at the end, and
+// only if nothing else on the stream ended later.
 void Parser::CountUnfinished(Losses& losses) const {
   for (const auto& [id, stream] : streams_) {
     bool running = false;
@@ -179,7 +179,7 @@ void Parser::AddCall(const CUpti_ActivityAPI& call, Parsed& out) {
   if (known->second.empty()) return;
   Record record{.kind = Kind::kGpuCall, .place = call.threadId, .correlation = call.correlationId};
   if (!SetTimes(call.start, call.end, record)) {
-    // At the very end it is a call that has not returned, as there nearly always is.
+    // At the very end of a capture this is a call that has not returned yet, which is normal.
     if (!forced_ && !past_end_) ++out.losses.counts[Losses::kNoTimes];
     return;
   }
@@ -235,4 +235,4 @@ void Parser::Add(Record record, std::string_view name, Parsed& out) {
   out.records.push_back(std::move(record));
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

@@ -17,11 +17,11 @@
 #include "agent/sources/cupti/library.h"
 #include "agent/sources/cupti/record.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 struct Parsed {
   std::vector<Record> records;
-  size_t bytes = 0;  // Their footprints.
+  size_t bytes = 0;  // The sum of the records' footprints.
   Losses losses;
 };
 
@@ -31,22 +31,22 @@ class Parser {
   Parser(const Library& library, int64_t clock_offset_ns, size_t name_bytes)
       : library_(library), clock_offset_ns_(clock_offset_ns), max_name_bytes_(name_bytes) {}
 
-  // What begins after this is not wanted, and losing it is no loss.
+  // Records that begin after `end_ns` are ignored, and do not count as lost.
   void EndAt(int64_t end_ns) { end_ns_ = end_ns; }
 
-  // The buffers to come may hold work that is still queued or running.
+  // Says that the remaining buffers may hold work that is still queued or running.
   void ExpectUnfinished() { forced_ = true; }
 
   void Parse(const Buffers::Full& buffer, Parsed& out);
 
-  // After the last buffer.
+  // Call it after the last buffer.
   void CountUnfinished(Losses& losses) const;
 
  private:
   struct Stream {
     int64_t last_end_ns = 0;
-    uint32_t last_correlation = 0;     // Among its finished work.
-    std::vector<uint32_t> unfinished;  // Their correlations.
+    uint32_t last_correlation = 0;     // The highest of its finished work.
+    std::vector<uint32_t> unfinished;  // The correlation ids of unfinished work.
   };
 
   void ParseOne(const CUpti_Activity& activity, Parsed& out);
@@ -54,7 +54,7 @@ class Parser {
   void AddWork(const Activity& activity, Record record, std::string_view name, Parsed& out);
   void AddCall(const CUpti_ActivityAPI& call, Parsed& out);
   void AddMarker(const CUpti_ActivityMarker2& marker, Parsed& out);
-  // False if they are missing or absurd.
+  // Returns false if the times are missing or implausible.
   bool SetTimes(uint64_t start, uint64_t end, Record& record) const;
   void Add(Record record, std::string_view name, Parsed& out);
 
@@ -63,15 +63,16 @@ class Parser {
   const size_t max_name_bytes_;
   int64_t end_ns_ = std::numeric_limits<int64_t>::max();
   bool forced_ = false;
-  bool past_end_ = false;  // The buffer at hand has reached what came after the end.
+  bool past_end_ = false;  // The current buffer has reached records from after the end.
   uint32_t first_late_correlation_ = std::numeric_limits<uint32_t>::max();
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Stream> streams_;
-  // By whether it is the driver's, and its id. Empty for one that is left out.
+  // Call names, keyed by whether the call is the driver's and by its id. Empty for a call that is
+  // left out.
   absl::flat_hash_map<std::pair<bool, uint32_t>, std::string> calls_;
   absl::flat_hash_map<std::string, std::shared_ptr<const std::string>> names_;
   size_t name_bytes_ = 0;
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_PARSER_H_

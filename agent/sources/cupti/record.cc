@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 uint64_t Losses::total() const {
   return std::accumulate(counts.begin(), counts.end(), uint64_t{0});
@@ -38,4 +38,4 @@ std::string Losses::Describe() const {
   return note;
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

@@ -11,7 +11,7 @@
 
 #include "trace/model/event.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 // Times are on MonotonicNs.
 struct Record {
@@ -27,8 +27,8 @@ struct Record {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   std::shared_ptr<const std::string> name;  // Null only for the end of a range.
-  uint32_t own_name_bytes = 0;              // 0 if an earlier record has paid for the name.
-  uint32_t correlation = 0;                 // Or a range's id.
+  uint32_t own_name_bytes = 0;  // 0 if an earlier record accounts for the name's memory.
+  uint32_t correlation = 0;     // For a range, its id.
   uint32_t graph = 0;
   std::array<int32_t, 3> grid{};
   std::array<int32_t, 3> block{};
@@ -41,7 +41,7 @@ struct Losses {
     kNoRoom,
     kNoTimes,
     kUnfinished,
-    // These count whole buffers or mishaps, each of which cost at least one record.
+    // The rest count whole buffers or failures, each of which lost at least one record.
     kBufferCut,
     kBufferKept,
     kFailedCall,
@@ -54,12 +54,12 @@ struct Losses {
 
   uint64_t total() const;
   void Add(const Losses& other);
-  // For the source's note. Empty if there are none.
+  // Describes the losses for the source's note. Empty if there are none.
   std::string Describe() const;
 
   std::array<uint64_t, kCauseCount> counts{};
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_RECORD_H_

@@ -13,7 +13,7 @@
 #include "agent/sources/cupti/call_names.h"
 #include "base/system_clock.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 namespace {
 
 // KIND_KERNEL would run kernels one at a time. Peer copies are MEMCPY2.
@@ -27,9 +27,9 @@ constexpr CUpti_ActivityKind kKinds[] = {
 constinit std::atomic<int64_t> offset_ns = 0;
 constinit thread_local bool clock_was_read = false;
 
-// A clock cannot be taken back from CUPTI, so between captures this one is CUPTI's default, the
-// wall clock. In a capture it goes on from there at the monotonic clock's pace: CUPTI interpolates
-// the device's times between readings, and a leap would spoil that.
+// The timestamp callback. It cannot be unregistered, so between captures it returns CUPTI's
+// default, the wall clock. In a capture it continues from there at the monotonic clock's rate:
+// CUPTI interpolates the device's times between readings, and a jump would spoil that.
 uint64_t ReadClock() {
   clock_was_read = true;
   const int64_t ahead_ns = offset_ns.load(std::memory_order_relaxed);
@@ -84,14 +84,14 @@ absl::Status Subscription::Start(size_t buffer_bytes) {
   earlier_thread_ids_ = thread_ids;
   clock_offset_ns_ = WallNs() - MonotonicNs();
   offset_ns.store(clock_offset_ns_, std::memory_order_relaxed);
-  // Each time that a clock is registered again, later sessions have one more kernel with a wrong
-  // time.
+  // Register the clock only if needed: each repeated registration gives later sessions one more
+  // kernel with a wrong time.
   if ((!AsksOurClock() &&
        fails(library_.register_clock(ReadClock), "cuptiActivityRegisterTimestampCallback")) ||
       fails(Buffers::Get().Register(library_), "cuptiActivityRegisterCallbacks")) {
     return status;
   }
-  // The flush and the count clear away what an earlier session left.
+  // Discard the records and the drop count that an earlier session left.
   size_t dropped = 0;
   library_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   library_.take_dropped(nullptr, 0, &dropped);
@@ -108,8 +108,8 @@ absl::Status Subscription::Start(size_t buffer_bytes) {
   return absl::OkStatus();
 }
 
-// This only saves room, since the parser leaves them out too. Whoever enables a kind next undoes
-// it.
+// This only saves buffer space, since the parser leaves these calls out too. It is undone when
+// anyone next enables the activity kind.
 void Subscription::SilenceNoisyCalls() const {
   const auto silence = [this](CUpti_CallbackDomain domain, uint32_t count, auto* enable) {
     for (uint32_t id = 1; enable != nullptr && id < count; ++id) {
@@ -120,7 +120,8 @@ void Subscription::SilenceNoisyCalls() const {
   silence(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_SIZE, library_.enable_driver_call);
 }
 
-// True also if the call fails, which proves nothing.
+// Whether CUPTI reads the agent's clock. A failed call proves nothing, so the answer from Start
+// stands.
 bool Subscription::AsksOurClock() const {
   clock_was_read = false;
   uint64_t unused = 0;
@@ -137,7 +138,7 @@ absl::Status Subscription::Stop() {
   const bool taken_over = TakenOver();
   absl::Status status;
   for (const CUpti_ActivityKind kind : std::exchange(enabled_, {})) {
-    // The other profiler needs the rest, and switches them off itself.
+    // The other profiler needs the remaining kinds, and disables them itself.
     if (taken_over && kind != CUPTI_ACTIVITY_KIND_MARKER && kind != CUPTI_ACTIVITY_KIND_MEMCPY2) {
       continue;
     }
@@ -157,4 +158,4 @@ Subscription::~Subscription() {
   if (subscriber_) library_.unsubscribe(*subscriber_);
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

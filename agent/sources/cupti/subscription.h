@@ -13,7 +13,7 @@
 #include "absl/status/status.h"
 #include "agent/sources/cupti/library.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 class Subscription {
  public:
@@ -25,13 +25,14 @@ class Subscription {
 
   absl::Status Start(size_t buffer_bytes);
 
-  // Whether another profiler has set CUPTI up for itself since. The buffers then go to that one.
+  // Whether another profiler has reconfigured CUPTI since Start. The buffers then go to that
+  // profiler.
   bool TakenOver();
 
   // Switches tracing off, and has CUPTI give back every buffer, with unfinished records too.
   absl::Status Stop();
 
-  // What CUPTI's times are ahead of MonotonicNs.
+  // How far CUPTI's times are ahead of MonotonicNs.
   int64_t clock_offset_ns() const { return clock_offset_ns_; }
 
  private:
@@ -48,6 +49,6 @@ class Subscription {
   bool taken_over_ = false;
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_SUBSCRIPTION_H_

@@ -18,11 +18,11 @@
 #include "base/status_macros.h"
 #include "base/system_clock.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
-// All under Turn's mutex.
+// Every field is guarded by CuptiOwnership::mutex.
 struct Tracer::Mailbox {
-  News news;
+  Update update;
   size_t record_bytes = 0;
   std::optional<int64_t> end_ns;
   bool abandoned = false;
@@ -30,86 +30,89 @@ struct Tracer::Mailbox {
 
 namespace {
 
-constexpr int64_t kLookNs = 5'000'000;
+constexpr int64_t kPollNs = 5'000'000;
 constexpr int64_t kFlushNs = 100'000'000;
-// For the work that is under way at the end. A server that shuts down waits 700 ms in all.
+// How long to wait for work that is still running at the end. A server that shuts down waits 700 ms
+// in all.
 constexpr int64_t kGraceNs = 400'000'000;
-constexpr int64_t kExitPatienceNs = 2'000'000'000;
+constexpr int64_t kExitTimeoutNs = 2'000'000'000;
 
-// The shares of the memory. The source has a quarter for the records that it holds back and packs.
+// How the memory is divided. The remaining quarter is for the records that the source holds back
+// and packs.
 size_t AllBuffersBytes(size_t bytes) { return bytes / 8 * 5; }
 size_t MailboxBytes(size_t bytes) { return bytes / 16; }
 size_t NameBytes(size_t bytes) { return bytes / 16; }
 
-// Whose turn it is to use CUPTI.
-struct Turn {
+// Lets one tracer's thread at a time use CUPTI.
+struct CuptiOwnership {
   Mutex mutex;
   CondVar changed;
   bool taken ABSL_GUARDED_BY(mutex) = false;
   bool exiting ABSL_GUARDED_BY(mutex) = false;
 };
 
-Turn& TheTurn() {
-  static absl::NoDestructor<Turn> turn;
-  return *turn;
+CuptiOwnership& Ownership() {
+  static absl::NoDestructor<CuptiOwnership> ownership;
+  return *ownership;
 }
 
-// Gets the thread out of CUPTI before exit() destroys that.
+// Gets the tracer's thread out of CUPTI before exit() destroys CUPTI's state.
 void BeforeExit() {
   if (InForkedChild()) return;
-  Turn& turn = TheTurn();
-  const MutexLock lock(turn.mutex);
-  if (std::exchange(turn.exiting, true)) return;
-  turn.changed.SignalAll();
-  const int64_t until_ns = MonotonicNs() + kExitPatienceNs;
-  while (turn.taken && MonotonicNs() < until_ns) turn.changed.WaitFor(turn.mutex, kLookNs);
+  CuptiOwnership& ownership = Ownership();
+  const MutexLock lock(ownership.mutex);
+  if (std::exchange(ownership.exiting, true)) return;
+  ownership.changed.SignalAll();
+  const int64_t until_ns = MonotonicNs() + kExitTimeoutNs;
+  while (ownership.taken && MonotonicNs() < until_ns)
+    ownership.changed.WaitFor(ownership.mutex, kPollNs);
 }
 
-// The thread's side.
+// The work of the tracer's thread.
 class Run {
  public:
   Run(Tracer::Mailbox& mailbox, size_t memory_bytes)
       : mailbox_(mailbox), memory_bytes_(memory_bytes) {}
 
   void Do() {
-    const bool has_turn = TakeTurn();
+    const bool owns_cupti = AcquireCupti();
     absl::Status status = absl::CancelledError("the process is exiting");
     bool failed = false;
     try {
-      if (has_turn) status = Trace();
+      if (owns_cupti) status = Trace();
     } catch (const std::exception&) {
       status = absl::Status(absl::StatusCode::kResourceExhausted, "out of memory");
       failed = true;
     }
-    const MutexLock lock(turn_.mutex);
-    if (has_turn) turn_.taken = false;
-    if (!mailbox_.news.started) mailbox_.news.started = status;
-    if (failed) ++mailbox_.news.losses.counts[Losses::kFailedCall];
-    mailbox_.news.done = true;
-    turn_.changed.SignalAll();
+    const MutexLock lock(ownership_.mutex);
+    if (owns_cupti) ownership_.taken = false;
+    if (!mailbox_.update.started) mailbox_.update.started = status;
+    if (failed) ++mailbox_.update.losses.counts[Losses::kFailedCall];
+    mailbox_.update.done = true;
+    ownership_.changed.SignalAll();
   }
 
  private:
-  bool TakeTurn() {
-    const MutexLock lock(turn_.mutex);
-    while (turn_.taken && !mailbox_.abandoned) turn_.changed.Wait(turn_.mutex);
-    if (mailbox_.abandoned || turn_.exiting) return false;
-    return turn_.taken = true;
+  bool AcquireCupti() {
+    const MutexLock lock(ownership_.mutex);
+    while (ownership_.taken && !mailbox_.abandoned) ownership_.changed.Wait(ownership_.mutex);
+    if (mailbox_.abandoned || ownership_.exiting) return false;
+    return ownership_.taken = true;
   }
 
-  // Returns why it could not start.
+  // Returns an error only if tracing could not start.
   absl::Status Trace() {
-    // Handlers run last first. This one is for an exit during the start.
+    // Exit handlers run in reverse order. This one covers an exit during start-up.
     [[maybe_unused]] static const int kRegistered = std::atexit(BeforeExit);
     ASSIGN_OR_RETURN(const Library* library, LoadLibrary());
     Subscription subscription(*library);
     RETURN_IF_ERROR(subscription.Start(AllBuffersBytes(memory_bytes_)));
-    // And this one runs before any that CUPTI and CUDA have registered so far.
+    // Register again, to run before the handlers that CUPTI and CUDA have registered so far.
     std::atexit(BeforeExit);
     Parser parser(*library, subscription.clock_offset_ns(), NameBytes(memory_bytes_));
     {
-      const MutexLock lock(turn_.mutex);
-      mailbox_.news.started = absl::OkStatus();
+      const MutexLock lock(ownership_.mutex);
+      mailbox_.update.started = absl::OkStatus();
     }
     Follow(*library, subscription, parser);
     if (subscription.TakenOver()) Count(Losses::kTakenOver, 1);
@@ -118,7 +121,7 @@ class Run {
     if (!subscription.Stop().ok()) Count(Losses::kFailedCall, 1);
     if (!subscription.TakenOver()) {
       CountDrops(*library);
-      Count(Losses::kBufferKept, Buffers::Get().LentBefore(end_ns_));
+      Count(Losses::kBufferKept, Buffers::Get().OutstandingBefore(end_ns_));
     }
     Deliver(parser);
     parser.CountUnfinished(parsed_.losses);
@@ -126,8 +129,9 @@ class Run {
     return absl::OkStatus();
   }
 
-  // Until the end, and then until the buffers from before it are back. A plain flush only gives
-  // those in which everything has finished, and does not wait for the device.
+  // Collects records until the end, and then until the buffers issued before the end are back. An
+  // unforced flush returns only buffers whose work has all finished, and does not wait for the
+  // device.
   void Follow(const Library& library, Subscription& subscription, Parser& parser) {
     for (int64_t flushed_ns = MonotonicNs();;) {
       const bool ending = WaitForEnd();
@@ -135,13 +139,14 @@ class Run {
       const int64_t now_ns = MonotonicNs();
       if (ending || now_ns - flushed_ns >= kFlushNs || Buffers::Get().Crowded()) {
         if (subscription.TakenOver()) return;
-        // If this fails, the records come with the last one, or are counted then.
+        // If this flush fails, the records come with the final flush, or are counted as lost then.
         library.flush(0);
         CountDrops(library);
         flushed_ns = now_ns;
       }
       Deliver(parser);
-      if (ending && (Buffers::Get().LentBefore(end_ns_) == 0 || now_ns - end_ns_ >= kGraceNs)) {
+      if (ending &&
+          (Buffers::Get().OutstandingBefore(end_ns_) == 0 || now_ns - end_ns_ >= kGraceNs)) {
         return;
       }
     }
@@ -149,9 +154,9 @@ class Run {
 
   // Waits a moment, and says whether the end has come.
   bool WaitForEnd() {
-    const MutexLock lock(turn_.mutex);
-    turn_.changed.WaitFor(turn_.mutex, kLookNs);
-    if (!mailbox_.end_ns && (mailbox_.abandoned || turn_.exiting)) {
+    const MutexLock lock(ownership_.mutex);
+    ownership_.changed.WaitFor(ownership_.mutex, kPollNs);
+    if (!mailbox_.end_ns && (mailbox_.abandoned || ownership_.exiting)) {
       mailbox_.end_ns = MonotonicNs();
     }
     end_ns_ = mailbox_.end_ns.value_or(end_ns_);
@@ -170,7 +175,8 @@ class Run {
     Count(Losses::kNoRoom, Buffers::Get().TakeDiscarded());
   }
 
-  // It stops after as much as there can be at once, so that a busy job cannot keep it here.
+  // Parses and posts the full buffers. The work is bounded, so that a busy job cannot keep the
+  // thread here.
   void Deliver(Parser& parser) {
     for (size_t bytes = 0; bytes < 2 * AllBuffersBytes(memory_bytes_);) {
       const std::optional<Buffers::Full> buffer = Buffers::Get().TakeFull();
@@ -182,20 +188,21 @@ class Run {
     Post();
   }
 
-  // Waits for room. Meanwhile the buffers fill up, and CUPTI counts what it drops.
+  // Moves the parsed records to the mailbox, waiting for room. Meanwhile the buffers fill up, and
+  // CUPTI counts what it drops.
   void Post() {
     Parsed parsed = std::exchange(parsed_, {});
-    const MutexLock lock(turn_.mutex);
+    const MutexLock lock(ownership_.mutex);
     while (!mailbox_.abandoned && mailbox_.record_bytes >= MailboxBytes(memory_bytes_)) {
-      turn_.changed.Wait(turn_.mutex);
+      ownership_.changed.Wait(ownership_.mutex);
     }
     if (mailbox_.abandoned) return;
-    std::ranges::move(parsed.records, std::back_inserter(mailbox_.news.records));
+    std::ranges::move(parsed.records, std::back_inserter(mailbox_.update.records));
     mailbox_.record_bytes += parsed.bytes;
-    mailbox_.news.losses.Add(parsed.losses);
+    mailbox_.update.losses.Add(parsed.losses);
   }
 
-  Turn& turn_ = TheTurn();
+  CuptiOwnership& ownership_ = Ownership();
   Tracer::Mailbox& mailbox_;
   const size_t memory_bytes_;
   int64_t end_ns_ = std::numeric_limits<int64_t>::max();
@@ -211,27 +218,28 @@ Tracer::Tracer(size_t memory_bytes) : mailbox_(std::make_shared<Mailbox>()) {
   if (thread.ok()) {
     thread->detach();
   } else {
-    mailbox_->news = {.started = thread.status(), .done = true};
+    mailbox_->update = {.started = thread.status(), .done = true};
   }
 }
 
 Tracer::~Tracer() {
-  const MutexLock lock(TheTurn().mutex);
+  const MutexLock lock(Ownership().mutex);
   mailbox_->abandoned = true;
-  TheTurn().changed.SignalAll();
+  Ownership().changed.SignalAll();
 }
 
 void Tracer::Finish() {
-  const MutexLock lock(TheTurn().mutex);
+  const MutexLock lock(Ownership().mutex);
   if (!mailbox_->end_ns) mailbox_->end_ns = MonotonicNs();
-  TheTurn().changed.SignalAll();
+  Ownership().changed.SignalAll();
 }
 
-Tracer::News Tracer::TakeNews() {
-  const MutexLock lock(TheTurn().mutex);
-  News& news = mailbox_->news;
-  if (std::exchange(mailbox_->record_bytes, 0) > 0) TheTurn().changed.SignalAll();
-  return {news.started, std::exchange(news.records, {}), std::exchange(news.losses, {}), news.done};
+Tracer::Update Tracer::TakeUpdate() {
+  const MutexLock lock(Ownership().mutex);
+  Update& update = mailbox_->update;
+  if (std::exchange(mailbox_->record_bytes, 0) > 0) Ownership().changed.SignalAll();
+  return {update.started, std::exchange(update.records, {}), std::exchange(update.losses, {}),
+          update.done};
 }
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti

@@ -1,4 +1,4 @@
-// One stretch of tracing. A thread of its own makes every call to CUPTI, because loading it waits
+// One period of tracing. A thread of its own makes every call to CUPTI, because loading it waits
 // for the dynamic loader's lock, and any call can wait on a driver that hangs. Nothing here waits
 // for that thread. Thread-safe.
 
@@ -14,28 +14,28 @@
 #include "absl/status/status.h"
 #include "agent/sources/cupti/record.h"
 
-namespace profctl::agent::gpu {
+namespace profctl::agent::cupti {
 
 class Tracer {
  public:
-  struct News {
-    std::optional<absl::Status> started;  // Absent while it is starting.
-    std::vector<Record> records;          // These two since the last call.
+  struct Update {
+    std::optional<absl::Status> started;  // Absent while the tracer is starting.
+    std::vector<Record> records;          // Records and losses since the last call.
     Losses losses;
     bool done = false;  // Nothing more will come, and CUPTI is free again.
   };
 
-  // It begins once any earlier tracer's thread is done.
+  // Tracing begins once any earlier tracer's thread is done.
   explicit Tracer(size_t memory_bytes);
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
-  // The thread stops by itself, and throws away what is left.
+  // Does not wait. The thread stops by itself, and discards what is left.
   ~Tracer();
 
-  // Asks for everything up to now, and then for the end.
+  // Asks the thread to deliver everything up to now, and then to stop.
   void Finish();
 
-  News TakeNews();
+  Update TakeUpdate();
 
   struct Mailbox;
 
@@ -43,6 +43,6 @@ class Tracer {
   std::shared_ptr<Mailbox> mailbox_;
 };
 
-}  // namespace profctl::agent::gpu
+}  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_

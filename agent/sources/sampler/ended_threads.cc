@@ -11,18 +11,18 @@
 namespace profctl::agent {
 namespace {
 
-constexpr int64_t kLookNs = 100'000'000;
-// Looking takes at most one part in this many of a core.
-constexpr int64_t kLookingShare = 500;
-// Less than this many periods may be the agent's own threads, or the rounding of a few others.
+constexpr int64_t kEndedPollNs = 100'000'000;
+// Polling may use at most 1/kPollingShare of a core.
+constexpr int64_t kPollingShare = 500;
+// Less unsampled time than this many periods may be only the agent's own threads, or rounding.
 constexpr int64_t kLeastPeriods = 3;
 
 class EndedThreads final : public Source, private SourceSink {
  public:
   EndedThreads(std::unique_ptr<Source> sampler, int64_t period_ns)
       : sampler_(std::move(sampler)), period_ns_(period_ns) {
-    Look();
-    owed_ns_ = 0;
+    Poll();
+    unsampled_ns_ = 0;
     for (auto& [tid, thread] : threads_) thread.accounted_ns = thread.cpu_ns;
   }
 
@@ -30,12 +30,12 @@ class EndedThreads final : public Source, private SourceSink {
     sink_ = &sink;
     sampler_->Collect(pass, *this);
     const int64_t now_ns = MonotonicNs();
-    if (now_ns < next_look_ns_) return;
-    Look();
-    if (owed_ns_ < kLeastPeriods * period_ns_) return;
+    if (now_ns < next_poll_ns_) return;
+    Poll();
+    if (unsampled_ns_ < kLeastPeriods * period_ns_) return;
     std::string args;
     trace::AppendArg(args, {trace::kDurationArg, period_ns_});
-    for (; owed_ns_ >= period_ns_; owed_ns_ -= period_ns_) {
+    for (; unsampled_ns_ >= period_ns_; unsampled_ns_ -= period_ns_) {
       sink.AddToProcess(now_ns, {trace::Kind::kSample, kEndedThreadsFrame}, trace::Args(args));
     }
   }
@@ -46,11 +46,12 @@ class EndedThreads final : public Source, private SourceSink {
  private:
   struct Thread {
     int64_t cpu_ns = 0;
-    int64_t accounted_ns = 0;  // By samples, or by having been used before sampling began.
+    int64_t accounted_ns = 0;  // CPU time that was sampled, or used before sampling began.
   };
 
-  // Owes the time of the threads that have ended since the last look, less what was sampled.
-  void Look() {
+  // Adds to `unsampled_ns_` the CPU time of the threads that have ended since the last poll, less
+  // what was sampled.
+  void Poll() {
     const int64_t cost_before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
     const std::vector<uint32_t> tids = ListThreads();
     if (tids.empty()) return;  // The job may be out of descriptors for the moment.
@@ -60,12 +61,12 @@ class EndedThreads final : public Source, private SourceSink {
       const std::optional<int64_t> cpu_ns = ReadThreadCpuNs(entry.first);
       entry.second.cpu_ns = cpu_ns.value_or(0);
       ended_ns -= entry.second.cpu_ns;
-      if (!cpu_ns) owed_ns_ -= entry.second.accounted_ns;
+      if (!cpu_ns) unsampled_ns_ -= entry.second.accounted_ns;
       return !cpu_ns;
     });
-    owed_ns_ += ended_ns - std::exchange(ended_ns_, ended_ns);
+    unsampled_ns_ += ended_ns - std::exchange(ended_ns_, ended_ns);
     const int64_t cost_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - cost_before_ns;
-    next_look_ns_ = MonotonicNs() + std::max(kLookNs, cost_ns * kLookingShare);
+    next_poll_ns_ = MonotonicNs() + std::max(kEndedPollNs, cost_ns * kPollingShare);
   }
 
   void AddToThread(uint32_t tid, int64_t time_ns, const trace::Name& name,
@@ -84,8 +85,8 @@ class EndedThreads final : public Source, private SourceSink {
   SourceSink* sink_ = nullptr;
   absl::flat_hash_map<uint32_t, Thread> threads_;
   int64_t ended_ns_ = 0;
-  int64_t owed_ns_ = 0;
-  int64_t next_look_ns_ = 0;
+  int64_t unsampled_ns_ = 0;
+  int64_t next_poll_ns_ = 0;
 };
 
 }  // namespace

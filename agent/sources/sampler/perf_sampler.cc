@@ -79,7 +79,7 @@ class PerfSampler final : public Source {
     size_t copy_bytes = kShortCopyBytes;
     bool is_deep = false;
     int64_t sampled_ns = 0;  // The last pass that found it running.
-    // From the moment that the ring is found full until the kernel says how many it lost.
+    // Set from when the ring is found full until the kernel reports how many samples it lost.
     std::optional<int64_t> full_since_ns;
     int64_t full_until_ns = 0;
   };
@@ -104,8 +104,8 @@ class PerfSampler final : public Source {
       thread.full_since_ns = time_ns;
       thread.full_until_ns = MonotonicNs();
     }
-    // The kernel's count comes only with a later sample. Where that is too late, the most that can
-    // have been lost stands in.
+    // The kernel reports its count of losses only with a later sample. If this is the last read,
+    // count the most that can have been lost instead.
     if (last && thread.full_since_ns) {
       sink.CountDropped((thread.full_until_ns - *thread.full_since_ns) / period_ns_);
       thread.full_since_ns.reset();
@@ -141,7 +141,7 @@ class PerfSampler final : public Source {
     }
   }
 
-  // A running thread takes its share among those that run.
+  // Grows a running thread's ring to its share of the budget among the running threads.
   void Grow(Thread& thread, SourceSink& sink) {
     const size_t running =
         std::ranges::count_if(sampled_, [&](Thread* each) { return !IsIdle(*each); });
@@ -169,7 +169,8 @@ class PerfSampler final : public Source {
            budget_bytes_;
   }
 
-  // Takes rings from the threads that have been idle longest, and then halves those above `bytes`.
+  // Takes rings from the threads that have been idle longest, and then halves rings larger than
+  // `bytes`.
   bool MakeRoom(const Thread& thread, size_t bytes, SourceSink& sink) {
     while (!Fits(thread, bytes)) {
       if (sampled_.empty()) return false;

@@ -19,7 +19,7 @@ namespace profctl::agent {
 struct Sample {
   uint32_t tid = 0;
   int64_t time_ns = 0;
-  int64_t cpu_ns = 0;  // What it stands for.
+  int64_t cpu_ns = 0;  // The CPU time that the sample represents.
 };
 
 class SampleWriter {
@@ -32,7 +32,7 @@ class SampleWriter {
   bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink,
            const FrameList& python = {});
 
-  // For CPU time that was used where no stack was taken.
+  // Adds a sample for CPU time that was used while no stack was taken.
   static void AddWithoutStack(const Sample& sample, SourceSink& sink);
 
  private:

@@ -94,7 +94,7 @@ class Sampler final : public Source {
   const SamplingPlan plan_;
   std::unique_ptr<Source> method_;
   bool uses_timers_ = false;
-  std::string no_timers_;  // Why they could not be started for Python.
+  std::string no_timers_;  // Why timers could not be started for Python.
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace profctl::agent {
 
 struct SamplingPlan {
-  int64_t period_ns = 0;   // Of each thread's CPU time.
+  int64_t period_ns = 0;   // In each thread's CPU time.
   size_t copy_bytes = 0;   // For copies of stacks that wait for the drain.
   size_t cache_bytes = 0;  // For names and unwind rules.
 };

@@ -62,11 +62,12 @@ class TimerSampler final : public Source {
   struct Thread {
     Thread(const JobThreads::Arrival& arrival, int64_t period_ns) : unsampled(arrival, period_ns) {}
 
-    UnsampledTime unsampled;  // Since its last sample, while the timer runs.
+    UnsampledTime unsampled;  // CPU time since the last sample, while the timer runs.
     CpuTimer timer;
   };
 
-  // Such a thread might take the signal with sigwait, or in a ppoll that it would interrupt.
+  // A thread that blocks the signal gets no timer: it might receive the signal with sigwait, or in
+  // a ppoll that the signal would interrupt.
   bool BlocksSignal(uint32_t tid) const {
     const std::optional<ThreadStatus> status = ReadThreadStatus(tid);
     return signal_ == 0 || (status && ((status->blocked_signals >> (signal_ - 1)) & 1) != 0);
@@ -76,7 +77,7 @@ class TimerSampler final : public Source {
     thread.unsampled.Poll();
     if (!BlocksSignal(tid) && thread.timer.Start(tid, signal_, period_ns_)) {
       thread.unsampled.AddWithoutStacks(sink);
-    } else if (thread.unsampled.ns() > period_ns_ + kPatienceNs) {
+    } else if (thread.unsampled.ns() > period_ns_ + kBlockedSignalGraceNs) {
       thread.unsampled.CountAsDropped(sink);
     }
   }
@@ -91,15 +92,15 @@ class TimerSampler final : public Source {
       if (!thread.unsampled.Poll()) continue;
       if (!thread.timer.running()) {
         Start(tid, thread, sink);
-      } else if (thread.unsampled.ns() > period_ns_ + kPatienceNs && BlocksSignal(tid)) {
+      } else if (thread.unsampled.ns() > period_ns_ + kBlockedSignalGraceNs && BlocksSignal(tid)) {
         thread.timer.Stop();
       }
     }
   }
 
-  // Threads block every signal for a moment, in pthread_create or in the handler itself. So only
-  // this much more CPU time without a sample mean that one keeps them blocked.
-  static constexpr int64_t kPatienceNs = 50'000'000;
+  // Threads block every signal for a moment, in pthread_create or in the handler itself. So a
+  // thread counts as blocking the signal only after this much extra CPU time without a sample.
+  static constexpr int64_t kBlockedSignalGraceNs = 50'000'000;
 
   const int64_t period_ns_;
   const std::string why_;

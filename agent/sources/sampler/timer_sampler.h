@@ -13,7 +13,7 @@
 
 namespace profctl::agent {
 
-// `why` says why perf events are not used, and opens the note.
+// `why` says why perf events are not used. The source's note begins with it.
 absl::StatusOr<std::unique_ptr<Source>> StartTimerSampler(const SamplingPlan& plan,
                                                           std::string_view why);
 

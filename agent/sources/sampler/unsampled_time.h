@@ -18,15 +18,15 @@ class UnsampledTime {
   // Whether the thread has run since the last call.
   bool Poll();
 
-  // What Poll has seen and is not yet settled.
+  // The CPU time that Poll has seen and that is not yet accounted for.
   int64_t ns() const { return seen_ns_ - settled_ns_; }
 
-  // These two settle the whole periods in that. The first is for a thread that is sampled from
-  // now on, and the second for one that cannot be.
+  // These two account for the whole sampling periods in ns(). The first is for a thread that is
+  // sampled from now on, and the second for one that cannot be.
   void AddWithoutStacks(SourceSink& sink);
   void CountAsDropped(SourceSink& sink) { sink.CountDropped(TakeSamples()); }
 
-  // Forgets the time so far, which was sampled.
+  // Discards the time so far, because it was sampled.
   void Restart();
 
  private:

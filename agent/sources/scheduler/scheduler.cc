@@ -16,10 +16,10 @@
 namespace profctl::agent {
 namespace {
 
-// A stretch takes 32 bytes.
+// One off-CPU interval takes 32 bytes in a ring.
 constexpr size_t kRoomyRingBytes = 32 << 10;
 constexpr size_t kMaxRingBytes = 256 << 10;
-constexpr int64_t kLongStretchNs = 1'000'000'000;
+constexpr int64_t kLongIntervalNs = 1'000'000'000;
 // Opening a ring takes some tens of microseconds.
 constexpr int kOpensAtFirst = 128;
 constexpr int kOpensPerPass = 32;
@@ -50,7 +50,7 @@ class SwitchRecords final : public Source {
       Read(thread, sink);
       // A thread that records nothing and never runs would only be noise.
       if (thread.recording || thread.follower.has_run()) {
-        thread.follower.AddInProgress(now_ns, pass.closing ? 0 : kLongStretchNs, sink);
+        thread.follower.AddInProgress(now_ns, pass.closing ? 0 : kLongIntervalNs, sink);
       }
       const bool whole = passes_ >= thread.whole_from_pass;
       if (std::exchange(thread.scheduled, whole) != whole) sink.SetScheduled(tid, whole);
@@ -70,7 +70,8 @@ class SwitchRecords final : public Source {
     SwitchFollower follower;
     bool recording = false;
     bool scheduled = false;
-    // What the sink is told in a pass holds for all that happened since the one before.
+    // The first pass whose records are complete. SetScheduled in a pass covers all the time since
+    // the pass before.
     uint64_t whole_from_pass = 0;
   };
 
@@ -78,8 +79,8 @@ class SwitchRecords final : public Source {
     // The drain may need one more pass for a thread's last spans.
     for (; !ended_.empty() && ended_.front().first + 2 <= passes_; ended_.pop_front()) {
       const uint32_t tid = ended_.front().second;
-      const auto heir = threads_.find(tid);
-      sink.SetScheduled(tid, heir != threads_.end() && heir->second.scheduled);
+      const auto same_tid = threads_.find(tid);
+      sink.SetScheduled(tid, same_tid != threads_.end() && same_tid->second.scheduled);
     }
     for (const uint32_t tid : changes.ended) {
       Thread& thread = threads_.at(tid);
@@ -151,7 +152,7 @@ class SwitchRecords final : public Source {
   std::string shortfall_;
 };
 
-// The job's threads do the work: see step_split.h.
+// The fallback without perf events. The job's own threads measure: see agent/record/step_split.h.
 class StepStatistics final : public Source {
  public:
   explicit StepStatistics(std::string_view why) : why_(why) {}

@@ -1,8 +1,8 @@
 // The source that says when each thread was preempted or blocked. It reads the kernel's records of
-// context switches, and where those are forbidden it has each step's sums estimated instead.
+// context switches. Where those are forbidden, only each step's totals are estimated.
 //
 // It is part of every default capture, so it never counts a drop. A thread that it cannot follow is
-// marked as not scheduled, and its spans have no split.
+// marked as not scheduled, and its spans are not split into running, preempted and blocked.
 
 #ifndef PROFCTL_AGENT_SOURCES_SCHEDULER_SCHEDULER_H_
 #define PROFCTL_AGENT_SOURCES_SCHEDULER_SCHEDULER_H_

@@ -34,8 +34,8 @@ bool SwitchFollower::CatchUpWithNewThread(int64_t earliest_ns) {
       ReadProcFile(absl::StrCat("/proc/self/task/", tid_, "/schedstat").c_str(), buffer);
   if (NumberAt(statistics, 2) != 1U) return false;
   if (preempted_) return true;
-  // Nothing says when it blocked, but readers cut a stretch at the start of its span. So one that
-  // starts too early is wrong by no more than the time that the thread has run.
+  // It is not known when the thread blocked, but readers cut an interval at the start of its span.
+  // So one that starts too early is wrong by no more than the time that the thread has run.
   constexpr int64_t kMaxErrorNs = 500'000;
   if (guessed_at_cpu_ns_ > kMaxErrorNs) return false;
   known_ns_ = earliest_ns;
@@ -55,7 +55,7 @@ SwitchFollower::Reading SwitchFollower::Read(SourceSink& sink) {
     preempted_ = (header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0;
     guessed_at_cpu_ns_.reset();
   });
-  // The kernel reports a loss only with a later record, so a full ring is taken as one.
+  // The kernel reports a loss only with a later record, so a full ring counts as a loss.
   constexpr size_t kRoomForARecord = 64;
   const Reading reading{.crowded = held > ring_.bytes() / 8,
                         .lost = held > 0 && held + kRoomForARecord > ring_.bytes()};

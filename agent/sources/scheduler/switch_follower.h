@@ -1,5 +1,4 @@
-// Turns the records of one thread's context switches into its stretches off the CPU. Not
-// thread-safe.
+// Turns the records of one thread's context switches into off-CPU intervals. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_SOURCES_SCHEDULER_SWITCH_FOLLOWER_H_
 #define PROFCTL_AGENT_SOURCES_SCHEDULER_SWITCH_FOLLOWER_H_
@@ -19,21 +18,22 @@ class SwitchFollower {
   SwitchFollower(uint32_t tid, int64_t clock_offset_ns)
       : tid_(tid), clock_offset_ns_(clock_offset_ns) {}
 
-  // Begins with a ring of `bytes`, or moves to one and misses nothing.
+  // Opens a ring of `bytes`. If one is open already, it switches over without losing records.
   absl::Status Open(size_t bytes, SourceSink& sink);
 
-  // Just after the first Open: whether the thread has been on a CPU only once, so that no stretch
-  // has ended unseen. It has done nothing that matters before `earliest_ns`.
+  // Call it just after the first Open. Returns whether the thread has been on a CPU only once, so
+  // that no interval has been missed. The thread has done nothing that matters before
+  // `earliest_ns`.
   bool CatchUpWithNewThread(int64_t earliest_ns);
 
   struct Reading {
     bool crowded = false;  // A larger ring would be safer.
-    bool lost = false;     // Some stretches since the last call are missing.
+    bool lost = false;     // Some intervals since the last call are missing.
   };
-  // Adds the stretches that have ended.
+  // Adds the intervals that have ended.
   Reading Read(SourceSink& sink);
 
-  // Adds the stretch in progress as far as `now_ns`, if that part is at least `min_ns` long.
+  // Adds the interval in progress as far as `now_ns`, if that part is at least `min_ns` long.
   // `now_ns` was read before the last call of Read.
   void AddInProgress(int64_t now_ns, int64_t min_ns, SourceSink& sink);
 
@@ -51,8 +51,8 @@ class SwitchFollower {
   bool off_ = false;
   bool preempted_ = false;
   bool has_run_ = false;
-  // Until its first record, the thread is taken to be off for as long as its CPU time stays at
-  // this.
+  // Until its first record, the thread is assumed to be off the CPU while its CPU time stays at
+  // this value.
   std::optional<int64_t> guessed_at_cpu_ns_;
 };
 

@@ -19,14 +19,15 @@ _DATA_LOADER = "torch.utils.data._utils.worker"
 
 
 class Boot:
-    """Also a finder: it finds the package, and sees torch coming."""
+    """Also an import finder, which locates the package and notices when torch is imported."""
 
     def __init__(self, package: str) -> None:
         self._package = package
         self._folder = os.environ.get("PROFCTL_RUN_FOLDER", "")
         self._awaits_torch = True
         self._matched = ""
-        # Under two commands the inner one decides. A build without the GIL cannot load the package.
+        # Under nested `profctl run` commands the inner one decides. A build without the GIL cannot
+        # load the package.
         boot = os.environ.get("PROFCTL_RUN_BOOT")
         self._on = boot == f"{package}/_boot" and bool(self._folder) and "t" not in sys.abiflags
         if self._on:
@@ -76,7 +77,7 @@ class Boot:
         Finalize(None, self._try, [_finish_worker], exitpriority=-sys.maxsize)
 
     def _watch_spawned_target(self) -> None:
-        """What a spawned child is for shows only when its function has arrived."""
+        """Waits until a spawned child has its target function, which shows if it is a loader."""
         from multiprocessing.process import BaseProcess
 
         base: Any = BaseProcess
@@ -98,7 +99,7 @@ class Boot:
         return None
 
     def _has_torch(self) -> bool:
-        # Another finder may ask them all in its turn.
+        # Another finder may call every finder, including this one.
         awaits, self._awaits_torch = self._awaits_torch, False
         try:
             spec = self._find_torch()
@@ -123,7 +124,7 @@ class Boot:
 
 
 def _without_import_lock(work: "Callable[[], None]") -> None:
-    """Finders are called under it, and another thread may be importing what `work` needs."""
+    """Finders run under the import lock, and another thread may be importing what `work` needs."""
     try:
         _imp.release_lock()
     except RuntimeError:

@@ -16,10 +16,11 @@ def _main():  # type: () -> None
         _report(error)
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     try:
-        # If there is no other, `site` takes the error as it would have without this one.
+        # Run the job's own sitecustomize. If there is none, `site` handles the ImportError as
+        # usual.
         __import__("sitecustomize")
     finally:
-        # After the other, which may be what puts torch on the path.
+        # Start after the job's sitecustomize, which may be what puts torch on the path.
         if boot:
             boot.start()
         del this

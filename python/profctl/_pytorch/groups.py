@@ -33,7 +33,8 @@ class Groups:
         self._skipped: collections.Counter[tuple[str, str]] = collections.Counter()
         self.too_many = False
 
-        # Callers may hold init_process_group itself already, but it looks these up each time.
+        # The job may have imported init_process_group already, so patch what it looks up at each
+        # call.
         _follow(c10d, "_update_default_pg", self._follow_default)
         _follow(c10d, "_register_process_group", on_change)
         # A group's members are known only once it has been made. A job may hang in it at once.
@@ -68,7 +69,7 @@ class Groups:
                     self.too_many |= not _library.define_group(name + ending, list(ranks))
 
     def define_quietly(self) -> None:
-        """For the job's own threads, which must not fail."""
+        """Like `define`, but ignores errors, since the job's own threads must not fail."""
         with contextlib.suppress(Exception):
             self.define()
 

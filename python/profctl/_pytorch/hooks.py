@@ -67,7 +67,7 @@ class Hooks:
             self._building.join()
 
     def stop(self) -> None:
-        """For the interpreter's exit."""
+        """Switches the hooks off when the interpreter exits."""
         if self._following is None or self._builder is None:
             return
         self._builder.cancel()
@@ -76,7 +76,7 @@ class Hooks:
         self._apply(Kind(0))
 
     def leave_to_parent(self) -> None:
-        """For a forked child, which records nothing and should not pay for it."""
+        """Switches the hooks off in a forked child, which records nothing."""
         self._lock = threading.RLock()
         if self._kinds:
             self._apply(Kind(0))

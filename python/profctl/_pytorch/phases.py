@@ -47,7 +47,7 @@ class Phases:
         if on and key not in self._phased:
             self._phased[key] = current, _native.Phased(current, name)
             setattr(owner, attribute, self._phased[key][1])
-        # If someone has wrapped ours since, it stays.
+        # If the job has wrapped our wrapper since, leave it in place.
         elif not on and key in self._phased and current is self._phased[key][1]:
             setattr(owner, attribute, self._phased.pop(key)[0])
 

@@ -20,7 +20,7 @@ def install() -> None:
 
 
 def call_at_steps(on_step: Callable[[], bool]) -> None:
-    """Has it called at the end of each step, until it returns true."""
+    """Calls `on_step` at the end of each step, until it returns true."""
     _native.set_on_step(_native.Uncompiled(on_step))
 
 

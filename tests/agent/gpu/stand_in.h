@@ -31,12 +31,12 @@ struct StandIn {
   };
   struct Failure {
     int code = 0;
-    int after = 0;  // So many calls succeed first.
+    int after = 0;  // The number of calls that succeed first.
   };
 
   static StandIn& Get();
 
-  // For this version. 0 for an invalid kind.
+  // A record's size in this version, or 0 for an invalid kind.
   size_t SizeOf(uint32_t kind) const;
   uint64_t Now() const;
   void GiveBack(Buffer& buffer);
@@ -54,9 +54,9 @@ struct StandIn {
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 
   Buffer current;
-  std::deque<Buffer> ready;  // For the next flush.
-  std::deque<Buffer> held;   // For a forced one, as if a kernel in each were running.
-  std::deque<Buffer> kept;   // For none.
+  std::deque<Buffer> ready;  // Returned at the next flush.
+  std::deque<Buffer> held;   // Returned only at a forced flush, as if a kernel were running.
+  std::deque<Buffer> kept;   // Never returned by a flush.
   size_t lent_bytes = 0;
   size_t peak_bytes = 0;
   size_t dropped = 0;

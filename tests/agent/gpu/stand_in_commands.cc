@@ -27,7 +27,7 @@ struct Fields {
   uint64_t Time(const std::string& key) const {
     return values.contains(key) ? mark + (*this)[key] : 0;
   }
-  // Valid for good, like CUPTI's.
+  // The name stays valid for ever, as CUPTI's do.
   const char* Name() const {
     static auto* const kNames = new std::set<std::string>;
     return values.contains("name") ? kNames->insert(values.at("name")).first->c_str() : nullptr;
@@ -51,7 +51,7 @@ void Write(StandIn& state, uint32_t kind, const void* record, bool hold = false)
     size_t max_records = 0;
     state.request(&buffer.bytes, &buffer.size, &max_records);
     if (buffer.bytes == nullptr) {
-      if (state.version < 27) std::abort();  // As those versions may.
+      if (state.version < 27) std::abort();  // Those versions may crash here.
       ++state.refusals;
       ++state.dropped;
       return;
@@ -76,7 +76,7 @@ Record Work(const Fields& fields) {
   return record;
 }
 
-// `count` of them, each `every` nanoseconds after the last.
+// Writes `count` kernels, each `every` nanoseconds after the last.
 template <typename Record>
 void WriteKernels(StandIn& state, const Fields& fields) {
   auto kernel = Work<Record>(fields);
@@ -141,7 +141,7 @@ bool MakeRecord(StandIn& state, const std::string& word, const Fields& fields) {
   return true;
 }
 
-// As Kineto starts: without subscribing.
+// Takes CUPTI over as Kineto does, without subscribing.
 void TakeOver(StandIn& state) {
   state.clock = [] { return uint64_t{1}; };
   state.complete = [](CUcontext, uint32_t, uint8_t*, size_t, size_t) {};
@@ -220,7 +220,7 @@ extern "C" [[gnu::visibility("default")]] void StandInCommand(const std::string&
   answer = profctl::testing::Command(line);
 }
 
-// What NVTX does in a forked child, where the lock may be held for good.
+// Does what NVTX does in a forked child, where the lock may be held for ever.
 extern "C" [[gnu::visibility("default")]] void StandInUseBuffer() {
   const auto& state = profctl::testing::StandIn::Get();
   uint8_t* bytes = nullptr;

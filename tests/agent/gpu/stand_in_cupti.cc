@@ -13,7 +13,7 @@
 namespace profctl::testing {
 namespace {
 
-// Its destructor stands for CUPTI's, after which a call is a crash. It lingers to catch one.
+// Its destructor stands for CUPTI's, after which any call crashes. It sleeps to catch such a call.
 struct Lifetime {
   ~Lifetime() {
     if (getpid() != pid) return;
@@ -213,7 +213,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*
   return Call(__func__, [&](StandIn& state) { *dropped = std::exchange(state.dropped, 0); });
 }
 
-// It needs the device synchronised first.
+// The agent must never call this, since it needs the device synchronised first.
 CUptiResult cuptiFinalize() { std::abort(); }
 }
 #pragma GCC visibility pop

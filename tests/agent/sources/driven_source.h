@@ -54,7 +54,7 @@ struct KeepingSink final : agent::SourceSink {
   void SetScheduled(uint32_t tid, bool is) override { scheduled[tid] = is; }
   void CountDropped(uint64_t events) override { dropped += events; }
 
-  // Of the thread's instants with `part` in their names.
+  // The total duration of the thread's instants that have `part` in their names.
   int64_t TotalNs(uint32_t tid, std::string_view part = "") const {
     int64_t total_ns = 0;
     for (const Instant& each : instants) {
@@ -80,7 +80,7 @@ class DrivenSource {
     })->join();
   }
 
-  // Passes until `done`, and returns false if that takes absurdly long.
+  // Runs passes until `done`, and returns false if that takes absurdly long.
   template <typename Condition>
   [[nodiscard]] bool PassUntil(Condition done) {
     const int64_t limit_ns = MonotonicNs() + (60'000 * kMs);

@@ -163,7 +163,7 @@ TEST_P(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
     }));
     EXPECT_LE(RingBytes(), kPlan.copy_bytes);
   }
-  // Five have run. A pause of the machine can count as the CPU time of one that was being born.
+  // Five have run. A pause of the machine can count as the CPU time of one that was being created.
   const auto has_samples = [&](const ParkedThread& thread) {
     return sampler->sink.TotalNs(thread.Settle()) > 0;
   };

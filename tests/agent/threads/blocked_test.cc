@@ -70,8 +70,8 @@ TEST_P(BlockedTest, FramesThatHaveReturnedAreNotShown) {
   ExpectWhole(ReadWhile(GetParam()->with_alloca), {"ReadIntoAlloca", "LeavesStaleFramesForAlloca"});
 }
 
-// It can be known only where the C library happens to save the frame pointer.
-TEST_P(BlockedTest, ACallerInDoubtIsNotGuessed) {
+// The caller can be known only where the C library happens to save the frame pointer.
+TEST_P(BlockedTest, AnUncertainCallerIsNotGuessed) {
   const trace::ThreadState thread = ReadWhile(GetParam()->alloca_by_pointer);
   Names expected = {"ReadIntoAlloca"};
   if (IsWhole(thread)) expected.emplace_back("CallsAllocaByPointer");

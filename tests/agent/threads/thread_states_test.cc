@@ -76,7 +76,7 @@ class Reader {
   WatchedThread thread_{[this] { kUnoptimized.read(pipe_.in()); }, [this] { pipe_.Close(); }};
 };
 
-// In a new process, since a restriction is for good.
+// Runs `test` in a new process, since a restriction cannot be undone.
 void RunApart(void (*test)()) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto run = [&] {

@@ -40,7 +40,7 @@ class Pipe {
   int ends_[2] = {};
 };
 
-// An empty one if it is not there.
+// Returns an empty state if the thread is not there.
 inline trace::ThreadState Find(const agent::ThreadStates& states, uint32_t tid) {
   const auto found = std::ranges::find(states.threads, tid, &trace::ThreadState::tid);
   return found != states.threads.end() ? *found : trace::ThreadState();

@@ -81,7 +81,7 @@ class HangsTest : public ::testing::Test {
     return thread;
   }
 
-  // All the sentences.
+  // Runs the analysis, and returns the text of all findings and caveats.
   std::string Judge(Activity activity = Activity::kNothing) {
     verdict = {};
     AddHangs(info, std::vector(info.workers.size(), activity), verdict);

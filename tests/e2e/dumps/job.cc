@@ -66,7 +66,7 @@ void Report(int signal, siginfo_t* info, void* /*context*/) {
   if (write(STDOUT_FILENO, line, sizeof line) < 0) _exit(1);
 }
 
-void Mend(int signal, siginfo_t* info, void* /*context*/) {
+void RepairFault(int signal, siginfo_t* info, void* /*context*/) {
   if (info->si_addr == kPage) {
     mprotect(kPage, 4096, PROT_WRITE);
     ++handled;
@@ -82,7 +82,7 @@ void PassOn(int signal, siginfo_t* info, void* context) {
 
 Handler* Install(const std::string& name, int signal) {
   const std::map<std::string, Handler*> handlers = {
-      {"count", Count}, {"report", Report}, {"mend", Mend}, {"pass_on", PassOn}};
+      {"count", Count}, {"report", Report}, {"mend", RepairFault}, {"pass_on", PassOn}};
   Action action{};
   action.sa_sigaction = handlers.at(name);
   action.sa_flags = SA_SIGINFO | (name == "report" ? SA_RESETHAND | SA_NODEFER : SA_RESTART);

@@ -40,7 +40,7 @@ enum class Fault : uint8_t {
 };
 
 std::atomic<Fault> chosen = Fault::kNone;
-std::mutex cache_mutex;  // The thread that reads the input holds it for good.
+std::mutex cache_mutex;  // The thread that reads the input never releases it.
 std::vector<int> sockets;
 int rank = 0;
 

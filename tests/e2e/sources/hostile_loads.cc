@@ -78,7 +78,7 @@ void Repeat(int64_t cpu_ms, const std::function<void()>& body) {
   }
 }
 
-void Torment(const std::string& library) {
+void Stress(const std::string& library) {
   constexpr int64_t kCpuMs = 150;
   const Thread throwing([] { Repeat(kCpuMs, Throw); });
   const Thread allocating([] { Repeat(kCpuMs, Allocate); });
@@ -131,7 +131,7 @@ void AddHostileLoads(Loads& loads) {
   loads["torment"] = [](std::istream& words) {
     std::string library;
     words >> library;
-    Torment(library);
+    Stress(library);
     return "survived";
   };
   loads["interruptions"] = [](std::istream&) { return std::to_string(CountInterruptions()); };

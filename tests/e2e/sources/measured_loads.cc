@@ -35,7 +35,7 @@ namespace profctl::testing {
 
 namespace {
 
-// As a span, and as a step, which is all that the scheduler's statistics can split.
+// Records `body` as a span, and as a step, which is all that the scheduler's statistics can split.
 void Measure(const char* name, const std::function<void()>& body) {
   static std::atomic<int64_t> steps = 0;
   PROFCTL_STEP(steps++);

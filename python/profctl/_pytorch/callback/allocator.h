@@ -1,5 +1,5 @@
-// Records PyTorch's CPU allocations by standing in front of its allocator. Its own reporting is for
-// one thread at a time, and is what torch.profiler uses.
+// Records PyTorch's CPU allocations by wrapping its allocator. PyTorch's own reporting covers one
+// thread at a time, and is what torch.profiler uses.
 
 #ifndef PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_ALLOCATOR_H_
 #define PROFCTL_PYTHON_PROFCTL_PYTORCH_CALLBACK_ALLOCATOR_H_
@@ -42,7 +42,7 @@ class BlockSizes {
   }
 
   void Clear() {
-    // A page that is only read stays out of the process's memory.
+    // Write only where needed: a page that is only read takes none of the process's memory.
     for (std::atomic<const void*>& address : addresses_) {
       if (address.load(std::memory_order_relaxed) != nullptr)
         address.store(nullptr, std::memory_order_relaxed);
@@ -61,11 +61,11 @@ class BlockSizes {
   size_t sizes_[(1 << kBits) + kProbes];
 };
 
-// Tensors keep a pointer to it and to its deleter, so it works for ever, and passes straight
-// through while nothing records.
+// Tensors keep pointers to the allocator and its deleter, so it is never destroyed. It only
+// forwards while nothing records.
 class RecordingAllocator final : public c10::Allocator {
  public:
-  // Returns false if the job's allocator cannot be stood in front of. One thread at a time.
+  // Returns false if the job's allocator cannot be wrapped. Only one thread at a time may call it.
   static bool Switch(bool on) {
     static RecordingAllocator& self = *new RecordingAllocator;
     if (on == (c10::GetCPUAllocator() == &self)) return true;
@@ -82,7 +82,7 @@ class RecordingAllocator final : public c10::Allocator {
         !block.compare_exchange_deleter(real_deleter, Free)) {
       return block;
     }
-    // A block that was freed past this allocator has left its entry.
+    // A block that was freed without going through this allocator has left a stale entry.
     Forget(block.get());
     if (sizes.Add(block.get(), bytes)) {
       profctl_allocation(kName, block.get(), static_cast<int64_t>(bytes));

@@ -62,13 +62,13 @@ namespace pytorch = profctl::pytorch;
 
 extern "C" {
 
-// Once, before the others. `stack_writer` may be null.
+// Call it once, before the other functions. `stack_writer` may be null.
 PROFCTL_EXPORT void profctl_torch_attach(pytorch::PythonStack::Writer stack_writer,
                                          const char* torch_folder) {
   pytorch::python_stack.Set(stack_writer, torch_folder);
 }
 
-// Gets ready to record `kinds`, and no others. Returns those that it cannot.
+// Switches the callbacks to record exactly `kinds`. Returns the kinds that it cannot record.
 PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   constexpr uint32_t kDetail =
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
@@ -76,7 +76,7 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   const bool only_ranges = (kinds & PROFCTL_KIND_SPAN) != 0 && !operators;
   const bool detail = (kinds & kDetail) != 0;
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
-  // Off before on, so that nothing is recorded by both of a pair.
+  // Switch off before switching on, so that no event is recorded by two callbacks.
   if (!only_ranges) pytorch::PythonRanges::Switch(false);
   pytorch::ranges.Switch(operators);
   if (!pytorch::Quietly([&] { pytorch::PythonRanges::Switch(only_ranges); })) {
@@ -89,7 +89,8 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   return failed & kinds;
 }
 
-// Sets the module that the thread's operators belong to, and returns the one before. Any thread.
+// Sets the module that the thread's operators belong to, and returns the previous one. Any thread
+// may call it.
 PROFCTL_EXPORT const char* profctl_torch_set_path(const char* path) {
   return std::exchange(pytorch::open_operators.module, path);
 }
@@ -99,13 +100,13 @@ PROFCTL_EXPORT int profctl_torch_watch_collectives() {
   return pytorch::Quietly(pytorch::WatchCollectives) ? 1 : 0;
 }
 
-// What follows c10d's name in each group's.
+// Sets the suffix that is appended to c10d's name for each group.
 PROFCTL_EXPORT void profctl_torch_set_group_suffix(const char* suffix) {
   pytorch::groups.SetSuffix(suffix);
 }
 
-// Around a send or a receive, on its thread. `skipped` is how much all of them have added to the
-// backend's counter.
+// Call these two around a send or a receive, on its thread. `skipped` is how much all transfers
+// have added to the backend's counter.
 PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_size, int direction,
                                                   int32_t peer, int64_t sequence) {
   auto transfer = std::make_shared<pytorch::Collective>();

@@ -36,7 +36,7 @@ struct Collective final : c10::DebugInfoBase {
   profctl_internal_direction direction = PROFCTL_TO_ALL;
   int32_t peer = -1;
   int64_t asked_ns = profctl_now();
-  bool overlaps = false;  // The caller goes on meanwhile.
+  bool overlaps = false;  // The caller does not wait for it.
   // A backend may do one operator as several collectives, and then counts each.
   std::atomic<int64_t> next_sequence = 0;
 };
@@ -52,13 +52,13 @@ Kind CollectiveSlot() {
   }
 }
 
-// In ranges.h.
+// These are defined in ranges.h.
 inline std::unique_ptr<at::ObserverContext> BeginCollective(const at::RecordFunction& function);
 inline void EndRange(const at::RecordFunction& function, at::ObserverContext* context);
 
-// While it lives, the ranges that this thread has c10d make are timed as `collective`. That is so
-// whether or not anything records, so that a worker always knows which one it is in. A global
-// callback would cost every autograd node something.
+// While it lives, the ranges that c10d makes for this thread are timed as `collective`. That is so
+// whether or not anything records, so that a worker always knows which collective it is in. The
+// callback is thread-local, since a global one would slow every autograd node.
 class CollectiveScope {
  public:
   explicit CollectiveScope(std::shared_ptr<Collective> collective)
@@ -131,7 +131,7 @@ inline std::shared_ptr<Collective> Identify(Values inputs, size_t group_at) try 
   return nullptr;
 }
 
-// Stands just before the backend in one of c10d's operators, through which DDP's calls go too.
+// Runs just before the backend in one of c10d's operators, through which DDP's calls go too.
 class CollectiveKernel final : public c10::OperatorKernel {
  public:
   CollectiveKernel(size_t group_at, std::optional<int> async_at)
@@ -145,7 +145,8 @@ class CollectiveKernel final : public c10::OperatorKernel {
     if (CurrentCollective() == nullptr) {
       const Values inputs(stack->data() + stack->size() - count, count);
       std::shared_ptr<Collective> collective = Identify(inputs, group_at_);
-      // An older PyTorch does not say. DDP's come from a backward pass, which has no gradients on.
+      // An older PyTorch has no async_op argument. DDP's collectives come from a backward pass, in
+      // which grad mode is off.
       if (collective != nullptr)
         collective->overlaps =
             async_at_ ? inputs[*async_at_].toBool() : !c10::GradMode::is_enabled();
@@ -162,7 +163,7 @@ class CollectiveKernel final : public c10::OperatorKernel {
   std::optional<int> async_at_;
 };
 
-// For good: taking a kernel away is not safe while another thread is in it.
+// The kernels are never removed, which would not be safe while another thread is in one.
 inline void WatchCollectives() {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   static auto& library =

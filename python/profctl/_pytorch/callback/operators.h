@@ -19,7 +19,7 @@
 
 namespace profctl::pytorch {
 
-// Keeping these here spares each operator the allocation of a context.
+// A thread's stack of open operators. It spares each operator the allocation of a context.
 struct OpenOperators {
   struct Entry {
     const at::RecordFunction* function;
@@ -28,7 +28,7 @@ struct OpenOperators {
     int64_t flops;
   };
 
-  // Null if it was not recorded. Those inside it that are still open end with it.
+  // Returns null if the operator was not recorded. Operators still open inside it end with it.
   const Entry* Pop(const at::RecordFunction& function) {
     for (size_t i = count; i > 0; --i) {
       if (entries[i - 1].function == &function) return &entries[count = i - 1];
@@ -90,7 +90,7 @@ inline std::unique_ptr<at::ObserverContext> BeginOperator(const at::RecordFuncti
   const profctl_span span = profctl_span_begin_dynamic(PROFCTL_KIND_SPAN, name, nullptr, 0);
   if (span == 0) return nullptr;
   OpenOperators& open = open_operators;
-  // It is full only of entries whose ends came on other threads.
+  // The stack fills up only with entries whose ends came on other threads, so drop them.
   if (open.count == OpenOperators::kMax) open.count = 0;
   open.entries[open.count++] = {&function, span, open.module, 0};
   return nullptr;
@@ -124,7 +124,8 @@ inline void AddDetail(const at::RecordFunction& function, profctl_span op, OpenO
   }
 }
 
-// PyTorch would print what a callback throws. The operator only lacks that detail instead.
+// Runs `work` and ignores any exception, which PyTorch would print. The operator then only lacks
+// that detail.
 template <typename Work>
 bool Quietly(const Work& work) {
   try {

@@ -14,10 +14,10 @@
 
 namespace profctl::pytorch {
 
-// Stands before the operator that begins a range. A range keeps the callbacks that it began with.
+// Intercepts the operator that begins a range. A range keeps the callbacks that it began with.
 class PythonRanges final : public c10::OperatorKernel {
  public:
-  // The first time that it is on, it adds its kernel for good.
+  // The first switch on registers the kernel, which is never removed.
   static void Switch(bool on) {
     if (on && !is_added) {
       static auto& library =

@@ -20,7 +20,7 @@ struct Range final : at::ObserverContext {
   profctl_internal_scope scope{};
 };
 
-// What a range on a lane says of its tensors.
+// The arguments that describe the tensors of a range on a lane.
 class RangeArgs {
  public:
   RangeArgs(const at::RecordFunction& function, const Collective* collective) {

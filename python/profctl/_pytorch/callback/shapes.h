@@ -34,7 +34,7 @@ inline bool HasSizes(const at::Tensor& tensor) {
   return !tensor.is_nested() && !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
 }
 
-// As Python spells it: "float32".
+// Returns the type as Python spells it, such as "float32".
 inline profctl_text TypeName(const at::Tensor& tensor) {
   using c10::ScalarType;
   constexpr size_t kCount = static_cast<size_t>(ScalarType::NumOptions);
@@ -78,7 +78,8 @@ inline void AddOutputs(profctl_span op, const std::vector<c10::IValue>& outputs)
   });
 }
 
-// The same as one of a span's own arguments, for a span on a lane, which takes no detail later.
+// Formats a tensor as an argument's text. A span on a lane needs that, since it cannot take detail
+// after it begins.
 inline std::string TensorText(const at::Tensor& tensor) {
   std::string text = std::string(TypeName(tensor).data) + '[';
   for (const int64_t size : HasSizes(tensor) ? tensor.sizes() : c10::IntArrayRef()) {

@@ -1,4 +1,4 @@
-#include "analysis/hang/patience.h"
+#include "analysis/hang/thresholds.h"
 
 #include <algorithm>
 #include <vector>
@@ -9,11 +9,11 @@ namespace profctl::analysis {
 namespace {
 
 constexpr size_t kWarmUpSteps = 3;
-constexpr int64_t kWithNoPastNs = 10'000'000'000;
+constexpr int64_t kWithoutHistoryNs = 10'000'000'000;
 constexpr int64_t kMostAfterFirstStepNs = 30'000'000'000;
 constexpr int64_t kLongestNs = trace::kMaxTimeNs / 4;
 
-// Without the job's first steps, which compile and fill caches, unless there are no others.
+// Leaves out the job's first steps, which compile and fill caches, unless there are no others.
 std::vector<int64_t> UsualIntervals(const trace::WorkerInfo& worker,
                                     const trace::Milestone* awaited) {
   std::vector<int64_t> intervals = worker.recent_step_ns;
@@ -34,28 +34,28 @@ std::vector<int64_t> UsualIntervals(const trace::WorkerInfo& worker,
 
 }  // namespace
 
-Patience PatienceOf(const trace::WorkerInfo& worker, const trace::Milestone* awaited) {
+HangThresholds ThresholdsOf(const trace::WorkerInfo& worker, const trace::Milestone* awaited) {
   std::vector<int64_t> intervals = UsualIntervals(worker, awaited);
-  if (intervals.empty()) return {kLeastPatienceNs, kWithNoPastNs, trace::kMaxTimeNs};
+  if (intervals.empty()) return {kMinThresholdNs, kWithoutHistoryNs, trace::kMaxTimeNs};
   std::ranges::sort(intervals);
   const int64_t median_ns =
       std::clamp<int64_t>(intervals[(intervals.size() - 1) / 2], 0, kLongestNs);
   const int64_t longest_ns = std::clamp<int64_t>(intervals.back(), 0, kLongestNs);
   const int64_t unusual_ns = longest_ns + (longest_ns / 2);
-  const int64_t step_ns = std::max({kLeastPatienceNs, 3 * median_ns, unusual_ns});
+  const int64_t step_ns = std::max({kMinThresholdNs, 3 * median_ns, unusual_ns});
   const int64_t wait_ns =
       worker.steps_entered == 2 ? std::min(step_ns, kMostAfterFirstStepNs) : step_ns;
-  return {std::clamp(unusual_ns, kProofNs, wait_ns), wait_ns, step_ns};
+  return {std::clamp(unusual_ns, kConclusiveNs, wait_ns), wait_ns, step_ns};
 }
 
-int64_t StillNs(const trace::WorkerInfo& worker) {
+int64_t StalledNs(const trace::WorkerInfo& worker) {
   const auto since = [](const trace::Milestone& each) {
     return each.inside ? each.age_ns : each.exit_age_ns;
   };
-  int64_t still_ns = worker.step ? since(*worker.step) : trace::kMaxTimeNs;
+  int64_t stalled_ns = worker.step ? since(*worker.step) : trace::kMaxTimeNs;
   for (const trace::Milestone& each : worker.collectives)
-    still_ns = std::min(still_ns, since(each));
-  return std::clamp<int64_t>(still_ns, 0, trace::kMaxTimeNs);
+    stalled_ns = std::min(stalled_ns, since(each));
+  return std::clamp<int64_t>(stalled_ns, 0, trace::kMaxTimeNs);
 }
 
 }  // namespace profctl::analysis

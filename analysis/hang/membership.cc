@@ -1,9 +1,9 @@
-#include "analysis/hang/roster.h"
+#include "analysis/hang/membership.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "analysis/hang/patience.h"
+#include "analysis/hang/thresholds.h"
 #include "analysis/worker_names.h"
 
 namespace profctl::analysis {
@@ -13,7 +13,7 @@ using trace::WorkerInfo;
 using trace::WorkerStatus;
 using Presence = Member::Presence;
 
-// Of all jobs together. A worker may claim any world size.
+// The limit on implied members, for all jobs together, since a worker may claim any world size.
 constexpr size_t kMaxUnseen = 1 << 17;
 
 // The other failures come from a process that is alive.
@@ -30,8 +30,8 @@ bool IsLeftOut(int32_t rank, std::span<const trace::RankRange> wanted) {
 
 }  // namespace
 
-std::vector<Roster> Roster::OfJobs(const trace::CaptureInfo& info) {
-  std::map<std::string_view, Roster> jobs;
+std::vector<Membership> Membership::OfJobs(const trace::CaptureInfo& info) {
+  std::map<std::string_view, Membership> jobs;
   int64_t last_end_ns = 0;
   for (const WorkerInfo& worker : info.workers) {
     if (worker.status != WorkerStatus::kOk) continue;
@@ -46,22 +46,23 @@ std::vector<Roster> Roster::OfJobs(const trace::CaptureInfo& info) {
       jobs.begin()->second.unplaced_.push_back(&worker);
     }
   }
-  std::vector<Roster> rosters;
-  rosters.reserve(jobs.size());
-  for (auto& [job, roster] : jobs) {
-    roster.AddUnseen(kMaxUnseen / jobs.size(), info.wanted_ranks);
-    rosters.push_back(std::move(roster));
+  std::vector<Membership> memberships;
+  memberships.reserve(jobs.size());
+  for (auto& [job, membership] : jobs) {
+    membership.AddUnseen(kMaxUnseen / jobs.size(), info.wanted_ranks);
+    memberships.push_back(std::move(membership));
   }
-  return rosters;
+  return memberships;
 }
 
-void Roster::Add(const WorkerInfo& worker, int64_t last_end_ns) {
+void Membership::Add(const WorkerInfo& worker, int64_t last_end_ns) {
   Member member{worker.rank, IsSilent(worker) ? Presence::kSilent : Presence::kAbsent, &worker};
   if (worker.status == WorkerStatus::kOk) {
-    member.still_ns = StillNs(worker);
-    // One that had long stood still when its signal came was hung, and did not hang by dying.
-    const bool died = worker.signal != 0 && worker.end_ns <= last_end_ns - kProofNs &&
-                      member.still_ns < PatienceOf(worker, nullptr).wait_ns;
+    member.stalled_ns = StalledNs(worker);
+    // A worker that had long been stalled when its signal came was hung already, so its death is
+    // not the cause.
+    const bool died = worker.signal != 0 && worker.end_ns <= last_end_ns - kConclusiveNs &&
+                      member.stalled_ns < ThresholdsOf(worker, nullptr).wait_ns;
     member.presence = died ? Presence::kDied : Presence::kAnswered;
   }
   if (worker.rank >= 0) by_rank_.try_emplace(worker.rank, members_.size());
@@ -69,7 +70,7 @@ void Roster::Add(const WorkerInfo& worker, int64_t last_end_ns) {
   members_.push_back(member);
 }
 
-void Roster::AddUnseen(size_t limit, std::span<const trace::RankRange> wanted) {
+void Membership::AddUnseen(size_t limit, std::span<const trace::RankRange> wanted) {
   if (by_rank_.empty()) {
     for (const WorkerInfo* worker : std::exchange(unplaced_, {})) {
       members_.push_back({-1, Presence::kSilent, worker});
@@ -107,12 +108,12 @@ void Roster::AddUnseen(size_t limit, std::span<const trace::RankRange> wanted) {
   }
 }
 
-std::optional<size_t> Roster::Find(int32_t rank) const {
+std::optional<size_t> Membership::Find(int32_t rank) const {
   const auto found = by_rank_.find(rank);
   return found != by_rank_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-Members Roster::OfGroup(const std::string& group) const {
+Members Membership::OfGroup(const std::string& group) const {
   Members found;
   if (const auto defined = groups_.find(group); defined != groups_.end() && !by_rank_.empty()) {
     for (const int32_t rank : *defined->second) {
@@ -120,14 +121,14 @@ Members Roster::OfGroup(const std::string& group) const {
     }
     return found;
   }
-  // Among ranks, a worker without one is a launcher or the like.
+  // If any worker has a rank, one without is a launcher or the like, and is in no group.
   for (size_t i = 0; i < members_.size(); ++i) {
     if (members_[i].rank >= 0 || by_rank_.empty()) found.push_back(i);
   }
   return found;
 }
 
-std::string Roster::Name(const Members& members) const {
+std::string Membership::Name(const Members& members) const {
   std::vector<RankOrAddress> names;
   names.reserve(members.size());
   for (const size_t i : members) {

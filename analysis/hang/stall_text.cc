@@ -1,4 +1,4 @@
-#include "analysis/hang/sentences.h"
+#include "analysis/hang/stall_text.h"
 
 #include <algorithm>
 #include <vector>
@@ -11,7 +11,7 @@
 namespace profctl::analysis {
 namespace {
 
-using Doubt = Standstill::Doubt;
+using Caveat = Stall::Caveat;
 using Presence = Member::Presence;
 
 constexpr size_t kMaxSides = 4;
@@ -31,16 +31,16 @@ std::string NameCollective(const trace::Milestone& collective) {
   return text + OfGroup(collective);
 }
 
-class Teller {
+class StallDescriber {
  public:
-  Teller(const Roster& roster, const Standstill& standstill, int64_t since_ns)
-      : roster_(roster),
-        it_(standstill),
+  StallDescriber(const Membership& membership, const Stall& stall, int64_t since_ns)
+      : membership_(membership),
+        stall_(stall),
         since_ns_(since_ns),
-        who_(roster.Name(standstill.culprits)) {}
+        who_(membership.Name(stall.culprits)) {}
 
-  std::string Tell() const {
-    switch (it_.kind) {
+  std::string Describe() const {
+    switch (stall_.kind) {
       case HangKind::kMismatch:
         return Mismatch();
       case HangKind::kCycle:
@@ -63,54 +63,54 @@ class Teller {
 
  private:
   std::string Time(int64_t ns) const { return FormatDuration(ns + since_ns_); }
-  bool one() const { return it_.culprits.size() == 1; }
-  const Member& first() const { return roster_[it_.culprits[0]]; }
+  bool one() const { return stall_.culprits.size() == 1; }
+  const Member& first() const { return membership_[stall_.culprits[0]]; }
 
   std::string Waiters() const {
-    if (it_.waits.empty()) {
-      return absl::StrCat(roster_.Name(it_.waiting), Have(it_.waiting),
-                          " stood still in a step for ", Time(it_.duration_ns));
+    if (stall_.waits.empty()) {
+      return absl::StrCat(membership_.Name(stall_.waiting), Have(stall_.waiting),
+                          " stood still in a step for ", Time(stall_.duration_ns));
     }
-    const Wait& wait = *it_.waits[0];
-    return absl::StrCat(roster_.Name(wait.members), Have(wait.members),
+    const Wait& wait = *stall_.waits[0];
+    return absl::StrCat(membership_.Name(wait.members), Have(wait.members),
                         wait.is_queued ? " stood still for " : " waited ", Time(wait.longest_ns),
                         wait.is_queued ? " after starting " : " in ",
                         NameCollective(*wait.collective));
   }
 
-  // Those that are held up, and that no wait in the sentence names.
+  // Names the ranks that are held up and that the sentence has not mentioned.
   std::string Others() const {
-    if (it_.waits.empty()) return "";
-    std::vector<bool> named(roster_.members().size());
-    for (const Wait* wait : it_.waits) {
+    if (stall_.waits.empty()) return "";
+    std::vector<bool> named(membership_.members().size());
+    for (const Wait* wait : stall_.waits) {
       for (const size_t member : wait->members) named[member] = true;
     }
-    Members others = it_.waiting;
+    Members others = stall_.waiting;
     std::erase_if(others, [&](size_t member) { return named[member]; });
-    return others.empty() ? "" : absl::StrCat("; that also holds up ", roster_.Name(others));
+    return others.empty() ? "" : absl::StrCat("; that also holds up ", membership_.Name(others));
   }
 
-  // "has been in `load_batch` for 42.0 s, blocked in `read`", with a space before it. Or nothing.
+  // Returns text such as " has been in `load_batch` for 42.0 s, blocked in `read`", or nothing.
   std::string Place() const {
-    const Whereabouts& place = it_.place;
-    if (it_.is_scattered) return " are in various places";
+    const Location& place = stall_.place;
+    if (stall_.is_scattered) return " are in various places";
     if (place.thread == nullptr) return "";
     const std::string state = DescribeState(*place.thread);
     const std::string_view is = one() ? " is" : " are";
     if (place.span == nullptr && place.function.empty())
       return state.empty() ? "" : absl::StrCat(is, " ", state);
     return absl::StrCat(place.span != nullptr
-                            ? absl::StrCat(Have(it_.culprits), " been in `", place.span->name,
+                            ? absl::StrCat(Have(stall_.culprits), " been in `", place.span->name,
                                            "` for ", Time(place.span->age_ns))
                             : absl::StrCat(is, " in `", place.function, "`"),
                         state.empty() ? "" : ", ", state);
   }
 
   std::string Lateness() const {
-    const trace::Milestone& awaited = *it_.waits[0]->collective;
-    std::string text = it_.doubt == Doubt::kNone
+    const trace::Milestone& awaited = *stall_.waits[0]->collective;
+    std::string text = stall_.caveat == Caveat::kNone
                            ? " never entered "
-                           : absl::StrCat(Have(it_.culprits), " not entered ");
+                           : absl::StrCat(Have(stall_.culprits), " not entered ");
     text += awaited.peer < 0 ? "it" : (Sends(awaited) ? "the receive" : "the send");
     const std::string place = Place();
     return place.empty() ? text : absl::StrCat(text, " and", place);
@@ -125,15 +125,16 @@ class Teller {
   std::string Silence() const {
     const std::string_view it_is = one() ? "it is" : "they are";
     if (first().presence == Presence::kDied) {
-      const std::string_view place = it_.place.name();
+      const std::string_view place = stall_.place.name();
       return absl::StrCat(" died of ", NameSignal(first().worker->signal),
                           place.empty() ? "" : absl::StrCat(" in `", place, "`"));
     }
-    std::vector<const trace::WorkerInfo*> silent(roster_.unplaced().begin(),
-                                                 roster_.unplaced().end());
-    for (const size_t member : it_.culprits) {
-      if (roster_[member].presence == Presence::kSilent && roster_[member].worker != nullptr) {
-        silent.push_back(roster_[member].worker);
+    std::vector<const trace::WorkerInfo*> silent(membership_.unplaced().begin(),
+                                                 membership_.unplaced().end());
+    for (const size_t member : stall_.culprits) {
+      if (membership_[member].presence == Presence::kSilent &&
+          membership_[member].worker != nullptr) {
+        silent.push_back(membership_[member].worker);
       }
     }
     std::string addresses;
@@ -160,23 +161,23 @@ class Teller {
   template <typename Say>
   std::string Sides(std::string_view separator, const Say& say) const {
     std::vector<std::string> parts;
-    for (const Wait* side : it_.waits) {
+    for (const Wait* side : stall_.waits) {
       if (parts.size() == kMaxSides) {
-        parts.push_back(absl::StrCat("and ", it_.waits.size() - kMaxSides, " more"));
+        parts.push_back(absl::StrCat("and ", stall_.waits.size() - kMaxSides, " more"));
         break;
       }
-      parts.push_back(roster_.Name(side->members) + say(*side));
+      parts.push_back(membership_.Name(side->members) + say(*side));
     }
     return absl::StrJoin(parts, separator);
   }
 
   std::string Mismatch() const {
-    const trace::Milestone& any = *it_.waits[0]->collective;
+    const trace::Milestone& any = *stall_.waits[0]->collective;
     const auto entered = [](const Wait& side) {
       return absl::StrCat(" entered `", side.collective->name, "`");
     };
     return absl::StrCat("ranks disagree on collective #", any.number, OfGroup(any),
-                        ", and have waited ", Time(it_.duration_ns), ": ", Sides("; ", entered),
+                        ", and have waited ", Time(stall_.duration_ns), ": ", Sides("; ", entered),
                         Others());
   }
 
@@ -185,20 +186,20 @@ class Teller {
       return absl::StrCat(side.members.size() == 1 ? " is in " : " are in ",
                           NameCollective(*side.collective));
     };
-    return absl::StrCat("ranks have waited ", Time(it_.duration_ns),
+    return absl::StrCat("ranks have waited ", Time(stall_.duration_ns),
                         " for each other, in a cycle: ", Sides("; ", waits), Others());
   }
 
   std::string Inside() const {
-    const Wait& wait = *it_.waits[0];
-    const std::string text =
-        absl::StrCat(roster_.Name(wait.members), Have(wait.members), " been in ",
-                     NameCollective(*wait.collective), " for ", Time(it_.duration_ns), ", though ",
-                     wait.collective->peer < 0 ? "every member" : "the peer", " has entered it");
-    if (it_.culprits.size() < wait.members.size() && !Place().empty())
+    const Wait& wait = *stall_.waits[0];
+    const std::string text = absl::StrCat(
+        membership_.Name(wait.members), Have(wait.members), " been in ",
+        NameCollective(*wait.collective), " for ", Time(stall_.duration_ns), ", though ",
+        wait.collective->peer < 0 ? "every member" : "the peer", " has entered it");
+    if (stall_.culprits.size() < wait.members.size() && !Place().empty())
       return absl::StrCat(text, "; ", who_, Place(), Others());
     return absl::StrCat(text,
-                        it_.doubt == Doubt::kNone
+                        stall_.caveat == Caveat::kNone
                             ? ": suspect the network, a device, or arguments that differ"
                             : "",
                         Others());
@@ -206,30 +207,29 @@ class Teller {
 
   std::string Stuck() const {
     const std::string place = Place();
-    std::string text = absl::StrCat(who_, Have(it_.culprits), " stood still in step ",
-                                    first().worker->step->number, " for ", Time(it_.duration_ns),
+    std::string text = absl::StrCat(who_, Have(stall_.culprits), " stood still in step ",
+                                    first().worker->step->number, " for ", Time(stall_.duration_ns),
                                     place.empty() ? "" : " and", place);
-    if (it_.waiting.empty()) return text;
-    return absl::StrCat(text, "; ", roster_.Name(it_.waiting),
+    if (stall_.waiting.empty()) return text;
+    return absl::StrCat(text, "; ", membership_.Name(stall_.waiting),
                         " stand still too, all in one other place, and may be waiting");
   }
 
-  const Roster& roster_;
-  const Standstill& it_;
+  const Membership& membership_;
+  const Stall& stall_;
   const int64_t since_ns_;
   const std::string who_;
 };
 
 }  // namespace
 
-std::string DescribeStandstill(const Roster& roster, const Standstill& standstill,
-                               int64_t since_ns) {
-  constexpr std::string_view kDoubts[] = {
+std::string DescribeStall(const Membership& membership, const Stall& stall, int64_t since_ns) {
+  constexpr std::string_view kCaveats[] = {
       "", "; for this job that is not yet long enough to be a hang, so look again later",
       "; that is no hang as long as there is progress in other steps, collectives or spans",
       "; that may be a hang, other work, or the end of training"};
-  return absl::StrCat(Teller(roster, standstill, since_ns).Tell(),
-                      kDoubts[static_cast<size_t>(standstill.doubt)]);
+  return absl::StrCat(StallDescriber(membership, stall, since_ns).Describe(),
+                      kCaveats[static_cast<size_t>(stall.caveat)]);
 }
 
 }  // namespace profctl::analysis

@@ -1,4 +1,4 @@
-#include "analysis/hang/standstills.h"
+#include "analysis/hang/stalls.h"
 
 #include <algorithm>
 #include <functional>
@@ -7,16 +7,17 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/hang/patience.h"
+#include "analysis/hang/thresholds.h"
 #include "trace/chunk/chunk_format.h"
 
 namespace profctl::analysis {
 namespace {
 
-using Doubt = Standstill::Doubt;
+using Caveat = Stall::Caveat;
 using Presence = Member::Presence;
 
-// Of each kind. Further places share the last finding, and further cycles are left out.
+// The most findings of each kind. Further places share the last finding, and further cycles are
+// left out.
 constexpr size_t kMaxOfKind = 6;
 
 size_t Size(const Wait* wait) { return wait->members.size(); }
@@ -32,72 +33,74 @@ Members Without(Members members, Members others) {
 
 class Search {
  public:
-  Search(const Roster& roster, const WaitGraph& graph, int64_t since_ns)
-      : roster_(roster),
+  Search(const Membership& membership, const WaitGraph& graph, int64_t since_ns)
+      : membership_(membership),
         graph_(graph),
         since_ns_(since_ns),
-        in_mismatch_(roster.members().size()) {}
+        in_mismatch_(membership.members().size()) {}
 
-  std::vector<Standstill> Run() && {
+  std::vector<Stall> Run() && {
     for (const std::vector<const Wait*>& sides : graph_.mismatches()) AddMismatch(sides);
     for (const Members& root : graph_.Roots()) {
       if (std::ranges::any_of(root, [this](size_t i) { return in_mismatch_[i]; })) continue;
       if (graph_.WaitsForAnyone(root[0])) {
         AddCycle(root);
       } else {
-        Sort(root[0]);
+        Classify(root[0]);
       }
     }
-    ExcuseThoseLateWithTheSilent();
-    for (const auto& [doubt, members] : late_) AddLate(members, doubt);
+    DropLateBecauseOfSilent();
+    for (const auto& [caveat, members] : late_) AddLate(members, caveat);
     for (const auto& [wait, members] : inside_) AddInside(members);
     for (const auto& [presence, members] : gone_) {
       // A rank that was not asked may only be waiting for the culprit too.
-      if (!roster_[members[0]].unknown() || !IsHung()) AddGone(members, presence);
+      if (!membership_[members[0]].unknown() || !IsHung()) AddGone(members, presence);
     }
     if (!IsHung()) AddStuck();
-    std::ranges::stable_sort(found_, {}, &Standstill::kind);
+    std::ranges::stable_sort(found_, {}, &Stall::kind);
     return std::move(found_);
   }
 
  private:
-  bool IsHung() const { return std::ranges::count(found_, Doubt::kNone, &Standstill::doubt) > 0; }
+  bool IsHung() const { return std::ranges::count(found_, Caveat::kNone, &Stall::caveat) > 0; }
 
   bool HasRoom(HangKind kind) const {
-    return std::cmp_less(std::ranges::count(found_, kind, &Standstill::kind), kMaxOfKind);
+    return std::cmp_less(std::ranges::count(found_, kind, &Stall::kind), kMaxOfKind);
   }
 
-  int64_t Longest(int64_t Patience::* which, const Members& members, const Wait* wait) const {
+  int64_t Longest(int64_t HangThresholds::* which, const Members& members, const Wait* wait) const {
     int64_t ns = 0;
     for (const size_t i : members) {
       ns = std::max(
-          ns, PatienceOf(*roster_[i].worker, wait != nullptr ? wait->collective : nullptr).*which);
+          ns, ThresholdsOf(*membership_[i].worker, wait != nullptr ? wait->collective : nullptr).*
+                  which);
     }
     return ns;
   }
 
-  // That of the wait's own members, found once for however many ranks they wait for.
-  int64_t PatienceIn(const Wait& wait) {
-    const auto [entry, added] = patience_.try_emplace(&wait);
-    if (added) entry->second = Longest(&Patience::wait_ns, wait.members, &wait);
+  // The threshold of the wait's own members. It is cached, since they may wait for many ranks.
+  int64_t ThresholdFor(const Wait& wait) {
+    const auto [entry, added] = thresholds_.try_emplace(&wait);
+    if (added) entry->second = Longest(&HangThresholds::wait_ns, wait.members, &wait);
     return entry->second;
   }
 
-  int64_t LeastStillNs(const Members& members) const {
-    return roster_[std::ranges::min(members, {}, [this](size_t i) { return roster_[i].still_ns; })]
-        .still_ns;
+  int64_t LeastStalledNs(const Members& members) const {
+    return membership_[std::ranges::min(members, {},
+                                        [this](size_t i) { return membership_[i].stalled_ns; })]
+        .stalled_ns;
   }
 
-  Whereabouts PlaceOf(size_t member) const {
-    const Member& who = roster_[member];
-    return who.worker != nullptr ? Locate(*who.worker, who.still_ns) : Whereabouts();
+  Location PlaceOf(size_t member) const {
+    const Member& who = membership_[member];
+    return who.worker != nullptr ? Locate(*who.worker, who.stalled_ns) : Location();
   }
 
-  // The largest first.
+  // Groups the members by where they are, the largest group first.
   std::vector<Members> ByPlace(const Members& members) const {
     std::map<std::pair<std::string_view, Cause>, Members> places;
     for (const size_t member : members) {
-      const Whereabouts place = PlaceOf(member);
+      const Location place = PlaceOf(member);
       places[{place.name(), place.cause}].push_back(member);
     }
     std::vector<Members> sets;
@@ -107,9 +110,9 @@ class Search {
     return sets;
   }
 
-  // `involved` are held up too, unless they are culprits.
-  void Add(Standstill found, Members involved = {}) {
-    if (found.doubt != Doubt::kNone && found.duration_ns + since_ns_ < kLeastPatienceNs) return;
+  // The members in `involved` that are not culprits are reported as waiting.
+  void Add(Stall found, Members involved = {}) {
+    if (found.caveat != Caveat::kNone && found.duration_ns + since_ns_ < kMinThresholdNs) return;
     std::ranges::sort(found.culprits);
     involved.insert(involved.end(), found.culprits.begin(), found.culprits.end());
     std::ranges::copy(graph_.HeldUpBy(involved), std::back_inserter(involved));
@@ -129,7 +132,7 @@ class Search {
 
   void AddMismatch(std::vector<const Wait*> sides) {
     std::ranges::stable_sort(sides, std::greater(), Size);
-    Standstill found{.kind = HangKind::kMismatch, .waits = sides};
+    Stall found{.kind = HangKind::kMismatch, .waits = sides};
     Members all;
     int64_t disagreed_ns = trace::kMaxTimeNs;
     for (const Wait* side : sides) {
@@ -137,20 +140,20 @@ class Search {
       found.duration_ns = std::max(found.duration_ns, side->longest_ns);
       disagreed_ns = std::min(disagreed_ns, side->longest_ns);
     }
-    if (disagreed_ns + since_ns_ < kProofNs) return;
+    if (disagreed_ns + since_ns_ < kConclusiveNs) return;
     for (const size_t member : all) in_mismatch_[member] = true;
     found.culprits = Without(all, Size(sides[0]) > Size(sides[1]) ? sides[0]->members : Members());
     if (HasRoom(found.kind)) Add(std::move(found), all);
   }
 
-  // Those whose collective is open in the background, while they are seen to do something else.
+  // Returns the members whose collective is open in the background while they do something else.
   Members Elsewhere(const Members& cycle) const {
     Members elsewhere;
-    // Whether a wait was seen in a way that would have shown another member's too.
+    // Whether some member's wait was visible in a span or a stack, where another's would be too.
     bool seen_in_span = false;
     bool seen_in_stack = false;
     for (const size_t member : cycle) {
-      const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+      const trace::ThreadState* thread = PrimaryThread(*membership_[member].worker);
       if (thread == nullptr) continue;
       if (IsCommunicating(*thread)) {
         (thread->open_spans.empty() ? seen_in_stack : seen_in_span) = true;
@@ -160,7 +163,7 @@ class Search {
       }
     }
     std::erase_if(elsewhere, [&](size_t member) {
-      const trace::ThreadState& thread = *ThreadThatMatters(*roster_[member].worker);
+      const trace::ThreadState& thread = *PrimaryThread(*membership_[member].worker);
       const bool would_show = !thread.open_spans.empty() || !thread.python_stack.empty();
       return !seen_in_stack && !(seen_in_span && would_show);
     });
@@ -169,10 +172,10 @@ class Search {
 
   void AddCycle(const Members& cycle) {
     if (const Members elsewhere = Elsewhere(cycle); !elsewhere.empty()) {
-      for (const size_t member : elsewhere) SortLate(member);
+      for (const size_t member : elsewhere) ClassifyLate(member);
       return;
     }
-    Standstill found{.kind = HangKind::kCycle};
+    Stall found{.kind = HangKind::kCycle};
     std::map<const Wait*, Members> sides;
     for (const size_t member : cycle) {
       const auto [side, added] = sides.try_emplace(graph_.WaitOf(member));
@@ -184,34 +187,35 @@ class Search {
     const Members& most = sides[found.waits[0]];
     found.culprits =
         Without(cycle, 2 * most.size() > cycle.size() && sides.size() > 1 ? most : Members());
-    // It is proof only if each has done nothing since it entered, and so is surely held there.
-    int64_t needed_ns = kProofNs;
+    // A cycle is conclusive only if each member has done nothing since it entered, and so is surely
+    // blocked there.
+    int64_t needed_ns = kConclusiveNs;
     for (const auto& [wait, members] : sides) {
       found.duration_ns = std::max(found.duration_ns, wait->longest_ns);
-      if (wait->is_queued || wait->shortest_ns - LeastStillNs(members) > kProofNs / 1000) {
-        needed_ns = std::max(needed_ns, PatienceIn(*wait));
+      if (wait->is_queued || wait->shortest_ns - LeastStalledNs(members) > kConclusiveNs / 1000) {
+        needed_ns = std::max(needed_ns, ThresholdFor(*wait));
       }
     }
-    const int64_t still_ns = LeastStillNs(cycle) + since_ns_;
-    if (still_ns < kProofNs || !HasRoom(found.kind)) return;
-    if (still_ns < needed_ns) found.doubt = Doubt::kNotLongYet;
+    const int64_t stalled_ns = LeastStalledNs(cycle) + since_ns_;
+    if (stalled_ns < kConclusiveNs || !HasRoom(found.kind)) return;
+    if (stalled_ns < needed_ns) found.caveat = Caveat::kNotLongYet;
     Add(std::move(found), cycle);
   }
 
-  // A member that waits for nobody.
-  void Sort(size_t member) {
+  // Classifies a member that waits for nobody.
+  void Classify(size_t member) {
     const Wait* own = graph_.WaitOf(member);
     const bool is_awaited = graph_.LongestWaitFor({member}) != nullptr;
-    if (!roster_[member].answered()) {
-      if (is_awaited) gone_[roster_[member].presence].push_back(member);
+    if (!membership_[member].answered()) {
+      if (is_awaited) gone_[membership_[member].presence].push_back(member);
     } else if (own != nullptr && !IsInBackground(member, *own)) {
-      // Both ends of a transfer go together.
+      // Both ends of a transfer get the same key.
       const trace::Milestone& each = *own->collective;
-      const int32_t rank = each.peer >= 0 ? roster_[member].rank : -1;
+      const int32_t rank = each.peer >= 0 ? membership_[member].rank : -1;
       inside_[{each.group, each.number, std::min(rank, each.peer), std::max(rank, each.peer)}]
           .push_back(member);
     } else if (is_awaited) {
-      SortLate(member);
+      ClassifyLate(member);
     } else {
       alone_.push_back(member);
     }
@@ -219,46 +223,48 @@ class Search {
 
   // A send or a receive that is asynchronous may stay open until somebody asks for its result.
   bool IsInBackground(size_t member, const Wait& wait) const {
-    if (wait.shortest_ns - roster_[member].still_ns > kProofNs) return true;
-    const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+    if (wait.shortest_ns - membership_[member].stalled_ns > kConclusiveNs) return true;
+    const trace::ThreadState* thread = PrimaryThread(*membership_[member].worker);
     return wait.collective->peer >= 0 && wait.collective->name.starts_with("gloo:") &&
            thread != nullptr && !thread->python_stack.empty() && !IsCommunicating(*thread);
   }
 
-  void SortLate(size_t member) {
+  void ClassifyLate(size_t member) {
     const Wait* wait = graph_.LongestWaitFor({member});
     if (wait == nullptr) return;
-    int64_t needed_ns = PatienceIn(*wait);
-    if (!roster_[member].worker->recent_step_ns.empty()) {
-      needed_ns = std::max(needed_ns, Longest(&Patience::wait_ns, {member}, wait));
+    int64_t needed_ns = ThresholdFor(*wait);
+    if (!membership_[member].worker->recent_step_ns.empty()) {
+      needed_ns = std::max(needed_ns, Longest(&HangThresholds::wait_ns, {member}, wait));
     }
-    const int64_t still_ns = roster_[member].still_ns + since_ns_;
+    const int64_t stalled_ns = membership_[member].stalled_ns + since_ns_;
     if (wait->longest_ns + since_ns_ < needed_ns) {
-      late_[Doubt::kNotLongYet].push_back(member);
+      late_[Caveat::kNotLongYet].push_back(member);
     } else {
-      // Those that are late alike stopped at about the same time, and are told of together.
-      const bool advances = still_ns < needed_ns / 2 || HasJustBegunASpan(member);
-      late_[advances ? Doubt::kAdvances : Doubt::kNone].push_back(member);
+      // Ranks that are late for the same reason stopped at about the same time, and are reported
+      // together.
+      const bool advances = stalled_ns < needed_ns / 2 || HasJustBegunASpan(member);
+      late_[advances ? Caveat::kAdvances : Caveat::kNone].push_back(member);
     }
   }
 
   bool HasJustBegunASpan(size_t member) const {
-    const Whereabouts place = PlaceOf(member);
-    return place.span != nullptr && place.thread->open_spans.back().age_ns < kProofNs;
+    const Location place = PlaceOf(member);
+    return place.span != nullptr && place.thread->open_spans.back().age_ns < kConclusiveNs;
   }
 
-  // When a rank dies, the collective fails on some of the others, which then look late too.
-  void ExcuseThoseLateWithTheSilent() {
+  // When a rank dies, the collective fails on some of the others, which then look late too. They
+  // are not to blame.
+  void DropLateBecauseOfSilent() {
     const auto silent = gone_.find(Presence::kSilent);
     if (silent == gone_.end()) return;
     const Wait* wait = graph_.LongestWaitFor(silent->second);
-    for (auto& [doubt, members] : late_) {
+    for (auto& [caveat, members] : late_) {
       std::erase_if(members,
                     [&](size_t member) { return graph_.LongestWaitFor({member}) == wait; });
     }
   }
 
-  void AddLate(const Members& members, Doubt doubt) {
+  void AddLate(const Members& members, Caveat caveat) {
     AddForEachPlace(ByPlace(members), [&](Members late, bool is_scattered) {
       const Wait* wait = graph_.LongestWaitFor(late);
       Add({.kind = HangKind::kNeverArrived,
@@ -266,41 +272,42 @@ class Search {
            .waits = {wait},
            .is_scattered = is_scattered,
            .duration_ns = wait->longest_ns,
-           .doubt = doubt});
+           .caveat = caveat});
     });
   }
 
   void AddInside(const Members& members) {
     if (!HasRoom(HangKind::kInCollective)) return;
     const Wait* wait = graph_.WaitOf(members[0]);
-    Standstill found{
-        .kind = HangKind::kInCollective, .waits = {wait}, .duration_ns = LeastStillNs(members)};
+    Stall found{
+        .kind = HangKind::kInCollective, .waits = {wait}, .duration_ns = LeastStalledNs(members)};
     std::ranges::copy_if(members, std::back_inserter(found.culprits), [this](size_t member) {
-      const trace::ThreadState* thread = ThreadThatMatters(*roster_[member].worker);
+      const trace::ThreadState* thread = PrimaryThread(*membership_[member].worker);
       return thread != nullptr && (thread->state == trace::RunState::kStopped ||
                                    thread->state == trace::RunState::kUninterruptible);
     });
     if (found.culprits.empty()) found.culprits = members;
-    if (found.duration_ns < PatienceIn(*wait)) found.doubt = Doubt::kNotLongYet;
+    if (found.duration_ns < ThresholdFor(*wait)) found.caveat = Caveat::kNotLongYet;
     Add(std::move(found), members);
   }
 
   void AddGone(const Members& members, Presence presence) {
     const Wait* wait = graph_.LongestWaitFor(members);
-    const int64_t needed_ns = roster_[members[0]].unknown()
-                                  ? PatienceIn(*wait)
-                                  : Longest(&Patience::silence_ns, wait->members, wait);
+    const int64_t needed_ns = membership_[members[0]].unknown()
+                                  ? ThresholdFor(*wait)
+                                  : Longest(&HangThresholds::silence_ns, wait->members, wait);
     Add({.kind = presence == Presence::kLeftOut ? HangKind::kLeftOut : HangKind::kUnresponsive,
          .culprits = members,
          .waits = {wait},
          .duration_ns = wait->longest_ns,
-         .doubt = wait->longest_ns < needed_ns ? Doubt::kNotLongYet : Doubt::kNone});
+         .caveat = wait->longest_ns < needed_ns ? Caveat::kNotLongYet : Caveat::kNone});
   }
 
-  // Whether something besides the step's age says that it is not just doing other work.
+  // Whether anything besides the step's age shows that the member is stuck, and not doing other
+  // work.
   bool IsSeenStuck(size_t member) const {
-    const trace::WorkerInfo& worker = *roster_[member].worker;
-    const Whereabouts place = PlaceOf(member);
+    const trace::WorkerInfo& worker = *membership_[member].worker;
+    const Location place = PlaceOf(member);
     if (place.span != nullptr) return !HasJustBegunASpan(member);
     return !HasEndlessSteps(worker) || (place.cause == Cause::kBlocked && IsInModel(*place.thread));
   }
@@ -309,12 +316,12 @@ class Search {
     Members stuck;
     Members unsure;
     for (const size_t member : alone_) {
-      const Member& who = roster_[member];
+      const Member& who = membership_[member];
       if (!who.worker->step || !who.worker->step->inside) continue;
-      const int64_t needed_ns = PatienceOf(*who.worker, nullptr).step_ns;
-      if (who.still_ns >= needed_ns) {
+      const int64_t needed_ns = ThresholdsOf(*who.worker, nullptr).step_ns;
+      if (who.stalled_ns >= needed_ns) {
         stuck.push_back(member);
-      } else if (needed_ns == trace::kMaxTimeNs || who.still_ns + since_ns_ >= needed_ns) {
+      } else if (needed_ns == trace::kMaxTimeNs || who.stalled_ns + since_ns_ >= needed_ns) {
         unsure.push_back(member);
       }
     }
@@ -322,19 +329,21 @@ class Search {
       if (!unsure.empty())
         Add({.culprits = unsure,
              .is_scattered = ByPlace(unsure).size() > 1,
-             .duration_ns = LeastStillNs(unsure),
-             .doubt = Doubt::kMayBeBusy});
+             .duration_ns = LeastStalledNs(unsure),
+             .caveat = Caveat::kMayBeBusy});
       return;
     }
-    // They may be waiting in collectives that are not marked, or that return at once.
+    // The stuck members may be waiting for dead ones, in collectives that are not marked or that
+    // return at once.
     Members gone;
-    for (size_t i = 0; i < roster_.members().size(); ++i) {
-      if (roster_[i].presence == Presence::kSilent || roster_[i].presence == Presence::kDied)
+    for (size_t i = 0; i < membership_.members().size(); ++i) {
+      if (membership_[i].presence == Presence::kSilent ||
+          membership_[i].presence == Presence::kDied)
         gone.push_back(i);
     }
     if (!gone.empty() && stuck.size() == alone_.size()) {
       return Add(
-          {.kind = HangKind::kUnresponsive, .culprits = gone, .duration_ns = LeastStillNs(stuck)},
+          {.kind = HangKind::kUnresponsive, .culprits = gone, .duration_ns = LeastStalledNs(stuck)},
           stuck);
     }
     std::vector<Members> places = ByPlace(stuck);
@@ -346,33 +355,33 @@ class Search {
     AddForEachPlace(std::move(places), [&](Members culprits, bool is_scattered) {
       const bool is_sure =
           std::ranges::any_of(culprits, [this](size_t i) { return IsSeenStuck(i); });
-      const int64_t still_ns = LeastStillNs(culprits);
+      const int64_t stalled_ns = LeastStalledNs(culprits);
       Add({.culprits = std::move(culprits),
            .is_scattered = is_scattered,
-           .duration_ns = still_ns,
-           .doubt = is_sure ? Doubt::kNone : Doubt::kMayBeBusy},
+           .duration_ns = stalled_ns,
+           .caveat = is_sure ? Caveat::kNone : Caveat::kMayBeBusy},
           waiting);
     });
   }
 
-  const Roster& roster_;
+  const Membership& membership_;
   const WaitGraph& graph_;
   const int64_t since_ns_;
   std::vector<bool> in_mismatch_;
-  std::map<const Wait*, int64_t> patience_;
+  std::map<const Wait*, int64_t> thresholds_;
   // The roots, by what they are doing.
-  std::map<Doubt, Members> late_;
+  std::map<Caveat, Members> late_;
   std::map<std::tuple<std::string_view, int64_t, int32_t, int32_t>, Members> inside_;
   std::map<Presence, Members> gone_;
   Members alone_;
-  std::vector<Standstill> found_;
+  std::vector<Stall> found_;
 };
 
 }  // namespace
 
-std::vector<Standstill> FindStandstills(const Roster& roster, const WaitGraph& graph,
-                                        int64_t since_ns) {
-  return Search(roster, graph, since_ns).Run();
+std::vector<Stall> FindStalls(const Membership& membership, const WaitGraph& graph,
+                              int64_t since_ns) {
+  return Search(membership, graph, since_ns).Run();
 }
 
 }  // namespace profctl::analysis

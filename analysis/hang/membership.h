@@ -1,8 +1,8 @@
 // The members of one job: those that answered, and those that the others' ranks, world size and
 // groups imply. It points into the CaptureInfo.
 
-#ifndef PROFCTL_ANALYSIS_HANG_ROSTER_H_
-#define PROFCTL_ANALYSIS_HANG_ROSTER_H_
+#ifndef PROFCTL_ANALYSIS_HANG_MEMBERSHIP_H_
+#define PROFCTL_ANALYSIS_HANG_MEMBERSHIP_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -28,19 +28,19 @@ struct Member {
   int32_t rank = -1;
   Presence presence = Presence::kAbsent;
   const trace::WorkerInfo* worker = nullptr;  // Never null if it answered or died.
-  int64_t still_ns = 0;
+  int64_t stalled_ns = 0;
 
   bool answered() const { return presence == Presence::kAnswered; }
   bool unknown() const { return presence == Presence::kAbsent || presence == Presence::kLeftOut; }
 };
 
-// Indices into Roster::members().
+// Indices into Membership::members().
 using Members = std::vector<size_t>;
 
-class Roster {
+class Membership {
  public:
   // One for each job that has a worker that answered.
-  static std::vector<Roster> OfJobs(const trace::CaptureInfo& info);
+  static std::vector<Membership> OfJobs(const trace::CaptureInfo& info);
 
   const std::vector<Member>& members() const { return members_; }
   const Member& operator[](size_t member) const { return members_[member]; }
@@ -48,10 +48,10 @@ class Roster {
   std::optional<size_t> Find(int32_t rank) const;
   Members OfGroup(const std::string& group) const;
 
-  // The addresses that are silent, and could not be told apart by rank.
+  // The addresses that did not answer, and could not be matched to a rank.
   std::span<const trace::WorkerInfo* const> unplaced() const { return unplaced_; }
 
-  // As NameRanks does.
+  // Names the members as NameRanks does.
   std::string Name(const Members& members) const;
 
  private:
@@ -66,4 +66,4 @@ class Roster {
 
 }  // namespace profctl::analysis
 
-#endif  // PROFCTL_ANALYSIS_HANG_ROSTER_H_
+#endif  // PROFCTL_ANALYSIS_HANG_MEMBERSHIP_H_
