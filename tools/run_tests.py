@@ -20,7 +20,7 @@ PREFIX = SCRATCH / "test-prefix"
 REPORT = SCRATCH / "report"
 PYTEST_LIMIT_S = 1800
 PYTEST_FOUND_NO_TESTS = 5
-PYTEST_PROCESSES = min(2 * len(os.sched_getaffinity(0)), 8)
+CORES = min(len(os.sched_getaffinity(0)), 4)  # More would only wait for the longest file.
 PROCESS_TESTS = [
     f"tests/{name}" for name in ["analysis", "docs", "e2e", "install", "python", "tools"]
 ]
@@ -65,17 +65,21 @@ def pytest_once(*args: str, env: dict[str, str]) -> Tally:
 
 
 def pytest(
-    *folders: str, marks: str = "", flags: tuple[str, ...] = (), **variables: str | Path
+    *folders: str,
+    marks: str = "",
+    per_core: int = 1,
+    flags: tuple[str, ...] = (),
+    **variables: str | Path,
 ) -> Tally:
     """Runs the tests with `marks` against what Bazel built with `flags`.
 
-    Most tests wait more than they compute, so their files run side by side. Those marked `serial`
-    follow, one at a time.
+    Files run side by side, `per_core` on each core, which is 2 where tests mostly wait. The tests
+    marked `serial` follow, one at a time.
     """
     variables |= {"PROFCTL_TEST_BIN": bazel_bin(*flags), "PROFCTL_TEST_PREFIX": PREFIX}
     env = os.environ | {name: str(value) for name, value in variables.items()}
     marks += " and " if marks else ""
-    side_by_side = [f"--numprocesses={PYTEST_PROCESSES}", "--dist=loadfile"]
+    side_by_side = [f"--numprocesses={per_core * CORES}", "--dist=loadfile"]
     tally = pytest_once(*side_by_side, "-m", marks + "not serial", *folders, env=env)
     tally += pytest_once("-m", marks + "serial", *folders, env=env)
     if not (tally.passed or tally.skipped or "PYTEST_ADDOPTS" in env):
@@ -109,7 +113,7 @@ def process_tests(everything: bool) -> Tally:
     if tally:
         print("Not repeated: the last ./dev test passed these, and no source has changed since.")
         return tally
-    tally = pytest(*PROCESS_TESTS, marks="not slow")
+    tally = pytest(*PROCESS_TESTS, marks="not slow", per_core=2)
     if digest and not everything and not tally.failures:
         kept.write_text(json.dumps(dataclasses.asdict(tally)))
     return tally
@@ -128,6 +132,7 @@ def asan_unit_tests() -> Tally:
 def asan_process_tests() -> Tally:
     return pytest(
         "tests/e2e",
+        per_core=2,
         flags=("--config=asan",),
         PROFCTL_TEST_SANITIZER="asan",
         ASAN_OPTIONS=ASAN_OPTIONS,

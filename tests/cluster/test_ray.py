@@ -13,6 +13,8 @@ import pytest
 from harness import Interpreter, read_events, wait_until
 from harness.network import make_head
 
+pytestmark = pytest.mark.serial
+
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Otherwise Ray finds its own address by routing to a public DNS server.

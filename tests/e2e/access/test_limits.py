@@ -10,6 +10,8 @@ import pytest
 from e2e.access import floods, wire
 from harness import Result, wait_until
 
+pytestmark = pytest.mark.serial
+
 TOKEN = {"PROFCTL_TOKEN": floods.TOKEN}
 BEARER = wire.bearer(floods.TOKEN)
 MAX_CONNECTIONS = 128

@@ -1,7 +1,7 @@
 """Files of format version 1, which every later release must open.
 
 The first release's agents and command wrote them. Never write them again: if a test here fails,
-mend the reader. A new format version gets files of its own beside these.
+fix the reader. A new format version gets files of its own beside these.
 
 In both, ranks 0 to 2 train, and rank 1 sleeps 60 ms in `read_file`. In the capture, rank 3 has a
 stand-in for CUPTI, and is killed. In the snapshot, rank 1 has hung, and rank 3 does not answer.

@@ -82,7 +82,7 @@ void PassOn(int signal, siginfo_t* info, void* context) {
 
 Handler* Install(const std::string& name, int signal) {
   const std::map<std::string, Handler*> handlers = {
-      {"count", Count}, {"report", Report}, {"mend", RepairFault}, {"pass_on", PassOn}};
+      {"count", Count}, {"report", Report}, {"repair", RepairFault}, {"pass_on", PassOn}};
   Action action{};
   action.sa_sigaction = handlers.at(name);
   action.sa_flags = SA_SIGINFO | (name == "report" ? SA_RESETHAND | SA_NODEFER : SA_RESTART);

@@ -104,7 +104,7 @@ def test_a_job_that_survives_dumps_three_times_at_most(folder, start):
 
 @faults
 def test_routine_faults_do_not_use_up_the_last_dump(folder, start):
-    job = start(f"handle {SIGSEGV:d} mend")
+    job = start(f"handle {SIGSEGV:d} repair")
     job.do("fault 10000")
     assert job.do("handled") == "10000"
     before = set(folder.iterdir())

@@ -126,7 +126,7 @@ class Job:
         return collections.Counter(event.rank for event in events if event.name == "heavy")
 
     def check_goes_on(self, path="next.pctl"):
-        """The link is mended, and a capture finds both workers still taking steps."""
+        """The link is restored, and a capture finds both workers still taking steps."""
         self.link.heal()
         deadline = time.monotonic() + ALLOWANCE_S
         while True:

@@ -9,6 +9,8 @@ import pytest
 
 from harness.fleet import SPANS, Fleet, measure
 
+pytestmark = pytest.mark.serial
+
 PEAK_MIB = 256
 # A short capture lets a worker send 64 MiB and a little.
 FILE_MIB = 80

@@ -9,6 +9,8 @@ import pytest
 from harness import records
 from harness.fleet import Fleet, is_whole, measure, names_straggler
 
+pytestmark = pytest.mark.serial
+
 MANY = 128
 PINGS_RECORD = 3
 # gRPC keeps a pool of 4 to 16 threads by the number of cores, and adds one each second while all

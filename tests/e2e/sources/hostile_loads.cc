@@ -128,7 +128,7 @@ bool SignalsWork() {
 }  // namespace
 
 void AddHostileLoads(Loads& loads) {
-  loads["torment"] = [](std::istream& words) {
+  loads["stress"] = [](std::istream& words) {
     std::string library;
     words >> library;
     Stress(library);

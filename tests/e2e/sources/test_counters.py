@@ -4,6 +4,8 @@ import pytest
 
 from harness import wait_until
 
+pytestmark = pytest.mark.serial
+
 
 @pytest.mark.parametrize("restrictions", [[], ["nobody"]], ids=["self", "nobody"])
 def test_counters_come_all_through_a_capture_and_at_its_close(start_job, restrictions):

@@ -11,6 +11,8 @@ import pytest
 
 from harness import Result, wait_until
 
+pytestmark = pytest.mark.serial
+
 FAST = ("--sample-hz", 1000)
 
 
@@ -84,15 +86,15 @@ def test_it_survives_loops_of_throw_dlopen_malloc_and_fork(job):
         unseen = {"profctl::testing::Allocate()", "In_first"}
 
         # The library's function gets its name only if it is loaded when the sampler looks.
-        def torment():
+        def stress():
             capture = job.recording(*FAST)
-            assert job.do(f"torment {library}") == "survived"
+            assert job.do(f"stress {library}") == "survived"
             assert capture.interrupt().column("status") == ["ok"]
             job.worker.wait_recording(False)
             unseen.difference_update(frame for frames, _ in stacks(job) for frame in frames)
             return not unseen
 
-        wait_until(torment, "the loops have been sampled")
+        wait_until(stress, "the loops have been sampled")
     assert job.worker.wait() == Result(0, "", "")
 
 

@@ -8,6 +8,8 @@ import pytest
 from e2e.timing import SANITIZED
 from harness import wait_until
 
+pytestmark = pytest.mark.serial
+
 MS = 1_000_000
 Split = namedtuple("Split", ["running", "preempted", "blocked"])
 

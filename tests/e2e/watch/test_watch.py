@@ -17,6 +17,8 @@ import pytest
 from harness import Worker, read_events, wait_until
 from harness.faults import without_sanitizer
 
+pytestmark = pytest.mark.serial
+
 HOUR_MS = 3_600_000
 RING = {"PROFCTL_FLIGHT_RECORDER": "1"}
 
