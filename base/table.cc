@@ -33,7 +33,8 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
 void Table::AddRow(const std::vector<std::string>& cells) {
   std::vector<std::string>& row = rows_.emplace_back(columns_.size());
   for (size_t i = 0; i < std::min(cells.size(), row.size()); ++i) {
-    row[i] = Shorten(ToTerminalText(cells[i]), columns_[i].max_width);
+    row[i] = ToTerminalText(cells[i]);
+    if (!columns_[i].overflows) row[i] = Shorten(std::move(row[i]), columns_[i].max_width);
   }
 }
 
@@ -44,6 +45,7 @@ std::string Table::ToString() const {
   }
   std::vector<bool> shown(columns_.size());
   for (size_t i = 0; i < columns_.size(); ++i) {
+    widths[i] = std::clamp(widths[i], columns_[i].min_width, columns_[i].max_width);
     shown[i] =
         !columns_[i].optional || std::any_of(rows_.begin() + 1, rows_.end(),
                                              [i](const auto& row) { return !row[i].empty(); });
@@ -53,7 +55,7 @@ std::string Table::ToString() const {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       if (!shown[i]) continue;
-      const std::string padding(widths[i] - Width(row[i]), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], Width(row[i])), ' ');
       line += columns_[i].align == Align::kLeft ? row[i] + padding : padding + row[i];
       line += "  ";
     }

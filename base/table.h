@@ -20,11 +20,15 @@ class Table {
     Align align = Align::kRight;
     bool optional = false;  // Left out if all of its cells are blank.
     size_t max_width = 80;
+    size_t min_width = 0;
+    // A cell that is wider than max_width stays whole, and pushes the rest of its row to the right.
+    bool overflows = false;
   };
 
   explicit Table(std::vector<Column> columns);
 
-  // Cells that are missing at the end are blank. One that is too long is shortened.
+  // Cells that are missing at the end are blank. One that is too long is shortened, unless its
+  // column overflows.
   void AddRow(const std::vector<std::string>& cells);
 
   std::string ToString() const;

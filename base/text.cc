@@ -1,7 +1,9 @@
 #include "base/text.h"
 
 #include <bit>
+#include <charconv>
 #include <cmath>
+#include <iterator>
 #include <optional>
 #include <span>
 
@@ -10,29 +12,6 @@
 
 namespace profctl {
 namespace {
-
-struct Character {
-  char32_t code;
-  size_t size;
-};
-
-// Follows RFC 3629: no overlong form, no surrogate, nothing past U+10FFFF.
-std::optional<Character> FirstCharacter(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  const size_t size = std::countl_one(lead);
-  if (size == 0) return Character{lead, 1};
-  if (size == 1 || size > 4 || size > bytes.size()) return std::nullopt;
-  char32_t code = lead & (0x7fU >> size);
-  for (const char byte : bytes.substr(1, size - 1)) {
-    if ((byte & 0xc0) != 0x80) return std::nullopt;
-    code = (code << 6) | (byte & 0x3f);
-  }
-  constexpr char32_t kSmallest[] = {0x80, 0x800, 0x10000};
-  if (code < kSmallest[size - 2] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
-    return std::nullopt;
-  }
-  return Character{code, size};
-}
 
 bool ActsOnTerminal(char32_t code) {
   return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
@@ -43,7 +22,7 @@ std::string Escape(std::string_view bytes, bool for_terminal) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
-    const std::optional<Character> character = FirstCharacter(bytes);
+    const std::optional<Utf8Character> character = FirstCharacter(bytes);
     const size_t size = character ? character->size : 1;
     if (character && !(for_terminal && ActsOnTerminal(character->code))) {
       text.append(bytes.substr(0, size));
@@ -68,6 +47,25 @@ std::string FormatScaled(double value, std::span<const std::string_view> units) 
 
 }  // namespace
 
+// Follows RFC 3629: no overlong form, no surrogate, nothing past U+10FFFF.
+std::optional<Utf8Character> FirstCharacter(std::string_view bytes) {
+  if (bytes.empty()) return std::nullopt;
+  const auto lead = static_cast<uint8_t>(bytes[0]);
+  const size_t size = std::countl_one(lead);
+  if (size == 0) return Utf8Character{lead, 1};
+  if (size == 1 || size > 4 || size > bytes.size()) return std::nullopt;
+  char32_t code = lead & (0x7fU >> size);
+  for (const char byte : bytes.substr(1, size - 1)) {
+    if ((byte & 0xc0) != 0x80) return std::nullopt;
+    code = (code << 6) | (byte & 0x3f);
+  }
+  constexpr char32_t kSmallest[] = {0x80, 0x800, 0x10000};
+  if (code < kSmallest[size - 2] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
+    return std::nullopt;
+  }
+  return Utf8Character{code, size};
+}
+
 std::string ToValidUtf8(std::string_view bytes) { return Escape(bytes, false); }
 
 std::string ToTerminalText(std::string_view bytes) { return Escape(bytes, true); }
@@ -80,6 +78,14 @@ std::string FormatDuration(int64_t ns) {
 std::string FormatBytes(uint64_t bytes) {
   constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB"};
   return FormatScaled(static_cast<double>(bytes), kUnits);
+}
+
+std::string FormatDouble(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  char digits[32];
+  // Left to choose, to_chars prints some doubles as integers too long for any integer type.
+  return {digits, std::to_chars(digits, std::end(digits), value, std::chars_format::general).ptr};
 }
 
 std::string FormatCount(uint64_t count) {

@@ -3,11 +3,21 @@
 #ifndef PROFCTL_BASE_TEXT_H_
 #define PROFCTL_BASE_TEXT_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace profctl {
+
+struct Utf8Character {
+  char32_t code;
+  size_t size;  // In bytes.
+};
+
+// Returns nothing unless `bytes` starts with a well-formed UTF-8 character.
+std::optional<Utf8Character> FirstCharacter(std::string_view bytes);
 
 // Spells each byte that is not part of well-formed UTF-8 as `\xNN`, so that distinct names stay
 // distinct and strict parsers accept them.
@@ -22,6 +32,9 @@ std::string FormatDuration(int64_t ns);
 
 // "512 B", "1.25 MB".
 std::string FormatBytes(uint64_t bytes);
+
+// The fewest digits that read back as `value`: "2", "0.1", "1e+300", "NaN", "-Infinity".
+std::string FormatDouble(double value);
 
 // "1,234,567".
 std::string FormatCount(uint64_t count);

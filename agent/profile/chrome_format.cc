@@ -1,13 +1,11 @@
-// Chrome's trace event format, one event to a line, with the process's own pid and thread ids.
-
-#include <algorithm>
-#include <vector>
+// A profile in Chrome's trace event format, with the process's own pid and thread ids.
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "agent/profile/domain.h"
 #include "agent/profile/file_format.h"
-#include "agent/profile/json.h"
+#include "convert/export/encoding/chrome_writer.h"
+#include "convert/export/encoding/labels.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/file/messages.h"
 
@@ -16,59 +14,16 @@ namespace {
 
 using trace::Kind;
 
-// Past every id that the kernel gives a thread.
+// Lanes get ids above every id that the kernel gives a thread.
 constexpr uint64_t kFirstLaneTid = uint64_t{1} << 22;
-// Threads come and go without end. Naming one a second time does no harm.
+// A process can start any number of threads, so the set of named ones is cleared at this size.
+// Naming a thread a second time does no harm.
 constexpr size_t kMaxNamedTracks = 65536;
 
-// No double is involved, so every nanosecond is exact.
-std::string Micros(int64_t ns) {
-  return absl::StrCat(ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3));
-}
-
-bool IsCounter(Kind kind) {
-  return kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kAllocation;
-}
-
-std::string_view Phase(Kind kind, trace::Args args) {
-  if (!trace::IsInstant(kind)) return R"("X")";
-  if (IsCounter(kind)) return R"("C")";
+std::string_view ScopeOf(trace::Args args) {
   const std::string_view scope = args.Find<std::string_view>("scope").value_or("");
-  if (scope == "global") return R"("i","s":"g")";
-  return scope == "process" ? R"("i","s":"p")" : R"("i","s":"t")";
-}
-
-// The members of "args". The second `n` becomes `n#2`.
-class Members {
- public:
-  void Add(std::string_view key, const trace::ArgValue& value) {
-    keys_.push_back(key);
-    const ptrdiff_t uses = std::ranges::count(keys_, key);
-    absl::StrAppend(&json_, json_.empty() ? "" : ",",
-                    uses > 1 ? ToJson(absl::StrCat(key, "#", uses)) : ToJson(key), ":",
-                    ToJson(value));
-  }
-
-  const std::string& json() const { return json_; }
-
- private:
-  std::vector<std::string_view> keys_;
-  std::string json_;
-};
-
-Members ListArgs(const trace::Name& name, const trace::Event& event) {
-  Members members;
-  if (event.cut()) members.Add("cut", std::string_view("end"));
-  if (name.kind == Kind::kSample) members.Add("stack", name.text);
-  for (const trace::Arg& arg : event.args) {
-    // Viewers draw each argument of a counter as a series.
-    if (name.kind != Kind::kAllocation || arg.key == trace::kInUseArg) {
-      members.Add(arg.key, arg.value);
-    }
-  }
-  if (event.preempted_ns > 0) members.Add("preempted_ns", event.preempted_ns);
-  if (event.blocked_ns > 0) members.Add("blocked_ns", event.blocked_ns);
-  return members;
+  if (scope == "global") return "g";
+  return scope == "process" ? "p" : "t";
 }
 
 class ChromeFormat final : public FileFormat {
@@ -77,37 +32,38 @@ class ChromeFormat final : public FileFormat {
     origin_ns_ = header.time_ns();
     origin_wall_ns_ = header.wall_ns();
     pid_ = worker.worker().pid();
-    return R"({"traceEvents":[)";
+    return std::string(trace::kChromeStart);
   }
 
   void Add(std::string_view /*chunk*/, const trace::EventBatch& batch, std::string& body) override {
-    for (const trace::Event& event : batch.events) {
+    for (trace::Event event : batch.events) {
       const trace::Name& name = batch.names[event.name];
-      if (name.kind == Kind::kOffCpu) continue;  // Each span has its sum.
+      if (name.kind == Kind::kOffCpu) continue;  // Each span has the sum of these.
       const uint64_t tid = Introduce(batch.tracks[event.track], body);
       const DomainName found = FindDomain(name, event.args);
-      absl::StrAppend(&body, "\n", R"({"ph":)", Phase(name.kind, event.args), R"(,"name":)",
-                      ToJson(IsCounter(name.kind) ? name.text : found.name), R"(,"cat":)",
-                      ToJson(found.domain), R"(,"pid":)", pid_, R"(,"tid":)", tid, R"(,"ts":)",
-                      Micros(event.start_ns - origin_ns_));
-      if (!trace::IsInstant(name.kind)) {
-        absl::StrAppend(&body, R"(,"dur":)", Micros(event.duration_ns()));
+      event.start_ns -= origin_ns_;
+      event.end_ns -= origin_ns_;
+      chrome_.Begin(
+          trace::PhaseOf(name.kind, trace::IsInstant(name.kind) ? ScopeOf(event.args) : ""),
+          trace::IsChromeCounter(name.kind) ? name.text : found.name, found.domain);
+      chrome_.Owner(pid_, tid).Times(name.kind, event).AddCutAndStack(name, event);
+      trace::DistinctArgs& args = chrome_.args();
+      for (const trace::Arg& arg : event.args) {
+        // Viewers draw each argument of a counter as a series.
+        if (name.kind != Kind::kAllocation || arg.key == trace::kInUseArg) args.Add(arg);
       }
-      if (const Members args = ListArgs(name, event); !args.json().empty()) {
-        absl::StrAppend(&body, R"(,"args":{)", args.json(), "}");
-      }
-      body += "},";
+      if (event.preempted_ns > 0) args.Add({trace::kPreemptedArg, event.preempted_ns});
+      if (event.blocked_ns > 0) args.Add({trace::kBlockedArg, event.blocked_ns});
+      absl::StrAppend(&body, chrome_.End(), ",");
     }
   }
 
   // The process is named last, since it may learn its rank late.
   std::string Ending(const v1::WorkerRecord& worker) const override {
     const trace::CaptureInfo info{.workers = {trace::Describe(worker)}};
-    return absl::StrCat("\n", R"({"ph":"M","name":"process_name","pid":)", pid_,
-                        R"(,"args":{"name":)", ToJson(info.workers[0].Label()), "}}\n",
-                        R"(],"displayTimeUnit":"ns","otherData":{"start_wall_ns":")",
-                        origin_wall_ns_, R"(","losses":)", ToJsonList(trace::ListLosses(info)),
-                        "}}\n");
+    return absl::StrCat(trace::ChromeWriter("\n").Metadata("process_name", pid_, {},
+                                                           {"name", info.workers[0].Label()}),
+                        trace::ChromeEnding(origin_wall_ns_, trace::ListLosses(info)));
   }
 
  private:
@@ -117,12 +73,12 @@ class ChromeFormat final : public FileFormat {
     const uint64_t tid = track.tid != 0 ? track.tid : kFirstLaneTid + track.id;
     if (named_.size() == kMaxNamedTracks) named_.clear();
     if (named_.insert(track.id).second) {
-      absl::StrAppend(&body, "\n", R"({"ph":"M","name":"thread_name","pid":)", pid_, R"(,"tid":)",
-                      tid, R"(,"args":{"name":)", ToJson(track.name), "}},");
+      absl::StrAppend(&body, chrome_.Metadata("thread_name", pid_, tid, {"name", track.name}), ",");
     }
     return tid;
   }
 
+  trace::ChromeWriter chrome_{"\n"};
   int64_t origin_ns_ = 0;
   int64_t origin_wall_ns_ = 0;
   int32_t pid_ = 0;

@@ -1,7 +1,5 @@
 #include "agent/profile/chunk_filter.h"
 
-#include <zstd.h>
-
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -17,7 +15,7 @@ using trace::kMaxTimeNs;
 // An older pause is forgotten. That matters only to a span that has been open since.
 constexpr size_t kMaxPauses = 65536;
 
-// By a detail's first key.
+// A detail's first key decides its category.
 constexpr std::pair<std::string_view, uint32_t> kDetailCategories[] = {
     {trace::kInputArg, trace::kShapesCategory},
     {trace::kOutputArg, trace::kShapesCategory},
@@ -36,21 +34,9 @@ uint32_t DetailCategory(trace::Args args) {
   return trace::kKernelCategory;
 }
 
-// The arguments of the op that was read last.
-trace::Args TakeArgs(ByteReader& ops, ByteReader& details) {
-  if (ops.empty() || ops.rest().front() != trace::kArgsOp) return {};
-  ops.Byte();
-  return trace::Args(details.Sized());
-}
-
 }  // namespace
 
-ChunkFilter::ChunkFilter(uint32_t categories)
-    : categories_(categories),
-      bytes_(std::make_unique_for_overwrite<char[]>(trace::kMaxChunkBytes)),
-      zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
-  Restart();
-}
+ChunkFilter::ChunkFilter(uint32_t categories) : categories_(categories) { Restart(); }
 
 void ChunkFilter::Restart() {
   pauses_ = {{-kMaxTimeNs, kMaxTimeNs}};
@@ -76,8 +62,12 @@ absl::StatusOr<trace::Chunk> ChunkFilter::Repack(const trace::Chunk& chunk) {
   const trace::ChunkHeader& header = chunk.header;
   if (last_header_ && header.sequence != last_header_->sequence + 1) encoder_.Seal(0, 0);
   last_header_ = header;
-  Columns columns;
-  const bool copied = Unpack(chunk, columns) && Copy(columns);
+  names_.clear();
+  open_.clear();
+  ByteReader reader(chunk.bytes);
+  uint64_t weight = 0;
+  const bool copied = trace::ReadChunkHeader(reader) && unpacker_.Unpack(reader, parser_, weight) &&
+                      parser_.Run(*this);
   trace::Chunk repacked = encoder_.Seal(header.time_ns, header.wall_ns);
   if (!copied) return absl::DataLossError("the recorder made a chunk that cannot be read");
   return repacked;
@@ -101,64 +91,36 @@ trace::Chunk ChunkFilter::Cut(const trace::EventBatch& open_spans) {
   return encoder_.Seal(last.time_ns, last.wall_ns);
 }
 
-bool ChunkFilter::Unpack(const trace::Chunk& chunk, Columns& columns) {
-  ByteReader reader(chunk.bytes);
-  if (!trace::ReadChunkHeader(reader) || zstd_ == nullptr) return false;
-  size_t used = 0;
-  for (ByteReader& column : columns) {
-    const uint64_t size = reader.Varint();
-    std::string_view bytes = reader.Sized();
-    if (bytes.size() != size) {
-      char* out = bytes_.get() + used;
-      if (ZSTD_decompressDCtx(zstd_.get(), out, trace::kMaxChunkBytes - used, bytes.data(),
-                              bytes.size()) != size) {
-        return false;
-      }
-      bytes = {out, size};
-      used += size;
-    }
-    column = ByteReader(bytes);
-  }
-  return reader.ok();
+bool ChunkFilter::OnName(uint64_t kind, std::string_view text) {
+  if (kind >= trace::kKindCount) return false;
+  names_.push_back({{static_cast<Kind>(kind), text}});
+  return true;
 }
 
-bool ChunkFilter::Copy(Columns& columns) {
-  auto& [ops, heads, tails, details] = columns;
-  names_.clear();
+bool ChunkFilter::OnSegment(const trace::Track& track, uint64_t reopened, int64_t start_ns) {
+  track_ = track;
+  repeats_left_ = reopened;
+  segment_ns_ = start_ns;
   open_.clear();
-  for (int64_t now_ns = 0; !ops.empty();) {
-    const uint64_t op = ops.Varint();
-    if (op == trace::kNameOp) {
-      const uint64_t kind = details.Varint();
-      if (kind >= trace::kKindCount) return false;
-      names_.push_back({{static_cast<Kind>(kind), details.Sized()}});
-      continue;
-    }
-    if (op == trace::kSegmentOp) {
-      track_ = {details.Varint(), static_cast<uint32_t>(details.Varint()), details.Sized(),
-                details.Varint() != 0};
-      repeats_left_ = details.Varint();
-      segment_ns_ = now_ns += UnZigZag(details.Varint());
-      open_.clear();
-      if (repeats_left_ == 0) StartSegment();
-      continue;
-    }
-    const uint8_t head = heads.Byte();
-    now_ns += static_cast<int64_t>(head < 0x80 ? head : (head & 0x7fU) | (tails.Varint() << 7));
-    if (op <= trace::kCutOp) {
-      if (open_.empty()) return false;
-      if (open_.back().kept) op == trace::kEndOp ? encoder_.End(now_ns) : encoder_.Cut(now_ns);
-      open_.pop_back();
-      continue;
-    }
-    const Item item{op - trace::kFirstEventOp, now_ns, TakeArgs(ops, details)};
-    if (item.name >= names_.size()) return false;
-    trace::IsInstant(names_[item.name].name.kind) ? AddInstant(item) : AddSpan(item);
-  }
-  return std::ranges::all_of(columns, &ByteReader::ok);
+  if (repeats_left_ == 0) StartSegment();
+  return true;
 }
 
-// Once it is known which of the repeated spans are kept.
+bool ChunkFilter::OnEvent(uint64_t name, int64_t ns) {
+  if (name >= names_.size()) return false;
+  const Item item{name, ns, parser_.TakeArgs()};
+  trace::IsInstant(names_[name].name.kind) ? AddInstant(item) : AddSpan(item);
+  return true;
+}
+
+bool ChunkFilter::OnEnd(int64_t ns, bool cut) {
+  if (open_.empty()) return false;
+  if (open_.back().kept) cut ? encoder_.Cut(ns) : encoder_.End(ns);
+  open_.pop_back();
+  return true;
+}
+
+// A segment can start only once it is known which of its repeated spans are kept.
 void ChunkFilter::StartSegment() {
   encoder_.StartSegment(track_, std::ranges::count_if(open_, &Item::kept), segment_ns_);
   for (const Item& span : open_) {

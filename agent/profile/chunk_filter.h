@@ -11,19 +11,16 @@
 #ifndef PROFCTL_AGENT_PROFILE_CHUNK_FILTER_H_
 #define PROFCTL_AGENT_PROFILE_CHUNK_FILTER_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "trace/chunk/chunk_encoder.h"
-
-struct ZSTD_DCtx_s;
+#include "trace/chunk/chunk_parser.h"
 
 namespace profctl::profile {
 
@@ -31,7 +28,7 @@ class ChunkFilter {
  public:
   explicit ChunkFilter(uint32_t categories);
 
-  // Each does nothing in the state that it leads to.
+  // Pausing a paused filter, or resuming a running one, does nothing.
   void Pause(int64_t time_ns);
   void Resume(int64_t time_ns);
 
@@ -45,7 +42,7 @@ class ChunkFilter {
   trace::Chunk Cut(const trace::EventBatch& open_spans);
 
  private:
-  using Columns = std::array<ByteReader, trace::kColumnCount>;
+  friend trace::ChunkParser;
 
   struct Interval {
     int64_t from_ns;
@@ -53,7 +50,7 @@ class ChunkFilter {
   };
   struct Entry {
     trace::Name name;
-    uint32_t index = trace::kNoName;  // In the new chunk, once it is used there.
+    uint32_t index = trace::kNoName;  // Its index in the new chunk, once it is used there.
   };
   struct Item {
     size_t name;
@@ -62,9 +59,13 @@ class ChunkFilter {
     bool kept = false;
   };
 
+  bool OnName(uint64_t kind, std::string_view text);
+  bool OnSegment(const trace::Track& track, uint64_t reopened, int64_t start_ns);
+  bool OnEvent(uint64_t name, int64_t ns);
+  static bool OnArgs(trace::Args /*args*/) { return false; }  // OnEvent takes all valid ones.
+  bool OnEnd(int64_t ns, bool cut);
+
   bool PausedAt(int64_t time_ns) const;
-  bool Unpack(const trace::Chunk& chunk, Columns& columns);
-  bool Copy(Columns& columns);
   void StartSegment();
   void AddSpan(Item span);
   void AddInstant(const Item& instant);
@@ -75,10 +76,10 @@ class ChunkFilter {
   std::deque<Interval> pauses_;
   std::optional<trace::ChunkHeader> last_header_;
   trace::ChunkEncoder encoder_;
-  std::unique_ptr<char[]> bytes_;
-  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
+  trace::ChunkUnpacker unpacker_;
 
-  // Of the chunk and the segment in hand.
+  // The state of the current chunk and segment.
+  trace::ChunkParser parser_;
   std::vector<Entry> names_;
   trace::Track track_;
   int64_t segment_ns_ = 0;

@@ -9,7 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agent/profile/domain.h"
-#include "agent/profile/json.h"
+#include "base/json_writer.h"
+#include "base/table.h"
 #include "base/text.h"
 
 namespace profctl::profile {
@@ -25,6 +26,7 @@ constexpr size_t kRowBytes = 160;
 constexpr std::string_view kOther = "[other]";
 // A longer name pushes its own numbers to the right, and not everyone's.
 constexpr size_t kMaxNameWidth = 60;
+constexpr size_t kNumberWidth = 14;
 
 struct Column {
   std::string_view sort_key;
@@ -54,7 +56,7 @@ constexpr Section kSections[] = {
     {"Marker", 1, {"Total Count"}},
 };
 
-struct Table {
+struct DomainRows {
   const Section* section;
   std::string_view domain;
   std::vector<std::pair<std::string_view, const Row*>> rows;
@@ -83,8 +85,8 @@ std::optional<std::pair<Measure, double>> MeasureOf(Kind kind, const trace::Even
   }
 }
 
-// A table that lacks the column goes by its maximum, or else by its count.
-void Sort(Table& table, size_t column, bool ascending) {
+// A table that lacks the column is sorted by its maximum, or else by its count.
+void Sort(DomainRows& table, size_t column, bool ascending) {
   const auto& headings = table.section->headings;
   if (headings[column].empty()) column = headings[kMaxColumn].empty() ? kCountColumn : kMaxColumn;
   std::ranges::stable_sort(table.rows, {}, [&](const auto& row) {
@@ -92,70 +94,66 @@ void Sort(Table& table, size_t column, bool ascending) {
   });
 }
 
-void AppendText(std::string& out, const Table& table) {
+void AppendText(std::string& out, const DomainRows& table) {
   const Section& section = *table.section;
-  size_t width = std::string_view("Name").size();
-  for (const auto& [name, row] : table.rows) {
-    width = std::max(width, std::min(ToTerminalText(name).size(), kMaxNameWidth));
-  }
-  absl::StrAppendFormat(&out, "%s%s\n%-*s", out.empty() ? "" : "\n", ToTerminalText(table.domain),
-                        width, "Name");
+  std::vector<Table::Column> columns = {{.title = "Name",
+                                         .align = Table::Align::kLeft,
+                                         .max_width = kMaxNameWidth,
+                                         .overflows = true}};
   for (const std::string_view heading : section.headings) {
-    if (!heading.empty()) absl::StrAppendFormat(&out, "  %14s", heading);
+    if (heading.empty()) continue;
+    columns.push_back({.title = heading,
+                       .max_width = kNumberWidth,
+                       .min_width = kNumberWidth,
+                       .overflows = true});
   }
+  Table text(std::move(columns));
   for (const auto& [name, row] : table.rows) {
-    absl::StrAppendFormat(&out, "\n%-*s  %14d", width, ToTerminalText(name), row->count);
+    std::vector<std::string> cells = {std::string(name), absl::StrCat(row->count)};
     for (size_t i = kCountColumn + 1; i < std::size(kColumns); ++i) {
       if (section.headings[i].empty()) continue;
-      absl::StrAppendFormat(&out, "  %14.4f", kColumns[i].read(*row) / section.unit);
+      cells.push_back(absl::StrFormat("%.4f", kColumns[i].read(*row) / section.unit));
     }
+    text.AddRow(cells);
   }
-  out += '\n';
+  absl::StrAppend(&out, out.empty() ? "" : "\n", ToTerminalText(table.domain), "\n",
+                  text.ToString());
 }
 
-// Starts a member of the object that is open at the end of `out`.
-void AppendKey(std::string& out, std::string_view key) {
-  absl::StrAppend(&out, out.back() == '{' ? "" : ",", ToJson(key), ":");
-}
-
-void AppendJson(std::string& out, const Table& table) {
-  AppendKey(out, table.domain);
-  out += '{';
+void WriteDomain(const DomainRows& table, JsonWriter& json) {
+  json.Key(table.domain).BeginObject();
   for (const auto& [name, row] : table.rows) {
-    AppendKey(out, name);
-    absl::StrAppend(&out, R"({"Count":)", row->count);
+    json.Key(name).BeginObject().Field("Count", row->count);
     for (size_t i = kCountColumn + 1; i < std::size(kColumns); ++i) {
       if (table.section->headings[i].empty()) continue;
-      AppendKey(out, kColumns[i].json_key);
-      out += ToJson(kColumns[i].read(*row) / table.section->unit);
+      json.Field(kColumns[i].json_key, kColumns[i].read(*row) / table.section->unit);
     }
-    out += '}';
+    json.End();
   }
-  out += '}';
+  json.End();
 }
 
-std::string AsText(std::span<const Table> tables, std::span<const std::string> losses) {
+std::string AsText(std::span<const DomainRows> tables, std::span<const std::string> losses) {
   std::string out;
-  for (const Table& table : tables) AppendText(out, table);
+  for (const DomainRows& table : tables) AppendText(out, table);
   for (const std::string& loss : losses) {
     absl::StrAppend(&out, "\nMissing: ", ToTerminalText(loss), "\n");
   }
   return out;
 }
 
-std::string AsJson(std::span<const Table> tables, std::span<const std::string> losses) {
-  std::string out = "{";
+std::string AsJson(std::span<const DomainRows> tables, std::span<const std::string> losses) {
+  JsonWriter json;
+  json.BeginObject();
   for (const Section& section : kSections) {
-    AppendKey(out, section.json_key);
-    out += '{';
-    for (const Table& table : tables) {
-      if (table.section == &section) AppendJson(out, table);
+    json.Key(section.json_key).BeginObject();
+    for (const DomainRows& table : tables) {
+      if (table.section == &section) WriteDomain(table, json);
     }
-    out += '}';
+    json.End();
   }
-  absl::StrAppend(&out, R"(,"Unit":{"Time":"ms","Memory":"kB"},"Losses":)", ToJsonList(losses),
-                  "}\n");
-  return out;
+  json.Key("Unit").BeginObject().Field("Time", "ms").Field("Memory", "kB").End();
+  return json.Field("Losses", losses).End().text() + "\n";
 }
 
 }  // namespace
@@ -202,7 +200,7 @@ absl::StatusOr<std::string> Totals::Write(const TotalsLayout& layout,
     return absl::InvalidArgumentError(absl::StrCat("sort_by is '", ToTerminalText(layout.sort_by),
                                                    "', and must be total, avg, min, max or count"));
   }
-  std::vector<Table> tables;
+  std::vector<DomainRows> tables;
   for (const auto& [key, row] : rows_) {
     const auto& [measure, domain, name] = key;
     const Section* section = &kSections[static_cast<size_t>(measure)];
@@ -211,7 +209,7 @@ absl::StatusOr<std::string> Totals::Write(const TotalsLayout& layout,
     }
     tables.back().rows.emplace_back(name, &row);
   }
-  for (Table& table : tables) Sort(table, column - kColumns, layout.ascending);
+  for (DomainRows& table : tables) Sort(table, column - kColumns, layout.ascending);
   return layout.format == "json" ? AsJson(tables, losses) : AsText(tables, losses);
 }
 

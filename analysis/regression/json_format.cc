@@ -1,72 +1,60 @@
-#include <nlohmann/json.hpp>
-
 #include "analysis/regression/formats.h"
-#include "base/text.h"
+#include "analysis/summary/json_document.h"
 
 namespace profctl::analysis {
 namespace {
 
-using OrderedJson = nlohmann::ordered_json;
-
-constexpr int kSchema = 1;
-
-OrderedJson InputJson(const GateResult::Input& input) {
-  return {{"file", ToValidUtf8(input.path)}, {"workers", input.workers}, {"steps", input.steps}};
+void WriteInput(const GateResult::Input& input, JsonWriter& json) {
+  json.Field("file", input.path).Field("workers", input.workers).Field("steps", input.steps);
 }
 
-OrderedJson ChangeJson(const Change& change) {
-  return {{"base", Whole(change.base)},
-          {"new", Whole(change.now)},
-          {"change", Whole(change.difference())},
-          {"relative",
-           change.base > 0 ? OrderedJson(change.difference() / change.base) : OrderedJson()},
-          {"low", change.interval ? OrderedJson(Whole(change.interval->low)) : OrderedJson()},
-          {"high", change.interval ? OrderedJson(Whole(change.interval->high)) : OrderedJson()},
-          {"beyond_noise", change.beyond_noise()}};
+// Writes an object, or null if `change` is absent.
+void WriteChange(const std::optional<Change>& change, JsonWriter& json) {
+  if (!change) {
+    json.Null();
+    return;
+  }
+  const Change::Interval interval = change->interval.value_or(Change::Interval());
+  json.BeginObject().Field("base", Whole(change->base)).Field("new", Whole(change->now));
+  json.Field("change", Whole(change->difference())).Key("relative");
+  change->base > 0 ? json.Value(change->difference() / change->base) : json.Null();
+  json.FieldOrNull("low", change->interval.has_value(), Whole(interval.low));
+  json.FieldOrNull("high", change->interval.has_value(), Whole(interval.high));
+  json.Field("beyond_noise", change->beyond_noise()).End();
 }
 
-void AddComparison(const Comparison& comparison, OrderedJson& document) {
-  document["step_ns"] = ChangeJson(comparison.step_ns);
-  document["between_steps_ns"] = ChangeJson(comparison.between_ns);
-  if (comparison.memory_bytes) document["memory_peak_bytes"] = ChangeJson(*comparison.memory_bytes);
-  for (const Culprit& culprit : comparison.culprits) {
-    document["responsible"].push_back(
-        {{"name", culprit.name},
-         {"worker", culprit.worker.empty() ? OrderedJson() : OrderedJson(culprit.worker)},
-         {"change_ns", Whole(culprit.change_ns)}});
-  }
-  for (const OpChange& op : comparison.ops) {
-    document["ops"].push_back(
-        {{"name", op.name}, {"collective", op.collective}, {"self_ns", ChangeJson(op.self_ns)}});
-  }
+// Without a comparison, the same fields are null or empty.
+void WriteComparison(const std::optional<Comparison>& known, JsonWriter& json) {
+  const Comparison comparison = known.value_or(Comparison());
+  json.Key("responsible").Objects(comparison.culprits, [&](const Culprit& culprit) {
+    json.Field("name", culprit.name).FieldOrNull("worker", !culprit.worker.empty(), culprit.worker);
+    json.Field("change_ns", Whole(culprit.change_ns));
+  });
+  WriteChange(known ? std::optional(comparison.step_ns) : std::nullopt, json.Key("step_ns"));
+  WriteChange(known ? std::optional(comparison.between_ns) : std::nullopt,
+              json.Key("between_steps_ns"));
+  WriteChange(comparison.memory_bytes, json.Key("memory_peak_bytes"));
+  json.Key("ops").Objects(comparison.ops, [&](const OpChange& op) {
+    json.Field("name", op.name).Field("collective", op.collective);
+    WriteChange(op.self_ns, json.Key("self_ns"));
+  });
 }
 
 }  // namespace
 
 std::string GateJson(const GateResult& result) {
-  OrderedJson document = {{"schema", kSchema},
-                          {"outcome", kOutcomeNames[static_cast<size_t>(result.outcome())]},
-                          {"run", InputJson(result.run)}};
-  for (const char* key : {"baselines", "checks", "notes", "responsible"}) {
-    document[key] = OrderedJson::array();
-  }
-  for (const char* key : {"step_ns", "between_steps_ns", "memory_peak_bytes"}) document[key] = {};
-  document["ops"] = OrderedJson::array();
-  for (const GateResult::Input& input : result.baselines) {
-    document["baselines"].push_back(InputJson(input));
-  }
-  for (const CheckResult& check : result.checks) {
-    document["checks"].push_back(
-        {{"name", ToValidUtf8(check.name)},
-         {"outcome", kOutcomeNames[static_cast<size_t>(check.outcome)]},
-         {"value", check.value ? OrderedJson(*check.value) : OrderedJson()},
-         {"limit", check.limit ? OrderedJson(*check.limit) : OrderedJson()},
-         {"message", ToValidUtf8(check.message)}});
-  }
-  for (const std::string& note : result.notes) document["notes"].push_back(ToValidUtf8(note));
-  if (result.comparison) AddComparison(*result.comparison, document);
-  // ASCII only, so that no name can act on a terminal.
-  return document.dump(2, ' ', /*ensure_ascii=*/true) + "\n";
+  JsonWriter json = BeginDocument();
+  json.Field("outcome", kOutcomeNames[static_cast<size_t>(result.outcome())]);
+  WriteInput(result.run, json.Key("run").BeginObject());
+  json.End().Key("baselines");
+  json.Objects(result.baselines, [&](const GateResult::Input& input) { WriteInput(input, json); });
+  json.Key("checks").Objects(result.checks, [&](const CheckResult& check) {
+    json.Field("name", check.name);
+    json.Field("outcome", kOutcomeNames[static_cast<size_t>(check.outcome)]);
+    json.Field("value", check.value).Field("limit", check.limit).Field("message", check.message);
+  });
+  WriteComparison(result.comparison, json.Field("notes", result.notes));
+  return EndDocument(json);
 }
 
 }  // namespace profctl::analysis

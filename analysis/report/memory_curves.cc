@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "analysis/report/page_values.h"
 #include "trace/stats/durations.h"
 #include "trace/stats/instants.h"
 
@@ -29,8 +30,8 @@ std::optional<int64_t> BytesInUse(const trace::Name& name, const trace::Event& e
 
 }  // namespace
 
-MemoryCurves::MemoryCurves(const Summary& summary, const Lineup& lineup) : summary_(summary) {
-  for (const size_t worker : lineup.in_memory) workers_.try_emplace(worker);
+MemoryCurves::MemoryCurves(const Summary& summary, const ShownWorkers& shown) : summary_(summary) {
+  for (const size_t worker : shown.in_memory) workers_.try_emplace(worker);
 }
 
 size_t MemoryCurves::SliceOf(int64_t ns) const {
@@ -66,8 +67,9 @@ void MemoryCurves::Add(const trace::EventBatch& batch) {
   }
 }
 
-void MemoryCurves::WriteEdge(size_t worker, const Curve& curve, bool upper, PageJson& json) const {
-  json.Open("[");
+void MemoryCurves::WriteEdge(size_t worker, const Curve& curve, bool upper,
+                             JsonWriter& json) const {
+  json.BeginArray();
   const size_t end = SliceOf(summary_.info.workers[worker].end_ns);
   std::optional<int64_t> level;
   for (size_t i = 0; i < kSlices; ++i) {
@@ -78,35 +80,38 @@ void MemoryCurves::WriteEdge(size_t worker, const Curve& curve, bool upper, Page
     }
     const int64_t edge = upper ? std::max(slice.most, level.value_or(INT64_MIN))
                                : std::min(slice.least, level.value_or(INT64_MAX));
-    json.Rounded(trace::SaturatingAdd(edge, -curve.least));
+    json.Raw(RoundedNumber(trace::SaturatingAdd(edge, -curve.least)));
     if (slice.last_ns >= 0) level = slice.last;
   }
-  json.Close("]");
+  json.End();
 }
 
 void MemoryCurves::WriteCurve(size_t worker, std::string_view name, const Curve& curve,
-                              PageJson& json) const {
-  json.Open("{").Field("id", worker).Field("name", name).Key("allocator").Bool(curve.allocator);
+                              JsonWriter& json) const {
+  json.BeginObject()
+      .Field("id", worker)
+      .Field("name", PageText(name))
+      .Field("allocator", curve.allocator);
   WriteEdge(worker, curve, /*upper=*/true, json.Key("bytes"));
   WriteEdge(worker, curve, /*upper=*/false, json.Key("lows"));
-  json.Key("holders").Open("[");
+  json.Key("holders").BeginArray();
   for (const AllocatorRow& row : summary_.workers[worker].allocators) {
     if (!curve.allocator || row.name != name) continue;
     for (size_t i = 0; i < std::min(row.holders.size(), kMaxHolders); ++i) {
-      json.Open("{").Field("op", row.holders[i].op.value_or("[no span]"));
-      json.Field("bytes", row.holders[i].bytes).Close("}");
+      json.BeginObject().Field("op", PageText(row.holders[i].op.value_or("[no span]")));
+      json.Field("bytes", row.holders[i].bytes).End();
     }
   }
-  json.Close("]").Close("}");
+  json.End().End();
 }
 
-void MemoryCurves::Write(PageJson& json) const {
-  json.Open("{").Field("workers", workers_.size()).Key("thinned").Bool(thinned_);
-  json.Key("curves").Open("[");
+void MemoryCurves::Write(JsonWriter& json) const {
+  json.BeginObject().Field("workers", workers_.size()).Field("thinned", thinned_);
+  json.Key("curves").BeginArray();
   for (const auto& [worker, curves] : workers_) {
     for (const auto& [name, curve] : curves) WriteCurve(worker, name, curve, json);
   }
-  json.Close("]").Close("}");
+  json.End().End();
 }
 
 }  // namespace profctl::analysis::report

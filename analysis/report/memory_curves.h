@@ -13,9 +13,9 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/report/lineup.h"
-#include "analysis/report/page_json.h"
+#include "analysis/report/shown_workers.h"
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 #include "trace/model/event.h"
 
 namespace profctl::analysis::report {
@@ -23,10 +23,10 @@ namespace profctl::analysis::report {
 class MemoryCurves {
  public:
   // `summary` must outlive it.
-  MemoryCurves(const Summary& summary, const Lineup& lineup);
+  MemoryCurves(const Summary& summary, const ShownWorkers& shown);
 
   void Add(const trace::EventBatch& batch);
-  void Write(PageJson& json) const;
+  void Write(JsonWriter& json) const;
 
  private:
   struct Slice {
@@ -43,8 +43,8 @@ class MemoryCurves {
   using Curves = std::map<std::string, Curve, std::less<>>;
 
   size_t SliceOf(int64_t ns) const;
-  void WriteEdge(size_t worker, const Curve& curve, bool upper, PageJson& json) const;
-  void WriteCurve(size_t worker, std::string_view name, const Curve& curve, PageJson& json) const;
+  void WriteEdge(size_t worker, const Curve& curve, bool upper, JsonWriter& json) const;
+  void WriteCurve(size_t worker, std::string_view name, const Curve& curve, JsonWriter& json) const;
 
   const Summary& summary_;
   std::map<size_t, Curves> workers_;

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/report/page_values.h"
 #include "trace/stats/durations.h"
 #include "trace/stats/instants.h"
 
@@ -16,13 +17,13 @@ constexpr size_t kMaxWritten = 4000;
 
 }  // namespace
 
-StackTree::StackTree(const Summary& summary, const Lineup& lineup)
+StackTree::StackTree(const Summary& summary, const ShownWorkers& shown)
     : sides_(summary.workers.size()), nodes_(1) {
   const auto sampled = [&](size_t worker) { return summary.workers[worker].samples > 0; };
-  if (!lineup.rotates && std::ranges::any_of(lineup.suspects, sampled) &&
-      std::ranges::any_of(lineup.peers, sampled)) {
-    for (const size_t worker : lineup.suspects) sides_[worker] = 0;
-    for (const size_t worker : lineup.peers) sides_[worker] = 1;
+  if (!shown.rotates && std::ranges::any_of(shown.suspects, sampled) &&
+      std::ranges::any_of(shown.peers, sampled)) {
+    for (const size_t worker : shown.suspects) sides_[worker] = 0;
+    for (const size_t worker : shown.peers) sides_[worker] = 1;
   } else {
     for (size_t worker = 0; worker < sides_.size(); ++worker) {
       if (sampled(worker)) sides_[worker] = 0;
@@ -57,7 +58,7 @@ void StackTree::AddStack(std::string_view stack, size_t side, int64_t ns) {
   nodes_[node].ns[side] = trace::SaturatingAdd(nodes_[node].ns[side], ns);
   const std::vector<std::string_view> frames = trace::SplitStack(stack);
   for (const std::string_view frame : std::views::reverse(frames)) {
-    const std::string_view name = PageJson::Clip(frame);
+    const std::string_view name = ClipName(frame);
     if (const auto child = nodes_[node].children.find(name); child != nodes_[node].children.end()) {
       node = child->second;
     } else if (nodes_added_[side]++ < kMaxNodesOfSide) {
@@ -76,7 +77,7 @@ int64_t StackTree::MeanNs(size_t node, size_t side) const {
   return nodes_[node].ns[side] / std::max<int64_t>(sizes_[side], 1);
 }
 
-void StackTree::Write(PageJson& json) const {
+void StackTree::Write(JsonWriter& json) const {
   // A parent is at least as heavy as its child, and was added before it, so it stays ahead.
   std::vector<size_t> order(nodes_.size());
   std::iota(order.begin(), order.end(), 0);
@@ -84,15 +85,15 @@ void StackTree::Write(PageJson& json) const {
                            [&](size_t node) { return std::max(MeanNs(node, 0), MeanNs(node, 1)); });
   order.resize(std::min(order.size(), kMaxWritten));
 
-  json.Open("{").Key("sizes").Open("[").Number(sizes_[0]).Number(sizes_[1]).Close("]");
-  json.Key("thinned").Bool(overflowed_ || order.size() < nodes_.size()).Key("nodes").Open("[");
+  json.BeginObject().Key("sizes").BeginArray().Value(sizes_[0]).Value(sizes_[1]).End();
+  json.Field("thinned", overflowed_ || order.size() < nodes_.size()).Key("nodes").BeginArray();
   std::vector<size_t> places(nodes_.size());
   for (size_t place = 0; const size_t node : order) {
     places[node] = place++;
-    json.Open("[").Number(places[nodes_[node].parent]).Text(nodes_[node].name);
-    json.Number(MeanNs(node, 0)).Number(MeanNs(node, 1)).Close("]");
+    json.BeginArray().Value(places[nodes_[node].parent]).Value(PageText(nodes_[node].name));
+    json.Value(MeanNs(node, 0)).Value(MeanNs(node, 1)).End();
   }
-  json.Close("]").Close("}");
+  json.End().End();
 }
 
 }  // namespace profctl::analysis::report

@@ -14,16 +14,16 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/report/lineup.h"
-#include "analysis/report/page_json.h"
+#include "analysis/report/shown_workers.h"
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 #include "trace/model/event.h"
 
 namespace profctl::analysis::report {
 
 class StackTree {
  public:
-  StackTree(const Summary& summary, const Lineup& lineup);
+  StackTree(const Summary& summary, const ShownWorkers& shown);
 
   // Those whose samples count.
   std::vector<size_t> Workers() const;
@@ -31,7 +31,7 @@ class StackTree {
   void Add(const trace::EventBatch& batch);
 
   // The heaviest nodes, parents first, each with the mean time of a worker on each side.
-  void Write(PageJson& json) const;
+  void Write(JsonWriter& json) const;
 
  private:
   struct Node {

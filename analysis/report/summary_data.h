@@ -3,14 +3,14 @@
 #ifndef PROFCTL_ANALYSIS_REPORT_SUMMARY_DATA_H_
 #define PROFCTL_ANALYSIS_REPORT_SUMMARY_DATA_H_
 
-#include "analysis/report/lineup.h"
-#include "analysis/report/page_json.h"
+#include "analysis/report/shown_workers.h"
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 
 namespace profctl::analysis::report {
 
 // As fields of the object that `json` has open.
-void WriteSummaryData(const Summary& summary, const Lineup& lineup, PageJson& json);
+void WriteSummaryData(const Summary& summary, const ShownWorkers& shown, JsonWriter& json);
 
 }  // namespace profctl::analysis::report
 

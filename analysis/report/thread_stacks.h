@@ -3,12 +3,12 @@
 #ifndef PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
 #define PROFCTL_ANALYSIS_REPORT_THREAD_STACKS_H_
 
-#include "analysis/report/page_json.h"
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 
 namespace profctl::analysis::report {
 
-void WriteThreadStacks(const Summary& summary, PageJson& json);
+void WriteThreadStacks(const Summary& summary, JsonWriter& json);
 
 }  // namespace profctl::analysis::report
 

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/report/page_values.h"
 #include "trace/model/gpu.h"
 #include "trace/stats/gpu_launches.h"
 
@@ -26,10 +27,10 @@ class Names {
     return entry->second;
   }
 
-  void Write(PageJson& json) const {
-    json.Open("[");
-    for (const std::string_view name : names_) json.Text(name);
-    json.Close("]");
+  void Write(JsonWriter& json) const {
+    json.BeginArray();
+    for (const std::string_view name : names_) json.Value(PageText(name));
+    json.End();
   }
 
  private:
@@ -39,11 +40,11 @@ class Names {
 
 }  // namespace
 
-Timeline::Timeline(const Summary& summary, const Lineup& lineup) : verdict_(summary.verdict) {
-  selection_.workers = lineup.in_timeline;
+Timeline::Timeline(const Summary& summary, const ShownWorkers& shown) : verdict_(summary.verdict) {
+  selection_.workers = shown.in_timeline;
   int64_t from_ns = trace::kMaxTimeNs;
   int64_t to_ns = 0;
-  for (const size_t worker : lineup.in_timeline) {
+  for (const size_t worker : shown.in_timeline) {
     spans_.try_emplace(worker);
     const std::vector<StepTimes>& steps = verdict_.workers[worker].steps;
     if (verdict_.worst_step >= steps.size()) continue;
@@ -85,18 +86,18 @@ void Timeline::Add(const trace::EventBatch& batch) {
       heap.pop_back();
     }
     span.track = batch.tracks[event.track].id;
-    span.track_name = PageJson::Clip(batch.tracks[event.track].name);
-    span.name = PageJson::Clip(name.text);
+    span.track_name = ClipName(batch.tracks[event.track].name);
+    span.name = ClipName(name.text);
     heap.push_back(std::move(span));
     std::ranges::push_heap(heap, std::greater(), worth);
   }
 }
 
-void Timeline::Write(PageJson& json) const {
+void Timeline::Write(JsonWriter& json) const {
   Names names;
   int64_t kept = 0;
-  json.Open("{").Field("from", selection_.from_ns).Field("to", selection_.to_ns);
-  json.Key("workers").Open("[");
+  json.BeginObject().Field("from", selection_.from_ns).Field("to", selection_.to_ns);
+  json.Key("workers").BeginArray();
   for (const size_t worker : selection_.workers) {
     std::map<uint64_t, std::vector<const Span*>> by_track;
     for (const Span& span : spans_.at(worker)) by_track[span.track].push_back(&span);
@@ -120,27 +121,30 @@ void Timeline::Write(PageJson& json) const {
     const StepTimes step = verdict_.worst_step < steps.size() && !is_hung()
                                ? steps[verdict_.worst_step]
                                : StepTimes{selection_.from_ns, selection_.to_ns};
-    json.Open("{").Field("id", worker).Field("stepStart", step.start_ns - selection_.from_ns);
-    json.Field("stepEnd", step.end_ns - selection_.from_ns).Key("tracks").Open("[");
+    json.BeginObject().Field("id", worker).Field("stepStart", step.start_ns - selection_.from_ns);
+    json.Field("stepEnd", step.end_ns - selection_.from_ns).Key("tracks").BeginArray();
     for (std::vector<const Span*>& spans : tracks) {
       std::ranges::sort(spans, {}, [](const Span* s) { return std::pair(s->start_ns, s->depth); });
-      json.Open("{").Field("name", spans.front()->track_name).Key("spans").Open("[");
+      json.BeginObject()
+          .Field("name", PageText(spans.front()->track_name))
+          .Key("spans")
+          .BeginArray();
       for (const Span* span : spans) {
-        json.Open("[").Number(span->start_ns - selection_.from_ns).Number(span->duration_ns);
-        json.Number(span->depth).Number(names.IndexOf(span->name, span->blamed));
-        json.Number(static_cast<int64_t>(span->kind)).Number(span->cut);
-        if (span->communicates) json.Number(1);
-        json.Close("]");
+        json.BeginArray().Value(span->start_ns - selection_.from_ns).Value(span->duration_ns);
+        json.Value(span->depth).Value(names.IndexOf(span->name, span->blamed));
+        json.Value(static_cast<int64_t>(span->kind)).Value(span->cut ? 1 : 0);
+        if (span->communicates) json.Value(1);
+        json.End();
         ++kept;
       }
-      json.Close("]").Close("}");
+      json.End().End();
     }
-    json.Close("]").Close("}");
+    json.End().End();
   }
-  json.Close("]").Field("seen", seen_).Field("kept", kept).Key("kinds").Open("[");
-  for (const trace::KindInfo& kind : trace::kKinds) json.Text(kind.name);
-  names.Write(json.Close("]").Key("names"));
-  json.Close("}");
+  json.End().Field("seen", seen_).Field("kept", kept).Key("kinds").BeginArray();
+  for (const trace::KindInfo& kind : trace::kKinds) json.Value(kind.name);
+  names.Write(json.End().Key("names"));
+  json.End();
 }
 
 }  // namespace profctl::analysis::report

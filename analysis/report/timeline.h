@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/report/lineup.h"
-#include "analysis/report/page_json.h"
+#include "analysis/report/shown_workers.h"
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 #include "trace/file/capture_reader.h"
 #include "trace/model/event.h"
 
@@ -21,13 +21,13 @@ namespace profctl::analysis::report {
 class Timeline {
  public:
   // Of the worst step, or of the whole capture if no step was judged. `summary` must outlive it.
-  Timeline(const Summary& summary, const Lineup& lineup);
+  Timeline(const Summary& summary, const ShownWorkers& shown);
 
   // What to read for Add.
   const trace::Selection& selection() const { return selection_; }
 
   void Add(const trace::EventBatch& batch);
-  void Write(PageJson& json) const;
+  void Write(JsonWriter& json) const;
 
  private:
   // The whole capture is then shown, since it is the end that matters.

@@ -74,18 +74,18 @@ void PerStepStats::AddStep(const trace::Event& step, Worker& worker) {
   worker.last_end_ns = std::max(worker.last_end_ns, step.end_ns);
 }
 
-void PerStepStats::Count(const Tally& tally, size_t batch, Worker& worker) {
-  ops_[tally.op].self_ns[batch] += tally.times.self_ns;
-  Times& times = worker.ops[tally.op];
-  times.self_ns += tally.times.self_ns;
-  times.total_ns += tally.times.total_ns;
+void PerStepStats::Count(const Subtotal& subtotal, size_t batch, Worker& worker) {
+  ops_[subtotal.op].self_ns[batch] += subtotal.times.self_ns;
+  Times& times = worker.ops[subtotal.op];
+  times.self_ns += subtotal.times.self_ns;
+  times.total_ns += subtotal.times.total_ns;
 }
 
-void PerStepStats::File(const Tally& tally, Worker& worker) {
-  if (tally.end_ns > worker.last_end_ns) {
-    worker.waiting.push_back(tally);
-  } else if (tally.end_ns > worker.first_start_ns) {
-    Count(tally, BatchOf(worker, tally.end_ns), worker);
+void PerStepStats::AssignToBatch(const Subtotal& subtotal, Worker& worker) {
+  if (subtotal.end_ns > worker.last_end_ns) {
+    worker.waiting.push_back(subtotal);
+  } else if (subtotal.end_ns > worker.first_start_ns) {
+    Count(subtotal, BatchOf(worker, subtotal.end_ns), worker);
   }
 }
 
@@ -96,13 +96,13 @@ void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, 
     return;
   }
   if (slot.used) {
-    File(slot.tally, worker);
+    AssignToBatch(slot.subtotal, worker);
   } else {
-    slot.tally.op = Find(name, worker);
+    slot.subtotal.op = Find(name, worker);
   }
   slot.used = true;
-  slot.tally.end_ns = end_ns;
-  slot.tally.times = {};
+  slot.subtotal.end_ns = end_ns;
+  slot.subtotal.times = {};
   slot.from_ns = end_ns - 1;
   if (end_ns > worker.last_end_ns) {
     slot.to_ns = trace::SaturatingAdd(end_ns, part_ns_ / kSlicesInBatch);
@@ -116,11 +116,12 @@ void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, 
 // For a worker with very long steps, or with none.
 void PerStepStats::StopWaiting(Worker& worker) {
   if (worker.steps == 0) {
-    for (const Tally& tally : worker.waiting) {
-      worker.first_start_ns = std::max(worker.first_start_ns, tally.end_ns);
+    for (const Subtotal& subtotal : worker.waiting) {
+      worker.first_start_ns = std::max(worker.first_start_ns, subtotal.end_ns);
     }
   } else {
-    for (const Tally& tally : worker.waiting) Count(tally, PartOf(tally.end_ns), worker);
+    for (const Subtotal& subtotal : worker.waiting)
+      Count(subtotal, PartOf(subtotal.end_ns), worker);
   }
   worker.waiting.clear();
 }
@@ -131,7 +132,8 @@ void PerStepStats::Add(const trace::EventBatch& events) {
     for (const trace::Event& event : events.events) {
       if (events.names[event.name].kind == Kind::kStep && !event.cut()) AddStep(event, worker);
     }
-    for (const Tally& tally : std::exchange(worker.waiting, {})) File(tally, worker);
+    for (const Subtotal& subtotal : std::exchange(worker.waiting, {}))
+      AssignToBatch(subtotal, worker);
   }
   slots_.assign(events.names.size(), {});
   for (const trace::Event& event : events.events) {
@@ -140,11 +142,11 @@ void PerStepStats::Add(const trace::EventBatch& events) {
     if (event.end_ns <= slot.from_ns || event.end_ns > slot.to_ns) [[unlikely]] {
       Restart(slot, events.names[event.name], event.end_ns, worker);
     }
-    slot.tally.times.self_ns += event.self_ns;
-    slot.tally.times.total_ns += event.duration_ns();
+    slot.subtotal.times.self_ns += event.self_ns;
+    slot.subtotal.times.total_ns += event.duration_ns();
   }
   for (const Slot& slot : slots_) {
-    if (slot.used) File(slot.tally, worker);
+    if (slot.used) AssignToBatch(slot.subtotal, worker);
   }
   if (worker.waiting.size() > std::max(kMaxWaiting / workers_.size(), kMinWaiting)) {
     StopWaiting(worker);

@@ -75,16 +75,16 @@ class PerStepStats {
     uint64_t total_ns = 0;
   };
   // Spans of one name that ended close enough together to be in one batch.
-  struct Tally {
+  struct Subtotal {
     uint32_t op = 0;
     int64_t end_ns = 0;  // Of one of them.
     Times times;
   };
-  // One name of the current events. Its tally takes the spans that end in (from_ns, to_ns].
+  // One name of the current events. Its subtotal takes the spans that end in (from_ns, to_ns].
   struct Slot {
     int64_t from_ns = 0;
     int64_t to_ns = 0;
-    Tally tally;
+    Subtotal subtotal;
     bool used = false;
   };
   struct Worker {
@@ -94,7 +94,7 @@ class PerStepStats {
     int64_t first_start_ns = -1;              // Of its whole steps. What ends before is left out.
     int64_t last_end_ns = -1;                 // What ends later waits for its step.
     std::array<int64_t, kBatches> ends_ns{};  // Of its last step in each batch.
-    std::vector<Tally> waiting;
+    std::vector<Subtotal> waiting;
     absl::flat_hash_map<uint32_t, Times> ops;
   };
 
@@ -103,8 +103,8 @@ class PerStepStats {
   uint32_t Find(const trace::Name& name, Worker& worker);
   void AddStep(const trace::Event& step, Worker& worker);
   void Restart(Slot& slot, const trace::Name& name, int64_t end_ns, Worker& worker);
-  void File(const Tally& tally, Worker& worker);
-  void Count(const Tally& tally, size_t batch, Worker& worker);
+  void AssignToBatch(const Subtotal& subtotal, Worker& worker);
+  void Count(const Subtotal& subtotal, size_t batch, Worker& worker);
   void StopWaiting(Worker& worker);
   std::optional<size_t> FindSlowest(const Verdict& verdict) const;
 

@@ -9,11 +9,15 @@
 #include <vector>
 
 #include "analysis/summary/summary.h"
+#include "base/json_writer.h"
 
 namespace profctl::analysis {
 
 // `path` is the capture file's, or empty if there is none.
 std::string SummaryJson(const Summary& summary, const std::string& path);
+
+// Adds the summary's field "findings" to the object that `json` has open.
+void WriteFindings(const Summary& summary, JsonWriter& json);
 
 std::string StatusJson(std::span<const trace::WorkerInfo> workers,
                        const std::vector<std::string>& losses);

@@ -11,7 +11,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "convert/import/common/collective_bounds.h"
-#include "convert/import/common/sightings.h"
+#include "convert/import/common/collective_times.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/file/capture_reader.h"
 
@@ -19,7 +19,7 @@ namespace profctl::trace {
 namespace {
 
 constexpr size_t kPingsPerRecord = 4096;
-constexpr int64_t kRemarkableNs = 1'000'000'000;
+constexpr int64_t kLargeOffsetNs = 1'000'000'000;
 
 // Workers that move together.
 struct Party {
@@ -48,15 +48,15 @@ class Aligner {
     std::ranges::stable_sort(parties_, std::greater(), [](const Party& party) {
       return std::pair(party.members.size(), party.rigid);
     });
-    std::vector<std::vector<Sighting>> sightings(parties_.size());
+    std::vector<std::vector<CollectiveTime>> timings(parties_.size());
     if (const std::optional<size_t> repeated = FindRepeatedRank()) {
       result_.placements[*repeated].note =
           "several processes have this rank, so the files are of several runs and collectives "
           "were not used to align them; import one run's files to get that";
-    } else if (absl::Status read = ReadSightings(sightings); !read.ok()) {
+    } else if (absl::Status read = ReadCollectiveTimes(timings); !read.ok()) {
       return read;
     }
-    Apply(TieClocks(sightings));
+    Apply(TieClocks(timings));
     return std::move(result_);
   }
 
@@ -101,7 +101,7 @@ class Aligner {
     return std::nullopt;
   }
 
-  absl::Status ReadSightings(std::vector<std::vector<Sighting>>& sightings) {
+  absl::Status ReadCollectiveTimes(std::vector<std::vector<CollectiveTime>>& timings) {
     for (size_t i = 0; i < kept_.size(); ++i) {
       WriteAllPings(kept_[i], result_.placements[i].pings, sink_.scratch());
     }
@@ -113,7 +113,7 @@ class Aligner {
     }
     // The scratch header says that zero on the common clock is the epoch.
     const int64_t origin_ns = info.start_wall_ns;
-    Sightings seen(info.workers.size());
+    CollectiveTimes seen(info.workers.size());
     const auto visit = [&](const EventBatch& batch) {
       seen.Add(batch);
       return absl::OkStatus();
@@ -122,11 +122,10 @@ class Aligner {
     for (size_t p = 0; p < parties_.size(); ++p) {
       for (const size_t i : parties_[p].members) {
         const int64_t error_ns = parties_[p].rigid ? info.workers[kept_[i]].clock.error_ns : 0;
-        for (Sighting own : seen.Take(kept_[i])) {
+        for (CollectiveTime own : seen.Take(kept_[i])) {
           own.entered_ns += origin_ns - error_ns;
           own.exited_ns += origin_ns + error_ns;
-          if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns))
-            sightings[p].push_back(own);
+          if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns)) timings[p].push_back(own);
         }
       }
     }
@@ -159,7 +158,7 @@ class Aligner {
   static void Move(const std::vector<Ping>& bounds, const ClockModel& model, bool rigid,
                    Placement& placement) {
     const int64_t offset_ns = ValidOrZero(model.OffsetAt(bounds[bounds.size() / 2].worker_ns));
-    if (std::abs(offset_ns) >= kRemarkableNs) {
+    if (std::abs(offset_ns) >= kLargeOffsetNs) {
       placement.note = absl::StrCat(
           "by its collectives, its wall clock was ", FormatDuration(std::abs(offset_ns)),
           offset_ns > 0 ? " ahead" : " behind", ", unless it is of another run of the job");

@@ -20,6 +20,17 @@
 
 namespace profctl::testing {
 
+// Kinds that only a later version of profctl knows.
+inline constexpr char kUnknownSpanKind = 100;
+inline constexpr char kUnknownInstantKind = 101;
+
+// Adds a name of such a kind to the encoder's chunk, and returns its index.
+inline uint32_t InternUnknown(trace::ChunkEncoder& encoder, char kind) {
+  const uint32_t name = encoder.Intern({trace::Kind::kSpan, "later" + std::to_string(kind)});
+  const_cast<char&>(encoder.Definition(name).front()) = kind;
+  return name;
+}
+
 class CaptureBuilder {
  public:
   // The moment since the Unix epoch at which the coordinator's clock read zero.

@@ -31,11 +31,11 @@ double Drift(double last, Dice dice) { return 0.8 * last + 0.6 * dice.Normal(); 
 class Run {
  public:
   Run(const JobSpec& spec, const JobPlan& plan, const std::vector<PlantedFault>& faults,
-      bool mended, JobRecorder* recorder)
+      bool fault_free, JobRecorder* recorder)
       : spec_(spec),
         plan_(plan),
         faults_(faults),
-        mended_(mended),
+        fault_free_(fault_free),
         recorder_(recorder),
         dice_(spec.seed),
         noise_(spec.noise ? 1 : 0),
@@ -44,7 +44,7 @@ class Run {
         meetings_(plan.channels.size()),
         slowdowns_(plan.channels.size(), 1) {
     for (const auto& [fault, cause] : faults) {
-      if (fault.kind == FaultKind::kLink && !mended) SlowLink(fault);
+      if (fault.kind == FaultKind::kLink && !fault_free) SlowLink(fault);
     }
   }
 
@@ -145,7 +145,7 @@ class Run {
   void Plant(const PlantedFault& planted) {
     const Fault& fault = planted.fault;
     if (fault.kind == FaultKind::kUneven) return VaryLoads(fault.size);
-    if (mended_ || fault.kind == FaultKind::kLink) return;
+    if (fault_free_ || fault.kind == FaultKind::kLink) return;
     const Dice dice = dice_.For("fault").For(step_);
     double ns = fault.size * step_ns_;
     if (fault.kind == FaultKind::kGc) {
@@ -176,7 +176,7 @@ class Run {
     for (size_t i = 0; i < loads.size(); ++i) {
       loads[i] = std::max(0.1, 1 + deviation * dice.For(i).Normal());
     }
-    if (mended_) {
+    if (fault_free_) {
       std::ranges::sort(loads);
       const double median = (loads[(loads.size() - 1) / 2] + loads[loads.size() / 2]) / 2;
       std::ranges::fill(loads, median);
@@ -408,7 +408,7 @@ class Run {
   const JobSpec& spec_;
   const JobPlan& plan_;
   const std::vector<PlantedFault>& faults_;
-  const bool mended_;
+  const bool fault_free_;
   JobRecorder* const recorder_;
   const Dice dice_;
   const double noise_;
@@ -424,8 +424,8 @@ class Run {
 }  // namespace
 
 RunResult RunJob(const JobSpec& spec, const JobPlan& plan, const std::vector<PlantedFault>& faults,
-                 bool mended, JobRecorder* recorder) {
-  return Run(spec, plan, faults, mended, recorder).Play();
+                 bool fault_free, JobRecorder* recorder) {
+  return Run(spec, plan, faults, fault_free, recorder).Play();
 }
 
 }  // namespace profctl::testing

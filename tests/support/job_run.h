@@ -31,10 +31,10 @@ struct RunResult {
   std::vector<int> paused;  // The ranks that collected garbage in a whole step, in order.
 };
 
-// With `mended`, the faults are left out, and uneven inputs are all like their step's median.
+// With `fault_free`, the faults are left out, and uneven inputs are all like their step's median.
 // `recorder` may be null.
 RunResult RunJob(const JobSpec& spec, const JobPlan& plan, const std::vector<PlantedFault>& faults,
-                 bool mended, JobRecorder* recorder);
+                 bool fault_free, JobRecorder* recorder);
 
 }  // namespace profctl::testing
 

@@ -187,13 +187,13 @@ absl::StatusOr<Truth> SimulateJob(JobSpec spec, const std::string& path) {
 
   ASSIGN_OR_RETURN(trace::CaptureWriter writer, trace::CaptureWriter::Create(path));
   JobRecorder recorder(spec, plan, std::move(writer));
-  const RunResult run = RunJob(spec, plan, faults, /*mended=*/false, &recorder);
+  const RunResult run = RunJob(spec, plan, faults, /*fault_free=*/false, &recorder);
   RETURN_IF_ERROR(recorder.Finish(run.from_ns, run.to_ns));
 
   Truth truth{.mean_step_ns = std::llround(run.mean_step_ns), .spans = recorder.spans()};
   if (faults.empty()) return truth;
-  const RunResult mended = RunJob(spec, plan, faults, /*mended=*/true, nullptr);
-  truth.cost_ns_per_step = std::llround(run.mean_step_ns - mended.mean_step_ns);
+  const RunResult fault_free = RunJob(spec, plan, faults, /*fault_free=*/true, nullptr);
+  truth.cost_ns_per_step = std::llround(run.mean_step_ns - fault_free.mean_step_ns);
   for (const PlantedFault& planted : faults) truth.faults.push_back(Tell(plan, planted, run));
   return truth;
 }

@@ -15,35 +15,32 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "trace/chunk/chunk_format.h"
+#include "trace/chunk/chunk_parser.h"
 #include "trace/clock/clock_model.h"
 #include "trace/model/event.h"
 
-struct ZSTD_DCtx_s;
-
 namespace profctl::trace {
 
-// A batch and the memory behind its views. One serves any number of decoders in turn.
+// A batch and the memory that its views point into. Several decoders can take turns with one.
 class DecodedChunk {
  public:
-  DecodedChunk();
-
   EventBatch batch;
   // The work that the last call made, whether or not it failed, as trace/model/limits.h counts it.
   uint64_t weight = 0;
+  // The events in the window that the last call skipped, because their kinds are unknown.
+  uint64_t unknown_events = 0;
 
  private:
   friend class ChunkDecoder;
 
-  std::unique_ptr<char[]> bytes_;
-  std::deque<std::string> detailed_args_;  // Of the spans that had details added.
-  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
+  ChunkUnpacker unpacker_;
+  std::deque<std::string> detailed_args_;  // The arguments of spans that had details added.
 };
 
 struct DecodeOptions {
@@ -75,11 +72,11 @@ class ChunkDecoder {
   class Pass;
 
   // What a span has gathered from the events inside it.
-  struct Tally {
+  struct SpanSums {
     int64_t child_ns = 0;
     int64_t preempted_ns = 0;
     int64_t blocked_ns = 0;
-    bool scheduled = false;  // In every segment so far.
+    bool scheduled = false;  // Its track was scheduled in every segment so far.
     bool estimated = false;
   };
   struct OpenSpan {
@@ -87,8 +84,9 @@ class ChunkDecoder {
     std::string name;
     std::string args;
     int64_t worker_ns;
-    Tally tally;
+    SpanSums sums;
     bool detailed;
+    bool unknown;  // Its kind is unknown, and `kind` is a placeholder.
   };
   struct OpenTrack {
     uint32_t tid = 0;
@@ -96,7 +94,7 @@ class ChunkDecoder {
     bool scheduled = false;
     int64_t last_ns = 0;
     std::vector<OpenSpan> spans;
-    size_t bytes = 0;  // Of all this.
+    size_t bytes = 0;  // The memory that this struct holds.
   };
 
   void ForgetOpenSpans();
@@ -105,7 +103,7 @@ class ChunkDecoder {
   ChunkHeader last_header_;
   std::map<uint64_t, OpenTrack> open_;  // By track id.
   size_t open_bytes_ = 0;
-  OpenTrack finished_;  // Behind the views that Finish gave last.
+  OpenTrack finished_;  // Owns the text of the batch that Finish gave last.
 };
 
 }  // namespace profctl::trace

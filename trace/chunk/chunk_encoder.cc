@@ -44,12 +44,7 @@ void ChunkEncoder::StartSegment(const Track& track, size_t reopened, int64_t sta
   segment.tid = track.tid;
   segment.start_ns = start_ns;
   cursor_.AddOp(kSegmentOp);
-  AppendVarint(details_, track.id);
-  AppendVarint(details_, track.tid);
-  AppendSized(details_, track.name);
-  AppendVarint(details_, track.scheduled ? 1 : 0);
-  AppendVarint(details_, reopened);
-  AppendVarint(details_, ZigZag(start_ns - cursor_.last_ns_));
+  AppendSegment(details_, track, reopened, start_ns - cursor_.last_ns_);
   cursor_.last_ns_ = start_ns;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "trace/chunk/chunk_parser.h"
 
 namespace profctl::trace {
 namespace {
@@ -22,8 +23,10 @@ class Copier {
     };
     columns_[kTimeHeadColumn] += slice(kTimeHeadColumn);
     columns_[kTimeTailColumn] += slice(kTimeTailColumn);
-    ByteReader details(slice(kDetailColumn));
-    for (ByteReader ops(slice(kOpColumn)); !ops.empty();) CopyOp(ops.Varint(), segment, details);
+    ChunkParser parser{ByteReader(slice(kOpColumn)), ByteReader(slice(kTimeHeadColumn)),
+                       ByteReader(slice(kTimeTailColumn)), ByteReader(slice(kDetailColumn)),
+                       segment.previous_ns};
+    parser.Run(*this);
     last_ns_ = end.previous_ns;
     events_ += end.events - segment.events;
   }
@@ -40,33 +43,34 @@ class Copier {
   }
 
  private:
-  void CopyOp(uint64_t op, const ChunkEncoder::Segment& segment, ByteReader& details) {
-    std::string& out = columns_[kDetailColumn];
-    if (op == kNameOp) {
-      details.Varint();
-      details.Sized();
-      return;
-    }
-    if (op == kArgsOp) {
-      AppendSized(out, details.Sized());
-    } else if (op == kSegmentOp) {
-      AppendVarint(out,
-                   details.Varint());  // The track's id, tid, name and whether it is scheduled.
-      AppendVarint(out, details.Varint());
-      AppendSized(out, details.Sized());
-      AppendVarint(out, details.Varint());
-      AppendVarint(out, details.Varint());  // The spans that it reopens.
-      AppendVarint(out, ZigZag(segment.previous_ns + UnZigZag(details.Varint()) - last_ns_));
-    } else if (op >= kFirstEventOp) {
-      op = kFirstEventOp + Intern(op - kFirstEventOp);
-    }
+  friend ChunkParser;
+
+  // Intern defines each name where it is first used.
+  static bool OnName(uint64_t /*kind*/, std::string_view /*text*/) { return true; }
+
+  bool OnSegment(const Track& track, uint64_t reopened, int64_t start_ns) {
+    AppendSegment(columns_[kDetailColumn], track, reopened, start_ns - last_ns_);
+    return AddOp(kSegmentOp);
+  }
+
+  bool OnEvent(uint64_t name, int64_t /*ns*/) { return AddOp(kFirstEventOp + Intern(name)); }
+
+  bool OnArgs(Args args) {
+    AppendSized(columns_[kDetailColumn], args.bytes());
+    return AddOp(kArgsOp);
+  }
+
+  bool OnEnd(int64_t /*ns*/, bool cut) { return AddOp(cut ? kCutOp : kEndOp); }
+
+  bool AddOp(uint64_t op) {
     AppendVarint(columns_[kOpColumn], op);
+    return true;
   }
 
   uint32_t Intern(uint32_t name) {
     const auto [entry, added] = names_.try_emplace(name, names_.size());
     if (added) {
-      AppendVarint(columns_[kOpColumn], kNameOp);
+      AddOp(kNameOp);
       columns_[kDetailColumn] += encoder_.Definition(name);
     }
     return entry->second;

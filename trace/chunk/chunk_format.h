@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/varint.h"
+#include "trace/model/event.h"
 #include "trace/model/limits.h"
 
 namespace profctl::trace {
@@ -36,6 +37,17 @@ enum ChunkOp : uint8_t {
   // Takes a time.
   kFirstEventOp = 16,
 };
+
+// Appends what kSegmentOp takes from the detail column. `delta_ns` changes the current time.
+inline void AppendSegment(std::string& out, const Track& track, uint64_t reopened,
+                          int64_t delta_ns) {
+  AppendVarint(out, track.id);
+  AppendVarint(out, track.tid);
+  AppendSized(out, track.name);
+  AppendVarint(out, track.scheduled ? 1 : 0);
+  AppendVarint(out, reopened);
+  AppendVarint(out, ZigZag(delta_ns));
+}
 
 struct ChunkHeader {
   uint64_t sequence = 0;  // Consecutive, unless chunks were dropped in between.

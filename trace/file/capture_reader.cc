@@ -245,20 +245,21 @@ absl::Status CaptureReader::Read(const Selection& selection,
     const int64_t from_ns = std::max(worker.start_ns, selection.from_ns);
     const int64_t to_ns = std::min(worker.end_ns, selection.to_ns);
     if (!worker.recorded || from_ns > to_ns || !selected[i]) continue;
-    if (!selection.wants_chunk) worker.malformed_chunks = 0;
+    if (!selection.wants_chunk) worker.malformed_chunks = worker.unknown_events = 0;
     decoders[i].emplace(DecodeOptions{worker.categories, clocks_[i], origin_ns_, from_ns, to_ns});
   }
 
   DecodedChunk decoded;
-  std::vector<Allowance> allowances(decoders.size(), Allowance(decoders.size()));
+  std::vector<DecodeBudget> budgets(decoders.size(), DecodeBudget(decoders.size()));
   const auto deliver = [&](size_t worker) {
-    if (!allowances[worker].Spend(decoded.weight + WeightOfLongNames(decoded.batch))) {
+    if (!budgets[worker].Spend(decoded.weight + WeightOfLongNames(decoded.batch))) {
       decoders[worker].reset();
       AddLoss(info_.workers[worker], "the rest of its recording",
-              absl::StrCat("its chunks unpack to more than the limit of ", Allowance::kRatio,
+              absl::StrCat("its chunks unpack to more than the limit of ", DecodeBudget::kRatio,
                            " times their size"));
       return absl::OkStatus();
     }
+    if (!selection.wants_chunk) info_.workers[worker].unknown_events += decoded.unknown_events;
     decoded.batch.worker = worker;
     return decoded.batch.events.empty() ? absl::OkStatus() : visit(decoded.batch);
   };
@@ -278,7 +279,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     if (!record) return absl::DataLossError(absl::StrCat(path_, " changed while it was read"));
     if (record->type != RecordType::kChunk || record->worker >= decoders.size()) continue;
     std::optional<ChunkDecoder>& decoder = decoders[record->worker];
-    allowances[record->worker].Earn(record->payload.size());
+    budgets[record->worker].Earn(record->payload.size());
     if (!decoder || (selection.wants_chunk && !is_wanted(*record))) continue;
     if (!decoder->Decode(record->payload, decoded).ok() && !selection.wants_chunk) {
       ++info_.workers[record->worker].malformed_chunks;

@@ -40,6 +40,10 @@ void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses
   if (worker.malformed_chunks > 0) {
     add(worker.malformed_chunks, " chunks are malformed and were skipped");
   }
+  if (worker.unknown_events > 0) {
+    add(worker.unknown_events,
+        " events are of unknown kinds and were skipped; upgrade profctl to read them");
+  }
   for (const Unavailable& source : worker.unavailable) {
     add(source.name, " is unavailable: ", source.reason);
   }

@@ -111,7 +111,9 @@ struct WorkerInfo {
   Dropped dropped;
   std::vector<Unavailable> unavailable;
   std::vector<SourceInfo> sources;
-  uint64_t malformed_chunks = 0;  // Found while reading events.
+  // Reading the events fills in these two counts.
+  uint64_t malformed_chunks = 0;
+  uint64_t unknown_events = 0;  // Skipped, because a later version of profctl added their kinds.
 
   // "rank 2 (host1, pid 41)", or as much of that as is known.
   std::string Label() const;

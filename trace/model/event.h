@@ -70,6 +70,12 @@ inline constexpr char kFrameSeparator = '\n';
 // The outermost frame of a stack that could not be followed to its end.
 inline constexpr std::string_view kIncompleteFrame = "[incomplete]";
 
+// A reader skips the events of a kind that it does not know, and for that it must know whether an
+// end follows. So the file format fixes that from kind 16 on, odd kinds are instants and even kinds
+// are spans.
+constexpr bool IsLaterInstant(uint64_t kind) { return kind % 2 == 1; }
+static_assert(kKindCount == 16, "Number a new kind by the rule above, and add it to IsInstant");
+
 constexpr bool IsInstant(Kind kind) { return kind >= Kind::kCounter && kind <= Kind::kDetail; }
 
 // A capture asks for a set of categories, as a bit mask.

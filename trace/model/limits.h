@@ -27,11 +27,11 @@ inline constexpr uint64_t kOpWeight = 128;
 
 // The work that one worker's chunks may make. The times of real events are noise that takes a
 // quarter of a byte a span or more, and the ratio allows for a sixteenth.
-class Allowance {
+class DecodeBudget {
  public:
   static constexpr uint64_t kRatio = 4096;
 
-  explicit Allowance(size_t workers) : left_(std::max(kSharedBytes / workers, kLeastBytes)) {}
+  explicit DecodeBudget(size_t workers) : left_(std::max(kSharedBytes / workers, kLeastBytes)) {}
 
   void Earn(size_t stored_bytes) { left_ += kRatio * stored_bytes; }
 

@@ -14,7 +14,7 @@ export function table(label, columns, givenRows, { sortedBy, isMarked }) {
   const rows = [...givenRows];
   let shown = FIRST_ROWS;
   const body = element("tbody", {});
-  const tally = element("span", { class: "note" });
+  const rowCount = element("span", { class: "note" });
   const more = button("Show more", () => {
     shown = shown < rows.length ? shown + MORE_ROWS : FIRST_ROWS;
     fill();
@@ -35,7 +35,7 @@ export function table(label, columns, givenRows, { sortedBy, isMarked }) {
     body.replaceChildren(
       ...visible.map((row) => element("tr", {}, ...columns.map((c, i) => cell(c, row, i)))),
     );
-    tally.textContent = `${count(visible.length)} of ${count(rows.length)} rows`;
+    rowCount.textContent = `${count(visible.length)} of ${count(rows.length)} rows`;
     more.textContent = shown < rows.length ? "Show more" : "Show fewer";
   }
 
@@ -60,6 +60,6 @@ export function table(label, columns, givenRows, { sortedBy, isMarked }) {
   const head = element("thead", {}, element("tr", {}, ...headers));
   return [
     element("div", { class: "table" }, element("table", { "aria-label": label }, head, body)),
-    ...(rows.length > FIRST_ROWS ? [controls(more, tally)] : []),
+    ...(rows.length > FIRST_ROWS ? [controls(more, rowCount)] : []),
   ];
 }

@@ -1,9 +1,7 @@
 #include "convert/export/encoding/labels.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <iterator>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
@@ -19,18 +17,9 @@ void Append(std::string& out, bool value) { out += value ? "true" : "false"; }
 void Append(std::string& out, std::string_view value) { out += value; }
 
 void Append(std::string& out, double value) {
-  if (std::isnan(value)) {
-    out += "NaN";
-  } else if (std::isinf(value)) {
-    out += value > 0 ? "Infinity" : "-Infinity";
-  } else {
-    char bytes[32];
-    // Left to choose, to_chars prints some doubles as integers too long for any integer type.
-    const std::string_view digits(
-        bytes, std::to_chars(bytes, std::end(bytes), value, std::chars_format::general).ptr);
-    out += digits;
-    if (digits.find_first_of(".e") == std::string_view::npos) out += ".0";
-  }
+  const std::string digits = FormatDouble(value);
+  out += digits;
+  if (std::isfinite(value) && digits.find_first_of(".e") == std::string::npos) out += ".0";
 }
 
 }  // namespace

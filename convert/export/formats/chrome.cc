@@ -1,4 +1,4 @@
-// Chrome's trace event format: a JSON object, with one event to a line.
+// Exports a capture in Chrome's trace event format, with a process for each worker.
 
 #include <algorithm>
 #include <optional>
@@ -8,60 +8,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "convert/export/encoding/distinct_args.h"
-#include "convert/export/encoding/json.h"
+#include "convert/export/encoding/chrome_writer.h"
+#include "convert/export/encoding/json_args.h"
 #include "convert/export/encoding/labels.h"
 #include "convert/export/formats.h"
 #include "convert/export/linked_reading.h"
 #include "convert/export/timeline_tracks.h"
-#include "trace/model/op_keys.h"
 #include "trace/stats/instants.h"
 #include "trace/stats/op_stats.h"
 
 namespace profctl::trace {
 namespace {
 
-// Every record starts with this. The file's first goes without the comma.
-constexpr std::string_view kSeparator = ",\n";
-
-std::string Quote(std::string_view bytes) {
-  std::string text;
-  AppendJsonString(text, bytes);
-  return text;
-}
-
-// The format counts in microseconds. No double is involved, so every nanosecond is exact.
-void AppendMicros(std::string& out, int64_t ns) {
-  absl::StrAppend(&out, ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3));
-}
-
-// A record up to the value of "pid".
-std::string RecordStart(std::string_view phase, std::string_view name, Kind kind) {
-  return absl::StrCat(kSeparator, R"({"ph":)", phase, R"(,"name":)", Quote(name), R"(,"cat":")",
-                      KindName(kind), R"(","pid":)");
-}
-
-// What the records of one name share.
-std::string RecordStart(const Name& name) {
-  constexpr std::string_view kInstant = R"("i","s":"t")";
-  switch (name.kind) {
-    case Kind::kCounter:
-    case Kind::kProcessCounter:
-      return RecordStart(R"("C")", name.text, name.kind);
-    case Kind::kAllocation:
-      return RecordStart(R"("C")", InUseLabel(name.text), name.kind);
-    case Kind::kSample:
-      return RecordStart(kInstant, InnermostFrame(name.text), name.kind);
-    default:
-      return RecordStart(IsInstant(name.kind) ? kInstant : R"("X")", name.text, name.kind);
-  }
-}
-
-class ChromeWriter {
+class ChromeExport {
  public:
-  ChromeWriter(const CaptureInfo& info, const Selection& selection, ExportStream& out)
+  ChromeExport(const CaptureInfo& info, const Selection& selection, ExportStream& out)
       : out_(out), tracks_(info.workers.size()) {
-    out_.Write(R"({"traceEvents":[)");
+    out_.Write(kChromeStart);
     for (size_t i = 0; i < info.workers.size(); ++i) {
       if (selection.Includes(i)) DescribeWorker(TimelinePid(i), info.workers[i]);
     }
@@ -70,129 +33,98 @@ class ChromeWriter {
   // Nothing of the batch's worker is shown before `from_ns`.
   void Add(const EventBatch& batch, int64_t from_ns) {
     tracks_.StartBatch(batch);
-    std::vector<std::string> starts(batch.names.size());
     const uint64_t pid = TimelinePid(batch.worker);
     for (const Event& event : batch.events) {
       const Name& name = batch.names[event.name];
-      std::string& start = starts[event.name];
-      if (start.empty()) start = RecordStart(name);
-      record_.clear();
-      absl::StrAppend(&record_, start, pid);
       if (name.kind == Kind::kProcessCounter || name.kind == Kind::kAllocation) {
-        EndRecord(event, name);
-        WriteRecord(record_);
+        WriteRecord(EventRecord(name, event, pid, std::nullopt));
         continue;
       }
       TimelineTrack& track = tracks_.Find(event, [&](const Track& added, uint64_t tid) {
-        WriteMetadata("thread_name", absl::StrCat(pid, R"(,"tid":)", tid), "name",
-                      Quote(TrackLabel(added)));
+        WriteRecord(chrome_.Metadata("thread_name", pid, tid, {"name", TrackLabel(added)}));
       });
-      if (name.kind == Kind::kOffCpu) {
-        if (const std::optional<int64_t> start_ns = track.StartOffCpu(event, from_ns)) {
-          WriteOffCpuEdge(R"("b")", name, pid, track.tid(), *start_ns);
-          WriteOffCpuEdge(R"("e")", name, pid, track.tid(), event.end_ns);
-        }
-        continue;
+      if (name.kind != Kind::kOffCpu) {
+        track.Add(event, EventRecord(name, event, pid, track.tid()), "",
+                  [this](std::string_view records) { out_.Write(records); });
+      } else if (const std::optional<int64_t> start_ns = track.StartOffCpu(event, from_ns)) {
+        WriteOffCpuEdge({"b"}, name, pid, track.tid(), *start_ns);
+        WriteOffCpuEdge({"e"}, name, pid, track.tid(), event.end_ns);
       }
-      absl::StrAppend(&record_, R"(,"tid":)", track.tid());
-      EndRecord(event, name);
-      track.Add(event, record_, "", [this](std::string_view records) { out_.Write(records); });
     }
   }
 
-  // From each call to its work, once the batch has been added.
+  // Draws an arrow from each call to its work on the GPU. The batch must have been added.
   void AddArrows(const EventBatch& work, std::span<const Launch> launches) {
     for (size_t i = 0; i < launches.size(); ++i) {
       if (!launches[i].call_ns) continue;
       const Event& event = work.events[i];
       ++arrows_;
-      WriteArrowEnd(R"("s")", work.worker, launches[i].call_track, *launches[i].call_ns);
-      WriteArrowEnd(R"("f","bp":"e")", work.worker, work.tracks[event.track].id, event.start_ns);
+      WriteArrowEnd({"s"}, work.worker, launches[i].call_track, *launches[i].call_ns);
+      WriteArrowEnd({"f", "bp", "e"}, work.worker, work.tracks[event.track].id, event.start_ns);
     }
   }
 
   void Finish(const CaptureInfo& info, int64_t start_ns) {
     tracks_.Flush([this](std::string_view records) { out_.Write(records); });
-    std::string losses;
-    for (const std::string& loss : ListLosses(info)) {
-      absl::StrAppend(&losses, losses.empty() ? "" : ",", Quote(loss));
-      record_ = absl::StrCat(kSeparator, R"({"ph":"i","s":"g","name":)", Quote(loss), R"(,"cat":")",
-                             kLossCategory, R"(","ts":)");
-      // Apart, because instants at one time are stacked, and a stack's depth is limited.
-      AppendMicros(record_, start_ns++);
-      record_ += '}';
-      WriteRecord(record_);
+    const std::vector<std::string> losses = ListLosses(info);
+    for (const std::string& loss : losses) {
+      // Each gets a time of its own, because viewers stack equal ones, to a limited depth.
+      WriteRecord(chrome_.Begin({"i", "s", "g"}, loss, kLossCategory).Time("ts", start_ns++).End());
     }
-    out_.Write(absl::StrCat("\n", R"(],"displayTimeUnit":"ns","otherData":{"start_wall_ns":")",
-                            info.start_wall_ns, R"(","losses":[)", losses, "]}}\n"));
+    out_.Write(ChromeEnding(info.start_wall_ns, losses));
   }
 
  private:
-  // From "ts" on.
-  void EndRecord(const Event& event, const Name& name) {
-    AppendTime(R"(,"ts":)", event.start_ns);
-    if (!IsInstant(name.kind)) AppendTime(R"(,"dur":)", event.duration_ns());
+  std::string_view EventRecord(const Name& name, const Event& event, uint64_t pid,
+                               std::optional<uint64_t> tid) {
+    const bool is_allocation = name.kind == Kind::kAllocation;
+    const std::string in_use = is_allocation ? InUseLabel(name.text) : std::string();
+    const std::string_view text =
+        name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text;
+    chrome_.Begin(PhaseOf(name.kind), is_allocation ? in_use : text, KindName(name.kind));
+    chrome_.Owner(pid, tid).Times(name.kind, event);
     if (event.has_split) {
       const TimeSplit split = TimeSplit::Of(event);
-      AppendTime(R"(,"tdur":)", split.running_ns);
-      if (split.preempted_ns > 0) AppendTime(R"(,"preempted":)", split.preempted_ns);
-      if (split.blocked_ns > 0) AppendTime(R"(,"blocked":)", split.blocked_ns);
+      chrome_.Time("tdur", split.running_ns);
+      if (split.preempted_ns > 0) chrome_.Time("preempted", split.preempted_ns);
+      if (split.blocked_ns > 0) chrome_.Time("blocked", split.blocked_ns);
     }
-    if (event.cut() || !event.args.empty() || name.kind == Kind::kSample) {
-      args_.Clear();
-      if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
-      if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
-      if (name.kind == Kind::kAllocation) {
-        // Viewers draw every argument of a counter.
-        args_.Add({kValueArg, ReadAllocation(event).in_use});
-      } else {
-        args_.Add(event.args);
-      }
-      record_ += R"(,"args":)";
-      AppendJsonObject(record_, args_);
+    chrome_.AddCutAndStack(name, event);
+    if (!event.args.empty()) {
+      // Viewers draw every argument of a counter, so an allocation keeps only one.
+      is_allocation ? chrome_.args().Add({kValueArg, ReadAllocation(event).in_use})
+                    : chrome_.args().Add(event.args);
     }
-    record_ += '}';
+    return chrome_.End();
   }
 
-  void AppendTime(std::string_view key, int64_t ns) {
-    record_ += key;
-    AppendMicros(record_, ns);
-  }
-
-  // An asynchronous event, since a stretch need not nest with the thread's spans.
-  void WriteOffCpuEdge(std::string_view phase, const Name& name, uint64_t pid, uint64_t tid,
+  // A stretch off the CPU is an asynchronous event, since it need not nest with the thread's spans.
+  void WriteOffCpuEdge(const ChromePhase& phase, const Name& name, uint64_t pid, uint64_t tid,
                        int64_t time_ns) {
-    record_ = absl::StrCat(RecordStart(phase, name.text, name.kind), pid, R"(,"tid":)", tid,
-                           R"(,"id2":{"local":"0x)", absl::Hex(tid), R"("})");
-    AppendTime(R"(,"ts":)", time_ns);
-    record_ += '}';
-    WriteRecord(record_);
+    chrome_.Begin(phase, name.text, KindName(name.kind)).Owner(pid, tid);
+    chrome_.json()
+        .Key("id2")
+        .BeginObject()
+        .Field("local", absl::StrCat("0x", absl::Hex(tid)))
+        .End();
+    WriteRecord(chrome_.Time("ts", time_ns).End());
   }
 
-  void WriteArrowEnd(std::string_view phase, size_t worker, uint64_t track, int64_t time_ns) {
-    record_ = absl::StrCat(kSeparator, R"({"ph":)", phase,
-                           R"(,"name":"launch","cat":"launch","id":)", arrows_, R"(,"pid":)",
-                           TimelinePid(worker), R"(,"tid":)", tracks_.TidOf(worker, track));
-    AppendTime(R"(,"ts":)", time_ns);
-    record_ += '}';
-    WriteRecord(record_);
+  void WriteArrowEnd(const ChromePhase& phase, size_t worker, uint64_t track, int64_t time_ns) {
+    chrome_.Begin(phase, "launch", "launch").json().Field("id", arrows_);
+    chrome_.Owner(TimelinePid(worker), tracks_.TidOf(worker, track));
+    WriteRecord(chrome_.Time("ts", time_ns).End());
   }
 
   void DescribeWorker(uint64_t pid, const WorkerInfo& worker) {
-    const std::string owner = absl::StrCat(pid);
-    WriteMetadata("process_name", owner, "name", Quote(worker.Label()));
-    WriteMetadata("process_labels", owner, "labels", Quote(ClockLabel(worker)));
-    WriteMetadata("process_sort_index", owner, "sort_index", absl::StrCat(worker.rank));
+    WriteRecord(chrome_.Metadata("process_name", pid, {}, {"name", worker.Label()}));
+    WriteRecord(chrome_.Metadata("process_labels", pid, {}, {"labels", ClockLabel(worker)}));
+    WriteRecord(
+        chrome_.Metadata("process_sort_index", pid, {}, {"sort_index", int64_t{worker.rank}}));
   }
 
-  // `owner` is the value of "pid" and, for a thread, its "tid" member.
-  void WriteMetadata(std::string_view name, std::string_view owner, std::string_view key,
-                     std::string_view value) {
-    WriteRecord(absl::StrCat(kSeparator, R"({"ph":"M","name":")", name, R"(","pid":)", owner,
-                             R"(,"args":{")", key, R"(":)", value, "}}"));
-  }
-
-  // For a record that may be the first. An event's never is: its worker's name comes before.
+  // Leaves out the comma before the file's first record. A track can bypass this, because its
+  // worker's name comes before its events.
   void WriteRecord(std::string_view record) {
     out_.Write(record.substr(empty_ ? 1 : 0));
     empty_ = false;
@@ -200,18 +132,15 @@ class ChromeWriter {
 
   ExportStream& out_;
   TimelineTracks tracks_;
+  ChromeWriter chrome_{",\n", TypedJsonStyle()};
   bool empty_ = true;
   uint64_t arrows_ = 0;
-
-  // Reused from event to event.
-  DistinctArgs args_;
-  std::string record_;
 };
 
 }  // namespace
 
 absl::Status WriteChrome(CaptureReader& reader, const Selection& selection, ExportStream& out) {
-  ChromeWriter writer(reader.info(), selection, out);
+  ChromeExport writer(reader.info(), selection, out);
   RETURN_IF_ERROR(
       ReadLinked(reader, selection, [&](const EventBatch& batch, std::span<const Launch> launches) {
         writer.Add(batch,

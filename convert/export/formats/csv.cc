@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "convert/export/encoding/distinct_args.h"
-#include "convert/export/encoding/json.h"
+#include "convert/export/encoding/json_args.h"
 #include "convert/export/encoding/labels.h"
 #include "convert/export/formats.h"
 #include "convert/export/linked_reading.h"
@@ -33,9 +33,9 @@ std::string ArgsCell(Args args, DistinctArgs& distinct) {
   if (args.empty()) return "";
   distinct.Clear();
   distinct.Add(args);
-  std::string object;
-  AppendJsonObject(object, distinct);
-  return TextCell(object);
+  JsonWriter json(TypedJsonStyle());
+  WriteArgs(distinct, json);
+  return TextCell(json.text());
 }
 
 void WriteRows(const WorkerInfo& worker, const EventBatch& batch, ExportStream& out) {

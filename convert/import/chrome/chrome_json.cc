@@ -75,8 +75,8 @@ absl::Status ExplainNoEvents(const std::string& damage, const chrome::JsonFramer
 
 absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSink& sink) {
   chrome::Preamble preamble;
-  chrome::Tally tally;
-  chrome::Events events(sink.folder(), tally);
+  chrome::ImportStats stats;
+  chrome::Events events(sink.folder(), stats);
   const auto event = [&](std::string_view text) { return events.Add(text); };
   const auto member = [&](std::string_view key, std::string_view text) {
     preamble.Take(key, text);
@@ -111,8 +111,8 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
   for (const std::string& loss : events.losses()) {
     file.losses.push_back(absl::StrCat(path, " is an export of a partial capture: ", loss));
   }
-  if (outcome.cut_event) tally.Add(chrome::Reason::kCutEvent);
-  tally.Report(file);
+  if (outcome.cut_event) stats.Add(chrome::Reason::kCutEvent);
+  stats.Report(file);
   return absl::OkStatus();
 }
 

@@ -86,8 +86,9 @@ struct Request {
 
 class Matching {
  public:
-  Matching(const Preamble& preamble, Processes& processes, ChunkBuilder& builder, Tally& tally)
-      : preamble_(preamble), processes_(processes), builder_(builder), tally_(tally) {}
+  Matching(const Preamble& preamble, Processes& processes, ChunkBuilder& builder,
+           ImportStats& stats)
+      : preamble_(preamble), processes_(processes), builder_(builder), stats_(stats) {}
 
   // In order of their starts.
   void Add(const LooseEvent& span) {
@@ -291,7 +292,7 @@ class Matching {
     std::string args;
     if (request.sequence) {
       const std::string group = GroupOf(request);
-      if (group == kUnknownGroup) tally_.Add(Reason::kUnknownGroup);
+      if (group == kUnknownGroup) stats_.Add(Reason::kUnknownGroup);
       const bool has_steps = workers_[processes_.WorkerOf(span.track)].has_steps;
       const bool stepless = *request.sequence < 0 && !has_steps;
       AppendArg(args, {kGroupArg, group});
@@ -309,7 +310,7 @@ class Matching {
   const Preamble& preamble_;
   Processes& processes_;
   ChunkBuilder& builder_;
-  Tally& tally_;
+  ImportStats& stats_;
   std::map<uint32_t, Worker> workers_;
   // By track.
   std::map<uint32_t, int64_t> backward_until_ns_;
@@ -330,8 +331,8 @@ bool Collectives::Take(const LooseEvent& span) {
 }
 
 absl::Status Collectives::Finish(const Preamble& preamble, Processes& processes,
-                                 ChunkBuilder& builder, Tally& tally) {
-  Matching matching(preamble, processes, builder, tally);
+                                 ChunkBuilder& builder, ImportStats& stats) {
+  Matching matching(preamble, processes, builder, stats);
   absl::Status sorted = sorter_.Visit([&](const LooseEvent& span) { matching.Add(span); });
   matching.Finish();
   return sorted;

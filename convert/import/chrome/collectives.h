@@ -9,9 +9,9 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "convert/import/chrome/import_stats.h"
 #include "convert/import/chrome/preamble.h"
 #include "convert/import/chrome/processes.h"
-#include "convert/import/chrome/tally.h"
 #include "convert/import/common/chunk_builder.h"
 
 namespace profctl::trace::chrome {
@@ -25,7 +25,7 @@ class Collectives {
 
   // Once, after the workers are made.
   absl::Status Finish(const Preamble& preamble, Processes& processes, ChunkBuilder& builder,
-                      Tally& tally);
+                      ImportStats& stats);
 
  private:
   EventSorter sorter_;

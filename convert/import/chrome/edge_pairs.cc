@@ -36,8 +36,8 @@ struct HeldEdge {
 class EdgePairs::Matching {
  public:
   Matching(const std::vector<Layout>& threads, absl::FunctionRef<void(const LooseEvent&)> emit,
-           Tally& tally)
-      : threads_(threads), emit_(emit), tally_(tally) {}
+           ImportStats& stats)
+      : threads_(threads), emit_(emit), stats_(stats) {}
 
   void Add(const LooseEvent& event) {
     if (event.start_ns != now_ns_ || early_.size() == kReach) SettleEarlyEnds();
@@ -62,7 +62,7 @@ class EdgePairs::Matching {
   void Finish(absl::FunctionRef<int64_t(uint32_t)> last_ns) {
     SettleEarlyEnds();
     for (const auto& [scope, open] : open_) {
-      tally_.Add(Reason::kNeverEnded, open.size());
+      stats_.Add(Reason::kNeverEnded, open.size());
       for (size_t i = 0; i < open.size(); ++i) Emit(open[i], last_ns(open[i].track), i, true);
     }
   }
@@ -72,7 +72,7 @@ class EdgePairs::Matching {
   void SettleEarlyEnds() {
     std::erase_if(early_, [this](const HeldEdge& end) { return Close(end, false); });
     for (const HeldEdge& end : early_) {
-      if (!Close(end, true)) tally_.Add(Reason::kNeverBegan);
+      if (!Close(end, true)) stats_.Add(Reason::kNeverBegan);
     }
     early_.clear();
   }
@@ -135,7 +135,7 @@ class EdgePairs::Matching {
 
   const std::vector<Layout>& threads_;
   const absl::FunctionRef<void(const LooseEvent&)> emit_;
-  Tally& tally_;
+  ImportStats& stats_;
   std::map<uint64_t, std::vector<HeldEdge>> open_;
   size_t open_bytes_ = 0;
   int64_t now_ns_ = 0;
@@ -165,8 +165,9 @@ void EdgePairs::Add(const Edge& edge, LooseEvent event) {
 }
 
 absl::Status EdgePairs::Finish(absl::FunctionRef<int64_t(uint32_t)> last_ns,
-                               absl::FunctionRef<void(const LooseEvent&)> emit, Tally& tally) {
-  Matching matching(threads_, emit, tally);
+                               absl::FunctionRef<void(const LooseEvent&)> emit,
+                               ImportStats& stats) {
+  Matching matching(threads_, emit, stats);
   RETURN_IF_ERROR(sorter_.Visit([&](const LooseEvent& event) {
     if (!matching.overflows()) matching.Add(event);
   }));

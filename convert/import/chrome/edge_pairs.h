@@ -10,7 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "convert/import/chrome/tally.h"
+#include "convert/import/chrome/import_stats.h"
 #include "convert/import/common/event_sorter.h"
 
 namespace profctl::trace::chrome {
@@ -32,7 +32,7 @@ class EdgePairs {
 
   // Once. A span that never ends is marked as cut, and lasts until `last_ns` of its track.
   absl::Status Finish(absl::FunctionRef<int64_t(uint32_t track)> last_ns,
-                      absl::FunctionRef<void(const LooseEvent&)> emit, Tally& tally);
+                      absl::FunctionRef<void(const LooseEvent&)> emit, ImportStats& stats);
 
  private:
   class Matching;

@@ -21,7 +21,7 @@ namespace profctl::trace::chrome {
 namespace {
 
 // An array with no event among so many elements is something else.
-constexpr uint64_t kPatience = 1000;
+constexpr uint64_t kMaxLeadingNonEvents = 1000;
 constexpr size_t kMaxLosses = 20;
 constexpr size_t kMaxHeldBytes = 1 << 20;
 
@@ -72,8 +72,8 @@ std::optional<int64_t> StepNumber(std::string_view name) {
 
 }  // namespace
 
-Events::Events(const std::string& folder, Tally& tally)
-    : tally_(tally),
+Events::Events(const std::string& folder, ImportStats& stats)
+    : stats_(stats),
       builder_(folder),
       edges_(folder),
       collectives_(folder),
@@ -102,9 +102,9 @@ absl::Status Events::Add(std::string_view json) {
     }
   } else if (!parsed || !object_.members().empty() || !object_.args().empty()) {
     // Some writers end with "{}", to be rid of the last comma.
-    tally_.Add(Reason::kMalformed);
+    stats_.Add(Reason::kMalformed);
   }
-  if (++elements_ == kPatience && recognised_ == 0) {
+  if (++elements_ == kMaxLeadingNonEvents && recognised_ == 0) {
     return NoTraceError("is no trace: its array does not begin with events, which have \"ph\"");
   }
   return processes_.status();
@@ -113,10 +113,10 @@ absl::Status Events::Add(std::string_view json) {
 void Events::Convert(const Fields& fields) {
   const char phase = fields.phase.size() == 1 ? fields.phase[0] : '?';
   if (phase == 'M') return AddMetadata(fields);
-  if (absl::StrContains("stf", phase)) return tally_.Add(Reason::kFlow);
-  if (!absl::StrContains("XBEbeSFiInRC", phase)) return tally_.Add(Reason::kOtherPhase);
+  if (absl::StrContains("stf", phase)) return stats_.Add(Reason::kFlow);
+  if (!absl::StrContains("XBEbeSFiInRC", phase)) return stats_.Add(Reason::kOtherPhase);
   const std::optional<int64_t> start_ns = ParseMicros(fields.ts);
-  if (!start_ns) return tally_.Add(Reason::kBadTime);
+  if (!start_ns) return stats_.Add(Reason::kBadTime);
   if (*start_ns % 1000 != 0) whole_micros_ = false;
   args_.clear();
   process_ = processes_.Process(fields.pid);
@@ -135,7 +135,7 @@ void Events::AddMetadata(const Fields& fields) {
   } else if (fields.name == "thread_name") {
     processes_.NameThread(processes_.Thread(processes_.Process(fields.pid), fields.tid), name);
   } else {
-    tally_.Add(Reason::kMetadata);
+    stats_.Add(Reason::kMetadata);
   }
 }
 
@@ -201,12 +201,12 @@ bool Events::Admit(LooseEvent& event) {
 void Events::AddComplete(const Fields& fields, LooseEvent event) {
   // Chrome leaves the duration out where a span had not ended.
   const std::optional<int64_t> duration_ns = fields.dur.empty() ? 0 : ParseMicros(fields.dur);
-  if (!duration_ns) return tally_.Add(Reason::kBadTime);
+  if (!duration_ns) return stats_.Add(Reason::kBadTime);
   event.end_ns += *duration_ns;
   const bool exported = Describe(fields, event);
   const std::string_view cut = exported ? TextOf(fields.args, "cut") : "";
   event.cut_end = fields.dur.empty() || !cut.empty();
-  if (fields.dur.empty()) tally_.Add(Reason::kNeverEnded);
+  if (fields.dur.empty()) stats_.Add(Reason::kNeverEnded);
   if (Admit(event) && (exported || !collectives_.Take(event))) builder_.Add(event);
 }
 
@@ -293,7 +293,7 @@ void Events::AddCounters(const Fields& fields, LooseEvent event) {
     event.args = Args(args_);
     if (Admit(event)) builder_.Add(event);
   }
-  if (!has_value) tally_.Add(Reason::kNoValue);
+  if (!has_value) stats_.Add(Reason::kNoValue);
 }
 
 absl::Status Events::AddUsageChanges() {
@@ -325,8 +325,8 @@ absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
   if (workers.empty()) return workers;
   absl::Status status =
       edges_.Finish([&](uint32_t track) { return workers[processes_.WorkerOf(track)].end_ns; },
-                    [this](const LooseEvent& span) { AddPaired(span); }, tally_);
-  if (status.ok()) status = collectives_.Finish(preamble, processes_, builder_, tally_);
+                    [this](const LooseEvent& span) { AddPaired(span); }, stats_);
+  if (status.ok()) status = collectives_.Finish(preamble, processes_, builder_, stats_);
   if (status.ok()) status = AddUsageChanges();
   status.Update(processes_.status());
   RETURN_IF_ERROR(status);
@@ -342,10 +342,10 @@ absl::Status Events::Write(const Preamble& preamble, uint32_t first_worker, Impo
                         sink.AddChunk(first_worker + worker, chunk);
                       });
   const ChunkBuilder::Counts& counts = builder_.counts();
-  tally_.Add(Reason::kBadTime, counts.bad_times);
-  tally_.Add(Reason::kTooManyAtOnce, counts.too_many_at_once);
-  tally_.Add(Reason::kCutText, counts.cut_text);
-  tally_.Add(Reason::kShortened, counts.shortened);
+  stats_.Add(Reason::kBadTime, counts.bad_times);
+  stats_.Add(Reason::kTooManyAtOnce, counts.too_many_at_once);
+  stats_.Add(Reason::kCutText, counts.cut_text);
+  stats_.Add(Reason::kShortened, counts.shortened);
   return written;
 }
 

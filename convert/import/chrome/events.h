@@ -14,10 +14,10 @@
 #include "absl/status/status.h"
 #include "convert/import/chrome/collectives.h"
 #include "convert/import/chrome/edge_pairs.h"
+#include "convert/import/chrome/import_stats.h"
 #include "convert/import/chrome/json_object.h"
 #include "convert/import/chrome/preamble.h"
 #include "convert/import/chrome/processes.h"
-#include "convert/import/chrome/tally.h"
 #include "convert/import/common/chunk_builder.h"
 
 namespace profctl::trace::chrome {
@@ -25,7 +25,7 @@ namespace profctl::trace::chrome {
 class Events {
  public:
   // Scratch files go in `folder`.
-  Events(const std::string& folder, Tally& tally);
+  Events(const std::string& folder, ImportStats& stats);
 
   // One element of the array. Fails at a limit, with words that follow the file's name.
   absl::Status Add(std::string_view json);
@@ -61,7 +61,7 @@ class Events {
   void AddPaired(LooseEvent span);
   absl::Status AddUsageChanges();
 
-  Tally& tally_;
+  ImportStats& stats_;
   JsonObject object_;
   Processes processes_;
   ChunkBuilder builder_;

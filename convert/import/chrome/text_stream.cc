@@ -1,5 +1,10 @@
 #include "convert/import/chrome/text_stream.h"
 
+#include <endian.h>
+
+#include <cstring>
+#include <locale>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,13 +16,21 @@ namespace {
 
 constexpr uint64_t kMaxGibibytes = 64;
 
-void AppendUtf8(uint32_t code, std::string& text) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int more = 1 + int{code >= 0x800} + int{code >= 0x10000};
-  text.push_back(static_cast<char>((0xff80 >> more) | (code >> (6 * more))));
-  for (int i = more - 1; i >= 0; --i) {
-    text.push_back(static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f)));
+// Moves the whole characters of `utf16` to `text`. An unpaired surrogate becomes U+FFFD. This uses
+// the C++ library and not iconv, whose UTF-16 is a module that small containers leave out.
+void ConvertToUtf8(std::u16string& utf16, std::string& text) {
+  using Converter = std::codecvt<char16_t, char8_t, std::mbstate_t>;
+  const auto& converter = std::use_facet<Converter>(std::locale::classic());
+  std::u8string utf8(3 * utf16.size(), 0);  // No unit takes more than three bytes.
+  std::mbstate_t state{};
+  const char16_t* from = utf16.data();
+  char8_t* to = utf8.data();
+  while (converter.out(state, from, utf16.data() + utf16.size(), from, to,
+                       utf8.data() + utf8.size(), to) == Converter::error) {
+    utf16[from - utf16.data()] = u'\ufffd';
   }
+  text.append(utf8.data(), to);
+  utf16.erase(0, from - utf16.data());
 }
 
 }  // namespace
@@ -46,11 +59,9 @@ absl::StatusOr<bool> TextStream::Read(std::string& text) {
 
 void TextStream::Decoder::Append(std::string_view bytes, std::string& text) {
   if (encoding_ == Encoding::kUnknown) {
-    // JSON begins with ASCII, so a zero byte tells UTF-16 that has no mark.
-    const auto is_zero = [&](size_t at) { return bytes.size() > 1 && bytes[at] == '\0'; };
-    if (absl::ConsumePrefix(&bytes, "\xff\xfe") || is_zero(1)) {
+    if (absl::ConsumePrefix(&bytes, "\xff\xfe")) {
       encoding_ = Encoding::kUtf16Little;
-    } else if (absl::ConsumePrefix(&bytes, "\xfe\xff") || is_zero(0)) {
+    } else if (absl::ConsumePrefix(&bytes, "\xfe\xff")) {
       encoding_ = Encoding::kUtf16Big;
     } else {
       absl::ConsumePrefix(&bytes, "\xef\xbb\xbf");
@@ -61,21 +72,14 @@ void TextStream::Decoder::Append(std::string_view bytes, std::string& text) {
     text += bytes;
     return;
   }
-  // Not iconv, whose UTF-16 is a module that small containers leave out.
-  constexpr uint32_t kReplacement = 0xfffd;
-  const size_t high = encoding_ == Encoding::kUtf16Little ? 1 : 0;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const uint32_t unit =
-        static_cast<uint8_t>(bytes[i + high]) * 256U + static_cast<uint8_t>(bytes[i + 1 - high]);
-    const uint32_t before = std::exchange(high_surrogate_, unit >> 10 == 0x36 ? unit : 0);
-    if (unit >> 10 == 0x37) {
-      AppendUtf8(before == 0 ? kReplacement : 0x10000 + ((before & 0x3ff) << 10) + (unit & 0x3ff),
-                 text);
-      continue;
-    }
-    if (before != 0) AppendUtf8(kReplacement, text);
-    if (high_surrogate_ == 0) AppendUtf8(unit, text);
+  const size_t held = utf16_.size();
+  const size_t units = bytes.size() / 2;
+  utf16_.resize(held + units);
+  std::memcpy(&utf16_[held], bytes.data(), 2 * units);
+  for (char16_t& unit : std::span(utf16_).subspan(held)) {
+    unit = encoding_ == Encoding::kUtf16Little ? le16toh(unit) : be16toh(unit);
   }
+  ConvertToUtf8(utf16_, text);
 }
 
 }  // namespace profctl::trace::chrome

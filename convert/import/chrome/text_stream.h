@@ -1,5 +1,5 @@
-// A file's text as UTF-8, a piece at a time. The file may be gzipped, and may be UTF-16.
-// Not thread-safe.
+// Reads a file's text as UTF-8, a piece at a time. The file may be gzipped. It is UTF-16 if it
+// starts with that encoding's byte order mark, and otherwise UTF-8. Not thread-safe.
 
 #ifndef PROFCTL_CONVERT_IMPORT_CHROME_TEXT_STREAM_H_
 #define PROFCTL_CONVERT_IMPORT_CHROME_TEXT_STREAM_H_
@@ -37,7 +37,7 @@ class TextStream {
     enum class Encoding : uint8_t { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
 
     Encoding encoding_ = Encoding::kUnknown;
-    uint32_t high_surrogate_ = 0;
+    std::u16string utf16_;  // Between calls, the first half of a surrogate pair if one was split.
   };
 
   explicit TextStream(GzipFile file) : file_(std::move(file)) {}

@@ -26,9 +26,9 @@ int64_t Drift(int64_t ns) {
 
 // The middle of the worker's own span came no earlier than the others' entry less half the span,
 // and no later than their exit plus half the span.
-std::vector<Ping> Bounds(const std::vector<Sighting>& sightings, const Meetings& meetings) {
+std::vector<Ping> Bounds(const std::vector<CollectiveTime>& timings, const Meetings& meetings) {
   std::vector<Ping> pings;
-  for (const Sighting& own : sightings) {
+  for (const CollectiveTime& own : timings) {
     const auto found = meetings.find(own.collective);
     if (found == meetings.end()) continue;
     const int64_t half_ns = (own.exited_ns - own.entered_ns + 1) / 2;
@@ -88,17 +88,17 @@ void KeepPlaceIfItFits(std::vector<Ping>& pings) {
 }
 
 // The clock's own error widens what it says, so errors add up along a chain of groups.
-void AddMeetings(const std::vector<Sighting>& sightings, const std::vector<Ping>& pings,
+void AddMeetings(const std::vector<CollectiveTime>& timings, const std::vector<Ping>& pings,
                  Meetings& meetings) {
   const ClockModel model(pings);
   int64_t from_ns = kMaxTimeNs;
   int64_t to_ns = -kMaxTimeNs;
-  for (const Sighting& own : sightings) {
+  for (const CollectiveTime& own : timings) {
     from_ns = std::min(from_ns, own.entered_ns);
     to_ns = std::max(to_ns, own.exited_ns);
   }
   const int64_t error_ns = model.ErrorWithin(from_ns, to_ns);
-  for (const Sighting& own : sightings) {
+  for (const CollectiveTime& own : timings) {
     const Meeting meeting{model.Correct(own.entered_ns) - error_ns,
                           model.Correct(own.exited_ns) + error_ns};
     // The first to tell is nearest to the reference. Taking the tightest would let one worker's
@@ -133,7 +133,7 @@ bool KernelWaitsForAllMembers(std::string_view name) {
          plain.starts_with("reducescatter");
 }
 
-std::vector<ClockTie> TieClocks(const std::vector<std::vector<Sighting>>& clocks) {
+std::vector<ClockTie> TieClocks(const std::vector<std::vector<CollectiveTime>>& clocks) {
   std::vector<ClockTie> ties(clocks.size());
   std::vector<bool> tied(clocks.size());
   for (size_t reference = 0; reference < clocks.size(); ++reference) {

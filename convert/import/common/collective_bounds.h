@@ -24,7 +24,7 @@ bool WaitsForAllMembers(std::string_view name);
 bool KernelWaitsForAllMembers(std::string_view name);
 
 // One worker's part in a collective.
-struct Sighting {
+struct CollectiveTime {
   std::pair<uint32_t, int64_t> collective;  // Its series, and its number in that.
   int64_t entered_ns = 0;
   int64_t exited_ns = 0;
@@ -41,7 +41,7 @@ struct ClockTie {
 
 // One result for each clock. Earlier clocks are preferred as references. Where a clock agrees with
 // every bound as it stands, its pings leave it there. Times must be valid.
-std::vector<ClockTie> TieClocks(const std::vector<std::vector<Sighting>>& clocks);
+std::vector<ClockTie> TieClocks(const std::vector<std::vector<CollectiveTime>>& clocks);
 
 }  // namespace profctl::trace
 

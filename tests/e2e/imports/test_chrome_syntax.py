@@ -227,3 +227,18 @@ def test_overlapping_and_asynchronous_spans_keep_their_times(lab):
         ("b", 5, 15),
         ("none", 15, 15),
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_byte_order_mark_is_no_trace(lab, encoding):
+    result = load(lab, PLAIN.encode(encoding))
+    assert result.code == 1
+    assert "is no trace" in result.err
+
+
+def test_utf16_keeps_split_surrogate_pairs_and_replaces_lone_ones(lab):
+    # The padding puts the halves of the emoji on both sides of the first 256 KiB piece's end.
+    start = '{"ph":"X","ts":1,"dur":1,"name":"'
+    text = "\ufeff[".ljust((128 << 10) - 1 - len(start)) + start + '😀 \ud800 \udc00"}]'
+    result = load(lab, text.encode("utf-16-le", "surrogatepass"), "--json")
+    assert result.counts == {"😀 \ufffd \ufffd": 1}

@@ -1,4 +1,4 @@
-#include "analysis/report/lineup.h"
+#include "analysis/report/shown_workers.h"
 
 #include <algorithm>
 #include <functional>
@@ -43,7 +43,7 @@ int64_t PeakBytes(const WorkerSummary& worker) {
   return static_cast<int64_t>(std::clamp(resident->second.max, 0.0, 1e18));
 }
 
-void FindCulprits(const Summary& summary, const Workers& recorded, Lineup& lineup) {
+void FindCulprits(const Summary& summary, const Workers& recorded, ShownWorkers& shown) {
   const Verdict& verdict = summary.verdict;
   std::vector<bool> blamed(verdict.workers.size());
   for (const Finding& finding : verdict.findings) {
@@ -54,30 +54,29 @@ void FindCulprits(const Summary& summary, const Workers& recorded, Lineup& lineu
       return finding.worst_step < steps.size() ? steps[finding.worst_step].own_ns : 0;
     });
     for (const size_t worker : workers) {
-      if (!blamed[worker]) lineup.culprits.push_back(worker);
+      if (!blamed[worker]) shown.culprits.push_back(worker);
       blamed[worker] = true;
     }
     if (&finding == &verdict.findings.front()) {
-      lineup.suspects = Filter(workers, [&](size_t i) { return summary.info.workers[i].recorded; });
+      shown.suspects = Filter(workers, [&](size_t i) { return summary.info.workers[i].recorded; });
     }
   }
-  if (lineup.suspects.empty()) return;
-  lineup.rotates = verdict.findings.front().kind == FindingKind::kRotatingStraggler;
-  if (lineup.rotates) lineup.suspects.resize(1);
-  const Workers others = Filter(recorded, [&](size_t i) {
-    return lineup.rotates ? i != lineup.suspects.front() : !blamed[i];
-  });
-  const size_t role = verdict.workers[lineup.suspects.front()].peers;
-  lineup.peers = Filter(others, [&](size_t i) {
+  if (shown.suspects.empty()) return;
+  shown.rotates = verdict.findings.front().kind == FindingKind::kRotatingStraggler;
+  if (shown.rotates) shown.suspects.resize(1);
+  const Workers others = Filter(
+      recorded, [&](size_t i) { return shown.rotates ? i != shown.suspects.front() : !blamed[i]; });
+  const size_t role = verdict.workers[shown.suspects.front()].peers;
+  shown.peers = Filter(others, [&](size_t i) {
     return verdict.workers[i].peers == role && !verdict.workers[i].steps.empty();
   });
-  if (lineup.peers.empty()) lineup.peers = others;  // A whole stage is to blame.
-  if (lineup.peers.empty()) lineup.suspects.clear();
+  if (shown.peers.empty()) shown.peers = others;  // A whole stage is to blame.
+  if (shown.peers.empty()) shown.suspects.clear();
 }
 
 }  // namespace
 
-Lineup ChooseLineup(const Summary& summary) {
+ShownWorkers ChooseShownWorkers(const Summary& summary) {
   const std::vector<trace::WorkerInfo>& info = summary.info.workers;
   const auto by_rank = [&](size_t a, size_t b) {
     return std::pair(info[a].rank, a) < std::pair(info[b].rank, b);
@@ -87,21 +86,21 @@ Lineup ChooseLineup(const Summary& summary) {
   std::ranges::sort(all, by_rank);
   const Workers recorded = Filter(all, [&](size_t i) { return info[i].recorded; });
 
-  Lineup lineup;
-  FindCulprits(summary, recorded, lineup);
+  ShownWorkers shown;
+  FindCulprits(summary, recorded, shown);
 
-  Workers& timeline = lineup.in_timeline;
-  TakeFirst(lineup.culprits, 1, timeline);
-  TakeFirst(lineup.suspects, kMaxInTimeline / 4, timeline);
+  Workers& timeline = shown.in_timeline;
+  TakeFirst(shown.culprits, 1, timeline);
+  TakeFirst(shown.suspects, kMaxInTimeline / 4, timeline);
   for (const Finding& finding : summary.verdict.findings) {
     if (finding.kind == FindingKind::kInputBound) continue;
     TakeFirst(finding.workers, std::min(timeline.size() + 1, kMaxInTimeline / 2), timeline);
   }
-  TakeFirst(lineup.culprits, kMaxInTimeline / 2, timeline);
+  TakeFirst(shown.culprits, kMaxInTimeline / 2, timeline);
   std::erase_if(timeline, [&](size_t i) { return !info[i].recorded; });
   const size_t culprits = timeline.size();
-  const bool one_role = lineup.peers.size() + lineup.culprits.size() >= recorded.size();
-  TakeEvenly(lineup.peers, one_role ? kMaxInTimeline : kMaxInTimeline * 3 / 4, timeline);
+  const bool one_role = shown.peers.size() + shown.culprits.size() >= recorded.size();
+  TakeEvenly(shown.peers, one_role ? kMaxInTimeline : kMaxInTimeline * 3 / 4, timeline);
   TakeEvenly(recorded, kMaxInTimeline, timeline);
   std::sort(timeline.begin() + culprits, timeline.end(), by_rank);
 
@@ -109,18 +108,18 @@ Lineup ChooseLineup(const Summary& summary) {
   std::ranges::stable_sort(by_peak, std::greater(),
                            [&](size_t i) { return PeakBytes(summary.workers[i]); });
   by_peak.resize(std::min(by_peak.size(), kHighestPeaks));
-  lineup.in_memory = timeline;
-  TakeFirst(by_peak, kMaxInTimeline + kHighestPeaks, lineup.in_memory);
+  shown.in_memory = timeline;
+  TakeFirst(by_peak, kMaxInTimeline + kHighestPeaks, shown.in_memory);
 
-  lineup.listed = lineup.in_memory;
-  TakeFirst(lineup.culprits, kMaxListed / 2, lineup.listed);
+  shown.listed = shown.in_memory;
+  TakeFirst(shown.culprits, kMaxListed / 2, shown.listed);
   const auto has_loss = [&](size_t i) {
     return info[i].status != trace::WorkerStatus::kOk || info[i].dropped.total() > 0;
   };
-  TakeFirst(Filter(all, has_loss), kMaxListed * 3 / 4, lineup.listed);
-  TakeEvenly(all, kMaxListed, lineup.listed);
-  std::ranges::sort(lineup.listed, by_rank);
-  return lineup;
+  TakeFirst(Filter(all, has_loss), kMaxListed * 3 / 4, shown.listed);
+  TakeEvenly(all, kMaxListed, shown.listed);
+  std::ranges::sort(shown.listed, by_rank);
+  return shown;
 }
 
 }  // namespace profctl::analysis::report

@@ -1,7 +1,7 @@
 // Which workers the page shows. Where there are too many, the culprits stay.
 
-#ifndef PROFCTL_ANALYSIS_REPORT_LINEUP_H_
-#define PROFCTL_ANALYSIS_REPORT_LINEUP_H_
+#ifndef PROFCTL_ANALYSIS_REPORT_SHOWN_WORKERS_H_
+#define PROFCTL_ANALYSIS_REPORT_SHOWN_WORKERS_H_
 
 #include <cstddef>
 #include <vector>
@@ -11,7 +11,7 @@
 namespace profctl::analysis::report {
 
 // All of these are indices into CaptureInfo::workers, which the page calls ids.
-struct Lineup {
+struct ShownWorkers {
   // By finding, and within one by their own time in its worst step. A finding about the whole job
   // has none.
   std::vector<size_t> culprits;
@@ -24,8 +24,8 @@ struct Lineup {
   std::vector<size_t> in_memory;    // Those, and the workers with the highest peaks.
 };
 
-Lineup ChooseLineup(const Summary& summary);
+ShownWorkers ChooseShownWorkers(const Summary& summary);
 
 }  // namespace profctl::analysis::report
 
-#endif  // PROFCTL_ANALYSIS_REPORT_LINEUP_H_
+#endif  // PROFCTL_ANALYSIS_REPORT_SHOWN_WORKERS_H_

@@ -1,8 +1,8 @@
 // Collects each worker's latest parts in the collectives that can bound its clock. Where a
 // collective only queues a kernel, the kernel's times are its part. Not thread-safe.
 
-#ifndef PROFCTL_CONVERT_IMPORT_COMMON_SIGHTINGS_H_
-#define PROFCTL_CONVERT_IMPORT_COMMON_SIGHTINGS_H_
+#ifndef PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_TIMES_H_
+#define PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_TIMES_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -19,14 +19,14 @@
 
 namespace profctl::trace {
 
-class Sightings {
+class CollectiveTimes {
  public:
-  explicit Sightings(size_t workers) : workers_(workers) {}
+  explicit CollectiveTimes(size_t workers) : workers_(workers) {}
 
   void Add(const EventBatch& batch);
 
   // Once for each worker. Times are the batches'.
-  std::vector<Sighting> Take(size_t index);
+  std::vector<CollectiveTime> Take(size_t index);
 
  private:
   using CollectiveId = std::pair<uint32_t, int64_t>;
@@ -38,7 +38,7 @@ class Sightings {
     int64_t end_ns;
   };
   struct Worker {
-    std::deque<Sighting> own;
+    std::deque<CollectiveTime> own;
     std::deque<Correlated> kernels;
     std::deque<std::pair<int64_t, CollectiveId>> launches;         // By correlation.
     absl::flat_hash_map<uint64_t, std::vector<Correlated>> calls;  // Each track's latest.
@@ -52,4 +52,4 @@ class Sightings {
 
 }  // namespace profctl::trace
 
-#endif  // PROFCTL_CONVERT_IMPORT_COMMON_SIGHTINGS_H_
+#endif  // PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_TIMES_H_

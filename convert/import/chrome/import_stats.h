@@ -1,7 +1,7 @@
 // Counts what an import leaves out or changes, by reason. Not thread-safe.
 
-#ifndef PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_
-#define PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_
+#ifndef PROFCTL_CONVERT_IMPORT_CHROME_IMPORT_STATS_H_
+#define PROFCTL_CONVERT_IMPORT_CHROME_IMPORT_STATS_H_
 
 #include <array>
 #include <cstddef>
@@ -30,7 +30,7 @@ enum class Reason : uint8_t {
   kCount,
 };
 
-class Tally {
+class ImportStats {
  public:
   void Add(Reason reason, uint64_t count = 1) { counts_[static_cast<size_t>(reason)] += count; }
 
@@ -43,4 +43,4 @@ class Tally {
 
 }  // namespace profctl::trace::chrome
 
-#endif  // PROFCTL_CONVERT_IMPORT_CHROME_TALLY_H_
+#endif  // PROFCTL_CONVERT_IMPORT_CHROME_IMPORT_STATS_H_

@@ -1,4 +1,4 @@
-#include "convert/import/chrome/tally.h"
+#include "convert/import/chrome/import_stats.h"
 
 #include <string_view>
 
@@ -34,7 +34,7 @@ static_assert(std::size(kWords) == static_cast<size_t>(Reason::kCount));
 
 }  // namespace
 
-void Tally::Report(ImportedFile& file) const {
+void ImportStats::Report(ImportedFile& file) const {
   for (size_t i = 0; i < counts_.size(); ++i) {
     if (counts_[i] == 0) continue;
     const auto& [verb, noun, rest] = kWords[i];

@@ -1,4 +1,4 @@
-#include "convert/import/common/sightings.h"
+#include "convert/import/common/collective_times.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace profctl::trace {
 namespace {
 
 // More would cost memory and add little.
-constexpr size_t kMaxSightings = 4096;
+constexpr size_t kMaxCollectiveTimes = 4096;
 constexpr size_t kMaxSeries = 1 << 16;
 // A collective also records events, and makes streams wait for them.
 constexpr size_t kMaxCalls = 16;
@@ -22,7 +22,7 @@ void KeepLatest(List& list, typename List::value_type item, size_t most) {
 
 }  // namespace
 
-void Sightings::Add(const EventBatch& batch) {
+void CollectiveTimes::Add(const EventBatch& batch) {
   Worker& worker = workers_[batch.worker];
   for (const Event& event : batch.events) {
     const Kind kind = batch.names[event.name].kind;
@@ -34,14 +34,14 @@ void Sightings::Add(const EventBatch& batch) {
     if (!correlation) continue;
     const Correlated seen{*correlation, event.start_ns, event.end_ns};
     if (communicates) {
-      KeepLatest(worker.kernels, seen, kMaxSightings);
+      KeepLatest(worker.kernels, seen, kMaxCollectiveTimes);
     } else {
       KeepLatest(worker.calls[batch.tracks[event.track].id], seen, kMaxCalls);
     }
   }
 }
 
-void Sightings::AddCollective(const EventBatch& batch, const Event& event) {
+void CollectiveTimes::AddCollective(const EventBatch& batch, const Event& event) {
   Worker& worker = workers_[batch.worker];
   const std::string_view name = batch.names[event.name].text;
   const bool waits = WaitsForAllMembers(name);
@@ -52,29 +52,29 @@ void Sightings::AddCollective(const EventBatch& batch, const Event& event) {
   const CollectiveId id{
       series_.try_emplace({std::string(group), std::string(name)}, series_.size()).first->second,
       *number};
-  if (waits) return KeepLatest(worker.own, {id, event.start_ns, event.end_ns}, kMaxSightings);
+  if (waits) return KeepLatest(worker.own, {id, event.start_ns, event.end_ns}, kMaxCollectiveTimes);
   for (const Correlated& call : worker.calls[batch.tracks[event.track].id]) {
     if (call.start_ns < event.start_ns) continue;
-    KeepLatest(worker.launches, {call.correlation, id}, 4 * kMaxSightings);
+    KeepLatest(worker.launches, {call.correlation, id}, 4 * kMaxCollectiveTimes);
   }
 }
 
-std::vector<Sighting> Sightings::Take(size_t index) {
+std::vector<CollectiveTime> CollectiveTimes::Take(size_t index) {
   const Worker worker = std::exchange(workers_[index], {});
   const absl::flat_hash_map<int64_t, CollectiveId> launches(worker.launches.begin(),
                                                             worker.launches.end());
-  std::vector<Sighting> sightings(worker.own.begin(), worker.own.end());
+  std::vector<CollectiveTime> timings(worker.own.begin(), worker.own.end());
   std::map<CollectiveId, size_t> places;
   for (const Correlated& kernel : worker.kernels) {
     const auto launch = launches.find(kernel.correlation);
     if (launch == launches.end()) continue;
-    const auto [place, added] = places.try_emplace(launch->second, sightings.size());
-    if (added) sightings.push_back({launch->second, kernel.start_ns, kernel.end_ns});
-    Sighting& all_kernels = sightings[place->second];
+    const auto [place, added] = places.try_emplace(launch->second, timings.size());
+    if (added) timings.push_back({launch->second, kernel.start_ns, kernel.end_ns});
+    CollectiveTime& all_kernels = timings[place->second];
     all_kernels.entered_ns = std::min(all_kernels.entered_ns, kernel.start_ns);
     all_kernels.exited_ns = std::max(all_kernels.exited_ns, kernel.end_ns);
   }
-  return sightings;
+  return timings;
 }
 
 }  // namespace profctl::trace

@@ -1,0 +1,63 @@
+#include "convert/export/encoding/chrome_writer.h"
+
+#include "absl/strings/str_cat.h"
+#include "convert/export/encoding/json_args.h"
+#include "convert/export/encoding/labels.h"
+#include "trace/model/op_keys.h"
+
+namespace profctl::trace {
+
+std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses) {
+  JsonWriter other;
+  other.BeginObject().Field("start_wall_ns", absl::StrCat(start_wall_ns)).Field("losses", losses);
+  return absl::StrCat("\n", R"(],"displayTimeUnit":"ns","otherData":)", other.End().text(), "}\n");
+}
+
+ChromeWriter& ChromeWriter::Begin(const ChromePhase& phase, std::string_view name,
+                                  std::string_view category) {
+  json_.Reset(prefix_);
+  json_.BeginObject().Field("ph", phase.code);
+  if (!phase.key.empty()) json_.Field(phase.key, phase.value);
+  json_.Field("name", name).Field("cat", category);
+  return *this;
+}
+
+ChromeWriter& ChromeWriter::Owner(uint64_t pid, std::optional<uint64_t> tid) {
+  json_.Field("pid", pid);
+  if (tid) json_.Field("tid", *tid);
+  return *this;
+}
+
+// The format counts in microseconds. No double is involved, so every nanosecond is exact.
+ChromeWriter& ChromeWriter::Time(std::string_view key, int64_t ns) {
+  json_.Key(key).Raw(absl::StrCat(ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3)));
+  return *this;
+}
+
+ChromeWriter& ChromeWriter::Times(Kind kind, const Event& event) {
+  Time("ts", event.start_ns);
+  return IsInstant(kind) ? *this : Time("dur", event.duration_ns());
+}
+
+void ChromeWriter::AddCutAndStack(const Name& name, const Event& event) {
+  if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
+  if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
+}
+
+std::string_view ChromeWriter::End() {
+  if (!args_.entries().empty()) {
+    WriteArgs(args_, json_.Key("args"));
+    args_.Clear();
+  }
+  return json_.End().text();
+}
+
+std::string_view ChromeWriter::Metadata(std::string_view name, uint64_t pid,
+                                        std::optional<uint64_t> tid, const Arg& arg) {
+  json_.Reset(prefix_);
+  json_.BeginObject().Field("ph", "M").Field("name", name);
+  args_.Add(arg);
+  return Owner(pid, tid).End();
+}
+
+}  // namespace profctl::trace
