@@ -58,7 +58,8 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path, Mode mode
 
   OutputFile file(-1, mode, FollowLinks(path), "");
   if (mode == Mode::kAllOrNothing) {
-    // Having no name, it vanishes even if the process is killed. Not every file system can.
+    // A file with no name vanishes even if the process is killed. Not every file system supports
+    // one.
     const std::filesystem::path folder = std::filesystem::path(file.path_).parent_path() / ".";
     if (access("/proc/self/fd", X_OK) == 0)
       file.fd_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -111,7 +112,7 @@ OutputFile::~OutputFile() {
 }
 
 absl::Status OutputFile::Write(std::string_view bytes) {
-  // The disk starts on what there is, so that Commit has little to wait for.
+  // Starts writing back what there is, so that Commit has little to wait for.
   constexpr size_t kWritebackBytes = 4 << 20;
   if (unsynced_bytes_ >= kWritebackBytes) {
     sync_file_range(fd_, 0, 0, SYNC_FILE_RANGE_WRITE);

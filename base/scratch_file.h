@@ -11,7 +11,7 @@ namespace profctl {
 
 using ScratchFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-// For reading and writing. Null if it cannot be made, and errno then says why.
+// Opens one for reading and writing. Returns null if it cannot be made, and errno then says why.
 ScratchFile MakeScratchFile(const std::string& folder);
 
 }  // namespace profctl

@@ -14,10 +14,10 @@ inline int64_t ReadClockNs(clockid_t clock) {
   return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
 }
 
-// The raw clock, because NTP steers CLOCK_MONOTONIC by more than the clock model allows for.
+// Reads the raw clock, because NTP steers CLOCK_MONOTONIC by more than the clock model allows for.
 inline int64_t MonotonicNs() { return ReadClockNs(CLOCK_MONOTONIC_RAW); }
 
-// Since the Unix epoch. Only labels a capture: nothing is aligned by it.
+// The time since the Unix epoch. It only labels a capture, and nothing is aligned by it.
 inline int64_t WallNs() { return ReadClockNs(CLOCK_REALTIME); }
 
 }  // namespace profctl

@@ -12,7 +12,7 @@ using trace::RecordType;
 class CaptureFormat final : public FileFormat {
  public:
   std::string Start(const v1::FileHeader& header, const v1::WorkerRecord& worker) override {
-    // A reader merges this with the ending's, so it has no field that repeats.
+    // A reader merges this record with the one in the ending, so it must have no repeated field.
     v1::WorkerRecord first;
     first.set_address(worker.address());
     first.set_start_ns(worker.start_ns());

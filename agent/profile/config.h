@@ -19,7 +19,7 @@ using Settings = std::vector<std::pair<std::string, std::string>>;
 v1::ProfileConfig DefaultConfig();
 absl::StatusOr<v1::ProfileConfig> ReadConfig(const Settings& settings);
 
-// Every key, such that ReadConfig gives the same config again.
+// Lists every key, such that ReadConfig gives the same config again.
 Settings ListSettings(const v1::ProfileConfig& config);
 
 // The mask of categories that it records.

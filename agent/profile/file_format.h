@@ -23,7 +23,7 @@ class FileFormat {
 
   virtual std::string Start(const v1::FileHeader& header, const v1::WorkerRecord& worker) = 0;
 
-  // Takes the same events in both forms.
+  // `chunk` and `batch` hold the same events, and each format uses one of them.
   virtual void Add(std::string_view chunk, const trace::EventBatch& batch, std::string& body) = 0;
 
   virtual std::string Ending(const v1::WorkerRecord& worker) const = 0;

@@ -68,7 +68,7 @@ absl::StatusOr<GrowingFile> GrowingFile::Create(const std::string& path, std::st
 
 absl::Status GrowingFile::Append(std::string_view body, std::string_view ending) {
   const std::string bytes = absl::StrCat(body, ending);
-  // Not blocking, in case a pipe has taken the file's place.
+  // The open does not block, in case a pipe has taken the file's place.
   const int fd = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
   if (fd < 0) return CannotWrite(path_, errno);
   absl::Status status = AppendTo(fd, bytes);

@@ -4,8 +4,8 @@
 //   absl::StatusOr<GrowingFile> file = GrowingFile::Create(path, "[1", "]");
 //   file->Append(",2", "]");
 //
-// It holds no descriptor between writes, so a host that forks, or closes descriptors that it does
-// not know, cannot come by one. Not thread-safe.
+// It holds no descriptor between writes, so it is safe in a host that forks, or that closes
+// descriptors which it does not know. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_PROFILE_GROWING_FILE_H_
 #define PROFCTL_AGENT_PROFILE_GROWING_FILE_H_

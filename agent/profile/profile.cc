@@ -19,10 +19,11 @@ namespace profctl::profile {
 namespace {
 
 constexpr int64_t kRestNs = 25'000'000;
-// Between turns when it is behind: long enough for a control to take the mutex.
+// The pause between turns when the writer is behind. It is long enough for a control to take the
+// mutex.
 constexpr int64_t kYieldNs = 200'000;
 
-// So that the file stays where it is when the program changes its directory.
+// An absolute path keeps the file where it is when the program changes its directory.
 absl::StatusOr<std::string> Absolute(const std::string& path) {
   std::error_code error;
   std::string absolute = std::filesystem::absolute(path, error).string();
@@ -146,7 +147,7 @@ absl::StatusOr<std::string> Profile::Dumps(const TotalsLayout& layout, bool rese
 
 void Profile::KeepWriting() {
   const MutexLock lock(mutex_);
-  // Made now, since it is for when nothing can be.
+  // This status is made in advance, because it is needed when no memory can be allocated.
   const absl::Status no_memory(absl::StatusCode::kResourceExhausted, "out of memory");
   for (;;) {
     while (recording_ == nullptr) opened_.Wait(mutex_);

@@ -62,7 +62,8 @@ class Profile {
   bool has_thread_ ABSL_GUARDED_BY(mutex_) = false;
   Totals totals_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Recording> recording_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::string> losses_ ABSL_GUARDED_BY(mutex_);  // Of the file finished last.
+  // The losses of the file that was finished last.
+  std::vector<std::string> losses_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace profctl::profile

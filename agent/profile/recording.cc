@@ -14,7 +14,7 @@
 namespace profctl::profile {
 namespace {
 
-// More than the error of turning ticks into time.
+// This margin is larger than the error of turning ticks into time.
 constexpr int64_t kEdgeNs = 5'000;
 // How long a turn of Advance may keep the controls waiting.
 constexpr int64_t kTurnNs = 20'000'000;
@@ -106,7 +106,7 @@ void Recording::Run() {
   Write(/*complete=*/false);
   paused_ = false;
   filter_.Restart();
-  // From the call, so that the sources' first readings are kept.
+  // Resuming from the time of the call keeps the sources' first readings.
   filter_.Resume(called_ns);
 }
 

@@ -52,7 +52,7 @@ class Recording {
   // Takes everything that was recorded before the call.
   void CatchUp();
 
-  // The same, and writes it, with an ending that says that the file is complete.
+  // Catches up and writes the file, with an ending that says that it is complete.
   void Dump();
 
   void Fail(const absl::Status& error);
@@ -87,7 +87,7 @@ class Recording {
   std::string unwritten_;
   int64_t written_ns_ = 0;
   int64_t taken_ns_ = 0;    // The time of the last chunk.
-  trace::Dropped dropped_;  // In the runs that have ended.
+  trace::Dropped dropped_;  // The sum over the runs that have ended.
   v1::WorkerRecord worker_;
 };
 

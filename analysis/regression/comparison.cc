@@ -13,11 +13,11 @@ namespace profctl::analysis {
 namespace {
 
 constexpr size_t kMaxCulprits = 5;
-// Of the time to explain: what a span must have to be named, and what it must have if its own
-// change is within noise.
+// Shares of the time to explain: what a span must have to be named, and what it must have if its
+// own change is within noise.
 constexpr double kSmallShare = 0.1;
 constexpr double kLargeShare = 0.25;
-// Of a step.
+// This is a share of a step.
 constexpr double kNotableGap = 0.01;
 
 Estimate OverSteps(const Run& run, const std::vector<double>& batches) {
@@ -106,7 +106,8 @@ std::vector<Culprit> Largest(std::vector<Culprit> culprits) {
 }
 
 // Where ranks take turns at being slow, every one of them waits, and a span's mean time need not
-// change at all. Only the findings show which span it is. None unless they explain most of it.
+// change at all. Only the findings show which span it is. Returns none unless they explain most of
+// the change.
 std::vector<Culprit> FindRotatingCulprits(const Runs& runs, const Run& run, double slower_ns) {
   std::vector<Culprit> culprits;
   double explained_ns = 0;

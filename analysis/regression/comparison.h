@@ -22,7 +22,7 @@ struct OpChange {
 struct Culprit {
   std::string name;
   std::string worker;    // Empty unless it is one worker's.
-  double change_ns = 0;  // Of its self time in a step, or of a rotating straggler's cost.
+  double change_ns = 0;  // The change in its self time per step, or in a rotating straggler's cost.
 };
 
 struct Comparison {
@@ -33,7 +33,8 @@ struct Comparison {
   bool judges_gap = false;
   std::optional<Change> memory_bytes;  // If every run has a peak.
   std::vector<OpChange> ops;           // By the size of the change, the largest first.
-  std::vector<Culprit> culprits;       // Likewise. None unless the step is longer beyond noise.
+  // In the same order. Empty unless the step is longer beyond noise.
+  std::vector<Culprit> culprits;
 };
 
 // There is at least one baseline, and every run has a step.

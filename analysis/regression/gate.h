@@ -1,4 +1,4 @@
-// Holds a run against earlier ones and against budgets. docs/gate.md gives the rules.
+// Checks a run against earlier ones and against budgets. docs/gate.md gives the rules.
 //
 //   GateResult result = Check(baselines, run, {.max_regression = 0.05});
 //   if (result.outcome() == Outcome::kFailed) ...
@@ -26,7 +26,7 @@ struct Limits {
   std::vector<std::pair<std::string, double>> op_ns;
   std::optional<double> memory_bytes;
   std::optional<double> straggler_ns;
-  std::optional<double> straggler_share;  // Of the mean step.
+  std::optional<double> straggler_share;  // A fraction of the mean step.
 };
 
 // The words for an Outcome, in the same order.
@@ -53,11 +53,11 @@ struct GateResult {
   Input run;
   std::vector<Input> baselines;
   std::optional<Comparison> comparison;
-  // A diff has only those about its input, and only if they do not pass.
+  // A diff has only the checks of its input, and only those that do not pass.
   std::vector<CheckResult> checks;
   std::vector<std::string> notes;
 
-  // The worst of the checks'.
+  // The worst outcome among the checks.
   Outcome outcome() const;
 };
 
@@ -72,7 +72,7 @@ std::string FormatShareChange(double share);
 // "load_batch +20.1 ms on rank 2, forward +1.20 ms"
 std::string ListCulprits(std::span<const Culprit> culprits);
 
-// Rounds, and stops at the largest that there is.
+// Rounds to an integer, and saturates where that would overflow.
 int64_t Whole(double value);
 
 }  // namespace profctl::analysis

@@ -27,7 +27,7 @@ constexpr double kMaxNumber = 9e18;
 constexpr std::string_view kNotSummary =
     "is neither a capture nor what `profctl summary --json` prints";
 
-// Its text follows the file's name.
+// The message is written to follow the file's name.
 struct BadSummary : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -58,7 +58,7 @@ std::string AsText(const Json& value, const char* key) {
 
 double Number(const Json& object, const char* key) { return AsNumber(Field(object, key), key); }
 
-// One that is negative where it is unknown.
+// Reads a number that is negative where it is unknown.
 int64_t Id(const Json& object, const char* key) {
   return static_cast<int64_t>(AsNumber(Field(object, key), key, -kMaxNumber));
 }

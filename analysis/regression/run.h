@@ -25,7 +25,7 @@ struct Run {
     double max_total_ns = 0;
     std::vector<double> batch_self_ns;  // Empty, or one for each batch.
   };
-  // The largest of something, and where that is.
+  // The largest value of a measure, and where it occurred.
   struct Peak {
     double value = 0;
     std::string place;
@@ -34,8 +34,8 @@ struct Run {
   std::string path;
   std::vector<std::string> losses;
   int64_t world_size = -1;
-  int64_t workers = 0;  // Those with whole steps.
-  int64_t steps = 0;    // The most that one of them has.
+  int64_t workers = 0;  // The number of workers with whole steps.
+  int64_t steps = 0;    // The most whole steps that one worker has.
 
   std::vector<double> batch_steps;
   std::vector<double> batch_step_ns;
@@ -51,7 +51,7 @@ struct Run {
   std::string hang;  // The first such finding, if there is one.
   bool undecided = false;
   std::vector<std::string> caveats;
-  // Of the findings that blame some ranks.
+  // This covers only the findings that blame some ranks.
   double straggler_cost_ns = 0;
   std::vector<std::string> findings;
   // By span: the cost of the stragglers that rotate.

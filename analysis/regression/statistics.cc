@@ -9,7 +9,7 @@
 namespace profctl::analysis {
 namespace {
 
-// Few and long, so that neighbours have little in common.
+// Batches are few and long, so that neighbours have little in common.
 constexpr size_t kBatches = 8;
 constexpr size_t kMinBatches = 3;
 // So few batches cannot show more than this.
@@ -17,7 +17,7 @@ constexpr double kMaxCorrelation = 0.5;
 // The spread of a few baselines is floored by the noise within them, which makes it surer than
 // their number alone would. Without this, two baselines could show nothing.
 constexpr double kExtraFreedom = 2;
-// So that a limit of zero can be passed.
+// This lets a run pass a limit of zero.
 constexpr double kMinMargin = 0.01;
 
 double Square(double value) { return value * value; }
@@ -98,7 +98,8 @@ Change CompareMeans(std::span<const Estimate> baselines, const Estimate& run) {
   double half_width = within.HalfWidth();
 
   if (baselines.size() > 1) {
-    // Where would one more run like the baselines fall? The new run may be noisier than they are.
+    // Predicts where one more run like the baselines would fall. The new run may be noisier than
+    // they are.
     double spread = 0;
     double usual_noise = 0;
     for (const Estimate& baseline : baselines) {

@@ -21,7 +21,7 @@ struct Estimate {
   size_t batches = 0;
 };
 
-// From the means of consecutive batches, and the number of steps in each.
+// Estimates a mean from the means of consecutive batches, and the number of steps in each.
 Estimate EstimateMean(std::span<const double> means, std::span<const double> steps);
 
 struct Change {
@@ -45,7 +45,7 @@ Change CompareMeans(std::span<const Estimate> baselines, const Estimate& run);
 enum class Outcome : uint8_t {
   kPassed,
   kInconclusive,  // It was measured, but not well enough.
-  kUnmeasured,    // The files do not have what it takes.
+  kUnmeasured,    // The files lack the data to measure it.
   kFailed,
 };
 

@@ -14,7 +14,7 @@ constexpr size_t kHighestPeaks = 8;
 
 using Workers = std::vector<size_t>;
 
-// Each of these adds to `chosen` those that it lacks, until it has `size`.
+// Each of these adds workers that `chosen` lacks, until it has `size` of them.
 void TakeFirst(std::span<const size_t> workers, size_t size, Workers& chosen) {
   for (const size_t worker : workers) {
     if (chosen.size() >= size) return;

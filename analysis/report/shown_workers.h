@@ -12,8 +12,8 @@ namespace profctl::analysis::report {
 
 // All of these are indices into CaptureInfo::workers, which the page calls ids.
 struct ShownWorkers {
-  // By finding, and within one by their own time in its worst step. A finding about the whole job
-  // has none.
+  // Ordered by finding, and within a finding by their own time in its worst step. A finding about
+  // the whole job has no culprits.
   std::vector<size_t> culprits;
   // The first finding's culprits, and those to compare them with. Either both or neither is empty.
   std::vector<size_t> suspects;

@@ -25,7 +25,7 @@ class StackTree {
  public:
   StackTree(const Summary& summary, const ShownWorkers& shown);
 
-  // Those whose samples count.
+  // Returns the workers whose samples count.
   std::vector<size_t> Workers() const;
 
   void Add(const trace::EventBatch& batch);
@@ -46,8 +46,9 @@ class StackTree {
 
   std::vector<std::optional<size_t>> sides_;  // By worker.
   std::array<int64_t, 2> sizes_ = {};
-  std::vector<Node> nodes_;                 // The root is first.
-  std::array<size_t, 2> nodes_added_ = {};  // So that neither side can crowd the other out.
+  std::vector<Node> nodes_;  // The root is first.
+  // Each side has its own count, so that neither can crowd the other out.
+  std::array<size_t, 2> nodes_added_ = {};
   bool overflowed_ = false;
 };
 

@@ -9,7 +9,7 @@
 
 namespace profctl::analysis::report {
 
-// As fields of the object that `json` has open.
+// Adds fields to the object that `json` has open.
 void WriteSummaryData(const Summary& summary, const ShownWorkers& shown, JsonWriter& json);
 
 }  // namespace profctl::analysis::report

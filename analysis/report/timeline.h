@@ -20,17 +20,17 @@ namespace profctl::analysis::report {
 
 class Timeline {
  public:
-  // Of the worst step, or of the whole capture if no step was judged. `summary` must outlive it.
+  // Covers the worst step, or the whole capture if no step was judged. `summary` must outlive it.
   Timeline(const Summary& summary, const ShownWorkers& shown);
 
-  // What to read for Add.
+  // The part of the capture that Add needs.
   const trace::Selection& selection() const { return selection_; }
 
   void Add(const trace::EventBatch& batch);
   void Write(JsonWriter& json) const;
 
  private:
-  // The whole capture is then shown, since it is the end that matters.
+  // For a hang the whole capture is shown, since it is the end that matters.
   bool is_hung() const { return verdict_.status == Verdict::Status::kHung; }
 
   struct Span {

@@ -15,7 +15,7 @@ namespace {
 using trace::SaturatingAdd;
 
 constexpr size_t kMaxAllocators = 64;
-constexpr size_t kMaxTracks = 1 << 14;  // Of one allocator. The rest count as one.
+constexpr size_t kMaxTracks = 1 << 14;  // For one allocator. Further tracks count as one.
 constexpr size_t kMaxBlocks = 1 << 22;  // The allocators share these.
 constexpr size_t kMaxOps = 1 << 14;
 constexpr size_t kMaxOpBytes = 2048;

@@ -18,7 +18,7 @@ class CoveredTime {
   void Add(int64_t start_ns, int64_t end_ns);
 
   int64_t TotalNs();
-  // Otherwise one came too late, and the total is a lower bound.
+  // If this is false, a stretch came too late, and the total is a lower bound.
   bool is_exact() const { return is_exact_; }
 
  private:

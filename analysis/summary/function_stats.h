@@ -17,9 +17,10 @@ namespace profctl::analysis {
 
 struct FunctionRow {
   std::string name;
-  uint64_t self_samples = 0;   // It was the innermost.
+  uint64_t self_samples = 0;   // Samples in which it was the innermost function.
   uint64_t total_samples = 0;  // It was on the stack, once or more.
-  // What those stand for. Samples differ in that, so shares are shares of these.
+  // The CPU time that those samples stand for. Samples differ in that, so shares are computed from
+  // these times.
   int64_t self_ns = 0;
   int64_t total_ns = 0;
   // The innermost span that most of its total time fell in, and how much did. Absent where more
@@ -53,7 +54,7 @@ class FunctionStats {
   };
 
   absl::flat_hash_map<std::string, Function> functions_;
-  size_t span_bytes_ = 0;  // Of every function's by_span.
+  size_t span_bytes_ = 0;  // The memory that every function's by_span takes.
 };
 
 }  // namespace profctl::analysis

@@ -12,7 +12,7 @@ namespace {
 
 using trace::SaturatingAdd;
 
-// For all workers together, and the least for each.
+// The window for all workers together, and the smallest that one worker gets.
 constexpr size_t kWindow = 1 << 18;
 constexpr size_t kMinWindow = 4096;
 // A worker may claim any number of GPUs. Those with higher numbers get the least window, and

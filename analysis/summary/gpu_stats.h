@@ -24,14 +24,15 @@ namespace profctl::analysis {
 struct GpuRow {
   uint16_t device = 0;
   uint64_t kernels = 0;
-  int64_t kernel_ns = 0;  // Summed. In the other times, streams that run at once count once.
+  int64_t kernel_ns = 0;  // A plain sum. In the other times, streams that run at once count once.
   int64_t busy_ns = 0;
   int64_t idle_ns = 0;  // The rest of the worker's window.
   int64_t communication_ns = 0;
   int64_t exposed_communication_ns = 0;  // While no other kernel ran.
   uint64_t copies = 0;                   // Sets included.
   int64_t copied_bytes = 0;
-  bool is_exact = true;  // Otherwise events came too far out of order, and busy time is missing.
+  // If false, events came too far out of order, and some busy time is missing.
+  bool is_exact = true;
 };
 
 struct KernelRow {
@@ -76,7 +77,7 @@ class GpuStats {
   const trace::CaptureInfo& info_;
   std::map<std::pair<size_t, uint16_t>, Device> devices_;
   absl::node_hash_map<std::string, Kernel> kernels_;
-  size_t spans_ = 0;  // In every by_span.
+  size_t spans_ = 0;  // The number of entries in all by_span maps.
 };
 
 }  // namespace profctl::analysis

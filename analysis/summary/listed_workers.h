@@ -12,8 +12,9 @@
 
 namespace profctl::analysis {
 
-// Indices into the workers, in order. All of them, up to 16 or `max_rows`. Past that, half of
-// `max_rows`: culprits, workers that failed or lost events, and the extremes of the rest.
+// Returns indices into the workers, in order. It lists all of them if there are at most 16 or
+// `max_rows`. Otherwise it lists half of `max_rows`: culprits, workers that failed or lost events,
+// and the extremes of the rest.
 std::vector<size_t> ChooseListedWorkers(const Summary& summary, size_t max_rows);
 
 // A line that sums the others up. Empty if there are none.

@@ -21,7 +21,7 @@ class NameBudget {
  public:
   explicit NameBudget(size_t workers) : spans_(workers), functions_(workers) {}
 
-  // `batch` itself, or a copy that is valid until the next call.
+  // Returns `batch` itself, or a copy that is valid until the next call.
   const trace::EventBatch& Fit(const trace::EventBatch& batch);
 
   // The workers of which a name did not fit, in order.

@@ -17,7 +17,7 @@ using trace::Kind;
 // A step can be read after spans that ended later, if it is on another track. Spans that wait for
 // their step are therefore kept apart by time, in slices of a batch.
 constexpr int64_t kSlicesInBatch = 256;
-// For all workers together, and the least for each.
+// The limit for all workers together, and the least that one worker gets.
 constexpr size_t kMaxWaiting = 1 << 18;
 constexpr size_t kMinWaiting = 256;
 
@@ -61,7 +61,7 @@ void PerStepStats::AddStep(const trace::Event& step, Worker& worker) {
   if (step.start_ns < worker.whole_from_ns) return;
   const size_t batch = PartOf(step.end_ns);
   if (worker.steps == 0) {
-    if (step.start_ns < worker.first_start_ns) return;  // Some of its spans were let go.
+    if (step.start_ns < worker.first_start_ns) return;  // Some of its spans were discarded.
     worker.first_start_ns = step.start_ns;
   } else {
     worker.first_start_ns = std::min(worker.first_start_ns, step.start_ns);
@@ -113,7 +113,7 @@ void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, 
   }
 }
 
-// For a worker with very long steps, or with none.
+// This bounds the waiting spans of a worker with very long steps, or with none.
 void PerStepStats::StopWaiting(Worker& worker) {
   if (worker.steps == 0) {
     for (const Subtotal& subtotal : worker.waiting) {

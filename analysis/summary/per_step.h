@@ -49,8 +49,8 @@ struct PerStep {
 
 class PerStepStats {
  public:
-  // A step is in the batch for that part of the capture in which it ends, so the ranks of a
-  // synchronous job, which are no independent samples, have it in the same one.
+  // A step belongs to the batch for the part of the capture in which it ends. So the ranks of a
+  // synchronous job, which are not independent samples, have that step in the same batch.
   static constexpr size_t kBatches = 24;
   static constexpr size_t kMaxOpsWithBatches = 64;
   static constexpr size_t kMaxNames = 10'000;
@@ -77,7 +77,7 @@ class PerStepStats {
   // Spans of one name that ended close enough together to be in one batch.
   struct Subtotal {
     uint32_t op = 0;
-    int64_t end_ns = 0;  // Of one of them.
+    int64_t end_ns = 0;  // The end of one of them.
     Times times;
   };
   // One name of the current events. Its subtotal takes the spans that end in (from_ns, to_ns].
@@ -88,12 +88,13 @@ class PerStepStats {
     bool used = false;
   };
   struct Worker {
-    size_t names = 0;  // That it was the first to have.
+    size_t names = 0;  // The number of names that this worker was the first to use.
     int64_t whole_from_ns = 0;
     uint64_t steps = 0;
-    int64_t first_start_ns = -1;              // Of its whole steps. What ends before is left out.
-    int64_t last_end_ns = -1;                 // What ends later waits for its step.
-    std::array<int64_t, kBatches> ends_ns{};  // Of its last step in each batch.
+    // The start of its first whole step. Spans that end before it are left out.
+    int64_t first_start_ns = -1;
+    int64_t last_end_ns = -1;                 // Spans that end after this wait for their step.
+    std::array<int64_t, kBatches> ends_ns{};  // The end of its last step in each batch.
     std::vector<Subtotal> waiting;
     absl::flat_hash_map<uint32_t, Times> ops;
   };

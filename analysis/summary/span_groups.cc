@@ -110,7 +110,7 @@ SpanGroups::Groups::value_type& SpanGroups::GroupOf(const EventBatch& batch, con
   } else if (!span.args.empty()) {
     inputs = trace::ReadOpDetail(span.args).inputs;
   }
-  // With the lengths, no text can pass for another group's.
+  // The key includes the texts' lengths, so no text can pass for another group's.
   std::string key = absl::StrCat(name.size(), ":", name);
   for (const trace::Tensor& input : inputs)
     absl::StrAppend(&key, input.text.size(), ":", input.text);

@@ -28,7 +28,7 @@ struct GroupRow {
   // Its name is the op's, or the module's, which is empty for spans that state none. A rank has no
   // name, and is its top_worker.
   trace::OpRow times;
-  std::vector<std::string> shapes;  // Of the inputs.
+  std::vector<std::string> shapes;  // The shapes of the inputs.
   std::optional<uint64_t> flops;
   std::optional<double> flops_per_second;  // Over the whole spans that state FLOPs.
   int64_t allocated_bytes = 0;
@@ -71,7 +71,7 @@ class SpanGroups {
 
   GroupBy by_;
   trace::OpStats times_;  // Its names are the keys of groups_.
-  Groups groups_;         // By op, only those that have more than times.
+  Groups groups_;         // When grouping by op, it holds only the ops that have more than times.
   trace::OpenCharges<Charge> open_;
   trace::EventBatch renamed_;
 };

@@ -87,7 +87,7 @@ void NoteActivity(const trace::EventBatch& batch, Activity& activity) {
   }
 }
 
-// Spares a walk over the events.
+// Checking the names first spares a walk over the events.
 bool MayHave(const trace::EventBatch& batch, Kind kind) {
   return std::ranges::find(batch.names, kind, &trace::Name::kind) != batch.names.end();
 }

@@ -51,8 +51,8 @@ struct WorkerSummary {
   uint64_t spans = 0;     // Steps and collectives included.
   uint64_t instants = 0;  // Counter values and markers.
   uint64_t samples = 0;
-  trace::Durations steps;                      // The whole ones.
-  std::optional<trace::TimeSplit> step_split;  // Over those of them that have one.
+  trace::Durations steps;                      // Only whole steps count.
+  std::optional<trace::TimeSplit> step_split;  // Summed over the whole steps that have a split.
   int64_t collective_ns = 0;                   // Summed over its threads.
   std::map<std::string, CounterSummary, std::less<>> process_counters;
   std::vector<AllocatorRow> allocators;
@@ -78,7 +78,7 @@ struct Summary {
 
 absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options = {});
 
-// For a capture that failed, and so has no file.
+// Summarizes a capture that failed, and so has no file.
 Summary SummarizeFailure(std::vector<trace::WorkerInfo> workers, std::string cause);
 
 }  // namespace profctl::analysis

@@ -10,7 +10,7 @@
 
 namespace profctl::analysis {
 
-// For a summary that is otherwise finished. The workers in `past_name_limit` had too many names.
+// `summary` must be otherwise finished. The workers in `past_name_limit` had too many names.
 void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary);
 
 }  // namespace profctl::analysis

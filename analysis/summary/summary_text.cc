@@ -123,7 +123,7 @@ std::string FunctionTable(const Summary& summary, size_t max_rows) {
                {"self"},
                {"total"},
                Optional("mostly in span", kLeft)});
-  // Those that only call others, such as main, come last and would fill the table.
+  // Functions that only call others, such as main, come last and would fill the table.
   const size_t busy = std::ranges::count_if(summary.functions, &FunctionRow::self_samples);
   for (const FunctionRow& function : First(summary.functions, std::min(busy, max_rows))) {
     const std::string share = Percent(function.span_ns, function.total_ns);

@@ -11,8 +11,8 @@
 
 namespace profctl::analysis {
 
-// Lists the first `max_rows` ops or groups, functions and allocators. The losses are counted here,
-// and left to the caller to tell.
+// Lists the first `max_rows` ops or groups, functions and allocators. It only counts the losses,
+// and the caller prints them.
 std::string SummaryText(const Summary& summary, size_t max_rows);
 
 std::string StatusText(std::span<const trace::WorkerInfo> workers);

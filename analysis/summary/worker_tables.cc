@@ -7,7 +7,7 @@
 namespace profctl::analysis {
 namespace {
 
-// Any value is safe, and two of them can be added.
+// Any value is safe to pass, and two results can be added without overflow.
 int64_t ToCount(double value) { return static_cast<int64_t>(std::clamp(value, 0.0, 1e18)); }
 
 std::string ClockError(const trace::ClockAlignment& clock) {

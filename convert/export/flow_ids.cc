@@ -82,7 +82,7 @@ std::optional<Flow> FlowIds::Of(const EventBatch& batch, const Event& collective
   const uint64_t series[] = {*worker.job, Hash(*group), members,
                              static_cast<uint64_t>(transfer.sender),
                              static_cast<uint64_t>(transfer.receiver)};
-  // Adding keeps the ids of one series apart for certain.
+  // The sequence number is added, not hashed, so two ids of one series never collide.
   return Flow{Hash<uint64_t>(series) + static_cast<uint64_t>(*sequence), peer && !transfer.sends};
 }
 

@@ -29,10 +29,10 @@ class FlowIds {
  public:
   explicit FlowIds(std::span<const WorkerInfo> workers);
 
-  // Nothing if the collective does not say enough to find its other parts.
+  // Returns nothing if the collective does not say enough to find its other parts.
   std::optional<Flow> Of(const EventBatch& batch, const Event& collective) const;
 
-  // The same for a GPU call and for the work that it launched.
+  // Gives the same id for a GPU call and for the work that it launched.
   static std::optional<uint64_t> OfLaunch(const EventBatch& batch, const Event& event);
 
  private:

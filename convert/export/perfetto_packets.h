@@ -35,7 +35,8 @@ class PerfettoPackets {
     Wrote(out + packets.copy(out, packets.size()));
   }
 
-  // For making packets in place: where up to `bytes` of them may go, and then where they ended.
+  // These let the caller make packets in place. The first gives room for up to `bytes` of them, and
+  // the second takes where they ended.
   char* Room(size_t bytes) {
     if (group_.size() - used_ < bytes) group_.resize(std::max(used_, kGroupBytes) + bytes);
     return group_.data() + used_;

@@ -41,7 +41,7 @@ constexpr size_t kEntryBytes = 96;
 PprofProfile::PprofProfile(ExportStream& out, std::string_view count_type,
                            std::string_view time_type)
     : out_(out) {
-  Intern("");  // The format wants it first.
+  Intern("");  // The format requires the empty string first.
   const auto write_type = [this](Profile field, std::string_view type, std::string_view unit) {
     std::string fields;
     AppendVarintField(fields, kType, Intern(type).index);

@@ -55,7 +55,7 @@ class TimelineTrack {
     }
   }
 
-  // If not, Add only writes both records, and the caller may do that itself.
+  // If this is false, Add only writes both records, and the caller may do that itself.
   bool IsTied(const Event& event) const { return event.starts_with_parent || HoldsInside(event); }
 
   // Where a stretch off the CPU starts, given its event, which is its end. Stretches are cut so
@@ -102,17 +102,18 @@ class TimelineTracks {
     return *found;
   }
 
-  // Of a track that Find has seen.
+  // Find must have seen the track.
   uint64_t TidOf(size_t worker, uint64_t track) const { return tracks_.at({worker, track}).tid(); }
 
-  // After the last batch.
+  // Call this after the last batch.
   void Flush(WriteRecords write);
 
  private:
   TimelineTrack& FindOrAdd(const Track& track,
                            absl::FunctionRef<void(const Track& track, uint64_t tid)> describe);
 
-  // Past every pid, since a thread whose tid is a pid is taken for that process's main thread.
+  // Tids start above every pid, since a thread whose tid is a pid is taken for that process's main
+  // thread.
   uint64_t next_tid_;
   std::map<std::pair<size_t, uint64_t>, TimelineTrack> tracks_;  // By worker and track id.
   const EventBatch* batch_ = nullptr;

@@ -21,10 +21,11 @@ namespace {
 constexpr size_t kPingsPerRecord = 4096;
 constexpr int64_t kLargeOffsetNs = 1'000'000'000;
 
-// Workers that move together.
-struct Party {
+// Workers whose clocks are shifted together.
+struct ClockGroup {
   std::vector<size_t> members;  // Indices into `kept`.
-  // Its pings were measured, or it has several members. Otherwise they are exact, and one shift.
+  // True if its pings were measured, or it has several members. Otherwise the pings are exact, and
+  // amount to one shift.
   bool rigid = false;
 };
 
@@ -44,11 +45,11 @@ class Aligner {
 
   absl::StatusOr<Alignment> Run() {
     PlaceByWallClocks();
-    if (parties_.size() == 1) return std::move(result_);
-    std::ranges::stable_sort(parties_, std::greater(), [](const Party& party) {
-      return std::pair(party.members.size(), party.rigid);
+    if (clock_groups_.size() == 1) return std::move(result_);
+    std::ranges::stable_sort(clock_groups_, std::greater(), [](const ClockGroup& clock_group) {
+      return std::pair(clock_group.members.size(), clock_group.rigid);
     });
-    std::vector<std::vector<CollectiveTime>> timings(parties_.size());
+    std::vector<std::vector<CollectiveTime>> timings(clock_groups_.size());
     if (const std::optional<size_t> repeated = FindRepeatedRank()) {
       result_.placements[*repeated].note =
           "several processes have this rank, so the files are of several runs and collectives "
@@ -66,7 +67,7 @@ class Aligner {
 
   void PlaceByWallClocks() {
     result_.zero_wall_ns = ValidOrZero(HeaderAt(0).wall_ns());
-    std::map<size_t, size_t> party_of_file;
+    std::map<size_t, size_t> clock_group_of_file;
     for (size_t i = 0; i < kept_.size(); ++i) {
       const ImportedWorker& worker = WorkerAt(i);
       const bool alone = worker.record->alignment() == v1::WorkerRecord::ALIGNMENT_WALL_CLOCK;
@@ -82,12 +83,12 @@ class Aligner {
                                ValidOrZero(HeaderAt(i).time_ns())));
       result_.placements.push_back({std::move(pings)});
       const size_t index =
-          alone ? parties_.size()
-                : party_of_file.try_emplace(worker.file, parties_.size()).first->second;
-      if (index == parties_.size()) parties_.emplace_back();
-      Party& party = parties_[index];
-      party.members.push_back(i);
-      party.rigid = measured || party.members.size() > 1;
+          alone ? clock_groups_.size()
+                : clock_group_of_file.try_emplace(worker.file, clock_groups_.size()).first->second;
+      if (index == clock_groups_.size()) clock_groups_.emplace_back();
+      ClockGroup& clock_group = clock_groups_[index];
+      clock_group.members.push_back(i);
+      clock_group.rigid = measured || clock_group.members.size() > 1;
     }
   }
 
@@ -119,9 +120,9 @@ class Aligner {
       return absl::OkStatus();
     };
     RETURN_IF_ERROR(reader.Read({.workers = {kept_.begin(), kept_.end()}}, visit));
-    for (size_t p = 0; p < parties_.size(); ++p) {
-      for (const size_t i : parties_[p].members) {
-        const int64_t error_ns = parties_[p].rigid ? info.workers[kept_[i]].clock.error_ns : 0;
+    for (size_t p = 0; p < clock_groups_.size(); ++p) {
+      for (const size_t i : clock_groups_[p].members) {
+        const int64_t error_ns = clock_groups_[p].rigid ? info.workers[kept_[i]].clock.error_ns : 0;
         for (CollectiveTime own : seen.Take(kept_[i])) {
           own.entered_ns += origin_ns - error_ns;
           own.exited_ns += origin_ns + error_ns;
@@ -135,22 +136,23 @@ class Aligner {
   // Only the largest set of tied workers has a known error. Any other is in order within itself.
   void Apply(const std::vector<ClockTie>& ties) {
     std::vector<size_t> sizes(ties.size());
-    for (size_t p = 0; p < ties.size(); ++p) sizes[ties[p].reference] += parties_[p].members.size();
+    for (size_t p = 0; p < ties.size(); ++p)
+      sizes[ties[p].reference] += clock_groups_[p].members.size();
     const size_t main = std::ranges::max_element(sizes) - sizes.begin();
     for (size_t p = 0; p < ties.size(); ++p) {
       const ClockTie& tie = ties[p];
       const ClockModel model(tie.pings);
-      for (const size_t i : parties_[p].members) {
+      for (const size_t i : clock_groups_[p].members) {
         Placement& placement = result_.placements[i];
         const bool bounded = tie.reference == main && sizes[main] > 1;
-        if (p != main || !parties_[p].rigid) {
+        if (p != main || !clock_groups_[p].rigid) {
           placement.by = bounded ? AlignedBy::kCollectives : AlignedBy::kWallClock;
         }
         if (tie.contradicted) {
           placement.note =
               "no clock offset fits most of the collectives that it shares with others";
         }
-        if (model.measured()) Move(tie.pings, model, parties_[p].rigid, placement);
+        if (model.measured()) Move(tie.pings, model, clock_groups_[p].rigid, placement);
       }
     }
   }
@@ -185,7 +187,7 @@ class Aligner {
 
   ImportSink& sink_;
   const std::vector<uint32_t>& kept_;
-  std::vector<Party> parties_;
+  std::vector<ClockGroup> clock_groups_;
   Alignment result_;
 };
 

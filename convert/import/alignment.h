@@ -18,7 +18,7 @@ namespace profctl::trace {
 
 struct Placement {
   std::vector<Ping> pings;
-  std::optional<AlignedBy> by;  // Nothing where it stays as its file had it.
+  std::optional<AlignedBy> by;  // Absent if the worker keeps the alignment that its file had.
   std::string note;
 };
 
@@ -30,7 +30,7 @@ struct Alignment {
 // `kept` has indices into the sink's workers, and is not empty.
 absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept);
 
-// In as many records as they need.
+// Writes pings, in as many records as they need.
 void WriteAllPings(uint32_t worker, const std::vector<Ping>& pings, CaptureWriter& writer);
 
 }  // namespace profctl::trace

@@ -39,7 +39,7 @@ bool Take(const Record& record, std::vector<uint32_t>& workers, ImportSink& sink
 }  // namespace
 
 bool IsCaptureFile(std::string_view leading) {
-  // Less the version, so that a newer file gets the reader's own message.
+  // The version is not compared, so that a newer file gets the reader's own message.
   const std::string preamble = FilePreamble();
   const std::string_view magic(preamble.data(), preamble.size() - sizeof kFormatVersion);
   return !leading.empty() && magic.starts_with(leading.substr(0, magic.size()));

@@ -45,13 +45,13 @@ class Merge {
     return sink_.files()[sink_.workers()[worker].file];
   }
 
-  // That of the first file named, or else of the newest.
+  // Chooses the job of the first file named, or else of the newest.
   absl::Status ChooseJob() {
     const std::vector<ImportedFile>& files = sink_.files();
     std::map<size_t, std::set<std::string>> jobs;
     for (const ImportedWorker& worker : sink_.workers()) {
       std::set<std::string>& of_file = jobs[worker.file];
-      // One that never answered has told nothing.
+      // A worker that never answered has not said which job it is in.
       if (worker.record->has_start_ns()) of_file.insert(worker.record->worker().job());
     }
     const auto& [chosen, wanted] = *std::ranges::max_element(jobs, {}, [&](const auto& entry) {
@@ -226,7 +226,7 @@ class Merge {
   }
 
   ImportSink& sink_;
-  const size_t named_files_;    // So many of the sink's files, from the first.
+  const size_t named_files_;    // The sink's first so many files were named by the user.
   std::vector<uint32_t> kept_;  // Indices into the sink's workers.
   Remarks general_;             // The first worker carries these.
   std::map<uint32_t, Remarks> remarks_;

@@ -35,7 +35,7 @@ constexpr std::string_view kFormatNames =
     "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
     "RunMetadata";
 
-// Null if it is of no known format.
+// Returns null if the file is of no known format.
 absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
@@ -59,11 +59,11 @@ absl::Status BothInputAndOutput(const std::string& path) {
 // Finds the files in a folder that would count other tools' traces a second time.
 class Repeats {
  public:
-  // Those that may repeat are read last, once it is known which others could be read.
+  // Files that may repeat others are read last, once it is known which others could be read.
   static bool MayRepeat(const Input& input) {
     return !input.named &&
-           (Is(Recognise(input.path), IsCaptureFile) || input.path.ends_with(kTwinSuffix) ||
-            fs::path(input.path).filename() == kPerfettoTwin);
+           (Is(Recognise(input.path), IsCaptureFile) || input.path.ends_with(kCopySuffix) ||
+            fs::path(input.path).filename() == kPerfettoCopy);
   }
 
   void AddTrace(const std::string& path, bool is_xspace) {
@@ -76,18 +76,18 @@ class Repeats {
   }
 
   // JAX writes each XSpace again as Chrome JSON.
-  bool IsTwinOfXSpace(const std::string& path) const {
+  bool IsCopyOfXSpace(const std::string& path) const {
     const auto folder = xspaces_by_folder_.find(FolderOf(path));
     if (folder == xspaces_by_folder_.end() || folder->second.empty()) return false;
     const std::string name = fs::path(path).filename();
     std::string_view host = name;
-    return name == kPerfettoTwin || (absl::ConsumeSuffix(&host, kTwinSuffix) &&
+    return name == kPerfettoCopy || (absl::ConsumeSuffix(&host, kCopySuffix) &&
                                      folder->second.contains(absl::StrCat(host, ".xplane.pb")));
   }
 
  private:
-  static constexpr std::string_view kTwinSuffix = ".trace.json.gz";
-  static constexpr std::string_view kPerfettoTwin = "perfetto_trace.json.gz";
+  static constexpr std::string_view kCopySuffix = ".trace.json.gz";
+  static constexpr std::string_view kPerfettoCopy = "perfetto_trace.json.gz";
 
   static fs::path FolderOf(const std::string& path) {
     std::error_code ignored;
@@ -140,7 +140,7 @@ absl::StatusOr<InputsRead> ReadInputs(std::vector<Input> inputs, ImportSink& sin
   std::ranges::stable_partition(
       last, [](const Input& input) { return !Is(Recognise(input.path), IsCaptureFile); });
   Repeats repeats;
-  std::vector<std::string> twins;
+  std::vector<std::string> copies;
   std::vector<std::string> captures;
   std::vector<std::string> foreign;
   std::vector<std::string> unreadable;
@@ -158,8 +158,8 @@ absl::StatusOr<InputsRead> ReadInputs(std::vector<Input> inputs, ImportSink& sin
     }
     const bool is_capture = Is(format, IsCaptureFile);
     if (!input.named &&
-        (is_capture ? repeats.IsBesideTraces(input.path) : repeats.IsTwinOfXSpace(input.path))) {
-      (is_capture ? captures : twins).push_back(input.path);
+        (is_capture ? repeats.IsBesideTraces(input.path) : repeats.IsCopyOfXSpace(input.path))) {
+      (is_capture ? captures : copies).push_back(input.path);
       continue;
     }
     absl::Status read = format.ok() ? (*format)->read(input.path, sink) : format.status();
@@ -174,7 +174,7 @@ absl::StatusOr<InputsRead> ReadInputs(std::vector<Input> inputs, ImportSink& sin
     if (!sink.scratch().status().ok()) return sink.scratch().status();
     if (input.named) result.named_files = sink.files().size();
   }
-  if (!twins.empty()) remarks.notes.push_back(Skipped(twins, "with a copy of an XSpace"));
+  if (!copies.empty()) remarks.notes.push_back(Skipped(copies, "with a copy of an XSpace"));
   if (!captures.empty()) {
     remarks.notes.push_back(
         Skipped(captures, "of profctl's own beside other tools' traces") +

@@ -23,7 +23,7 @@ absl::StatusOr<std::vector<Input>> ListInputs(const std::vector<std::string>& pa
                                               const std::string& output);
 
 struct InputsRead {
-  size_t named_files = 0;  // So many of the sink's files, from the first.
+  size_t named_files = 0;  // The sink's first so many files were named by the user.
   Remarks remarks;
 };
 

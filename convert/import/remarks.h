@@ -14,7 +14,7 @@ struct Remarks {
   std::vector<std::string> losses;
 };
 
-// The first few, and how many more there are.
+// Joins the first few items, and says how many more there are.
 std::string ListSome(const std::vector<std::string>& items, std::string_view separator);
 
 // "skipped 2 files WHY (a; b)"

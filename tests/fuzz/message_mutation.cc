@@ -20,7 +20,7 @@ struct Field {
   std::string bytes;
 };
 
-// Nothing if it is no message, as nearly all text is not.
+// Returns nothing if the bytes are no message, which is true of nearly all text.
 std::optional<std::vector<Field>> Parse(std::string_view message) {
   constexpr uint64_t kMaxTag = 20 << 3;
   std::vector<Field> fields;
@@ -58,7 +58,7 @@ void MutateMessage(Random& random, std::string& message) {
   } else if (random.OneIn(10) && message.size() < 10'000) {
     MutateOrder(random, *fields);
   } else {
-    // The larger of two, since that has more inside it.
+    // Takes the larger of two fields, since that has more inside it.
     Field& one = random.Among(*fields);
     Field& other = random.Among(*fields);
     MutateField(random, one.bytes.size() >= other.bytes.size() ? one : other);

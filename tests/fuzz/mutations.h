@@ -10,12 +10,12 @@
 
 namespace profctl::fuzz {
 
-// Of any protobuf message, at any depth.
+// Mutates any protobuf message, at any depth.
 void MutateMessage(Random& random, std::string& message);
 
 void MutateChunk(Random& random, std::string& chunk);
 
-// Of chunks that each have their length before them.
+// Mutates chunks that each have their length before them.
 void MutateChunks(Random& random, std::string& chunks);
 
 void MutateCaptureFile(Random& random, std::string& file);

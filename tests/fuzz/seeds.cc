@@ -37,7 +37,7 @@ std::string Imported(const std::string& path) {
   return ReadFile("seed.pctl");
 }
 
-// Only its end, which keeps rounds quick.
+// Only the end is used, which keeps rounds quick.
 std::string Exported(const std::string& path, std::string_view format) {
   trace::CaptureReader reader = trace::CaptureReader::Open(path).value();
   const trace::Selection selection{.workers = {0, 1}, .from_ns = reader.info().duration_ns * 3 / 4};

@@ -10,19 +10,20 @@
 
 namespace profctl::fuzz {
 
-// Through the reader, the summary with its verdict, text and JSON, the report, and every export.
+// Runs a capture through the reader, the summary with its verdict, text and JSON, the report, and
+// every export.
 int FuzzCapture(const uint8_t* data, size_t size);
 
-// Chunks that each have their length before them, through one decoder.
+// Runs chunks that each have their length before them through one decoder.
 int FuzzChunks(const uint8_t* data, size_t size);
 
-// Through whichever importer takes it, and then the summary.
+// Runs a file through whichever importer takes it, and then the summary.
 int FuzzImport(const uint8_t* data, size_t size);
 
-// As what a worker answers, compressed or not.
+// Uses the input as a worker's reply, compressed or not.
 int FuzzReply(const uint8_t* data, size_t size);
 
-// As the value of --workers, and as a host file.
+// Uses the input as the value of --workers, and as a host file.
 int FuzzWorkerList(const uint8_t* data, size_t size);
 int FuzzHostFile(const uint8_t* data, size_t size);
 

@@ -79,7 +79,7 @@ analysis::Summary CheckSummary(CaptureReader& reader, const analysis::SummaryOpt
   return *std::move(summary);
 }
 
-// By way of standard output, since a file would wait for the disk.
+// The export goes through standard output, since a file would wait for the disk.
 void CheckExport(CaptureReader& reader, const trace::Selection& selection,
                  const std::string& format) {
   const int output = memfd_create("export", 0);

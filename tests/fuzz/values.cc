@@ -8,7 +8,7 @@
 namespace profctl::fuzz {
 namespace {
 
-// With '|' between.
+// The items are separated by '|'.
 constexpr std::string_view kWords =
     "||\n|\n\n\n|\x1b[2J|\xff\xc0|</script>|=1+1|\"|\\|[other names]|[incomplete]|step|gc|"
     "load_batch|all_reduce|broadcast|send|recv|dp|gloo:all_reduce|gloo:send|nccl:all_reduce|"

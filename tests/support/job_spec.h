@@ -22,7 +22,7 @@ inline constexpr std::string_view kTopologyNames[] = {"data",     "pytorch",  "t
                                                       "pipeline", "unmarked", "roles"};
 
 enum class FaultKind : uint8_t {
-  kCompute,  // These three are one slow rank.
+  kCompute,  // This fault and the next two each slow one rank.
   kBlocked,
   kPreempted,
   kSeveral,  // Two to four ranks that are slow in the same way.
@@ -50,7 +50,7 @@ struct Fault {
 struct JobSpec {
   uint64_t seed = 1;
   int ranks = 8;
-  int steps = 50;  // The whole ones. One more is cut at each edge of the window.
+  int steps = 50;  // The number of whole steps. One more is cut at each edge of the window.
   Topology topology = Topology::kData;
   std::vector<Fault> faults;
   int64_t step_ns = 0;  // About how long a healthy step takes. 0 draws it from 10 to 60 ms.

@@ -36,7 +36,7 @@ ClockModel::ClockModel(std::span<const Ping> pings) {
     round.push_back(ping);
   }
   if (!round.empty()) Add(FitRound(round));
-  // A last knot is worth keeping only if it beats running on from the one before.
+  // A last knot is worth keeping only if it is more exact than extrapolating from the one before.
   while (knots_.size() >= 2 &&
          ErrorBeyond(knots_.end()[-2], knots_.back().worker_ns) < knots_.back().error_ns) {
     knots_.pop_back();
@@ -80,7 +80,8 @@ void ClockModel::Add(const Knot& knot) {
                        knot.worker_ns - knot.offset_ns > last.worker_ns - last.offset_ns;
     if (!rises) return;
   }
-  // Drop each knot that says less than its neighbours do: a round whose pings all had to queue.
+  // Drop each knot that is less exact than interpolating between its neighbours. That happens to a
+  // round whose pings all had to queue.
   while (!knots_.empty()) {
     const Knot& last = knots_.back();
     const double without =

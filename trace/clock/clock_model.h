@@ -58,7 +58,7 @@ class ClockModel {
   int64_t OffsetAt(int64_t worker_ns) const { return PieceAt(worker_ns).OffsetAt(worker_ns); }
   int64_t Correct(int64_t worker_ns) const { return worker_ns - OffsetAt(worker_ns); }
 
-  // For correcting many nearby times.
+  // Returns the linear piece around a time, which corrects many nearby times quickly.
   Piece PieceAt(int64_t worker_ns) const;
 
   // No corrected time in this range of the worker's clock is further than this from the truth.
@@ -81,7 +81,7 @@ class ClockModel {
 
   void FitEarlyDrift();
 
-  std::vector<Knot> knots_;  // Rising on both clocks.
+  std::vector<Knot> knots_;  // Sorted, on both clocks.
   // Before the first knot: the drift that is assumed, and how far that may be from the truth.
   double early_drift_ = 0;
   double early_drift_error_ = kDriftLimit;

@@ -23,8 +23,9 @@ CaptureWriter::CaptureWriter(OutputFile file) : file_(std::move(file)) {}
 void CaptureWriter::Write(const Record& record) {
   if (!status_.ok()) return;
   buffer_.clear();
-  // A reader stops at a record that is too large, and so would lose every worker's later ones. In
-  // its place goes a byte that is neither a message nor a chunk, which is a loss of that worker's.
+  // A reader stops at a record that is too large, and so would lose every worker's later ones. The
+  // record is replaced by a byte that is neither a message nor a chunk, which readers report as a
+  // loss of that worker's.
   const bool fits = record.payload.size() <= kMaxPayloadBytes;
   AppendRecord(buffer_, fits ? record : Record{record.type, record.worker, "\xff"});
   status_ = file_.Write(buffer_);

@@ -9,7 +9,8 @@
 namespace profctl::trace {
 namespace {
 
-// For the texts that are repeated wherever a worker is named. An agent's are far shorter.
+// The limit on the texts that are repeated wherever a worker is named. A real agent's are far
+// shorter.
 std::string ToLabel(const std::string& text) { return text.substr(0, 1024); }
 
 int64_t ToDuration(int64_t ns) { return std::clamp<int64_t>(ns, 0, kMaxTimeNs); }

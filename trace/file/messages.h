@@ -34,7 +34,7 @@ void ToMessage(const Ping& ping, v1::Ping& message);
 // Fills in who the worker is and how far it has come.
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);
 
-// All but the window and the clock, which take the worker's pings to place.
+// Fills in all but the window and the clock, which need the worker's pings.
 WorkerInfo Describe(const v1::WorkerRecord& record);
 
 }  // namespace profctl::trace

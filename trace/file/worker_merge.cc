@@ -7,17 +7,18 @@
 namespace profctl::trace {
 namespace {
 
-// About the memory that a summary takes for it. 5,000 threads of 40 frames weigh a quarter of this.
+// A list's weight is about the memory that a summary takes for it. 5,000 threads of 40 frames weigh
+// a quarter of this limit.
 constexpr uint64_t kMaxWeight = 256 << 20;
 constexpr uint64_t kByteWeight = 4;
 constexpr uint64_t kFrameWeight = 64;
 constexpr uint64_t kEntryWeight = 1024;
 
-// Each is at least twice what an agent sends.
+// Each limit is at least twice what an agent sends.
 constexpr int kMaxRemarks = 256;
 constexpr int kMaxEntries = 2048;
 
-// 0 for a record that only overwrites fields.
+// The weight is 0 for a record that only overwrites fields.
 uint64_t WeightOfLists(const v1::WorkerRecord& record, size_t bytes) {
   uint64_t entries = record.threads_size() + record.worker().groups_size() + record.sources_size() +
                      record.unavailable_size() + record.progress().collectives_size();

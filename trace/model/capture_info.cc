@@ -54,7 +54,8 @@ std::string NameAbsentRanks(const CaptureInfo& info, bool wanted) {
   constexpr size_t kMaxRuns = 8;
   std::vector<RankRange> runs;
   size_t more = 0;
-  // Each reaches as far as any that starts before it, so a rank need only be sought in one.
+  // Each range is extended as far as any that starts before it, so a rank need only be sought in
+  // one.
   std::vector<RankRange> ranges = info.wanted_ranks;
   std::ranges::sort(ranges, {}, &RankRange::first);
   for (size_t i = 1; i < ranges.size(); ++i) {
@@ -127,7 +128,7 @@ std::string WorkerInfo::Position() const {
 }
 
 std::vector<int32_t> ListAbsentRanks(std::span<const WorkerInfo> workers) {
-  constexpr int32_t kMaxWorldSize = 1 << 20;  // A worker may claim any.
+  constexpr int32_t kMaxWorldSize = 1 << 20;  // A worker may claim any size.
   constexpr size_t kLeastListed = 16;
   struct Job {
     int32_t world_size = 0;

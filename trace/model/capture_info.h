@@ -45,9 +45,9 @@ struct Milestone {
   std::string name;
   std::string group;
   int32_t peer = -1;
-  int64_t age_ns = 0;  // Since it was entered.
+  int64_t age_ns = 0;  // The time since it was entered.
   bool inside = false;
-  int64_t exit_age_ns = 0;  // Since it was left, unless the worker is inside.
+  int64_t exit_age_ns = 0;  // The time since it was left, unless the worker is inside.
   // From one entry to the next, among the last 16 to 32 of its series.
   int64_t longest_interval_ns = 0;
 };
@@ -60,7 +60,7 @@ struct Unavailable {
 struct SourceInfo {
   std::string name;
   std::string method;
-  std::string note;  // Where the method is second best.
+  std::string note;  // Set where the method is a fallback.
 };
 
 // The values are those of v1::WorkerRecord::Alignment.
@@ -70,7 +70,7 @@ inline constexpr std::string_view kAlignedByNames[] = {"pings", "collectives", "
 // Corrected time is worker time minus offset_ns, which is given for the middle of the window.
 struct ClockAlignment {
   int64_t offset_ns = 0;
-  int64_t error_ns = 0;  // No bound where the wall clock is all there is.
+  int64_t error_ns = 0;  // This is not a bound if only the wall clock aligns it.
   double drift_ppm = 0;
   AlignedBy by = AlignedBy::kPings;
 };
@@ -95,10 +95,10 @@ struct WorkerInfo {
   // From one step's entry to the next one's, oldest first. The last ends where `step` was entered.
   std::vector<int64_t> recent_step_ns;
 
-  // These three in a snapshot.
+  // Only a snapshot has these three fields.
   std::vector<ThreadState> threads;
   bool flight_recorder = false;
-  int32_t signal = 0;  // That made it write a dump.
+  int32_t signal = 0;  // The signal that made it write a dump.
 
   bool recorded = false;  // It started recording, so the fields below mean something.
   int64_t start_ns = 0;   // Its window, on the capture's timeline.
@@ -123,7 +123,7 @@ struct WorkerInfo {
   std::string Position() const;
 };
 
-// Both ends belong to it.
+// The range includes both ends.
 struct RankRange {
   int32_t first = 0;
   int32_t last = 0;

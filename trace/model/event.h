@@ -20,7 +20,7 @@ enum class Kind : uint8_t {
   kStep = 2,        // Named kStepName. Has kStepArg.
   kCollective = 3,  // Has kGroupArg and kSequenceArg; a send or a receive also kPeerArg.
   kVerboseSpan = 4,
-  // From here to kDetail they are instants.
+  // The kinds from here to kDetail are instants.
   kCounter = 5,  // Has kValueArg.
   kMarker = 6,
   kProcessCounter = 7,  // The same as a counter, about the whole process, on kProcessTrack.
@@ -34,10 +34,10 @@ enum class Kind : uint8_t {
   kOffCpu = 10,
   // Adds its arguments to an open span. Decoding does that, so no batch holds one.
   kDetail = 11,
-  // Spans again. trace/model/gpu.h has their arguments and tracks.
+  // The kinds from here on are spans. trace/model/gpu.h has their arguments and tracks.
   kGpuKernel = 12,
-  kGpuCopy = 13,  // Or a set.
-  kGpuCall = 14,  // Into the GPU's runtime or driver.
+  kGpuCopy = 13,  // A memory copy or set.
+  kGpuCall = 14,  // A call into the GPU's runtime or driver.
   kNvtxRange = 15,
 };
 inline constexpr uint8_t kKindCount = 16;
@@ -89,7 +89,7 @@ inline constexpr uint32_t kStackCategory = 64;
 inline constexpr uint32_t kFlopsCategory = 128;
 inline constexpr uint32_t kModulesCategory = 256;
 inline constexpr uint32_t kSampleCategory = 512;
-// Of no kind: asks a framework's hooks for its operators, which they record as spans.
+// No kind has this category. It asks a framework's hooks to record its operators as spans.
 inline constexpr uint32_t kOperatorCategory = 1024;
 inline constexpr uint32_t kGpuCategory = 2048;
 inline constexpr uint32_t kAllCategories = 4095;

@@ -1,5 +1,6 @@
-// What a reader takes of one file and of one worker, so that a worker which sends garbage, or a
-// little that unpacks to a lot, costs the others nothing. docs/file-format.md lists the limits.
+// Limits on what a reader accepts of one file and of one worker, so that a worker which sends
+// garbage, or a little that unpacks to a lot, costs the others nothing. docs/file-format.md lists
+// the limits.
 
 #ifndef PROFCTL_TRACE_MODEL_LIMITS_H_
 #define PROFCTL_TRACE_MODEL_LIMITS_H_
@@ -21,11 +22,11 @@ inline constexpr size_t kMaxFileWorkers = 1 << 17;
 inline constexpr size_t kMaxOpenSpanBytes = 32 << 20;
 inline constexpr size_t kMaxCopiedBytes = 64 << 20;
 
-// The work that a chunk makes is counted in bytes. An op counts as so many, which covers names up
-// to that length.
+// The work of decoding a chunk is counted in bytes, and called its weight. An op weighs this much,
+// which covers names up to that length.
 inline constexpr uint64_t kOpWeight = 128;
 
-// The work that one worker's chunks may make. The times of real events are noise that takes a
+// Limits the total weight of one worker's chunks. The times of real events are noise that takes a
 // quarter of a byte a span or more, and the ratio allows for a sixteenth.
 class DecodeBudget {
  public:
@@ -35,7 +36,7 @@ class DecodeBudget {
 
   void Earn(size_t stored_bytes) { left_ += kRatio * stored_bytes; }
 
-  // Returns false if there is not so much left.
+  // Returns false if less than `weight` is left.
   bool Spend(uint64_t weight) {
     if (weight > left_) return false;
     left_ -= weight;

@@ -32,7 +32,7 @@ struct ThreadState {
   uint32_t tid = 0;  // 0 for a lane, which has only a name and open spans.
   std::string name;
   RunState state = RunState::kUnknown;
-  std::string system_call;  // That it is blocked in, such as "read".
+  std::string system_call;  // The call that it is blocked in, such as "read".
   // Innermost first, with kFrameSeparator between. The last is kIncompleteFrame if any are missing.
   std::string native_stack;
   std::string python_stack;

@@ -13,7 +13,7 @@
 
 namespace profctl::trace {
 
-// Adds two durations or sizes, stopping at the largest or the smallest that there is.
+// Adds two durations or sizes, and saturates where that would overflow.
 inline int64_t SaturatingAdd(int64_t a, int64_t b) {
   int64_t sum = 0;
   if (!__builtin_add_overflow(a, b, &sum)) [[likely]] {
@@ -68,9 +68,10 @@ class Durations {
   int64_t total_ns_ = 0;
   int64_t min_ns_ = std::numeric_limits<int64_t>::max();
   int64_t max_ns_ = 0;
-  std::vector<int64_t> exact_;  // Until there are too many.
+  std::vector<int64_t> exact_;  // Holds every duration, until there are too many.
   size_t first_bucket_ = 0;
-  std::vector<uint64_t> buckets_;  // After that, from the smallest duration's to the largest's.
+  // Replaces exact_, and spans the smallest duration's bucket to the largest's.
+  std::vector<uint64_t> buckets_;
 };
 
 }  // namespace profctl::trace

@@ -58,7 +58,7 @@ std::optional<int64_t> ReadCorrelation(const Event& event) {
   return id == 0 ? std::nullopt : id;
 }
 
-// One worker's.
+// The spans, calls and work of one worker that wait to be linked.
 class GpuLaunches::Window {
  public:
   Window(size_t worker, size_t size, bool has_gpu)
@@ -161,7 +161,7 @@ class GpuLaunches::Window {
     by_place.reserve(calls_.size());
     for (Call& call : calls_) by_correlation[call.correlation] = by_place.emplace_back(&call);
     std::ranges::sort(by_place, {}, place);
-    // Real spans nest, so this ends only a search among very many that cover the same calls.
+    // Real spans nest, so this limit ends only a search among very many that cover the same calls.
     size_t visits_left = 2 * kMaxDepth * calls_.size();
     for (const Span& span : spans_) {
       for (auto call =

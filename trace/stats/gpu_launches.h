@@ -37,15 +37,16 @@ struct Launch {
 // Whether a kernel is NCCL's or RCCL's.
 bool IsCommunicationKernel(const Name& name);
 
-// What a call shares with its work, if it says.
+// Returns the id that a call shares with its work, if the event has one.
 std::optional<int64_t> ReadCorrelation(const Event& event);
 
 class GpuLaunches {
  public:
-  // Takes nothing but kernels and copies, and a launch for each. Views last for the call.
+  // Receives batches of only kernels and copies, with a launch for each. Views last for the call.
   using Use = absl::FunctionRef<void(const EventBatch& work, std::span<const Launch> launches)>;
 
-  // How many spans wait, and as many calls, for all workers together. Of work, a quarter of it.
+  // How many spans can wait, for all workers together. As many calls can, and a quarter as many
+  // kernels and copies.
   static constexpr size_t kWindow = 1 << 20;
 
   explicit GpuLaunches(const CaptureInfo& info, size_t window = kWindow);

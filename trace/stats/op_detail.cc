@@ -34,7 +34,7 @@ const T* ValueAt(const Args::Iterator& at, std::string_view key) {
   return at == Args::end() || (*at).key != key ? nullptr : std::get_if<T>(&(*at).value);
 }
 
-// `at` is on the argument that names the allocator.
+// `at` points to the argument that names the allocator.
 std::optional<MemoryBlock> ReadBlock(std::string_view allocator, Args::Iterator at) {
   MemoryBlock block{.allocator = allocator};
   const auto* address = ValueAt<uint64_t>(++at, kAddressArg);

@@ -37,7 +37,8 @@ struct OpDetail {
   std::vector<MemoryBlock> references;
   std::optional<int64_t> temporary_bytes;
   std::optional<int64_t> persistent_bytes;
-  // After the span's start. Of several compute parts, the first start and the last end.
+  // These count from the span's start. With several compute parts, they are the first start and the
+  // last end.
   std::optional<int64_t> scheduled_ns;
   std::optional<int64_t> compute_start_ns;
   std::optional<int64_t> compute_end_ns;

@@ -28,7 +28,7 @@ class OpenCharges {
   Charge* Around(const EventBatch& batch, const Event& event) {
     if (event.depth == 0) return nullptr;
     std::vector<Charge>& spans = tracks_[{batch.worker, batch.tracks[event.track].id}];
-    // Anything deeper waited for a span that was lost.
+    // Any deeper charge was waiting for a span that was lost.
     spans.resize(event.depth);
     return &spans.back();
   }

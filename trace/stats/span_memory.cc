@@ -70,7 +70,7 @@ void SpanMemory::Add(const EventBatch& batch, const Event& event) {
   const FreeIndex::Entry* partner = frees_->PartnerOf(number);
   const bool is_free = allocation.bytes < 0;
   if (is_free && partner != nullptr) {
-    // Its record went with the allocation's.
+    // This free was already recorded with its allocation.
     if (AllocatorUse* use = Find(*uses, allocator)) use->in_use_bytes = allocation.in_use;
     return;
   }

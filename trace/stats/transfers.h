@@ -11,7 +11,7 @@ namespace profctl::trace {
 // A send and its receive have the same sender and receiver. The default stands for a collective of
 // a whole group.
 struct Transfer {
-  // As the rank `own` recorded it.
+  // Describes the transfer that the rank `own` recorded.
   static constexpr Transfer Of(std::string_view name, int64_t own, int64_t peer) {
     return IsSend(name) ? Transfer{own, peer, true} : Transfer{peer, own, false};
   }

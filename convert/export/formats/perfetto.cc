@@ -44,7 +44,8 @@ constexpr size_t kMaxRememberedBytes = 4 << 20;
 
 constexpr uint64_t CategoryIid(Kind kind) { return static_cast<uint64_t>(kind) + 1; }
 
-// Most spans of a capture have these, so their names are interned: each as its place here, from 1.
+// Most spans of a capture have these arguments, so their names are interned. Each one's id is its
+// position here, counted from 1.
 constexpr std::string_view kSplitArgs[] = {kRunningArg, kPreemptedArg, kBlockedArg};
 
 // Computed from the name, so that a counter keeps its track after it has been forgotten.
@@ -180,7 +181,7 @@ class PerfettoWriter {
       std::string fields;
       AppendBytesField(fields, kCategories, kLossCategory);
       AppendBytesField(fields, kName, ToNulFreeText(loss));
-      // Apart, because instants at one time are stacked, and a stack's depth is limited.
+      // Each gets a time of its own, because viewers stack equal ones, to a limited depth.
       Write({.type = kInstant, .time_ns = start_ns++, .track_uuid = kLossUuid, .others = fields});
     }
     packets_.Finish();
@@ -253,7 +254,7 @@ class PerfettoWriter {
 
   void AppendAnnotations(const Event& event, const Name& name, std::span<const int64_t> split) {
     args_.Clear();
-    // These are written apart, and only take their keys here.
+    // These arguments are written separately, and only reserve their keys here.
     for (size_t i = 0; i < split.size(); ++i) args_.Add({kSplitArgs[i], split[i]});
     if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
     if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
@@ -263,7 +264,7 @@ class PerfettoWriter {
     }
   }
 
-  // On a track under the thread's, since a stretch need not nest with the thread's spans.
+  // The stretch goes on a track under the thread's, since it need not nest with the thread's spans.
   void AddOffCpu(const EventBatch& batch, const Event& event, int64_t from_ns) {
     TimelineTrack& thread = FindTrack(batch, event);
     const bool described = thread.was_off_cpu();

@@ -16,7 +16,8 @@
 namespace profctl::trace {
 namespace {
 
-// Of the whole capture, so that all of its slices have one type and pprof can merge them.
+// This is decided for the whole capture, so that all of its slices have one type and pprof can
+// merge them.
 absl::StatusOr<bool> HasSamples(CaptureReader& reader) {
   if ((reader.info().categories & kSampleCategory) == 0) return false;
   bool found = false;
@@ -97,7 +98,7 @@ class PprofWriter {
     std::string& labels = labels_[event.track];
     if (labels.empty()) {
       const WorkerInfo& worker = info_.workers[batch.worker];
-      // As text, because pprof drops a numeric label of 0.
+      // The label is text, because pprof drops a numeric label of 0.
       if (worker.rank >= 0) labels += profile_.Label("rank", absl::StrCat(worker.rank));
       labels += profile_.Label("worker", worker.address);
       labels += profile_.Label("thread", TrackLabel(batch.tracks[event.track]));

@@ -168,7 +168,7 @@ absl::Status WritePass(CaptureReader& reader, const Selection& selection,
       return absl::DataLossError("the capture changed while it was read; export it again");
     }
     if (i > 0) out.Write(devices[i].Head());
-    // In parts, or the stream's buffer would grow to hold a second copy.
+    // It is written in parts, or the stream's buffer would grow to hold a second copy.
     for (size_t start = 0; start < kept[i].size(); start += kRunBytes) {
       out.Write(std::string_view(kept[i]).substr(start, kRunBytes));
     }

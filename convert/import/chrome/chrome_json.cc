@@ -52,7 +52,7 @@ void AddGroups(const chrome::Preamble& preamble, v1::Worker& worker) {
   }
 }
 
-// Empty if there is none.
+// Says how the file is damaged, or returns an empty string if it is not.
 std::string DescribeDamage(const chrome::TextStream& stream,
                            const chrome::JsonFramer::Outcome& outcome) {
   if (!stream.damage().empty()) return stream.damage();
@@ -62,8 +62,8 @@ std::string DescribeDamage(const chrome::TextStream& stream,
 
 absl::Status ExplainNoEvents(const std::string& damage, const chrome::JsonFramer::Outcome& outcome,
                              bool is_kineto, bool has_events) {
-  // A log, or lines of JSON, has stray text too. Kineto's first keys mark a trace that is cut
-  // early.
+  // Stray text is no sign of a damaged trace, since logs and JSON lines have it too. A trace that
+  // is cut before its events is recognised by Kineto's first keys.
   if (!damage.empty() && !outcome.stray_text && (outcome.has_events || is_kineto)) {
     return absl::DataLossError(absl::StrCat("has no whole event: ", damage));
   }
@@ -121,7 +121,7 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
 bool IsChromeJson(std::string_view leading) {
   const std::string preview = chrome::TextStream::Preview(leading);
   std::string_view text = absl::StripLeadingAsciiWhitespace(preview);
-  if (text.empty()) return !leading.empty();  // Reading it will tell.
+  if (text.empty()) return !leading.empty();  // Only reading on can tell.
   // A protocol buffer can begin with a line end and a bracket.
   const auto is_binary = [](char c) { return absl::ascii_iscntrl(c) && !chrome::IsSpace(c); };
   if (std::ranges::any_of(text.substr(0, 8), is_binary)) return false;

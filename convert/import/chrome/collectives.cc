@@ -20,7 +20,7 @@ namespace profctl::trace::chrome {
 namespace {
 
 constexpr size_t kSortBytes = 64 << 20;
-// Of one worker. Operators that have no range in the trace would pile up.
+// The limit is for one worker. Without it, operators that have no range in the trace would pile up.
 constexpr size_t kMaxWaiting = 256;
 constexpr size_t kMaxSeries = 1024;
 constexpr size_t kMaxRecords = 4096;  // Of all threads together.
@@ -90,7 +90,7 @@ class Matching {
            ImportStats& stats)
       : preamble_(preamble), processes_(processes), builder_(builder), stats_(stats) {}
 
-  // In order of their starts.
+  // Takes the spans in the order of their starts.
   void Add(const LooseEvent& span) {
     Worker& worker = workers_[processes_.WorkerOf(span.track)];
     switch (RoleOf(span.name)) {
@@ -114,14 +114,14 @@ class Matching {
 
  private:
   struct Worker {
-    int64_t first_number = -kPerStep;  // Of this step's collectives.
+    int64_t first_number = -kPerStep;  // The number of this step's first collective.
     bool has_steps = false;
     // By group, peer and whether it sends.
     std::map<std::tuple<std::string, int64_t, bool>, int64_t> counts;
     std::deque<Request> waiting;
     int64_t step_start_ns = -kMaxTimeNs;
   };
-  // Held until it is clear whether a range is inside it.
+  // A record is held until it is clear whether a range is inside it.
   struct Record {
     LooseEvent span;
     std::string args;
@@ -162,7 +162,7 @@ class Matching {
                     span.start_ns,
                     span.end_ns,
                     true};
-    // Only shapes bring async_op with them. DDP's calls come from the backward pass.
+    // A trace has async_op only if it recorded shapes. DDP's calls come from the backward pass.
     const auto backward = backward_until_ns_.find(span.track);
     request.async = backward != backward_until_ns_.end() && span.end_ns <= backward->second;
     const std::vector<std::string_view> inputs = SplitArray(FindText(span, "Concrete Inputs"));
@@ -228,7 +228,7 @@ class Matching {
       Release(span.track, true);
       request = TakeRequest(span, operation, false, worker);
     }
-    // It may be of another series than it was counted in.
+    // The collective may belong to another series than the one that it was counted in.
     if (request.sequence) {
       int64_t& count = CountOf(request, worker);
       if (*request.sequence == worker.first_number + count - 1) --count;
@@ -281,7 +281,8 @@ class Matching {
       }
       Number(request, worker);
     }
-    // On a lane, as when it is recorded live: its thread does not say whether the caller waits.
+    // The collective goes on a lane, as in a live capture, because its thread does not say whether
+    // the caller waits.
     if (waits && request.has_call && request.sequence) {
       span.track = processes_.Beside(span.track, "collectives");
     }

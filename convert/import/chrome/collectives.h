@@ -23,7 +23,7 @@ class Collectives {
   // Sees every span, after ChunkBuilder::Admit. Returns true if it keeps this one until Finish.
   bool Take(const LooseEvent& span);
 
-  // Once, after the workers are made.
+  // Call this once, after the workers are made.
   absl::Status Finish(const Preamble& preamble, Processes& processes, ChunkBuilder& builder,
                       ImportStats& stats);
 

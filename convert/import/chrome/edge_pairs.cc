@@ -14,10 +14,10 @@ constexpr size_t kMaxOpenBytes = 128 << 20;
 // How far out from the innermost span an end looks for its name.
 constexpr size_t kReach = 1024;
 
-// It goes through the sorter in front of the arguments.
+// This header goes through the sorter in front of the event's arguments.
 struct Label {
   Edge edge;
-  uint64_t place = 0;  // Among its thread's edges in the file.
+  uint64_t place = 0;  // The edge's position among its thread's edges in the file.
 };
 
 struct HeldEdge {
@@ -68,7 +68,7 @@ class EdgePairs::Matching {
   }
 
  private:
-  // Their beginnings may have had the same time, and come later in the file.
+  // The beginnings of these ends may have had the same time, and come later in the file.
   void SettleEarlyEnds() {
     std::erase_if(early_, [this](const HeldEdge& end) { return Close(end, false); });
     for (const HeldEdge& end : early_) {

@@ -16,7 +16,7 @@
 namespace profctl::trace::chrome {
 
 struct Edge {
-  // Spans of one scope nest. It is a thread's track, or else stands for an asynchronous id.
+  // Spans of one scope nest. A scope is a thread's track, or stands for an asynchronous id.
   uint64_t scope = 0;
   uint64_t name = 0;  // A hash of the name as it was written, or 0 with none.
   bool on_thread = false;
@@ -30,14 +30,15 @@ class EdgePairs {
   // The event has the edge's time as its start, and has been through ChunkBuilder::Admit.
   void Add(const Edge& edge, LooseEvent event);
 
-  // Once. A span that never ends is marked as cut, and lasts until `last_ns` of its track.
+  // Call this once. A span that never ends is marked as cut, and lasts until `last_ns` of its
+  // track.
   absl::Status Finish(absl::FunctionRef<int64_t(uint32_t track)> last_ns,
                       absl::FunctionRef<void(const LooseEvent&)> emit, ImportStats& stats);
 
  private:
   class Matching;
 
-  // How a thread's edges lie in the file, which settles those that have the same time.
+  // The order of a thread's edges in the file, which breaks ties between those with the same time.
   struct Layout {
     uint64_t edges = 0;
     int64_t last_ns = 0;

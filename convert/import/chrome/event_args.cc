@@ -16,7 +16,7 @@
 namespace profctl::trace::chrome {
 namespace {
 
-// From C++'s names, as either compiler spells them, to Python's.
+// Maps C++'s type names, as either compiler spells them, to Python's.
 std::string TypeName(std::string_view type) {
   constexpr std::pair<std::string_view, std::string_view> kNames[] = {
       {"float", "float32"},

@@ -20,7 +20,7 @@
 namespace profctl::trace::chrome {
 namespace {
 
-// An array with no event among so many elements is something else.
+// An array that has no event among its first so many elements is not a trace.
 constexpr uint64_t kMaxLeadingNonEvents = 1000;
 constexpr size_t kMaxLosses = 20;
 constexpr size_t kMaxHeldBytes = 1 << 20;
@@ -32,7 +32,8 @@ struct Category {
   std::string_view beside;  // It need not nest with its thread's spans.
 };
 
-// Kineto's, with the names of versions before 2022. Verbose spans play no part in a verdict.
+// Kineto's categories, with the names of versions before 2022. Verbose spans play no part in a
+// verdict.
 constexpr Category kCategories[] = {
     {"cpu_op", Kind::kSpan, true},
     {"user_annotation", Kind::kSpan, true},

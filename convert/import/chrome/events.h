@@ -27,23 +27,24 @@ class Events {
   // Scratch files go in `folder`.
   Events(const std::string& folder, ImportStats& stats);
 
-  // One element of the array. Fails at a limit, with words that follow the file's name.
+  // Takes one element of the array. Fails at a limit, with a message that can follow the file's
+  // name.
   absl::Status Add(std::string_view json);
 
-  // Elements that had a phase, whatever became of them.
+  // Counts the elements that had a phase, whether or not they were kept.
   uint64_t recognised() const { return recognised_; }
 
-  // Once, after the last. It tells `preamble` if the events are Kineto's.
+  // Call this once, after the last Add. It tells `preamble` if the events are Kineto's.
   absl::StatusOr<std::vector<TraceWorker>> Resolve(Preamble& preamble, std::string_view file_name);
 
-  // These after that. The sink's workers are numbered from `first_worker`.
+  // Call these after Resolve. The sink's workers are numbered from `first_worker`.
   uint32_t categories() const { return categories_; }
-  // What the capture lacked that this file was exported from.
+  // If profctl exported this file, the losses of the capture that it came from.
   const std::vector<std::string>& losses() const { return losses_; }
   absl::Status Write(const Preamble& preamble, uint32_t first_worker, ImportSink& sink);
 
  private:
-  // As they were written. One that is absent is empty.
+  // An event's members, as they were written. One that is absent is empty.
   struct Fields {
     std::string_view phase, name, category, pid, tid, ts, dur, id, id2;
     std::span<const Member> args;
@@ -78,7 +79,7 @@ class Events {
   uint32_t categories_ = 0;
   bool is_kineto_ = false;
   bool whole_micros_ = true;
-  // Of the current event.
+  // These belong to the current event.
   uint32_t process_ = 0;
   std::string args_;
 };

@@ -17,7 +17,7 @@ namespace profctl::trace {
 bool IsChromeJson(std::string_view leading);
 absl::Status ImportChromeJson(const std::string& path, ImportSink& sink);
 
-// The 3 of "logs/trace_rank3.json". Other formats' files are named alike.
+// Finds the rank in a name such as "logs/trace_rank3.json". Other formats' files are named alike.
 std::optional<int32_t> RankInFileName(const std::string& path);
 
 }  // namespace profctl::trace

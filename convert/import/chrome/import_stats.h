@@ -12,7 +12,7 @@
 namespace profctl::trace::chrome {
 
 enum class Reason : uint8_t {
-  // Notes.
+  // These are reported as notes.
   kFlow,
   kMetadata,
   kOtherPhase,
@@ -20,7 +20,7 @@ enum class Reason : uint8_t {
   kShortened,
   kCutText,
   kUnknownGroup,
-  // Losses.
+  // These are reported as losses.
   kMalformed,
   kCutEvent,
   kBadTime,
@@ -34,7 +34,7 @@ class ImportStats {
  public:
   void Add(Reason reason, uint64_t count = 1) { counts_[static_cast<size_t>(reason)] += count; }
 
-  // Into the file's notes and losses.
+  // Adds a sentence for each reason to the file's notes or losses.
   void Report(ImportedFile& file) const;
 
  private:

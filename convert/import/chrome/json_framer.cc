@@ -76,7 +76,7 @@ class ValueScan {
   size_t Forget() { return std::exchange(size_, 0); }
 
  private:
-  // Then an event was broken off, and the next one begins here.
+  // An event was broken off, and the next one begins here.
   bool LacksKey(std::string_view before) const {
     if (depth_ == 0 || !is_object_[depth_ - 1]) return false;
     const size_t last = before.find_last_not_of(" \n\r\t");

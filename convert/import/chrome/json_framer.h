@@ -22,11 +22,11 @@ constexpr bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\r' || c 
 constexpr bool FollowsValue(char c) { return c == ',' || c == ':' || c == '}' || c == ']'; }
 
 // Whether a quote that `rest` follows ends its string, since some writers do not escape quotes.
-// Nothing if it takes more text to tell.
+// Returns nothing if it takes more text to tell.
 inline std::optional<bool> EndsString(std::string_view rest) {
   while (!rest.empty() && IsSpace(rest[0])) rest.remove_prefix(1);
   if (!rest.empty() && FollowsValue(rest[0])) return true;
-  // A string that runs into the next event was no string.
+  // A string that runs into the next event was never closed.
   const size_t next = rest.find_first_of("\"{");
   if (next == std::string_view::npos) return std::nullopt;
   return rest[next] == '{';
@@ -41,15 +41,15 @@ class JsonFramer {
   };
 
   struct Outcome {
-    bool has_events = false;  // There is an array for them.
+    bool has_events = false;  // The file has an array for events.
     bool cut_event = false;
     bool cut_object = false;  // A bare array needs no end, but an object does.
-    bool stray_text = false;  // Outside the events. Reading stopped there.
+    bool stray_text = false;  // There is text outside the events, and reading stopped there.
   };
 
   JsonFramer(TextStream& stream, Visitor visitor) : stream_(stream), visitor_(visitor) {}
 
-  // Fails at a limit, with words that follow the file's name.
+  // Fails at a limit, with a message that can follow the file's name.
   absl::StatusOr<Outcome> Run();
 
  private:
@@ -59,7 +59,8 @@ class JsonFramer {
   void ReadMembers();
   // The next character that is no space.
   int Peek();
-  // Nothing if the text ends first. The view lasts until the next call, and is whole only if kept.
+  // Returns nothing if the text ends first. The view lasts until the next call, and is whole only
+  // if the value is kept.
   std::optional<std::string_view> TakeValue(bool keep);
   std::string_view TakeWord();
   std::optional<std::string_view> Take(size_t size);

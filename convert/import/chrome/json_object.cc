@@ -17,9 +17,10 @@ namespace {
 
 namespace ondemand = simdjson::ondemand;
 
-// More could not be kept anyway.
+// An event could not keep more than this anyway.
 constexpr size_t kMaxMembers = 1 << 16;
-// Past the framer's limit, but JSON that was inside a string has not been through that.
+// This is above the framer's limit, but JSON that was inside a string has not been through the
+// framer.
 constexpr int32_t kMaxDepth = 256;
 
 bool IsEscape(std::string_view rest) {
@@ -73,7 +74,7 @@ class JsonObject::Parser {
     members.clear();
     args.clear();
     padded_.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
-    // Members point into it, so it must not move. No value grows more than "1e18" does.
+    // Members point into this buffer, so it must not move. No value grows more than "1e18" does.
     nested_.clear();
     nested_.reserve(5 * text.size());
     ondemand::document document;

@@ -22,7 +22,7 @@ struct Member {
   Type type = Type::kWord;
 };
 
-// Empty if there is none.
+// Returns an empty value if there is no such member.
 std::string_view TextOf(std::span<const Member> members, std::string_view key);
 
 // The elements of an array in a Member's form, with no quotes around strings.
@@ -36,7 +36,7 @@ class JsonObject {
   // Returns false if it is no object. The members last until the next call.
   bool Parse(std::string_view text);
 
-  // Both are without nulls. The second has the members of the member "args".
+  // Both lists leave out nulls. The second has the members of the object "args".
   std::span<const Member> members() const { return members_; }
   std::span<const Member> args() const { return args_; }
 

@@ -10,10 +10,10 @@
 
 namespace profctl::trace::chrome {
 
-// "1000", "1000.0" and "1e3" alike. Nothing for a fraction, or out of range.
+// Reads "1000", "1000.0" and "1e3" alike. Returns nothing for a fraction or a number out of range.
 std::optional<int64_t> ParseInteger(std::string_view text);
 
-// Microseconds, to the nearest nanosecond. Nothing unless the result is a valid time.
+// Reads microseconds, to the nearest nanosecond. Returns nothing unless the result is a valid time.
 std::optional<int64_t> ParseMicros(std::string_view text);
 
 }  // namespace profctl::trace::chrome

@@ -14,7 +14,7 @@ namespace profctl::trace::chrome {
 
 struct Preamble {
   static bool Wants(std::string_view key);
-  // A member of the outermost object, as JSON.
+  // Takes a member of the outermost object, as JSON.
   void Take(std::string_view key, std::string_view text);
 
   bool is_kineto = false;
@@ -28,7 +28,7 @@ struct Preamble {
   bool has_subgroups = false;
 };
 
-// Nothing unless it is a whole number that a rank could be.
+// Returns nothing unless the text is a whole number that could be a rank.
 std::optional<int32_t> ParseRank(std::string_view text);
 
 // The number in "rank 3", "trace_rank3.json" or "Rank-3".

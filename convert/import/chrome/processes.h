@@ -35,7 +35,7 @@ class Processes {
   // number, and status() fails.
   uint32_t Process(std::string_view pid);
   uint32_t Thread(uint32_t process, std::string_view tid);
-  // For what need not nest with the thread's spans.
+  // Returns a track for events that need not nest with the thread's spans.
   uint32_t Beside(uint32_t thread, std::string_view label);
   uint32_t Lane(uint32_t process, std::string_view label);
   uint32_t Stream(uint32_t process, GpuStream stream);
@@ -48,9 +48,9 @@ class Processes {
 
   const absl::Status& status() const { return status_; }
 
-  // Once the file is read. Empty if there was no event.
+  // Call this once the file is read. The result is empty if there was no event.
   std::vector<TraceWorker> MakeWorkers(const Preamble& preamble, std::string_view file_name);
-  // These two after that.
+  // Call these two after the workers are made.
   uint32_t WorkerOf(uint32_t track) const { return processes_[rows_[track].process].worker; }
   std::vector<LooseTrack> MakeTracks(const Preamble& preamble, int64_t slack_ns) const;
 

@@ -184,7 +184,7 @@ class Packing {
   std::map<uint32_t, Worker> workers_;
   size_t all_open_bytes_ = 0;
   ChunkEncoder encoder_;
-  // Of the stretch that is being packed.
+  // These belong to the stretch that is being packed.
   uint32_t index_ = 0;
   int64_t until_ns_ = 0;
   std::optional<LaneId> segment_;

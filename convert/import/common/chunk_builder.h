@@ -46,16 +46,16 @@ class ChunkBuilder {
     uint64_t shortened = 0;         // Kept, within slack_ns.
   };
 
-  // It may need a scratch file in `folder`, about as large as the names and arguments.
+  // The builder may make a scratch file in `folder`, about as large as the names and arguments.
   explicit ChunkBuilder(std::string folder, size_t memory_bytes = size_t{128} << 20);
 
   // Returns false, and counts it, if the times are bad.
   bool Add(LooseEvent event);
-  // Add's checks and cuts alone, for an event that is held elsewhere first.
+  // Applies Add's checks and cuts without adding the event, for one that is held elsewhere first.
   bool Admit(LooseEvent& event);
 
-  // Once. `tracks` has an entry for every track that an event names. Chunks carry the events' own
-  // times, and each worker's come in order of time.
+  // Call this once. `tracks` has an entry for every track that an event names. Chunks carry the
+  // events' own times, and each worker's come in order of time.
   absl::Status Finish(std::span<const LooseTrack> tracks,
                       absl::FunctionRef<void(uint32_t worker, std::string_view chunk)> write);
 

@@ -12,13 +12,13 @@
 namespace profctl::trace {
 namespace {
 
-// On the reference's clock: somebody entered no earlier than the one, and left no later than the
-// other.
-struct Meeting {
+// What is known of a collective on the reference's clock: some member entered no earlier than
+// `entered_ns`, and left no later than `exited_ns`.
+struct ReferenceTime {
   int64_t entered_ns;
   int64_t exited_ns;
 };
-using Meetings = absl::flat_hash_map<std::pair<uint32_t, int64_t>, Meeting>;
+using ReferenceTimes = absl::flat_hash_map<std::pair<uint32_t, int64_t>, ReferenceTime>;
 
 int64_t Drift(int64_t ns) {
   return static_cast<int64_t>(std::ceil(kDriftLimit * std::abs(static_cast<double>(ns))));
@@ -26,11 +26,12 @@ int64_t Drift(int64_t ns) {
 
 // The middle of the worker's own span came no earlier than the others' entry less half the span,
 // and no later than their exit plus half the span.
-std::vector<Ping> Bounds(const std::vector<CollectiveTime>& timings, const Meetings& meetings) {
+std::vector<Ping> Bounds(const std::vector<CollectiveTime>& timings,
+                         const ReferenceTimes& reference_times) {
   std::vector<Ping> pings;
   for (const CollectiveTime& own : timings) {
-    const auto found = meetings.find(own.collective);
-    if (found == meetings.end()) continue;
+    const auto found = reference_times.find(own.collective);
+    if (found == reference_times.end()) continue;
     const int64_t half_ns = (own.exited_ns - own.entered_ns + 1) / 2;
     const int64_t reach_ns = half_ns + Drift(half_ns);
     const Ping ping{found->second.entered_ns - reach_ns, found->second.exited_ns + reach_ns,
@@ -88,8 +89,8 @@ void KeepPlaceIfItFits(std::vector<Ping>& pings) {
 }
 
 // The clock's own error widens what it says, so errors add up along a chain of groups.
-void AddMeetings(const std::vector<CollectiveTime>& timings, const std::vector<Ping>& pings,
-                 Meetings& meetings) {
+void AddReferenceTimes(const std::vector<CollectiveTime>& timings, const std::vector<Ping>& pings,
+                       ReferenceTimes& reference_times) {
   const ClockModel model(pings);
   int64_t from_ns = kMaxTimeNs;
   int64_t to_ns = -kMaxTimeNs;
@@ -99,12 +100,12 @@ void AddMeetings(const std::vector<CollectiveTime>& timings, const std::vector<P
   }
   const int64_t error_ns = model.ErrorWithin(from_ns, to_ns);
   for (const CollectiveTime& own : timings) {
-    const Meeting meeting{model.Correct(own.entered_ns) - error_ns,
-                          model.Correct(own.exited_ns) + error_ns};
-    // The first to tell is nearest to the reference. Taking the tightest would let one worker's
-    // outliers spoil the bounds of all.
-    if (IsValidTime(meeting.entered_ns) && IsValidTime(meeting.exited_ns)) {
-      meetings.try_emplace(own.collective, meeting);
+    const ReferenceTime corrected{model.Correct(own.entered_ns) - error_ns,
+                                  model.Correct(own.exited_ns) + error_ns};
+    // The first clock to report a collective is nearest to the reference, so its bound is kept.
+    // Taking the tightest would let one worker's outliers spoil the bounds of all.
+    if (IsValidTime(corrected.entered_ns) && IsValidTime(corrected.exited_ns)) {
+      reference_times.try_emplace(own.collective, corrected);
     }
   }
 }
@@ -140,18 +141,18 @@ std::vector<ClockTie> TieClocks(const std::vector<std::vector<CollectiveTime>>& 
     if (tied[reference]) continue;
     tied[reference] = true;
     ties[reference].reference = reference;
-    Meetings meetings;
-    AddMeetings(clocks[reference], {}, meetings);
-    for (bool grew = !meetings.empty(); std::exchange(grew, false);) {
+    ReferenceTimes reference_times;
+    AddReferenceTimes(clocks[reference], {}, reference_times);
+    for (bool grew = !reference_times.empty(); std::exchange(grew, false);) {
       for (size_t i = reference + 1; i < clocks.size(); ++i) {
         if (tied[i]) continue;
-        const std::vector<Ping> bounds = Bounds(clocks[i], meetings);
+        const std::vector<Ping> bounds = Bounds(clocks[i], reference_times);
         if (bounds.empty()) continue;
         std::vector<Ping> pings = Agreeing(bounds);
         ties[i].contradicted = 2 * pings.size() <= bounds.size();
         if (ties[i].contradicted) continue;
         KeepPlaceIfItFits(pings);
-        AddMeetings(clocks[i], pings, meetings);
+        AddReferenceTimes(clocks[i], pings, reference_times);
         ties[i] = {reference, std::move(pings)};
         tied[i] = grew = true;
       }

@@ -20,7 +20,7 @@ inline constexpr std::string_view kUnknownGroup = "(unknown)";
 // Whether every member's result needs every other member, and the span lasts until it is there.
 bool WaitsForAllMembers(std::string_view name);
 
-// The same of the kernel that a collective of this name launches.
+// Whether that holds for the kernel that a collective of this name launches.
 bool KernelWaitsForAllMembers(std::string_view name);
 
 // One worker's part in a collective.
@@ -33,7 +33,8 @@ struct CollectiveTime {
 struct ClockTie {
   // The clock that this one was tied to, directly or through others. It may be itself.
   size_t reference = 0;
-  // With this clock as the worker's and the reference as the coordinator's. None for a reference.
+  // These treat this clock as the worker's and the reference as the coordinator's. A reference has
+  // none.
   std::vector<Ping> pings;
   // It shares collectives with an earlier clock, and no offset fits most of them.
   bool contradicted = false;

@@ -25,7 +25,7 @@ class CollectiveTimes {
 
   void Add(const EventBatch& batch);
 
-  // Once for each worker. Times are the batches'.
+  // Call this once for each worker. The times are on the batches' clock.
   std::vector<CollectiveTime> Take(size_t index);
 
  private:

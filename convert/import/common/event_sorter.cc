@@ -14,7 +14,7 @@
 namespace profctl::trace {
 namespace {
 
-// The name and the arguments follow it.
+// The event's name and arguments follow this header.
 struct Head {
   int64_t start_ns;
   int64_t end_ns;
@@ -56,7 +56,7 @@ class RunReader {
  public:
   RunReader(int fd, uint64_t from, uint64_t to) : fd_(fd), from_(from), to_(to) {}
 
-  // Null after the last, or if the file cannot be read.
+  // Returns null after the last record, or if the file cannot be read.
   const char* Next() {
     at_ += std::exchange(size_, 0);
     if (!Fill(sizeof(Head))) return nullptr;

@@ -36,7 +36,7 @@ class EventSorter {
   // Copies the event, whose name and arguments are each under 64 KiB.
   void Add(const LooseEvent& event);
 
-  // Once. The event's views are valid during the call.
+  // Call this once. An event's views are valid only while it is visited.
   absl::Status Visit(absl::FunctionRef<void(const LooseEvent&)> visit);
 
  private:

@@ -15,13 +15,13 @@ namespace profctl::trace {
 inline constexpr size_t kLeadingBytes = 4096;
 
 struct ImportFormat {
-  // From a file's first kLeadingBytes, or all of a shorter one.
+  // Recognises the format from a file's first kLeadingBytes, or all of a shorter file.
   bool (*recognises)(std::string_view leading);
   // Fails only before it has added a worker. Damage after that is one of the file's losses.
   absl::Status (*read)(const std::string& path, ImportSink& sink);
 };
 
-// For a file that turns out to be something else. In a folder, skipping that is no loss.
+// The error for a file that turns out not to be a trace. In a folder, skipping one is no loss.
 inline absl::Status NoTraceError(std::string_view message) {
   return absl::UnimplementedError(message);
 }

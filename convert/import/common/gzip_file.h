@@ -23,7 +23,7 @@ class GzipFile {
   // size. An error's words can follow the file's name.
   absl::StatusOr<std::string_view> Read();
 
-  // Of the pieces so far.
+  // The total size of the pieces so far.
   uint64_t size() const { return size_; }
 
   // Why the bytes ended early, or may be wrong. Otherwise empty.

@@ -48,7 +48,7 @@ class ImportSink {
   static absl::StatusOr<std::unique_ptr<ImportSink>> Create(const std::string& output);
   ~ImportSink() { writer_.Discard(); }
 
-  // For importers.
+  // Importers call these.
 
   // The header ties the file's clock to the wall clock. A worker with no pings is on the file's
   // clock. Workers of one file keep their places against each other, apart from those that are
@@ -63,11 +63,11 @@ class ImportSink {
   void AddPing(uint32_t worker, const Ping& ping);
   void AddChunk(uint32_t worker, std::string_view chunk);
 
-  // For what comes after them.
+  // These are for the steps that follow the importers.
 
   const std::vector<ImportedFile>& files() const { return files_; }
   const std::vector<ImportedWorker>& workers() const { return workers_; }
-  // It has no pings until they are written here, and no footer.
+  // The scratch capture has no pings until they are written here, and no footer.
   CaptureWriter& scratch() { return writer_; }
 
  private:

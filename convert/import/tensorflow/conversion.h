@@ -60,9 +60,9 @@ class Conversion {
   // on.
   Conversion(std::string folder, std::function<bool()> pause);
 
-  // For the readers.
+  // The readers of the formats call these.
 
-  // Call it for each piece that is read. Reading should end once it has returned false.
+  // Call this for each piece that is read. Reading should end once it has returned false.
   bool Advance(size_t bytes);
   // Refuses the whole message for having more than `limit` of `what`.
   void Exceed(size_t limit, std::string_view what);
@@ -82,7 +82,8 @@ class Conversion {
   void Skip(std::string_view what, uint64_t count = 1);
   void Drop(std::string_view what, uint64_t count = 1);
 
-  // For what comes after them. The notes and losses are whole after Finish.
+  // These are for the steps that follow the readers. The notes and losses are complete after
+  // Finish.
 
   absl::Status Finish(absl::FunctionRef<void(uint32_t worker, std::string_view chunk)> write);
 
@@ -116,7 +117,7 @@ std::string_view ElementType(std::string_view name);
 absl::Status ReadXSpace(std::string_view message, Conversion& conversion);
 absl::Status ReadRunMetadata(std::string_view message, Conversion& conversion);
 
-// From the first few kilobytes of a message.
+// These recognise a format from the first few kilobytes of a message.
 bool BeginsXSpace(std::string_view leading);
 bool BeginsRunMetadata(std::string_view leading);
 

@@ -33,8 +33,8 @@ using Device = v1::DeviceStepStats;
 constexpr uint32_t kStepStats = v1::RunMetadata::kStepStatsFieldNumber;
 constexpr uint32_t kDevStats = v1::StepStats::kDevStatsFieldNumber;
 
-constexpr size_t kMaxNodes = 1 << 24;    // Of one device.
-constexpr size_t kMaxRecords = 1 << 23;  // Of the file.
+constexpr size_t kMaxNodes = 1 << 24;    // For one device.
+constexpr size_t kMaxRecords = 1 << 23;  // For the whole file.
 constexpr size_t kMaxNodeBytes = 4 << 20;
 constexpr size_t kMaxDevices = 1 << 18;
 constexpr size_t kMaxLabelBytes = 8 << 10;
@@ -48,7 +48,7 @@ constexpr FieldShape kStepShape[] = {{kDevStats, true, kDeviceShape}};
 constexpr FieldShape kRunShape[] = {
     {kStepStats, true, kStepShape}, {2, true}, {3, true}, {5, true}};
 
-// Older files have only microseconds. What is out of range stays so.
+// Older files have only microseconds. A time that is out of range stays out of range.
 int64_t Ns(int64_t nanos, int64_t micros) {
   if (nanos != 0) return std::clamp(nanos, -kMaxTimeNs, kMaxTimeNs);
   return std::clamp(micros, (-kMaxTimeNs / 1000) - 1, (kMaxTimeNs / 1000) + 1) * 1000;
@@ -399,7 +399,7 @@ class RunReader {
   std::map<std::pair<uint32_t, std::string>, uint32_t> allocator_ids_;
   std::vector<std::string_view> allocators_;
   std::vector<Allocation> allocations_;
-  // Of the device that is being read, by thread id.
+  // These belong to the device that is being read, and are keyed by thread id.
   absl::flat_hash_map<uint64_t, std::string_view> thread_names_;
   absl::flat_hash_map<uint32_t, std::vector<Lane>> lanes_;
   Node node_;

@@ -17,12 +17,12 @@ namespace profctl::trace {
 
 Name ReadHostEvent(const XEvent& event, std::string& args);
 Name ReadStreamEvent(const XEvent& event, const GpuStream& stream, std::string& args);
-// On any other line of a device.
+// This one is for an event on any other line of a device.
 Name ReadDeviceEvent(const XEvent& event, std::string& args);
-// Of an XSpace that profctl wrote.
+// This one is for an event of an XSpace that profctl wrote.
 Name ReadOwnEvent(const XEvent& event, std::string& args);
 
-// XLA's or TensorFlow's op for one, on the host.
+// Whether the name is XLA's or TensorFlow's op for a collective, on the host.
 bool IsCollectiveOp(std::string_view name);
 
 }  // namespace profctl::trace

@@ -11,7 +11,7 @@ namespace {
 
 // Field numbers, from xspace.proto.
 enum PlaneField : uint8_t {
-  kId = 1,  // These two in a line and in metadata too.
+  kId = 1,  // A line and metadata use these two numbers too.
   kName = 2,
   kLines = 3,
   kEventMetadata = 4,
@@ -20,7 +20,7 @@ enum PlaneField : uint8_t {
 };
 enum LineField : uint8_t { kTimestampNs = 3, kEvents = 4, kDisplayName = 11 };
 enum EventField : uint8_t {
-  kMetadataId = 1,  // In a stat too.
+  kMetadataId = 1,  // A stat uses this number too.
   kOffsetPs = 2,
   kDurationPs = 3,
   kEventStats = 4,

@@ -34,7 +34,7 @@ struct XLine {
 
 struct XEvent {
   std::optional<std::string_view> name;
-  // After its line's timestamp.
+  // The offset from its line's timestamp.
   int64_t offset_ps = 0;
   int64_t duration_ps = 0;
   bool aggregated = false;
