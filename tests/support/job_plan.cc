@@ -173,11 +173,12 @@ class Planner {
     End();
   }
 
-  void Meet(std::string_view name, int channel, double transfer, Type type = Type::kMeet) {
+  void Meet(std::string_view name, int channel, double transfer, Type type = Type::kCommunicate) {
     const Kind kind = spec_.topology == Topology::kUnmarked ? Kind::kSpan : Kind::kCollective;
-    const int meeting = meetings_[channel]++;
-    plan_.actions.push_back({type, {kind, name}, Ns(transfer), channel, meeting});
-    job_.channels[channel].meetings = std::max(job_.channels[channel].meetings, meeting + 1);
+    const int occurrence = occurrences_[channel]++;
+    plan_.actions.push_back({type, {kind, name}, Ns(transfer), channel, occurrence});
+    job_.channels[channel].occurrences =
+        std::max(job_.channels[channel].occurrences, occurrence + 1);
   }
 
   int Group(std::string name, int first, int count, int stride = 1) {
@@ -201,7 +202,7 @@ class Planner {
   JobPlan& job_;
   int rank_;
   RankPlan& plan_;
-  std::map<int, int> meetings_;  // So far, by channel.
+  std::map<int, int> occurrences_;  // So far, by channel.
 };
 
 }  // namespace

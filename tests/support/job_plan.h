@@ -20,19 +20,19 @@ struct Action {
   enum class Type : uint8_t {
     kBegin,
     kEnd,
-    kWork,    // `name` is the span that it is directly inside.
-    kRead,    // The same, but blocked.
-    kFill,    // The filler spans.
-    kMeet,    // A blocking collective, send or receive.
-    kLaunch,  // Starts a bucket's all-reduce, and goes on.
-    kAwait,   // Blocks until the last bucket is done.
+    kWork,         // `name` is the span that it is directly inside.
+    kRead,         // The same, but blocked.
+    kFill,         // The filler spans.
+    kCommunicate,  // A blocking collective, send or receive.
+    kLaunch,       // Starts a bucket's all-reduce, and goes on.
+    kAwait,        // Blocks until the last bucket is done.
   };
 
   Type type = Type::kWork;
   trace::Name name;
-  double ns = 0;     // Of work, or of the transfer.
-  int channel = -1;  // An index into JobPlan::channels.
-  int meeting = 0;   // Which of the channel's meetings in this step.
+  double ns = 0;       // Of work, or of the transfer.
+  int channel = -1;    // An index into JobPlan::channels.
+  int occurrence = 0;  // Which of the channel's occurrences in this step.
 };
 
 // A group, or one direction between two ranks.
@@ -40,7 +40,7 @@ struct Channel {
   std::string group;
   std::vector<int> ranks;  // For a pair, the sender and then the receiver.
   bool pair = false;
-  int meetings = 0;  // In each step.
+  int occurrences = 0;  // In each step.
 };
 
 struct RankPlan {

@@ -41,7 +41,7 @@ class Run {
         noise_(spec.noise ? 1 : 0),
         step_ns_(static_cast<double>(spec.step_ns)),
         ranks_(spec.ranks),
-        meetings_(plan.channels.size()),
+        occurrences_(plan.channels.size()),
         slowdowns_(plan.channels.size(), 1) {
     for (const auto& [fault, cause] : faults) {
       if (fault.kind == FaultKind::kLink && !fault_free) SlowLink(fault);
@@ -84,7 +84,7 @@ class Run {
     int64_t now_ns = 0;
     int64_t start_ns = 0;  // Of this step.
     size_t next = 0;       // An index into its actions.
-    bool arrived = false;  // At that action's meeting.
+    bool arrived = false;  // At that action's occurrence.
     bool dropping = false;
     double drift = 0;
     double pace = 1;
@@ -95,7 +95,7 @@ class Run {
     int64_t unsampled_ns = 0;
     int64_t blocks = 0;
   };
-  struct Meeting {
+  struct Occurrence {
     size_t arrived = 0;
     int64_t last_ns = 0;
     int64_t sent_ns = -1;
@@ -114,8 +114,8 @@ class Run {
   }
 
   void StartStep() {
-    for (size_t i = 0; i < meetings_.size(); ++i) {
-      meetings_[i].assign(plan_.channels[i].meetings, {});
+    for (size_t i = 0; i < occurrences_.size(); ++i) {
+      occurrences_[i].assign(plan_.channels[i].occurrences, {});
     }
     drift_ = Drift(drift_, dice_.For("drift").For(step_));
     const Dice speeds = dice_.For("speed");
@@ -239,11 +239,11 @@ class Run {
         }
         rank.now_ns += spec_.fillers * kFillerNs;
         break;
-      case Type::kMeet:
+      case Type::kCommunicate:
         return Meet(index, action);
       case Type::kLaunch:
         rank.launches.emplace_back(&action, rank.now_ns);
-        Arrive(meetings_[action.channel][action.meeting], rank.now_ns);
+        Arrive(occurrences_[action.channel][action.occurrence], rank.now_ns);
         break;
       case Type::kAwait:
         return Await(index, action.channel);
@@ -317,13 +317,13 @@ class Run {
            {{trace::kDurationArg, ns}});
   }
 
-  static void Arrive(Meeting& meeting, int64_t ns) {
-    ++meeting.arrived;
-    meeting.last_ns = std::max(meeting.last_ns, ns);
+  static void Arrive(Occurrence& occurrence, int64_t ns) {
+    ++occurrence.arrived;
+    occurrence.last_ns = std::max(occurrence.last_ns, ns);
   }
 
   int64_t TransferNs(const Action& action) const {
-    const Dice dice = dice_.For("net").For(step_).For(action.channel).For(action.meeting);
+    const Dice dice = dice_.For("net").For(step_).For(action.channel).For(action.occurrence);
     return std::llround(action.ns * slowdowns_[action.channel] *
                         (1 + noise_ * 0.08 * dice.Normal()));
   }
@@ -336,15 +336,16 @@ class Run {
   bool Meet(int index, const Action& action) {
     Rank& rank = ranks_[index];
     const Channel& channel = plan_.channels[action.channel];
-    Meeting& meeting = meetings_[action.channel][action.meeting];
+    Occurrence& occurrence = occurrences_[action.channel][action.occurrence];
     if (!std::exchange(rank.arrived, true)) {
-      Arrive(meeting, rank.now_ns);
-      if (channel.pair && channel.ranks[0] == index) meeting.sent_ns = rank.now_ns;
+      Arrive(occurrence, rank.now_ns);
+      if (channel.pair && channel.ranks[0] == index) occurrence.sent_ns = rank.now_ns;
     }
     const bool buffered = channel.pair && plan_.buffered_sends;
-    if (buffered ? meeting.sent_ns < 0 : meeting.arrived < channel.ranks.size()) return false;
+    if (buffered ? occurrence.sent_ns < 0 : occurrence.arrived < channel.ranks.size()) return false;
     rank.arrived = false;
-    const int64_t done_ns = (buffered ? meeting.sent_ns : meeting.last_ns) + TransferNs(action);
+    const int64_t done_ns =
+        (buffered ? occurrence.sent_ns : occurrence.last_ns) + TransferNs(action);
     BeginCollective(index, action, kThread, rank.now_ns);
     LeaveCpu(index, std::max(done_ns, rank.now_ns) + WakeNs(rank), trace::kBlockedName);
     Record(index, kThread, Mark::Type::kEnd, rank.now_ns);
@@ -354,13 +355,13 @@ class Run {
   // The backend takes the buckets one after another.
   bool Await(int index, int channel) {
     Rank& rank = ranks_[index];
-    if (meetings_[channel].back().arrived < plan_.channels[channel].ranks.size()) return false;
+    if (occurrences_[channel].back().arrived < plan_.channels[channel].ranks.size()) return false;
     int64_t done_ns = 0;
     for (const auto& [action, launch_ns] : rank.launches) {
       BeginCollective(index, *action, kCollectiveLane, std::max(launch_ns, done_ns),
                       std::max<int64_t>(done_ns - launch_ns, 0));
-      done_ns =
-          std::max(meetings_[channel][action->meeting].last_ns, done_ns) + TransferNs(*action);
+      done_ns = std::max(occurrences_[channel][action->occurrence].last_ns, done_ns) +
+                TransferNs(*action);
       Record(index, kCollectiveLane, Mark::Type::kEnd, done_ns);
     }
     LeaveCpu(index, done_ns + WakeNs(rank), trace::kBlockedName);
@@ -372,7 +373,7 @@ class Run {
     const Channel& channel = plan_.channels[action.channel];
     const trace::Arg group{trace::kGroupArg, std::string_view(channel.group)};
     const trace::Arg sequence{trace::kSequenceArg,
-                              (kFirstStepNumber + step_) * channel.meetings + action.meeting};
+                              (kFirstStepNumber + step_) * channel.occurrences + action.occurrence};
     const auto begin = [&](std::initializer_list<trace::Arg> args) {
       Record(index, track, Mark::Type::kBegin, ns, action.name, args);
     };
@@ -416,8 +417,8 @@ class Run {
   int step_ = 0;
   double drift_ = 0;
   std::vector<Rank> ranks_;
-  std::vector<std::vector<Meeting>> meetings_;  // By channel, in this step.
-  std::vector<double> slowdowns_;               // By channel.
+  std::vector<std::vector<Occurrence>> occurrences_;  // By channel, in this step.
+  std::vector<double> slowdowns_;                     // By channel.
   std::set<int> paused_;
 };
 

@@ -96,7 +96,7 @@ export class Chart {
     if (this.readout.textContent !== text) this.readout.textContent = text;
   }
 
-  // One of page.css's, by name.
+  // Returns one of page.css's colours, by name.
   colour(name) {
     if (!this.#colours.has(name)) {
       const style = getComputedStyle(document.documentElement);
@@ -121,7 +121,7 @@ export class Chart {
     }
   }
 
-  // Shortened to fit in `room`.
+  // Draws text, shortened to fit in `room`.
   text(text, x, y, { room = Infinity, colour = "text", align = "left" } = {}) {
     if (room < 20) return;
     let shown = text;

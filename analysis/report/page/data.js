@@ -12,7 +12,7 @@ export const isBlamedName = (name) => name !== "step" && blamedNames.has(name);
 export const labelOf = (id) => labels.get(id);
 export const markedLabelOf = (id) => (isCulprit(id) ? `${MARK} ${labelOf(id)}` : labelOf(id));
 
-// Of things that have an `id`.
+// This takes things that have an `id`.
 export function culpritsFirst(items) {
   const places = new Map(data.culprits.map((id, place) => [id, place]));
   const placeOf = (item) => places.get(item.id) ?? places.size;

@@ -64,7 +64,8 @@ function spanTree() {
   return { label, root, titles, thinned: kept < seen };
 }
 
-// The most telling first. Samples miss a rank that is not running, and blur a fault that passes.
+// The most informative tree comes first. Samples miss a rank that is not running, and blur a fault
+// that lasts only a few steps.
 export function flameTrees() {
   const { kind, cause } = data.verdict.findings[0] ?? {};
   const spansFirst =

@@ -58,7 +58,7 @@ function spanColour(span) {
   return span.depth % 2 ? "span" : "span-other";
 }
 
-// With as many digits as tell neighbouring ticks apart.
+// Labels get as many digits as it takes to tell neighbouring ticks apart.
 function tickLabel(ns, step, end) {
   const unit = clamp(Math.floor(Math.log10(end) / 3), 0, 3);
   const decimals = clamp(3 * unit - Math.floor(Math.log10(step)), 0, 9);

@@ -29,7 +29,7 @@ class Plane {
       uint64_t start;
     };
 
-    std::string head;  // Its fields but the events.
+    std::string head;  // The line's fields other than its events.
     uint64_t event_bytes = 0;
     char* events = nullptr;
     uint64_t written = 0;
@@ -37,7 +37,7 @@ class Plane {
   };
 
   void SetName(int64_t id, std::string_view name);
-  // After the last Measure, and before Place.
+  // Call this after the last Measure, and before Place.
   void AddStat(const Arg& stat);
 
   // These two add what is new, and are followed by Measure or Write. `id` is the line's, unless
@@ -47,7 +47,7 @@ class Plane {
 
   void Measure(Line& line, uint64_t name_id, Kind kind, const Event& event);
 
-  // Of the plane as a field of an XSpace.
+  // The size of the plane as a field of an XSpace.
   uint64_t size() const;
   // Roughly its size and this object's memory together, and no less.
   uint64_t footprint() const { return footprint_ + most_remembered_; }
@@ -61,7 +61,7 @@ class Plane {
  private:
   struct StatName {
     uint64_t id = 0;
-    uint64_t owner = 0;  // The event that had it last, and how often.
+    uint64_t owner = 0;  // The last event that used this key, and how often it did.
     uint64_t uses = 0;
   };
 
@@ -70,7 +70,7 @@ class Plane {
   void AppendStat(std::string& out, uint32_t field, const Arg& stat);
   void Remember(std::string_view key);
   void Forget();
-  // Leaves it in event_.
+  // Leaves the encoded event in event_.
   void Encode(uint64_t name_id, Kind kind, const Event& event);
 
   std::string head_;
@@ -79,11 +79,11 @@ class Plane {
   std::set<uint32_t> line_ids_;
   std::map<std::string, uint64_t, std::less<>> names_;  // By a byte for the kind, and the text.
   std::map<std::string, StatName, std::less<>> stat_names_;
-  uint64_t remembered_ = 0;  // The memory of those two.
+  uint64_t remembered_ = 0;  // The memory that the two tables take.
   uint64_t most_remembered_ = 0;
   uint64_t last_name_id_ = 0;
   uint64_t last_stat_id_ = 0;
-  std::string new_entries_;  // Of both tables, since the last event.
+  std::string new_entries_;  // The entries that both tables gained since the last event.
   uint64_t table_bytes_ = 0;
   char* tables_ = nullptr;
   uint64_t tables_written_ = 0;
