@@ -9,11 +9,10 @@
 namespace profctl {
 namespace {
 
-// The bytes that no style escapes.
+// The bytes that JSON takes as they are.
 constexpr std::array<bool, 256> kIsPlainByte = [] {
   std::array<bool, 256> plain{};
-  for (int byte = ' '; byte <= '~'; ++byte)
-    plain[byte] = byte != '"' && byte != '\\' && byte != '<';
+  for (int byte = ' '; byte <= '~'; ++byte) plain[byte] = byte != '"' && byte != '\\';
   return plain;
 }();
 
@@ -78,7 +77,8 @@ JsonWriter& JsonWriter::Key(std::string_view key) {
 JsonWriter& JsonWriter::Value(std::string_view bytes) {
   Separate();
   text_ += '"';
-  if (std::ranges::all_of(bytes, [](uint8_t byte) { return kIsPlainByte[byte]; })) {
+  if (style_.escape != JsonStyle::Escape::kHtml &&
+      std::ranges::all_of(bytes, [](uint8_t byte) { return kIsPlainByte[byte]; })) {
     text_ += bytes;
   } else {
     AppendEscaped(text_, ToValidUtf8(bytes), style_.escape);

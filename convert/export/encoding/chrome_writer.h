@@ -51,6 +51,11 @@ class ChromeWriter {
       : prefix_(prefix), json_(style) {}
 
   ChromeWriter& Begin(const ChromePhase& phase, std::string_view name, std::string_view category);
+  // Begins a record as a copy of json() from an earlier one, which spares escaping its name again.
+  ChromeWriter& Resume(const JsonWriter& start) {
+    json_ = start;
+    return *this;
+  }
   ChromeWriter& Owner(uint64_t pid, std::optional<uint64_t> tid);
   ChromeWriter& Time(std::string_view key, int64_t ns);
   // Writes "ts", and "dur" for a span.

@@ -33,6 +33,7 @@ class ChromeExport {
   // Nothing of the batch's worker is shown before `from_ns`.
   void Add(const EventBatch& batch, int64_t from_ns) {
     tracks_.StartBatch(batch);
+    starts_.assign(batch.names.size(), JsonWriter());
     const uint64_t pid = TimelinePid(batch.worker);
     for (const Event& event : batch.events) {
       const Name& name = batch.names[event.name];
@@ -75,14 +76,22 @@ class ChromeExport {
   }
 
  private:
+  // Begins an event's record. The members up to "pid" are written once for each name of a batch.
+  void BeginEvent(const Name& name, uint64_t pid, JsonWriter& start) {
+    if (!start.text().empty()) {
+      chrome_.Resume(start);
+      return;
+    }
+    std::string text(name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text);
+    if (name.kind == Kind::kAllocation) text = InUseLabel(text);
+    start = chrome_.Begin(PhaseOf(name.kind), text, KindName(name.kind)).Owner(pid, {}).json();
+  }
+
   std::string_view EventRecord(const Name& name, const Event& event, uint64_t pid,
                                std::optional<uint64_t> tid) {
-    const bool is_allocation = name.kind == Kind::kAllocation;
-    const std::string in_use = is_allocation ? InUseLabel(name.text) : std::string();
-    const std::string_view text =
-        name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text;
-    chrome_.Begin(PhaseOf(name.kind), is_allocation ? in_use : text, KindName(name.kind));
-    chrome_.Owner(pid, tid).Times(name.kind, event);
+    BeginEvent(name, pid, starts_[event.name]);
+    if (tid) chrome_.json().Field("tid", *tid);
+    chrome_.Times(name.kind, event);
     if (event.has_split) {
       const TimeSplit split = TimeSplit::Of(event);
       chrome_.Time("tdur", split.running_ns);
@@ -90,10 +99,11 @@ class ChromeExport {
       if (split.blocked_ns > 0) chrome_.Time("blocked", split.blocked_ns);
     }
     chrome_.AddCutAndStack(name, event);
-    if (!event.args.empty()) {
+    if (name.kind != Kind::kAllocation) {
+      chrome_.args().Add(event.args);
+    } else if (!event.args.empty()) {
       // Viewers draw every argument of a counter, so an allocation keeps only one.
-      is_allocation ? chrome_.args().Add({kValueArg, ReadAllocation(event).in_use})
-                    : chrome_.args().Add(event.args);
+      chrome_.args().Add({kValueArg, ReadAllocation(event).in_use});
     }
     return chrome_.End();
   }
@@ -133,6 +143,7 @@ class ChromeExport {
   ExportStream& out_;
   TimelineTracks tracks_;
   ChromeWriter chrome_{",\n", TypedJsonStyle()};
+  std::vector<JsonWriter> starts_;  // By index into the batch's names. Empty until used.
   bool empty_ = true;
   uint64_t arrows_ = 0;
 };
