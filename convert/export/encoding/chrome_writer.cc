@@ -1,5 +1,8 @@
 #include "convert/export/encoding/chrome_writer.h"
 
+#include <charconv>
+#include <cstdlib>
+
 #include "absl/strings/str_cat.h"
 #include "convert/export/encoding/json_args.h"
 #include "convert/export/encoding/labels.h"
@@ -30,7 +33,12 @@ ChromeWriter& ChromeWriter::Owner(uint64_t pid, std::optional<uint64_t> tid) {
 
 // The format counts in microseconds. No double is involved, so every nanosecond is exact.
 ChromeWriter& ChromeWriter::Time(std::string_view key, int64_t ns) {
-  json_.Key(key).Raw(absl::StrCat(ns / 1000, ".", absl::Dec(ns % 1000, absl::kZeroPad3)));
+  char digits[32];
+  char* point = std::to_chars(digits, digits + 24, ns / 1000).ptr;
+  // Adding 1000 pads the fraction with zeros, and the point then replaces that leading 1.
+  const char* end = std::to_chars(point, point + 4, 1000 + std::abs(ns % 1000)).ptr;
+  *point = '.';
+  json_.Key(key).Raw({digits, end});
   return *this;
 }
 
