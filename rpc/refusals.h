@@ -10,7 +10,7 @@ inline constexpr char kTokenRefusal[] =
     "this worker requires a token: send the metadata `authorization: Bearer TOKEN`";
 inline constexpr char kPlainTextRefusal[] = "this worker requires TLS";
 inline constexpr char kNoCertificateRefusal[] = "this worker requires a client certificate";
-inline constexpr char kUntimelyCertificateRefusal[] =
+inline constexpr char kCertificateDatesRefusal[] =
     "by this worker's clock, the client certificate has expired or is not yet valid";
 inline constexpr char kUntrustedCertificateRefusal[] =
     "the client certificate is not one that this worker's CA has issued for clients";

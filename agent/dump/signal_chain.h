@@ -1,5 +1,5 @@
 // Calls an observer before the job's own handling of a fatal signal or SIGTERM, and leaves the
-// outcome unchanged. docs/dumps.md says what the job can still notice.
+// outcome unchanged. docs/guides/hang.md says what the job can still notice.
 //
 // One thread at a time calls these, apart from those marked as safe in a signal handler.
 

@@ -1,5 +1,5 @@
 // Finds which ranks a stalled job is waiting for, from its workers' progress and threads.
-// docs/hangs.md gives the rules.
+// docs/guides/hang.md gives the rules.
 //
 //   AddHangs(info, activity, verdict);
 

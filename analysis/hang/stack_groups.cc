@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/thread_words.h"
-#include "analysis/hang/whereabouts.h"
+#include "analysis/hang/location.h"
+#include "analysis/hang/thread_text.h"
 #include "analysis/worker_names.h"
 
 namespace profctl::analysis {

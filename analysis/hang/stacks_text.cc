@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/whereabouts.h"
+#include "analysis/hang/location.h"
 #include "base/text.h"
 
 namespace profctl::analysis {

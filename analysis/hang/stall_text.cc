@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/hang/thread_words.h"
+#include "analysis/hang/thread_text.h"
 #include "base/text.h"
 
 namespace profctl::analysis {

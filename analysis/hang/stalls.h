@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/hang/location.h"
 #include "analysis/hang/membership.h"
 #include "analysis/hang/wait_graph.h"
-#include "analysis/hang/whereabouts.h"
 #include "analysis/verdict/verdict.h"
 
 namespace profctl::analysis {

@@ -1,4 +1,4 @@
-// Checks a run against earlier ones and against budgets. docs/gate.md gives the rules.
+// Checks a run against earlier ones and against budgets. docs/guides/ci.md gives the rules.
 //
 //   GateResult result = Check(baselines, run, {.max_regression = 0.05});
 //   if (result.outcome() == Outcome::kFailed) ...

@@ -1,4 +1,4 @@
-// How much a mean changed between runs, and how sure that is. docs/gate.md gives the method.
+// How much a mean changed between runs, and how sure that is. docs/guides/ci.md gives the method.
 
 #ifndef PROFCTL_ANALYSIS_REGRESSION_STATISTICS_H_
 #define PROFCTL_ANALYSIS_REGRESSION_STATISTICS_H_

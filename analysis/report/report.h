@@ -1,4 +1,4 @@
-// A capture as one HTML page that needs nothing else. docs/report.md says what it shows. Every part
+// A capture as one HTML page that needs nothing else. docs/guides/slow-job.md says what it shows. Every part
 // of its data has a limit, and together they keep it under 10 MB.
 
 #ifndef PROFCTL_ANALYSIS_REPORT_REPORT_H_

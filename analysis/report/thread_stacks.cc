@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/whereabouts.h"
+#include "analysis/hang/location.h"
 #include "analysis/report/page_values.h"
 
 namespace profctl::analysis::report {

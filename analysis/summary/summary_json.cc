@@ -1,6 +1,6 @@
 #include "analysis/summary/summary_json.h"
 
-#include "analysis/hang/whereabouts.h"
+#include "analysis/hang/location.h"
 #include "analysis/summary/json_document.h"
 
 namespace profctl::analysis {

@@ -1,4 +1,4 @@
-// Summaries and workers' states as the JSON documents that scripts read. docs/summary.md lists the
+// Summaries and workers' states as the JSON documents that scripts read. docs/reference/json.md lists the
 // fields. They are a public interface: add to them, and never change one.
 
 #ifndef PROFCTL_ANALYSIS_SUMMARY_SUMMARY_JSON_H_

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/hang/thread_words.h"
+#include "analysis/hang/thread_text.h"
 #include "analysis/worker_names.h"
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-// Which workers hold a job up, why, and at what price. docs/findings.md gives the rules.
+// Which workers hold a job up, why, and at what price. docs/concepts/blame.md gives the rules.
 
 #ifndef PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
 #define PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
@@ -18,7 +18,7 @@ enum class FindingKind : uint8_t {
   kStall,              // A few steps that are far longer than the rest.
   kUnbalancedStage,    // One stage of a pipeline has more work than the others.
   kInputBound,         // Every rank waits for data.
-  kHang,               // The job stands still. docs/hangs.md gives the rules.
+  kHang,               // The job stands still. docs/guides/hang.md gives the rules.
 };
 enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown };
 

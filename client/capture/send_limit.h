@@ -1,5 +1,5 @@
 // How much one worker may send in a capture, so that it can neither fill the disk nor leave a file
-// that takes hours to read. docs/scale.md states the limits. Not thread-safe.
+// that takes hours to read. docs/reference/limits.md states the limits. Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_
 #define PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_

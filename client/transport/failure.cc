@@ -97,7 +97,7 @@ Failure ExplainRefusal(const absl::Status& error, const ConnectOptions& options)
         "the worker requires a client certificate; set PROFCTL_TLS_CERT and PROFCTL_TLS_KEY to one "
         "from the CA that the worker trusts");
   }
-  if (error.message() == rpc::kUntimelyCertificateRefusal) {
+  if (error.message() == rpc::kCertificateDatesRefusal) {
     return Unauthenticated(
         "the worker finds the client certificate expired or not yet valid; renew PROFCTL_TLS_CERT, "
         "or check the worker's clock");

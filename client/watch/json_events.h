@@ -1,4 +1,4 @@
-// The lines of `watch --json`. docs/watch.md lists the fields. They are a public interface: add to
+// The lines of `watch --json`. docs/reference/json.md lists the fields. They are a public interface: add to
 // them, and never change one.
 
 #ifndef PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_

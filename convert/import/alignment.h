@@ -1,5 +1,5 @@
 // Puts imported workers on one clock: by their wall clocks, and then by the collectives that they
-// share. docs/import.md explains the error.
+// share. docs/concepts/clocks.md explains the error.
 
 #ifndef PROFCTL_CONVERT_IMPORT_ALIGNMENT_H_
 #define PROFCTL_CONVERT_IMPORT_ALIGNMENT_H_

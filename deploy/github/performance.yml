@@ -1,5 +1,5 @@
 # Captures a training job, fails if its step has got slower, and uploads the report. Copy it to
-# .github/workflows/, and see docs/deploy.md for the URL and the baseline.
+# .github/workflows/, and see docs/guides/ci.md for the URL and the baseline.
 name: performance
 
 on:

@@ -1,5 +1,5 @@
 # Four ranks, each a pod that serves profctl. The training image needs no change: the first
-# container copies profctl in. Make the Secret first, as docs/deploy.md shows.
+# container copies profctl in. Make the Secret first, as docs/guides/cluster.md shows.
 apiVersion: batch/v1
 kind: Job
 metadata:

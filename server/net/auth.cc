@@ -40,7 +40,7 @@ constexpr std::pair<AuthState, AuthResult> kAuthResults[] = {
     {AuthState::kPlainText, {GRPC_STATUS_UNAUTHENTICATED, rpc::kPlainTextRefusal}},
     {AuthState::kNoCertificate, {GRPC_STATUS_UNAUTHENTICATED, rpc::kNoCertificateRefusal}},
     {AuthState::kExpiredOrEarlyCertificate,
-     {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntimelyCertificateRefusal}},
+     {GRPC_STATUS_UNAUTHENTICATED, rpc::kCertificateDatesRefusal}},
     {AuthState::kUntrustedCertificate,
      {GRPC_STATUS_UNAUTHENTICATED, rpc::kUntrustedCertificateRefusal}},
     {AuthState::kOverLimit, {GRPC_STATUS_RESOURCE_EXHAUSTED, "it is at its limit of connections"}},

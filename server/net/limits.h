@@ -1,4 +1,4 @@
-// What clients may ask of a worker. docs/security.md states each of these.
+// What clients may ask of a worker. docs/reference/limits.md states each of these.
 
 #ifndef PROFCTL_SERVER_NET_LIMITS_H_
 #define PROFCTL_SERVER_NET_LIMITS_H_

@@ -2,7 +2,7 @@
 //
 // A ping proves that the worker's reading was taken between two coordinator times. Each round of
 // pings gives one knot, at the middle of what its pings allow, and the mapping is a straight line
-// from knot to knot. docs/architecture.md explains the bound. Immutable, so thread-safe.
+// from knot to knot. docs/concepts/clocks.md explains the bound. Immutable, so thread-safe.
 
 #ifndef PROFCTL_TRACE_CLOCK_CLOCK_MODEL_H_
 #define PROFCTL_TRACE_CLOCK_CLOCK_MODEL_H_

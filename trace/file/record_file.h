@@ -1,5 +1,5 @@
 // The framing of a capture file: a magic number and a version, then checksummed records.
-// docs/file-format.md describes it. Not thread-safe.
+// docs/reference/protocol.md describes it. Not thread-safe.
 
 #ifndef PROFCTL_TRACE_FILE_RECORD_FILE_H_
 #define PROFCTL_TRACE_FILE_RECORD_FILE_H_

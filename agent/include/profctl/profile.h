@@ -1,5 +1,5 @@
 // Lets a program profile itself into a file, with no server. The controls and the objects are
-// those of MXNet's profiler. docs/control.md lists the keys.
+// those of MXNet's profiler. docs/reference/cpp-api.md lists the keys.
 //
 //   profctl::Result set = profctl::SetConfig({{"filename", "run.json"}, {"aggregate_stats", "1"}});
 //   if (!set) std::cerr << set.error() << '\n';

@@ -1,5 +1,5 @@
 // The source of counters about the whole process: CPU, memory, page faults, disk, network and
-// cgroup throttling. docs/sources.md lists them.
+// cgroup throttling. docs/reference/sources.md lists them.
 
 #ifndef PROFCTL_AGENT_SOURCES_COUNTERS_COUNTERS_H_
 #define PROFCTL_AGENT_SOURCES_COUNTERS_COUNTERS_H_

@@ -1,5 +1,5 @@
 // The source of GPU kernels, copies, runtime and driver calls and NVTX ranges, through CUPTI's
-// activity API. docs/gpu.md has what it records and its limits.
+// activity API. docs/reference/sources.md has what it records and its limits.
 
 #ifndef PROFCTL_AGENT_SOURCES_CUPTI_GPU_SOURCE_H_
 #define PROFCTL_AGENT_SOURCES_CUPTI_GPU_SOURCE_H_

@@ -1,4 +1,4 @@
-// Chrome's trace event format, as Kineto and many other tools write it. docs/import.md says what
+// Chrome's trace event format, as Kineto and many other tools write it. docs/reference/formats.md says what
 // becomes of each event.
 
 #ifndef PROFCTL_CONVERT_IMPORT_CHROME_FORMATS_H_

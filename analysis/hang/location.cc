@@ -1,4 +1,4 @@
-#include "analysis/hang/whereabouts.h"
+#include "analysis/hang/location.h"
 
 #include <algorithm>
 #include <initializer_list>

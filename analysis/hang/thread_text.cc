@@ -1,4 +1,4 @@
-#include "analysis/hang/thread_words.h"
+#include "analysis/hang/thread_text.h"
 
 #include <csignal>
 #include <string_view>
