@@ -1,4 +1,5 @@
-// Each track's last events, copied out of chunks as they are sealed. Not thread-safe.
+// Each track's last events, copied out of chunks as they are sealed. That costs a few kilobytes per
+// chunk, where rescuing them as a chunk is overwritten would mean unpacking it. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_CONSUMERS_TRACK_TAILS_H_
 #define PROFCTL_AGENT_CONSUMERS_TRACK_TAILS_H_

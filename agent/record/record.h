@@ -36,7 +36,9 @@ struct EventHeader {
 };
 static_assert(sizeof(EventHeader) == sizeof(Word));
 
-// One page. A thread that goes idle keeps its buffer, so 5,000 threads hold 20 MB.
+// One page. A thread that goes idle keeps its buffer, so 5,000 threads hold 20 MB. A thread
+// changes buffers once in about 250 spans, which is too cheap to justify larger ones for busy
+// threads. With a single size, idle threads cannot starve the others.
 inline constexpr size_t kBufferWords = 512;
 struct alignas(kBufferWords * sizeof(Word)) Buffer {
   Word words[kBufferWords];

@@ -1,5 +1,5 @@
-// A capture as one HTML page that needs nothing else. docs/guides/slow-job.md says what it shows. Every part
-// of its data has a limit, and together they keep it under 10 MB.
+// A capture as one HTML page that needs nothing else. docs/guides/slow-job.md says what it shows.
+// Every part of its data has a limit, and together they keep it under 10 MB.
 
 #ifndef PROFCTL_ANALYSIS_REPORT_REPORT_H_
 #define PROFCTL_ANALYSIS_REPORT_REPORT_H_

@@ -1,5 +1,5 @@
-// Summaries and workers' states as the JSON documents that scripts read. docs/reference/json.md lists the
-// fields. They are a public interface: add to them, and never change one.
+// Summaries and workers' states as the JSON documents that scripts read. docs/reference/json.md
+// lists the fields. They are a public interface: add to them, and never change one.
 
 #ifndef PROFCTL_ANALYSIS_SUMMARY_SUMMARY_JSON_H_
 #define PROFCTL_ANALYSIS_SUMMARY_SUMMARY_JSON_H_

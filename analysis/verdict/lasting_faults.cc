@@ -81,7 +81,7 @@ std::vector<SlowPeer> FindSlowPeers(const Search& search, const PeerWork& peers)
   return slow;
 }
 
-// The peer keeps its ordinary noise, as it would if it were mended.
+// The peer keeps its ordinary noise, as it would if it were fixed.
 void AddPeer(const Search& search, const PeerWork& peers, const SlowPeer& slow, Suspect& suspect) {
   const std::vector<int64_t> lasting = peers.LastingExcess(slow.peer);
   for (size_t column = 0; column < search.schedule.grid().columns(); ++column) {

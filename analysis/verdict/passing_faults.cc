@@ -1,4 +1,4 @@
-// Faults that strike single steps of single ranks, once the lasting ones are mended.
+// Faults that strike single steps of single ranks, once the lasting ones are fixed.
 
 #include <algorithm>
 #include <cstdlib>

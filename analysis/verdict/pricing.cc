@@ -11,7 +11,7 @@
 namespace profctl::analysis {
 namespace {
 
-// What each costs when all the others are mended.
+// What each costs when all the others are fixed.
 std::vector<int64_t> CostsAlone(const Schedule& schedule, const std::vector<Suspect>& suspects,
                                 bool of_lasting) {
   Schedule::Work work = schedule.work();

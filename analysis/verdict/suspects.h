@@ -1,4 +1,4 @@
-// Looks for each kind of fault in turn. Each is mended before the next is looked for, so that no
+// Looks for each kind of fault in turn. Each is fixed before the next is looked for, so that no
 // stretch of time is found twice.
 
 #ifndef PROFCTL_ANALYSIS_VERDICT_SUSPECTS_H_
@@ -29,7 +29,7 @@ struct Search {
   const Milestones& milestones;
   const Schedule& schedule;
   const std::vector<Peers>& groups;
-  Schedule::Work work;  // With the suspects so far mended.
+  Schedule::Work work;  // With the suspects so far fixed.
   std::vector<Suspect> suspects;
 };
 

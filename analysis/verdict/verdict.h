@@ -56,7 +56,7 @@ struct Finding {
   bool on_gpu = false;   // Its time is that of kernels or copies.
   std::string function;  // Empty unless samples name one.
   // What the job would gain in each step, on average, once the findings with a larger excess are
-  // mended. So the costs add up to what mending all would gain.
+  // fixed. So the costs add up to what fixing all would gain.
   int64_t cost_ns_per_step = 0;
   size_t steps = 0;  // How many of the judged steps it touches.
   // The time in `where` in such a step, and what is usual.

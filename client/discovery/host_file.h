@@ -1,4 +1,5 @@
-// Host files as Open MPI, MPICH, DeepSpeed and PBS have them. docs/reference/command.md lists the forms.
+// Host files as Open MPI, MPICH, DeepSpeed and PBS have them. docs/reference/command.md lists the
+// forms.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_HOST_FILE_H_
 #define PROFCTL_CLIENT_DISCOVERY_HOST_FILE_H_

@@ -1,5 +1,5 @@
-// The lines of `watch --json`. docs/reference/json.md lists the fields. They are a public interface: add to
-// them, and never change one.
+// The lines of `watch --json`. docs/reference/json.md lists the fields. They are a public
+// interface: add to them, and never change one.
 
 #ifndef PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_
 #define PROFCTL_CLIENT_WATCH_JSON_EVENTS_H_

@@ -1,4 +1,5 @@
-// Converts a capture into the formats that other tools read. docs/reference/formats.md describes them.
+// Converts a capture into the formats that other tools read. docs/reference/formats.md describes
+// them.
 //
 //   absl::StatusOr<CaptureReader> reader = CaptureReader::Open("job.pctl");
 //   absl::Status exported = Export(*reader, {}, "chrome", "job.json.gz");

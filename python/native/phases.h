@@ -14,6 +14,8 @@ namespace profctl::python {
 //
 // ModuleCall() stands in for Module._compiled_call_impl, through which a module's call goes where
 // it is not None. It is None but for the outermost module, whose call is the phase "forward".
+// Module hooks would put every module on PyTorch's slow path, be pickled with the model, and be
+// traced by torch.compile.
 bool AddPhaseTypes(PyObject* module);
 
 // watch_modules(on, find_paths, set_path) returns whether ModuleCall can be removed now.

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from e2e.timing import PATIENT, SANITIZED, punctual_capture
+from e2e.timing import LONG_TIMEOUT, SANITIZED, punctual_capture
 
 
 def chrome_events(lab, *flags):
@@ -138,7 +138,9 @@ def test_fewer_steps_than_asked_make_the_capture_partial(lab):
 def test_an_idle_job_is_no_success_and_says_where_it_stands(lab):
     worker = lab.worker(0)
     worker.do("hang_in_collective 12 812")
-    capture = lab.start("capture", "-w", worker.address, "-d", "1h", *PATIENT, "-o", lab.output)
+    capture = lab.start(
+        "capture", "-w", worker.address, "-d", "1h", *LONG_TIMEOUT, "-o", lab.output
+    )
     worker.wait_recording()
     result = capture.interrupt()
 
@@ -213,7 +215,7 @@ def test_any_bytes_are_a_name_and_stay_text(lab):
     assert set(result.counts) == {name.decode(errors="backslashreplace") for name in HOSTILE}
     assert {e["name"] for e in chrome_events(lab) if e["ph"] == "X"} == set(result.counts)
     printed = lab.run("summary", lab.output).out
-    printed += lab.run("status", *PATIENT, "-w", worker.address).out
+    printed += lab.run("status", *LONG_TIMEOUT, "-w", worker.address).out
     assert all(line.isprintable() for line in printed.split("\n"))
     assert r"line\x0abreak" in printed
 
@@ -231,7 +233,7 @@ def test_a_huge_argument_is_cut_and_marked(lab):
 def test_the_summary_shows_workers_steps_and_ops_and_the_next_command(lab):
     worker = lab.worker(3)
     worker.do("steps 2000 0")
-    flags = ["--num-steps", 5, *PATIENT, "-o", "my job.pctl"]
+    flags = ["--num-steps", 5, *LONG_TIMEOUT, "-o", "my job.pctl"]
     result = lab.run("capture", "-w", worker.address, *flags)
 
     assert (result.code, result.err) == (0, "")
@@ -245,7 +247,7 @@ def test_the_summary_shows_workers_steps_and_ops_and_the_next_command(lab):
 
 def test_without_an_output_each_capture_gets_a_new_file(lab):
     worker = lab.worker(0)
-    command = ["capture", "-w", worker.address, "-d", "1ms", *PATIENT, "--json"]
+    command = ["capture", "-w", worker.address, "-d", "1ms", *LONG_TIMEOUT, "--json"]
     files = {lab.run(*command).json["file"] for _ in range(2)}
     assert files == {path.name for path in lab.folder.iterdir()}
     assert len(files) == 2
@@ -270,10 +272,10 @@ def test_a_terminal_gets_a_progress_line_that_is_erased(lab):
 
 def test_status_tells_who_workers_are_and_changes_after_serving_began(lab):
     worker = lab.worker(PROFCTL_JOB="nightly")
-    assert lab.run("status", "--json", *PATIENT, "-w", worker.address).column("rank") == [-1]
+    assert lab.run("status", "--json", *LONG_TIMEOUT, "-w", worker.address).column("rank") == [-1]
     worker.do("identify 5 stage1")
     worker.do("one_of_each")
-    status = lab.run("status", "--json", *PATIENT, "-w", worker.address)
+    status = lab.run("status", "--json", *LONG_TIMEOUT, "-w", worker.address)
 
     assert status.code == 0
     (shown,) = status.json["workers"]
@@ -281,5 +283,5 @@ def test_status_tells_who_workers_are_and_changes_after_serving_began(lab):
     assert (shown["job"], shown["status"], shown["pid"]) == ("nightly", "ok", worker.pid)
     assert (shown["last_step"]["number"], shown["last_step"]["inside"]) == (7, False)
     lab.recording([worker])
-    busy = lab.run("status", "--json", *PATIENT, "-w", worker.address)
+    busy = lab.run("status", "--json", *LONG_TIMEOUT, "-w", worker.address)
     assert (busy.code, busy.column("status")) == (0, ["busy"])

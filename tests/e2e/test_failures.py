@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from e2e.timing import PATIENT, only_waits, was_late
+from e2e.timing import LONG_TIMEOUT, only_waits, was_late
 from harness import wait_until
 
 
@@ -55,7 +55,7 @@ def stepping(lab, rank, **settings):
 
 def timeout_for(fault):
     """Only a frozen worker has to be waited out."""
-    return ("--timeout", 3) if fault == "freeze" else PATIENT
+    return ("--timeout", 3) if fault == "freeze" else LONG_TIMEOUT
 
 
 def by_address(result):
@@ -109,8 +109,8 @@ def test_when_all_fail_there_is_json_but_no_file_and_the_old_file_stays(lab, clo
 
 def test_status_exits_by_how_many_answered(lab, closed_port):
     worker = lab.worker(0)
-    assert lab.run("status", *PATIENT, "-w", f"{worker.address},{closed_port}").code == 3
-    assert lab.run("status", *PATIENT, "-w", closed_port).code == 1
+    assert lab.run("status", *LONG_TIMEOUT, "-w", f"{worker.address},{closed_port}").code == 3
+    assert lab.run("status", *LONG_TIMEOUT, "-w", closed_port).code == 1
 
 
 @pytest.mark.parametrize(("fault", "status"), [("kill", "lost"), ("freeze", "timeout")])
@@ -224,7 +224,7 @@ def test_a_stalled_reader_costs_counted_drops(lab):
 @pytest.mark.usefixtures("plain_memory")
 def test_a_stalled_reader_cannot_push_the_worker_past_its_cap(lab):
     worker = lab.worker(0, PROFCTL_BUFFER_MB="16")
-    assert lab.run("status", *PATIENT, "-w", worker.address).code == 0
+    assert lab.run("status", *LONG_TIMEOUT, "-w", worker.address).code == 0
     before = worker.resident_mib()
     lab.recording([worker]).freeze()
     for _ in range(300):

@@ -10,7 +10,7 @@ from harness.repeats import measured
 SANITIZED = bool(os.environ.get("PROFCTL_TEST_SANITIZER"))
 
 # For a command that must be answered. A machine can be paused for longer than the default.
-PATIENT = ("--timeout", LIMIT_S // 2)
+LONG_TIMEOUT = ("--timeout", LIMIT_S // 2)
 
 only_waits = pytest.mark.skipif(
     SANITIZED, reason="it mostly waits, and shorter tests run the same code under the sanitizer"

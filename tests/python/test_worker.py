@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from e2e.timing import PATIENT
+from e2e.timing import LONG_TIMEOUT
 from harness import Interpreter, read_events
 
 
@@ -18,12 +18,14 @@ def test_importing_starts_nothing(python):
 
 def test_serving_again_gives_the_same_server_until_it_is_closed(installed, python):
     python.serve("job='j', role='r', rank=3, world_size=4")
-    (worker,) = installed.run("status", "--json", *PATIENT, "-w", python.address).json["workers"]
+    (worker,) = installed.run("status", "--json", *LONG_TIMEOUT, "-w", python.address).json[
+        "workers"
+    ]
     assert [worker[key] for key in ["job", "role", "rank", "world_size"]] == ["j", "r", 3, 4]
     assert python.run("server = profctl.serve(); result = server.port") == python.port
     assert python.run("server.close(); result = [bool(server), server.port]") == [False, 0]
     assert installed.run("status", "-w", python.address).code == 1
-    assert installed.run("status", *PATIENT, "-w", python.serve().address).code == 0
+    assert installed.run("status", *LONG_TIMEOUT, "-w", python.serve().address).code == 0
 
 
 def test_a_failure_to_serve_is_logged_and_the_job_goes_on(python):

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 
 namespace profctl::testing {
 namespace {
@@ -212,7 +212,7 @@ JobPlan PlanJob(const JobSpec& spec) {
   job.ranks.resize(spec.ranks);
   for (int rank = 0; rank < spec.ranks; ++rank) Planner(spec, job, rank).Plan();
   job.replicas = job.ranks.back().replica + 1;
-  job.buffered_sends = Dice(spec.seed).For("buffered").Below(2) == 1;
+  job.buffered_sends = Rng(spec.seed).For("buffered").Below(2) == 1;
   return job;
 }
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "profctl/v1/capture_file.pb.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 
 namespace profctl::testing {
 namespace {
@@ -59,7 +59,7 @@ JobRecorder::JobRecorder(const JobSpec& spec, const JobPlan& plan, trace::Captur
     }
     writer_.WriteWorker(rank, record);
     workers_[rank].offset_ns =
-        static_cast<int64_t>(Dice(spec.seed).For("offset").For(rank).Uniform(1e9, 1e14));
+        static_cast<int64_t>(Rng(spec.seed).For("offset").For(rank).Uniform(1e9, 1e14));
     WritePing(rank, 0);
   }
 }
@@ -71,10 +71,10 @@ void JobRecorder::Add(int rank, TrackIndex track, Mark mark) {
 
 // The two directions of a worker's path differ, mostly in the same way each time.
 void JobRecorder::WritePing(int rank, int64_t ns) {
-  const Dice dice = Dice(spec_.seed).For("ping").For(rank);
-  double bound = spec_.noise ? dice.LogUniform(10e3, 80e3) : 0;
+  const Rng rng = Rng(spec_.seed).For("ping").For(rank);
+  double bound = spec_.noise ? rng.LogUniform(10e3, 80e3) : 0;
   if (spec_.clock_error_ns > 0) bound = static_cast<double>(spec_.clock_error_ns);
-  const double skew = dice.For("path").Uniform(-0.7, 0.7) + dice.For(ns).Uniform(-0.05, 0.05);
+  const double skew = rng.For("path").Uniform(-0.7, 0.7) + rng.For(ns).Uniform(-0.05, 0.05);
   const trace::Ping ping{ns - static_cast<int64_t>(bound * (1 + skew)),
                          ns + static_cast<int64_t>(bound * (1 - skew)),
                          ns + workers_[rank].offset_ns};
@@ -86,7 +86,7 @@ void JobRecorder::Advance(int64_t ns) {
     ++rounds_;
     for (int rank = 0; rank < spec_.ranks; ++rank) {
       if (rank == spec_.unreachable_rank) continue;
-      const int64_t early_ns = Dice(spec_.seed).For("drain").For(rank).Below(kChunkNs / 2);
+      const int64_t early_ns = Rng(spec_.seed).For("drain").For(rank).Below(kChunkNs / 2);
       WriteChunks(rank, rounds_ * kChunkNs - early_ns);
       if (rounds_ % kRoundsPerPing == 0) WritePing(rank, rounds_ * kChunkNs);
     }
@@ -162,7 +162,7 @@ void JobRecorder::EncodeFillers(Mark& mark, int64_t offset_ns, int64_t until_ns)
   for (; mark.fillers > 0 && mark.ns <= until_ns && encoder_.size() < kFullChunkBytes;
        --mark.fillers, mark.ns += kFillerNs) {
     const int64_t end_ns = mark.ns + offset_ns;
-    encoder_.Begin(names[mark.fillers % names.size()], end_ns - 100 - Dice(end_ns).Below(128));
+    encoder_.Begin(names[mark.fillers % names.size()], end_ns - 100 - Rng(end_ns).Below(128));
     encoder_.End(end_ns);
     ++spans_;
   }

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 
 namespace profctl::testing {
 namespace {
@@ -26,7 +26,7 @@ constexpr int64_t kBlockBytes = 4 << 20;
 constexpr double kPausedShare = 0.6;  // Of the steps, in a job with collector pauses.
 
 // The next value of a series with a deviation of 1 that remembers about five steps.
-double Drift(double last, Dice dice) { return 0.8 * last + 0.6 * dice.Normal(); }
+double Drift(double last, Rng rng) { return 0.8 * last + 0.6 * rng.Normal(); }
 
 class Run {
  public:
@@ -37,7 +37,7 @@ class Run {
         faults_(faults),
         fault_free_(fault_free),
         recorder_(recorder),
-        dice_(spec.seed),
+        rng_(spec.seed),
         noise_(spec.noise ? 1 : 0),
         step_ns_(static_cast<double>(spec.step_ns)),
         ranks_(spec.ranks),
@@ -89,7 +89,7 @@ class Run {
     double drift = 0;
     double pace = 1;
     double load = 1;  // Of its matmuls.
-    Dice dice{0};
+    Rng rng{0};
     std::vector<Delay> delays;
     std::vector<std::pair<const Action*, int64_t>> launches;
     int64_t unsampled_ns = 0;
@@ -117,18 +117,18 @@ class Run {
     for (size_t i = 0; i < occurrences_.size(); ++i) {
       occurrences_[i].assign(plan_.channels[i].occurrences, {});
     }
-    drift_ = Drift(drift_, dice_.For("drift").For(step_));
-    const Dice speeds = dice_.For("speed");
+    drift_ = Drift(drift_, rng_.For("drift").For(step_));
+    const Rng speeds = rng_.For("speed");
     for (int index = 0; index < spec_.ranks; ++index) {
       Rank& rank = ranks_[index];
-      rank.dice = speeds.For(index).For(step_);
-      rank.drift = Drift(rank.drift, rank.dice);
+      rank.rng = speeds.For(index).For(step_);
+      rank.drift = Drift(rank.drift, rank.rng);
       rank.pace =
           1 + noise_ * (0.01 * speeds.For(index).Normal() + 0.015 * drift_ + 0.007 * rank.drift);
       rank.next = 0;
       rank.delays.clear();
       rank.launches.clear();
-      if (const Dice hiccup = rank.dice.For("hiccup"); spec_.noise && hiccup.Below(100) == 0) {
+      if (const Rng hiccup = rank.rng.For("hiccup"); spec_.noise && hiccup.Below(100) == 0) {
         const double share = std::min(0.005 / std::sqrt(1 - hiccup.For(1).Uniform()), 0.1);
         DelayAnywhere(index, share * step_ns_, Cause::kPreempted, hiccup.For(2));
       }
@@ -146,18 +146,18 @@ class Run {
     const Fault& fault = planted.fault;
     if (fault.kind == FaultKind::kUneven) return VaryLoads(fault.size);
     if (fault_free_ || fault.kind == FaultKind::kLink) return;
-    const Dice dice = dice_.For("fault").For(step_);
+    const Rng rng = rng_.For("fault").For(step_);
     double ns = fault.size * step_ns_;
     if (fault.kind == FaultKind::kGc) {
-      if (dice.Uniform() >= kPausedShare) return;
-      const int rank = fault.ranks[dice.For(1).Below(fault.ranks.size())];
-      ns *= (1 + noise_ * 0.15 * dice.For(2).Normal()) / kPausedShare;
-      DelayAnywhere(rank, ns, Cause::kGc, dice.For(3));
+      if (rng.Uniform() >= kPausedShare) return;
+      const int rank = fault.ranks[rng.For(1).Below(fault.ranks.size())];
+      ns *= (1 + noise_ * 0.15 * rng.For(2).Normal()) / kPausedShare;
+      DelayAnywhere(rank, ns, Cause::kGc, rng.For(3));
       if (whole()) paused_.insert(rank);
       return;
     }
     if (fault.kind == FaultKind::kStall) {
-      const Dice stalls = dice_.For("stall");
+      const Rng stalls = rng_.For("stall");
       const int first = 1 + stalls.For(1).Below(spec_.steps);
       const int second = stalls.Below(2) == 0 ? first : 1 + stalls.For(2).Below(spec_.steps);
       if (step_ != first && step_ != second) return;
@@ -165,16 +165,16 @@ class Run {
     }
     for (const int rank : fault.ranks) {
       const double jitter = planted.cause == Cause::kCompute ? 0.03 : 0.1;
-      DelayIn(rank, fault.where, ns * (1 + noise_ * jitter * dice.For(rank).Normal()),
+      DelayIn(rank, fault.where, ns * (1 + noise_ * jitter * rng.For(rank).Normal()),
               planted.cause);
     }
   }
 
   void VaryLoads(double deviation) {
     std::vector<double> loads(plan_.replicas);
-    const Dice dice = dice_.For("load").For(step_);
+    const Rng rng = rng_.For("load").For(step_);
     for (size_t i = 0; i < loads.size(); ++i) {
-      loads[i] = std::max(0.1, 1 + deviation * dice.For(i).Normal());
+      loads[i] = std::max(0.1, 1 + deviation * rng.For(i).Normal());
     }
     if (fault_free_) {
       std::ranges::sort(loads);
@@ -198,9 +198,9 @@ class Run {
     }
   }
 
-  void DelayAnywhere(int rank, double ns, Cause cause, Dice dice) {
+  void DelayAnywhere(int rank, double ns, Cause cause, Rng rng) {
     const std::vector<Action>& actions = plan_.ranks[rank].actions;
-    size_t action = dice.Below(actions.size());
+    size_t action = rng.Below(actions.size());
     while (actions[action].type != Type::kWork) action = (action + 1) % actions.size();
     ranks_[rank].delays.push_back({action, ns, cause});
   }
@@ -268,7 +268,7 @@ class Run {
                  delay.cause == Cause::kBlocked ? trace::kBlockedName : trace::kPreemptedName);
       }
     }
-    double ns = action.ns * rank.pace * (1 + noise_ * 0.02 * rank.dice.For(rank.next).Normal());
+    double ns = action.ns * rank.pace * (1 + noise_ * 0.02 * rank.rng.For(rank.next).Normal());
     if (span.starts_with("matmul")) {
       ns *= rank.load;
       if (spec_.allocations) Allocate(index, /*frees=*/span != "matmul");
@@ -323,14 +323,14 @@ class Run {
   }
 
   int64_t TransferNs(const Action& action) const {
-    const Dice dice = dice_.For("net").For(step_).For(action.channel).For(action.occurrence);
+    const Rng rng = rng_.For("net").For(step_).For(action.channel).For(action.occurrence);
     return std::llround(action.ns * slowdowns_[action.channel] *
-                        (1 + noise_ * 0.08 * dice.Normal()));
+                        (1 + noise_ * 0.08 * rng.Normal()));
   }
 
   // Members do not all learn at once that a collective is done.
   int64_t WakeNs(const Rank& rank) const {
-    return spec_.noise ? rank.dice.For(rank.next).Below(20'000) : 0;
+    return spec_.noise ? rank.rng.For(rank.next).Below(20'000) : 0;
   }
 
   bool Meet(int index, const Action& action) {
@@ -411,7 +411,7 @@ class Run {
   const std::vector<PlantedFault>& faults_;
   const bool fault_free_;
   JobRecorder* const recorder_;
-  const Dice dice_;
+  const Rng rng_;
   const double noise_;
   const double step_ns_;
   int step_ = 0;

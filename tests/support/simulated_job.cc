@@ -9,10 +9,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "tests/support/dice.h"
 #include "tests/support/job_plan.h"
 #include "tests/support/job_recorder.h"
 #include "tests/support/job_run.h"
+#include "tests/support/rng.h"
 
 namespace profctl::testing {
 namespace {
@@ -50,22 +50,22 @@ absl::Status Check(const JobSpec& spec) {
   return absl::OkStatus();
 }
 
-std::vector<int> DrawRanks(const JobSpec& spec, FaultKind kind, Dice dice) {
+std::vector<int> DrawRanks(const JobSpec& spec, FaultKind kind, Rng rng) {
   std::set<int> ranks;
   if (kind == FaultKind::kGc || kind == FaultKind::kUneven || kind == FaultKind::kInput) {
     for (int rank = 0; rank < spec.ranks; ++rank) ranks.insert(rank);
   } else if (kind == FaultKind::kStage) {
-    for (int rank = dice.Below(kStages); rank < spec.ranks; rank += kStages) ranks.insert(rank);
+    for (int rank = rng.Below(kStages); rank < spec.ranks; rank += kStages) ranks.insert(rank);
   } else {
     // A scorer has so much slack that slowing it seldom costs anything.
     const int among = spec.topology == Topology::kRoles ? spec.ranks / 2 : spec.ranks;
-    const int count = kind == FaultKind::kSeveral ? std::min(2 + dice.Below(3), among / 4) : 1;
-    for (int draw = 0; std::ssize(ranks) < count; ++draw) ranks.insert(dice.For(draw).Below(among));
+    const int count = kind == FaultKind::kSeveral ? std::min(2 + rng.Below(3), among / 4) : 1;
+    for (int draw = 0; std::ssize(ranks) < count; ++draw) ranks.insert(rng.For(draw).Below(among));
   }
   return {ranks.begin(), ranks.end()};
 }
 
-Cause DrawCause(FaultKind kind, Dice dice) {
+Cause DrawCause(FaultKind kind, Rng rng) {
   switch (kind) {
     case FaultKind::kCompute:
     case FaultKind::kUneven:
@@ -78,7 +78,7 @@ Cause DrawCause(FaultKind kind, Dice dice) {
     case FaultKind::kPreempted:
       return Cause::kPreempted;
     case FaultKind::kSeveral:
-      return std::array{Cause::kCompute, Cause::kBlocked, Cause::kPreempted}[dice.Below(3)];
+      return std::array{Cause::kCompute, Cause::kBlocked, Cause::kPreempted}[rng.Below(3)];
     case FaultKind::kGc:
       return Cause::kGc;
     case FaultKind::kLink:
@@ -96,7 +96,7 @@ FindingKind KindOf(FaultKind kind) {
 }
 
 // Any span with work of its own may have the fault, at any depth.
-absl::Status DrawWhere(const JobPlan& plan, Fault& fault, Dice dice) {
+absl::Status DrawWhere(const JobPlan& plan, Fault& fault, Rng rng) {
   std::set<std::string_view> spans;
   for (const Action& action : plan.ranks[fault.ranks[0]].actions) {
     if (action.type == Action::Type::kWork) spans.insert(action.name.text);
@@ -110,9 +110,9 @@ absl::Status DrawWhere(const JobPlan& plan, Fault& fault, Dice dice) {
   if (fault.kind == FaultKind::kInput) {
     fault.where = "read";
   } else if (fault.kind == FaultKind::kStage) {
-    fault.where = std::array{"matmul", "norm", "matmul_backward"}[dice.Below(3)];
+    fault.where = std::array{"matmul", "norm", "matmul_backward"}[rng.Below(3)];
   } else {
-    fault.where = *std::next(spans.begin(), dice.Below(spans.size()));
+    fault.where = *std::next(spans.begin(), rng.Below(spans.size()));
   }
   return absl::OkStatus();
 }
@@ -172,13 +172,13 @@ bool HasClearTruth(Topology topology, FaultKind fault, int ranks) {
 
 absl::StatusOr<Truth> SimulateJob(JobSpec spec, const std::string& path) {
   RETURN_IF_ERROR(Check(spec));
-  const Dice dice(spec.seed);
-  if (spec.step_ns == 0) spec.step_ns = std::llround(dice.For("step").LogUniform(10e6, 60e6));
+  const Rng rng(spec.seed);
+  if (spec.step_ns == 0) spec.step_ns = std::llround(rng.For("step").LogUniform(10e6, 60e6));
   const JobPlan plan = PlanJob(spec);
 
   std::vector<PlantedFault> faults;
   for (Fault fault : spec.faults) {
-    const Dice own = dice.For("plant").For(faults.size());
+    const Rng own = rng.For("plant").For(faults.size());
     if (fault.ranks.empty()) fault.ranks = DrawRanks(spec, fault.kind, own.For("ranks"));
     std::ranges::sort(fault.ranks);
     RETURN_IF_ERROR(DrawWhere(plan, fault, own.For("where")));

@@ -1,4 +1,5 @@
-// The layout of a chunk, shared by its encoder and decoder. docs/reference/protocol.md describes it.
+// The layout of a chunk, shared by its encoder and decoder. docs/reference/protocol.md describes
+// it.
 
 #ifndef PROFCTL_TRACE_CHUNK_CHUNK_FORMAT_H_
 #define PROFCTL_TRACE_CHUNK_CHUNK_FORMAT_H_

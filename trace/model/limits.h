@@ -1,6 +1,6 @@
 // Limits on what a reader accepts of one file and of one worker, so that a worker which sends
-// garbage, or a little that unpacks to a lot, costs the others nothing. docs/reference/limits.md lists
-// the limits.
+// garbage, or a little that unpacks to a lot, costs the others nothing. docs/reference/limits.md
+// lists the limits.
 
 #ifndef PROFCTL_TRACE_MODEL_LIMITS_H_
 #define PROFCTL_TRACE_MODEL_LIMITS_H_

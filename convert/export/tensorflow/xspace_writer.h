@@ -1,5 +1,6 @@
-// Writes events as an XSpace, the format of TensorFlow's and JAX's profilers. docs/reference/formats.md
-// has the layout. Sizes come before contents there, so the events are read twice:
+// Writes events as an XSpace, the format of TensorFlow's and JAX's profilers.
+// docs/reference/formats.md has the layout. Sizes come before contents there, so the events are
+// read twice:
 //
 //   XSpaceWriter writer(max_bytes);
 //   for (batch : batches) writer.Measure(batch);

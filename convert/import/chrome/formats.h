@@ -1,5 +1,5 @@
-// Chrome's trace event format, as Kineto and many other tools write it. docs/reference/formats.md says what
-// becomes of each event.
+// Chrome's trace event format, as Kineto and many other tools write it. docs/reference/formats.md
+// says what becomes of each event.
 
 #ifndef PROFCTL_CONVERT_IMPORT_CHROME_FORMATS_H_
 #define PROFCTL_CONVERT_IMPORT_CHROME_FORMATS_H_

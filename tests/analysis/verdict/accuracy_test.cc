@@ -20,16 +20,16 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "analysis/summary/summary.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 #include "tests/support/simulated_job.h"
 
 namespace profctl::analysis {
 namespace {
 
-using testing::Dice;
 using testing::FaultKind;
 using testing::FaultTruth;
 using testing::JobSpec;
+using testing::Rng;
 using testing::Topology;
 using testing::Truth;
 
@@ -58,27 +58,27 @@ std::string_view NameOf(Enum value, const std::string_view (&names)[kCount]) {
 }
 
 // Most jobs are small, for time.
-JobSpec DrawJob(uint64_t seed, Dice dice) {
-  const int percentile = dice.For("size").Below(100);
+JobSpec DrawJob(uint64_t seed, Rng rng) {
+  const int percentile = rng.For("size").Below(100);
   JobSpec spec{.seed = seed};
-  spec.ranks = std::array{4, 4, 8, 8, 12, 16, 16}[dice.For("ranks").Below(7)];
+  spec.ranks = std::array{4, 4, 8, 8, 12, 16, 16}[rng.For("ranks").Below(7)];
   if (percentile >= 84) spec.ranks = 32;
   if (percentile >= 93) spec.ranks = 64;
   if (percentile >= 97) spec.ranks = 128;
   if (percentile >= 98) spec.ranks = 256;
-  spec.steps = 30 + dice.For("steps").Below(spec.ranks > 32 ? 11 : 71);
+  spec.steps = 30 + rng.For("steps").Below(spec.ranks > 32 ? 11 : 71);
   spec.topology =
-      static_cast<Topology>(dice.For("topology").Below(std::size(testing::kTopologyNames)));
+      static_cast<Topology>(rng.For("topology").Below(std::size(testing::kTopologyNames)));
   return spec;
 }
 
 JobSpec DrawFaultyJob(uint64_t seed) {
   const auto kind = static_cast<FaultKind>(seed % std::size(testing::kFaultKindNames));
-  const Dice dice = Dice(seed).For("faulty");
+  const Rng rng = Rng(seed).For("faulty");
   const double size =
-      kind == FaultKind::kUneven ? dice.Uniform(0.1, 0.3) : dice.LogUniform(0.04, 1.5);
+      kind == FaultKind::kUneven ? rng.Uniform(0.1, 0.3) : rng.LogUniform(0.04, 1.5);
   for (int attempt = 0;; ++attempt) {
-    JobSpec spec = DrawJob(seed, dice.For(attempt));
+    JobSpec spec = DrawJob(seed, rng.For(attempt));
     if (!testing::HasClearTruth(spec.topology, kind, spec.ranks)) continue;
     // Rounded, so that the printed arguments give the same job.
     spec.faults.push_back({kind, std::round(size * 1000) / 1000});
@@ -241,7 +241,7 @@ TEST(AccuracyTest, HealthyJobsGetNoFinding) {
   std::map<std::string_view, Counts> rows;
   for (uint64_t i = 0; i < Cases(200); ++i) {
     const uint64_t seed = FirstSeed() + i;
-    const Case judged = Judge(DrawJob(seed, Dice(seed).For("healthy")));
+    const Case judged = Judge(DrawJob(seed, Rng(seed).For("healthy")));
     const bool alarm = !judged.verdict.findings.empty();
     const bool undecided = judged.verdict.status == Verdict::Status::kUndecided;
     if (alarm || undecided) PrintMiss("healthy", judged);
@@ -264,7 +264,7 @@ TEST(AccuracyTest, HealthyJobsGetNoFinding) {
 }
 
 JobSpec Shorten(JobSpec spec) {
-  spec.steps = 2 + Dice(spec.seed).For("short").Below(3);
+  spec.steps = 2 + Rng(spec.seed).For("short").Below(3);
   return spec;
 }
 
@@ -273,7 +273,7 @@ TEST(AccuracyTest, ShortCapturesOfHealthyJobsAreUndecided) {
   uint64_t alarms = 0;
   for (uint64_t i = 0; i < cases; ++i) {
     const uint64_t seed = FirstSeed() + i;
-    const Case judged = Judge(Shorten(DrawJob(seed, Dice(seed).For("healthy"))));
+    const Case judged = Judge(Shorten(DrawJob(seed, Rng(seed).For("healthy"))));
     EXPECT_NE(judged.verdict.status, Verdict::Status::kHealthy) << "seed " << seed;
     if (judged.verdict.findings.empty()) continue;
     PrintMiss("healthy", judged);
@@ -287,11 +287,11 @@ TEST(AccuracyTest, ShortCapturesShowAGlaringStraggler) {
   Score all;
   for (uint64_t i = 0; i < Cases(150); ++i) {
     const uint64_t seed = FirstSeed() + i;
-    const Dice dice = Dice(seed).For("glaring");
-    JobSpec spec = Shorten(DrawJob(seed, dice));
+    const Rng rng = Rng(seed).For("glaring");
+    JobSpec spec = Shorten(DrawJob(seed, rng));
     const FaultKind kind = seed % 2 == 0 ? FaultKind::kBlocked : FaultKind::kCompute;
     if (!testing::HasClearTruth(spec.topology, kind, spec.ranks)) continue;
-    spec.faults.push_back({kind, std::round(dice.Uniform(0.7, 1.5) * 1000) / 1000});
+    spec.faults.push_back({kind, std::round(rng.Uniform(0.7, 1.5) * 1000) / 1000});
     all.Add(Grade(Judge(spec)));
   }
   PrintScore("2 to 4 steps", all);

@@ -5,7 +5,7 @@ from signal import SIGTERM
 
 import pytest
 
-from e2e.timing import PATIENT
+from e2e.timing import LONG_TIMEOUT
 from harness import read_events
 
 
@@ -110,7 +110,7 @@ def test_cut_files_are_losses_that_stay_in_the_output(lab, folder, start, dump):
 def test_an_ordinary_capture_comes_through_unchanged(lab, start):
     jobs = [start(rank=rank) for rank in range(2)]
     addresses = ",".join(job.address for job in jobs)
-    before = lab.run("snapshot", "--workers", addresses, *PATIENT, "-o", "live.pctl", "--json")
+    before = lab.run("snapshot", "--workers", addresses, *LONG_TIMEOUT, "-o", "live.pctl", "--json")
     after = merge(lab, "live.pctl", "./live.pctl")
     assert (after.code, after.counts) == (0, before.counts)
     assert read_events(lab) == read_events(lab, lab.folder / "live.pctl")

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 
 namespace profctl::testing {
 namespace {
@@ -22,8 +22,8 @@ Endpoint::Endpoint(int rank, int world_size, std::string fault)
     : rank(rank),
       world_size(world_size),
       fault(std::move(fault)),
-      offset_ns(static_cast<int64_t>(Dice(rank).For("offset").Uniform(-10e9, 10e9))),
-      drift_ppm(Dice(rank).For("drift").Below(401) - 200) {}
+      offset_ns(static_cast<int64_t>(Rng(rank).For("offset").Uniform(-10e9, 10e9))),
+      drift_ppm(Rng(rank).For("drift").Below(401) - 200) {}
 
 int64_t Endpoint::ClockAt(int64_t ns) const {
   return ns + offset_ns + static_cast<int64_t>(static_cast<double>(ns) * drift_ppm / 1e6);
@@ -44,7 +44,7 @@ void Endpoint::Describe(v1::Worker& worker) const {
 
 void Job::Encode(const Endpoint& endpoint, int step, trace::ChunkEncoder& encoder) const {
   using trace::Kind;
-  const Dice dice = Dice(endpoint.rank).For(step);
+  const Rng rng = Rng(endpoint.rank).For(step);
   const auto at = [&](double share) {
     return endpoint.ClockAt(StartOf(step) +
                             static_cast<int64_t>(share * static_cast<double>(step_ns)));
@@ -60,12 +60,12 @@ void Job::Encode(const Endpoint& endpoint, int step, trace::ChunkEncoder& encode
   encoder.StartSegment({1, 41, "main"}, /*reopened=*/0, at(0));
   begin({Kind::kStep, trace::kStepName}, 0, {{trace::kStepArg, int64_t{step}}});
   begin({Kind::kSpan, "load_batch"}, 0);
-  double share = (endpoint.rank == kStraggler ? 0.35 : 0.1) + dice.Uniform(0, 0.005);
+  double share = (endpoint.rank == kStraggler ? 0.35 : 0.1) + rng.Uniform(0, 0.005);
   encoder.End(at(share));
   begin({Kind::kPhase, "forward"}, share);
   for (int op = 0; op < kOps; ++op) {
     begin({Kind::kSpan, kOpNames[op % kOpNames.size()]}, share + 0.0001);
-    share += dice.For(op).Uniform(0.004, 0.005);
+    share += rng.For(op).Uniform(0.004, 0.005);
     encoder.End(at(share));
   }
   encoder.End(at(share));

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "tests/support/dice.h"
+#include "tests/support/rng.h"
 #include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::testing {
@@ -17,7 +17,7 @@ constexpr int64_t kYearsNs = trace::kMaxTimeNs / 2;
 
 std::string RandomBytes(size_t size) {
   std::string bytes(size, 0);
-  for (size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>(Dice(i).Below(256));
+  for (size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>(Rng(i).Below(256));
   return bytes;
 }
 

@@ -1,10 +1,10 @@
 // Random numbers that are a function of their keys, so that two runs of a job can share their noise
 // whatever order they draw it in.
 //
-//   const double jitter = Dice(seed).For(rank).For(step).Normal();
+//   const double jitter = Rng(seed).For(rank).For(step).Normal();
 
-#ifndef PROFCTL_TESTS_SUPPORT_DICE_H_
-#define PROFCTL_TESTS_SUPPORT_DICE_H_
+#ifndef PROFCTL_TESTS_SUPPORT_RNG_H_
+#define PROFCTL_TESTS_SUPPORT_RNG_H_
 
 #include <cmath>
 #include <cstddef>
@@ -14,15 +14,15 @@
 
 namespace profctl::testing {
 
-class Dice {
+class Rng {
  public:
-  explicit Dice(uint64_t seed) : bits_(Mix(seed)) {}
+  explicit Rng(uint64_t seed) : bits_(Mix(seed)) {}
 
-  Dice For(uint64_t key) const { return Dice(bits_ ^ (key * 0xd1342543de82ef95)); }
-  Dice For(std::string_view key) const {
-    Dice dice = *this;
-    for (const char letter : key) dice = dice.For(static_cast<uint64_t>(letter));
-    return dice;
+  Rng For(uint64_t key) const { return Rng(bits_ ^ (key * 0xd1342543de82ef95)); }
+  Rng For(std::string_view key) const {
+    Rng rng = *this;
+    for (const char letter : key) rng = rng.For(static_cast<uint64_t>(letter));
+    return rng;
   }
 
   int Below(size_t count) const { return static_cast<int>(bits_ % count); }
@@ -51,4 +51,4 @@ class Dice {
 
 }  // namespace profctl::testing
 
-#endif  // PROFCTL_TESTS_SUPPORT_DICE_H_
+#endif  // PROFCTL_TESTS_SUPPORT_RNG_H_
