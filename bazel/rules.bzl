@@ -18,7 +18,15 @@ def _compiled(rule, name, srcs, deps, units = 1, copts = COPTS, headers = "commo
     )
 
 def profctl_library(name, srcs = None, hdrs = None, deps = [], **kwargs):
-    """A library. Without `srcs` and `hdrs`, it has all the C++ files of its folder."""
+    """A C++ library.
+
+    Args:
+      name: by convention, the folder's.
+      srcs: with neither this nor `hdrs`, the library has all the C++ files of its folder.
+      hdrs: see `srcs`.
+      deps: what it includes, apart from Abseil and protobuf, which it always has.
+      **kwargs: those of cc_library, and `units`, the number of translation units (default 1).
+    """
     if srcs == None and hdrs == None:
         srcs, hdrs = native.glob(["*.cc"]), native.glob(["*.h"])
     if srcs:

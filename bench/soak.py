@@ -61,7 +61,7 @@ class Pair:
 
     def __init__(self, lab: Lab, name: str, tally: Tally, env: dict[str, Any]) -> None:
         self.lab, self.name, self.tally, self.env = lab, name, tally, env
-        self.dice = random.Random(name)
+        self.rng = random.Random(name)
         self.workers = [
             lab.worker(rank, PROFCTL_FLIGHT_RECORDER=str(rank), **env) for rank in range(2)
         ]
@@ -86,8 +86,8 @@ class Pair:
     def load(self) -> None:
         """Threads that come and go, and spans with large arguments."""
         for worker in self.workers:
-            worker.do(f"threads {self.dice.randint(1, 8)} 100 go")
-            worker.do(f"heavy {self.dice.randint(0, 100)}")
+            worker.do(f"threads {self.rng.randint(1, 8)} 100 go")
+            worker.do(f"heavy {self.rng.randint(0, 100)}")
 
     def finish(self, client: Running) -> Result:
         time.sleep(0.1)
@@ -101,10 +101,10 @@ class Pair:
 
     def capture_flags(self) -> list[object]:
         ends: list[list[object]] = [
-            ["--duration", round(self.dice.uniform(0.1, 0.6), 2)],
-            ["--duration", 3, "--num-steps", self.dice.randint(1, 50)],
+            ["--duration", round(self.rng.uniform(0.1, 0.6), 2)],
+            ["--duration", 3, "--num-steps", self.rng.randint(1, 50)],
         ]
-        return [*self.dice.choice(ends), *self.dice.choice(SOURCES)]
+        return [*self.rng.choice(ends), *self.rng.choice(SOURCES)]
 
     def capture(self) -> None:
         self.check("capture", self.finish(self.begin("capture", *self.capture_flags())))
@@ -116,24 +116,24 @@ class Pair:
         self.check("status", self.begin("status").wait())
 
     def start_and_dump(self) -> None:
-        self.check("start", self.begin("start", *self.dice.choice(SOURCES)).wait())
+        self.check("start", self.begin("start", *self.rng.choice(SOURCES)).wait())
         self.load()
-        if self.dice.random() < 0.5:
+        if self.rng.random() < 0.5:
             self.check("stop", self.begin("stop").wait())
         self.check("dump", self.begin("dump").wait())
 
     def strike(self, client: Running, number: int) -> None:
         """Early moments are the likelier, since calls are set up then."""
-        time.sleep(0.4 * self.dice.random() ** 2)
+        time.sleep(0.4 * self.rng.random() ** 2)
         client.signal(number)
         self.load()
 
     def kill_client(self) -> None:
-        command = self.dice.choice(["capture", "capture", "snapshot", "start", "dump"])
+        command = self.rng.choice(["capture", "capture", "snapshot", "start", "dump"])
         if command == "dump":
             self.check("start", self.begin("start").wait())
             self.load()
-        flags = ["--duration", "1h", *self.dice.choice(SOURCES)]
+        flags = ["--duration", "1h", *self.rng.choice(SOURCES)]
         client = self.begin(command, *(flags if command in ("capture", "start") else []))
         self.strike(client, signal.SIGKILL)
         client.wait()
@@ -143,16 +143,16 @@ class Pair:
 
     def stop_client(self) -> None:
         self.end_stopped_client()
-        command = self.dice.choice(["capture", "capture", "snapshot"])
+        command = self.rng.choice(["capture", "capture", "snapshot"])
         flags = self.capture_flags() if command == "capture" else []
         self.stopped = self.begin(command, *flags, output=f"{self.name}.pctl")
-        self.turns_stopped = self.dice.randint(0, STOPPED_TURNS)
+        self.turns_stopped = self.rng.randint(0, STOPPED_TURNS)
         self.strike(self.stopped, signal.SIGSTOP)
         self.recover()
 
     def end_stopped_client(self) -> None:
         if self.stopped is not None:
-            self.stopped.signal(self.dice.choice([signal.SIGCONT, signal.SIGKILL]))
+            self.stopped.signal(self.rng.choice([signal.SIGCONT, signal.SIGKILL]))
             self.stopped.wait()
             self.stopped = None
             self.recover()
@@ -176,7 +176,7 @@ class Pair:
             self.kill_client: 4,
             self.stop_client: 1,
         }
-        (operation,) = self.dice.choices(list(weights), list(weights.values()))
+        (operation,) = self.rng.choices(list(weights), list(weights.values()))
         operation()
         self.tally.done[operation.__name__] += 1
         self.turns_stopped -= 1

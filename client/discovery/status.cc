@@ -53,6 +53,7 @@ absl::StatusOr<std::vector<trace::WorkerInfo>> StopCaptures(const Targets& targe
   }
   while (pending > 0) loop.RunUntil(MonotonicNs() + kTickNs);
   std::vector<trace::WorkerInfo> workers;
+  workers.reserve(contacts.size());
   for (const Contact& contact : contacts) workers.push_back(Describe(contact));
   return workers;
 }

@@ -1,4 +1,4 @@
-"""Reads a capture file as docs/reference/protocol.md describes it, with none of the product's code."""
+"""Reads a capture file as docs/reference/protocol.md describes it, without profctl's code."""
 
 import itertools
 import json

@@ -41,8 +41,8 @@ def wait_for_age(lab: Lab, workers: Sequence[Worker], seconds: float) -> None:
 def snapshot(lab: Lab, workers: Sequence[Worker], frozen: int = 0) -> Result:
     """`frozen` is how many of the workers are stopped."""
     start = time.monotonic()
-    patience = () if frozen else ("--timeout", LIMIT_S // 2)
-    flags = ("--json", "--workers", _addresses(workers), "-o", lab.output, *patience)
+    timeout = () if frozen else ("--timeout", LIMIT_S // 2)
+    flags = ("--json", "--workers", _addresses(workers), "-o", lab.output, *timeout)
     result = lab.run("snapshot", *flags)
     print(f"the snapshot took {time.monotonic() - start:.2f} s")
     return result

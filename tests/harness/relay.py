@@ -30,7 +30,7 @@ def make_device(name: str) -> int:
 class Way:
     def __init__(self, source: int, sink: int, seed: int) -> None:
         self.source, self.sink = source, sink
-        self.dice = random.Random(seed)
+        self.rng = random.Random(seed)
         self.faults = {"loss": 0.0, "delay_s": 0.0, "jitter_s": 0.0}
         self.tally = {"passed": 0, "dropped": 0, "least_s": float("inf"), "most_s": 0.0}
         # By when they are due, so jitter reorders them.
@@ -40,10 +40,10 @@ class Way:
         packet, now = os.read(self.source, 1 << 16), time.monotonic()
         if packet[0] >> 4 != 4:  # The kernel's own IPv6 chatter would count as traffic.
             return
-        if self.dice.random() < self.faults["loss"]:
+        if self.rng.random() < self.faults["loss"]:
             self.tally["dropped"] += 1
             return
-        delay_s = self.faults["delay_s"] + self.faults["jitter_s"] * self.dice.uniform(-1, 1)
+        delay_s = self.faults["delay_s"] + self.faults["jitter_s"] * self.rng.uniform(-1, 1)
         heapq.heappush(self.held, (now + delay_s, now, packet))
 
     def deliver(self) -> None:

@@ -11,7 +11,7 @@ from e2e.access import wire
 
 TOKEN = "flood-token"
 SOURCE = "127.0.0.2"
-_PATIENCE_S = 0.2
+_CONNECT_TIMEOUT_S = 0.2
 
 
 def _calls(path: str, more: dict[str, str] | None = None) -> Iterator[bytes]:
@@ -74,7 +74,7 @@ class Flood:
         tls = wire.tls_context()
         while not self._stop.is_set():
             with contextlib.suppress(OSError):
-                held.append(wire.connect(self._port, next(self._sources), _PATIENCE_S))
+                held.append(wire.connect(self._port, next(self._sources), _CONNECT_TIMEOUT_S))
                 self.connections += 1
                 if self._kind == "handshakes":
                     tls.wrap_socket(held.pop()).close()

@@ -11,6 +11,7 @@ import pytest
 
 from harness import read_events, true_clock_errors_ns, wait_until
 from harness.network import add_host, add_host_behind_link, make_head
+from harness.repeats import measured
 
 TOKEN = {"PROFCTL_TOKEN": "s3cret"}
 SKEW = (10 * 10**9, 200)
@@ -75,35 +76,43 @@ class Job:
         assert self._until_recording(), self.coordinator.wait()
         assert self._deliver(path), self.coordinator.wait()
 
-    def capture(self, fault=None, *, then=None, impatient=False, durations_s=(1, 3, 9, 27)):
+    def capture(self, fault=None, *, then=None, short_timeout=False, duration_s=2):
         """A timed capture, which must end by itself.
 
         Each worker delivers 100 spans. Then comes `fault`, and then 50 more spans on `near`, all
-        within the window. `then` may take longer. An `impatient` capture has a short --timeout.
-        Where the machine is too slow for that, it starts afresh with a longer window.
+        within the window. `then` may take longer. If a pause of the machine spoils that, it starts
+        afresh with a longer window.
         """
-        for duration_s in durations_s:
-            timeout_s = duration_s if impatient else 30
-            self.start_capture("--duration", duration_s, "--timeout", timeout_s)
+        durations_s = [4 * duration_s, duration_s]
+
+        def attempt():
+            if len(durations_s) == 1:
+                self._start_afresh(heal=fault is not None)
+            window_s = durations_s.pop()
+            timeout_s = window_s if short_timeout else 30
+            self.start_capture("--duration", window_s, "--timeout", timeout_s)
             opened = self._until_recording()
-            struck = opened and self._deliver(self.lab.output)
-            if struck:
+            in_time = opened and self._deliver(self.lab.output)
+            if in_time:
                 if fault:
                     fault()
                 self.near.do("heavy 50")
-                struck = time.monotonic() < opened + 0.8 * duration_s
+                in_time = time.monotonic() < opened + 0.8 * window_s
                 if then:
                     then()
             waiting_since = time.monotonic()
             result = self.coordinator.wait()
-            limit_s = duration_s + (timeout_s if impatient else 0) + ALLOWANCE_S
+            limit_s = window_s + (timeout_s if short_timeout else 0) + ALLOWANCE_S
             assert time.monotonic() - waiting_since < limit_s
-            held_up = "missed that much" in result.out or result.column("status")[0] == "timeout"
-            if struck and not held_up:
-                return result
-            print(f"{duration_s} s were too short: {result.err}")
-            self._start_afresh(heal=fault is not None)
-        raise AssertionError("no capture lasted until the fault")
+            return result, in_time
+
+        def check(outcome):
+            result, in_time = outcome
+            assert in_time, "the window closed before the fault"
+            assert "missed that much" not in result.out
+            assert result.column("status")[0] != "timeout"
+
+        return measured(attempt, check)[0]
 
     def _start_afresh(self, heal):
         self.near.kill()
@@ -157,7 +166,7 @@ def job(lab):
 
 
 def test_a_partition_that_lasts_costs_only_what_the_worker_had_not_sent(job):
-    result = job.capture(job.cut_off_spans, impatient=True)
+    result = job.capture(job.cut_off_spans, short_timeout=True)
     job.check_file(result, 3, "timeout", 100)
     assert "cut off" in result.err
     assert job.link.tally("back")["dropped"] > 0
@@ -185,7 +194,7 @@ def test_a_partition_that_heals_after_the_window_but_within_the_timeout_costs_no
 def test_five_percent_loss_costs_nothing(job):
     job.link.set(loss=0.05)
     # A lost request makes a worker 0.2 s late, which is too much of a shorter window.
-    result = job.capture(durations_s=(2.5, 8, 27))
+    result = job.capture(duration_s=5)
     job.check_file(result, 0, "ok", 100)
     # The losses are seeded, and the spans alone take over 100 packets.
     back = job.link.tally("back")
@@ -214,7 +223,7 @@ def test_the_clock_bound_holds_when_only_one_way_is_slow(job, way):
 
 
 def test_a_stopped_worker_times_out_and_works_again_once_it_goes_on(job):
-    result = job.capture(job.freeze_far, impatient=True)
+    result = job.capture(job.freeze_far, short_timeout=True)
     job.check_file(result, 3, "timeout", 100)
     job.far.thaw()
     job.far.wait_recording(False)
