@@ -32,8 +32,8 @@ constexpr ImportFormat kFormats[] = {
     {IsRunMetadata, WithRankInName<ImportRunMetadata>},
 };
 constexpr std::string_view kFormatNames =
-    "import takes dumps and other .pctl files, Kineto and other Chrome JSON, XSpace and "
-    "RunMetadata";
+    "import takes dumps and other .pctl files, Kineto and other Chrome JSON (in UTF-8, or in "
+    "UTF-16 with a byte order mark), XSpace and RunMetadata";
 
 // Returns null if the file is of no known format.
 absl::StatusOr<const ImportFormat*> Recognise(const std::string& path) {

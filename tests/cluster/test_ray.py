@@ -12,6 +12,7 @@ import pytest
 
 from harness import Interpreter, read_events, wait_until
 from harness.network import make_head
+from harness.repeats import assert_measured, measured
 
 pytestmark = pytest.mark.serial
 
@@ -105,16 +106,19 @@ def cluster(make_installed, package_env, tmp_path_factory):
 def test_actors_and_tasks_are_captured_with_every_span(cluster):
     # Ray has also started a worker ahead of time, which has no hook and runs none of this job.
     cluster.run("task = ray.remote(emit); ray.get(task.remote('early', 1))")
+
     # A task that Ray gives to a new process is not in a capture that had begun.
-    for _ in range(5):
+    def capture_tasks():
         capture = cluster.start_capture()
         cluster.wait_recording()
         cluster.run("on_each(ranks, lambda n: emit('in_actor', 1000 + n))")
         ran_on = cluster.run("result = [ray.get(task.remote('in_task', 100)) for _ in range(5)]")
-        result = capture.interrupt()
-        if all(ran_on):
-            break
+        return capture.interrupt(), ran_on
 
+    def check(outcome):
+        assert all(outcome[1])
+
+    result, ran_on = measured(capture_tasks, check)
     assert result.code == 0, result.err
     assert (result.counts["in_actor"], result.counts["in_task"]) == (3003, 500)
     assert {*cluster.pids, *ran_on} <= set(result.column("pid"))
@@ -154,7 +158,7 @@ def test_ranks_that_come_late_are_known_and_the_straggler_is_named(cluster):
         return found[:1] == [("straggler", [1], "load_batch")]
 
     # On a busy machine, a stall of its own can be the larger finding.
-    wait_until(is_named, "the straggler is the first finding")
+    assert_measured(is_named, "the straggler is the first finding")
 
 
 def test_another_job_on_the_node_is_left_out(cluster):

@@ -8,6 +8,7 @@ import pytest
 
 from cluster.machines import Machines, require
 from cluster.recipes import DEPLOY, cluster_tool, prepare_training
+from harness.repeats import measured
 
 WORKFLOW = DEPLOY / "github/performance.yml"
 
@@ -69,10 +70,11 @@ def test_actionlint_finds_nothing(installed):
     assert (result.code, result.out) == (0, "")
 
 
+@pytest.mark.serial
 def test_the_first_run_gives_a_baseline_and_only_a_slower_job_fails_the_gate(runner):
     baseline = runner.folder / "baseline.json"
-    # A stall on a loaded machine makes a comparison inconclusive, and then all is done again.
-    for _ in range(8):
+
+    def compare():
         baseline.unlink(missing_ok=True)
         assert runner.run(load_s=0.001).code == 1
         shutil.copy(runner.folder / "profile/summary.json", baseline)
@@ -80,8 +82,13 @@ def test_the_first_run_gives_a_baseline_and_only_a_slower_job_fails_the_gate(run
         verdict, uploaded = (runner.folder / "summary.md").read_text(), runner.uploaded()
         shutil.copy(runner.folder / "profile/summary.json", baseline)
         faster = runner.run(load_s=0.001)
-        if 3 not in (slower.code, faster.code):
-            break
+        return slower, faster, verdict, uploaded
+
+    def check(outcome):
+        """A pause of the machine makes a comparison inconclusive."""
+        assert 3 not in (outcome[0].code, outcome[1].code)
+
+    slower, faster, verdict, uploaded = measured(compare, check)
     assert (slower.code, faster.code) == (4, 0), (slower, faster)
     assert "load_batch" in verdict.replace("\\", "")
     assert uploaded == {"new.pctl", "summary.json", "report.html", "gate.xml"}

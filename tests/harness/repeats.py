@@ -25,3 +25,12 @@ def measured[T](measure: Callable[[], T], check: Callable[[T], None]) -> T:
         result = measure()
         check(result)
     return result
+
+
+def assert_measured(condition: Callable[[], object], what: str) -> None:
+    """Like `measured`, for a function that measures and returns whether the result is right."""
+
+    def check(holds: object) -> None:
+        assert holds, f"expected that {what}"
+
+    measured(condition, check)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.repeats import measured
 from install.tree import CHECKOUT, PLAIN_ENV, attempt, from_dev, run, system_tool
 
 PROGRAM = Path(__file__).parent / "programs/own_capture.py"
@@ -61,11 +62,15 @@ def package_in(venv):
 def check_captures_itself(venv, folder):
     """Returns the interpreter's version."""
     program = shutil.copy(PROGRAM, folder)
-    found = json.loads(run(venv / "bin/python", "-W", "error", program, cwd=folder))
+
+    def check(found):
+        assert found["complete"]  # A pause of the machine can make it miss so short a window.
+
+    command = [venv / "bin/python", "-W", "error", program]
+    found = measured(lambda: json.loads(run(*command, cwd=folder)), check)
     package = package_in(venv)
     assert Path(found["package"]).parent == package
     assert found["mapped"] == [str(package / "_tree/lib/libprofctl.so")]
-    assert found["complete"]
     assert "from_python" in found["names"]
     return tuple(found["version"])
 

@@ -138,6 +138,7 @@ show(len(events["name"]), events["rank"].count(-1), size)
     assert size / count < 150  # An object for each cell would take over 700 bytes.
 
 
+@pytest.mark.serial
 def test_capture_passes_its_keywords_on(python, installed):
     workers = [installed.worker(rank, PROFCTL_JOB="--all") for rank in range(2)]
     for worker in workers:
@@ -146,12 +147,7 @@ def test_capture_passes_its_keywords_on(python, installed):
         """
 steps = profctl.capture(sys.argv[1:], num_steps=3, job="--all", timeout="30s", kernel=False,
                         output="-$(o) \\udcff.pctl", sample_hz=10, sort="max")
-while True:  # A pause of the machine can make a worker miss so short a window.
-    timed = profctl.capture(",".join(sys.argv[1:]), 0.2, timeout=30, step=False, extended=True,
-                            allow_partial=True)
-    if "missed that much" not in str(timed.summary["losses"]):
-        break
-    timed.path.unlink()
+timed = profctl.capture(",".join(sys.argv[1:]), 0.2, timeout=30, step=False, extended=True)
 show(steps.path.name, steps.summary, str(timed.path), timed.summary)
 """,
         *(worker.address for worker in workers),

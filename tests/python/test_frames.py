@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import Lab, Result, Worker, wait_until
+from harness.repeats import assert_measured
 
 JOB = Path(__file__).with_name("frames_job.py")
 FASTEST = ("--sample-hz", 1000)
@@ -130,13 +131,14 @@ def samples(job, result):
     return job.samples()
 
 
+@pytest.mark.serial
 def test_a_known_split_is_measured(job, samples):
     rounds = [samples]
 
     def spent_ns(function):
         return sum(each.ns for found in rounds for each in found if function in each.python)
 
-    # A pause of the machine can skew one round. More rounds outweigh that, but not a bias.
+    # A pause of the machine can skew one round. A second dilutes that, but not a bias.
     def sums_are_right():
         total_ns = spent_ns("split")
         shares = [100 * spent_ns(name) / total_ns for name in ("seventy", "twenty", "ten")]
@@ -150,7 +152,7 @@ def test_a_known_split_is_measured(job, samples):
         rounds.append(job.samples())
         return False
 
-    wait_until(sums_are_right, "the shares are within 5 points")
+    assert_measured(sums_are_right, "the shares are within 5 points")
 
 
 def test_python_frames_take_the_place_of_the_interpreter_loop(samples, result):

@@ -16,6 +16,7 @@ from harness.hangs import (
     wait_for_caveat_on_slow_step,
     wait_for_step,
 )
+from harness.repeats import assert_measured
 
 CULPRIT = 2
 OTHERS = [0, 1, 3]
@@ -143,6 +144,7 @@ def test_a_slow_job_that_advances_is_not_hung(lab):
 
 
 @without_sanitizer
+@pytest.mark.serial
 def test_one_stall_among_many_short_steps(lab):
     ranks = start_hanging_job(lab, ring=True)
     wait_for_step(lab, ranks, 500)
@@ -156,4 +158,4 @@ def test_one_stall_among_many_short_steps(lab):
         blames = [(each["kind"], each["ranks"], each["where"]) for each in findings]
         return ("stall", [CULPRIT], "reopen_shard") in blames
 
-    wait_until(is_caught, "the stall is found")
+    assert_measured(is_caught, "the stall is found")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import Result, wait_until
+from harness.repeats import assert_measured
 
 pytestmark = pytest.mark.serial
 
@@ -25,7 +26,7 @@ def test_a_known_split_is_measured_with_whole_stacks_in_the_right_spans(job):
     spent_ns = Counter()
     results = []
 
-    # A pause of the machine can skew one round. More rounds outweigh that, but not a bias.
+    # A pause of the machine can skew one round. A second dilutes that, but not a bias.
     def sums_are_right():
         # Timers give only one sample in a kernel tick, which is still 250 on most kernels.
         capture = job.recording(*FAST)
@@ -48,7 +49,7 @@ def test_a_known_split_is_measured_with_whole_stacks_in_the_right_spans(job):
             for name, share in shares.items()
         )
 
-    wait_until(sums_are_right, "the shares are within 5 points")
+    assert_measured(sums_are_right, "the shares are within 5 points")
     assert "profctl::testing::Seventy()" in [each.json["functions"][0]["name"] for each in results]
 
 

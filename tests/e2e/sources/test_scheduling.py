@@ -6,7 +6,7 @@ from collections import namedtuple
 import pytest
 
 from e2e.timing import SANITIZED
-from harness import wait_until
+from harness.repeats import assert_measured
 
 pytestmark = pytest.mark.serial
 
@@ -73,7 +73,7 @@ def test_sleeping_spinning_and_sharing_a_core_are_told_apart(job):
             assert source["method"] == "perf_events"
         return are_told_apart(steps) and (job.forbidden or are_told_apart(spans))
 
-    wait_until(tells_apart, "they are told apart")
+    assert_measured(tells_apart, "they are told apart")
 
 
 def test_a_time_namespace_does_not_move_switches_or_samples(start_job):
@@ -90,7 +90,7 @@ def test_a_time_namespace_does_not_move_switches_or_samples(start_job):
         sampled.update(row["parent"] for row in job.rows("sample"))
         return are_told_apart(spans) and {"spinning", "sharing"} <= sampled
 
-    wait_until(tells_apart, "they are told apart, and both that run are sampled")
+    assert_measured(tells_apart, "they are told apart, and both that run are sampled")
 
 
 def test_a_thread_that_was_blocked_at_the_start_has_a_split_for_its_first_span(start_job):

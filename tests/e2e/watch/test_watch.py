@@ -16,6 +16,7 @@ import pytest
 
 from harness import Worker, read_events, wait_until
 from harness.faults import without_sanitizer
+from harness.repeats import assert_measured
 
 pytestmark = pytest.mark.serial
 
@@ -100,22 +101,25 @@ def test_a_one_off_stall_is_caught_with_the_guilty_span(lab):
     workers = start_job(lab, 3)
     watch = Watch(lab, workers, "--on-slow-step", "2x", "--max-snapshots", 1000, "-o", "new/folder")
     watch.wait_until_stepping(*workers)
-    # A loaded machine has slow steps of its own, and a stall during their snapshot raises no other.
-    for _ in range(20):
+    caught = []
+
+    # A pause of the machine is a slow step too, and a stall during its snapshot raises no other.
+    def catches_a_stall():
         watch.wait_for_polls(4)
         seen = len(watch.events("snapshot"))
         workers[1].do("200")
         step = watch.wait_until_stepping(*workers)[1]["step"]
-        watch.wait_for_status(lambda rows, step=step: all(row["step"] > step + 60 for row in rows))
-        caught = [
+        watch.wait_for_status(lambda rows: all(row["step"] > step + 60 for row in rows))
+        caught[:] = [
             (snapshot, span)
             for snapshot in watch.events("snapshot")[seen:]
             if snapshot["complete"]
             for span in guilty_spans(lab, snapshot)
             if not span.cut
         ]
-        if caught:
-            break
+        return caught
+
+    assert_measured(catches_a_stall, "a snapshot has the guilty span")
     # The interrupt, or a pause, may spoil one of those other snapshots.
     code = watch.run.interrupt().code
     assert code == (0 if all(each["complete"] for each in watch.events("snapshot")) else 3)

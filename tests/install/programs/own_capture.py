@@ -17,10 +17,7 @@ done = threading.Event()
 server = profctl.serve("127.0.0.1:0")
 threading.Thread(target=work).start()
 try:
-    while True:  # A pause of the machine can make it miss so short a window.
-        capture = profctl.capture(f"127.0.0.1:{server.port}", 0.3, timeout=30, allow_partial=True)
-        if "missed that much" not in str(capture.summary["losses"]):
-            break
+    capture = profctl.capture(f"127.0.0.1:{server.port}", 0.3, timeout=30, allow_partial=True)
 finally:
     done.set()
 
