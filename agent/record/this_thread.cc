@@ -71,7 +71,8 @@ void Increment(std::atomic<uint64_t>& count) {
 
 }  // namespace
 
-constinit thread_local ThreadLog* this_thread_log = &no_log;
+// GCC takes the model from the last declaration that it sees.
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadLog* this_thread_log = &no_log;
 
 absl::Status InstallArena(Arena& arena) {
   int error = pthread_key_create(&exit_key, OnThreadExit);

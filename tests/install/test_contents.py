@@ -44,6 +44,14 @@ def test_needs_only_glibc_and_libgcc(tree):
     assert needed - bundled - GLIBC == {"libgcc_s.so.1"}
 
 
+@pytest.mark.parametrize("function", ["profctl_span_begin", "profctl_span_end"])
+def test_a_span_finds_its_thread_without_the_dynamic_loader(tree, function):
+    """__tls_get_addr is slow, and may take a lock and allocate."""
+    code = run(system_tool("objdump"), f"--disassemble={function}", tree.library)
+    assert "%fs:" in code
+    assert "__tls_get_addr" not in code
+
+
 def test_the_stub_needs_only_libc(tree):
     # Before glibc 2.34, dlopen is in a file of its own.
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", readelf("--dynamic", tree.stub)))
