@@ -76,9 +76,10 @@ void LogReader::PopKept() {
 
 // Nearly every record goes through this loop. It stops at the first record that is of another kind,
 // is past `until_ns`, or has a site not yet named in the chunk. It works on local copies, because
-// the compiler must assume that any byte written may alias a member.
-void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock, const Word* end,
-                               int64_t until_ns) {
+// the compiler must assume that any byte written may alias a member. Its calls are all inlined,
+// which GCC would not do by itself in so large a translation unit.
+[[gnu::flatten]] void LogReader::PackPlainSpans(Packer& packer, const WordClock& word_clock,
+                                                const Word* end, int64_t until_ns) {
   if (CodeOf(*next_) != kEndCode) packer.SiteIndex(CodeOf(*next_));
   const std::span<const uint32_t> names = packer.site_indices();
   trace::ChunkEncoder::Cursor out = packer.encoder().cursor();
