@@ -44,12 +44,20 @@ int32_t NumberOrUnknown(const char* name) {
   return absl::SimpleAtoi(Variable(name), &number) && number >= 0 ? number : -1;
 }
 
+// Slurm gives a batch script, and salloc's shell, the variables of task 0 of the whole allocation,
+// though no other task runs. Only the tasks that srun starts have a step's number.
+bool IsLoneSlurmProcess() {
+  return NumberOrUnknown("SLURM_PROCID") == 0 && !Variable("SLURM_JOB_ID").empty() &&
+         NumberOrUnknown("SLURM_STEP_ID") < 0;
+}
+
 agent::Identity LauncherIdentity() {
   Identity identity;
   for (const Launcher& launcher : kLaunchers) {
     identity.rank = NumberOrUnknown(launcher.rank);
     if (identity.rank < 0) continue;
-    identity.world_size = NumberOrUnknown(launcher.world_size);
+    const bool is_alone = launcher.rank == std::string_view("SLURM_PROCID") && IsLoneSlurmProcess();
+    if (!is_alone) identity.world_size = NumberOrUnknown(launcher.world_size);
     break;
   }
   for (const char* name : kJobVariables) {

@@ -132,6 +132,18 @@ def test_a_jobs_workers_are_found_and_its_neighbours_are_not(slurm, jobs):
     assert reached == {"node01", "node02", "10.78.0.13"}
 
 
+def test_a_process_that_the_batch_script_starts_itself_claims_no_peers(slurm, jobs):
+    assert slurm.status(jobs["wide"]).column("world_size") == [3] * 3
+    job = slurm.start_workers("lone", "--nodes=3", "--ntasks=3", srun="")
+    try:
+        slurm.wait_for_lines("lone", 1)
+        result = slurm.status(job)
+        assert (result.column("rank"), result.column("world_size")) == ([0], [-1])
+        assert (result.code, result.err) == (0, "")
+    finally:
+        slurm.run("scancel", job)
+
+
 def test_the_users_formats_and_filters_change_nothing(slurm, jobs):
     habits = {
         "SQUEUE_FORMAT": "%j",

@@ -103,11 +103,18 @@ def test_proxy_variables_are_ignored_unless_asked_for(lab):
         asked.signal(signal.SIGKILL)
 
 
+BATCH_SCRIPT = {"SLURM_PROCID": "0", "SLURM_NTASKS": "6", "SLURM_JOB_ID": "99"}
+
+
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
         ({"RANK": "3", "WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "run7"}, (3, 4, "run7")),
         ({"SLURM_PROCID": "5", "SLURM_NTASKS": "6", "SLURM_JOB_ID": "99"}, (5, 6, "99")),
+        (BATCH_SCRIPT, (0, -1, "99")),
+        (BATCH_SCRIPT | {"SLURM_STEP_ID": "4294967290"}, (0, -1, "99")),  # salloc's shell.
+        (BATCH_SCRIPT | {"SLURM_STEP_ID": "0"}, (0, 6, "99")),
+        (BATCH_SCRIPT | {"RANK": "0", "WORLD_SIZE": "8"}, (0, 8, "99")),
         ({"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, (1, 2, "")),
         ({"PMI_RANK": "0", "PMI_SIZE": "9", "TORCHELASTIC_RUN_ID": "none"}, (0, 9, "")),
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "2", "RANK": "6", "WORLD_SIZE": "8"}, (6, 8, "")),
