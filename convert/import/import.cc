@@ -30,7 +30,7 @@ class Merge {
   absl::Status Run(CaptureWriter& writer) {
     RETURN_IF_ERROR(ChooseJob());
     KeepLatestOfEachProcess();
-    KeepLatestRunOfEachRank();
+    KeepLatestCycles();
     std::ranges::stable_sort(kept_, {}, [this](uint32_t i) {
       const v1::Worker& worker = sink_.workers()[i].record->worker();
       return std::tuple(!worker.has_rank(), worker.rank(), std::string_view(worker.host()),
@@ -110,22 +110,37 @@ class Merge {
   }
 
   // A profiler on a schedule leaves a file for each cycle. Files that are named are all kept.
-  void KeepLatestRunOfEachRank() {
+  // Two containers may look like one process, but unlike cycles they overlap in time.
+  void KeepLatestCycles() {
     const auto file_of = [this](uint32_t i) { return sink_.workers()[i].file; };
-    const auto merit = [this](uint32_t i) {
-      return std::pair(FileOf(i).losses.empty(),
-                       absl::int128(FileOf(i).header->wall_ns()) + sink_.workers()[i].EndNs());
+    const auto window = [this](uint32_t i) {
+      const absl::int128 zero_ns = FileOf(i).header->wall_ns();
+      return std::pair(zero_ns + sink_.workers()[i].StartNs(),
+                       zero_ns + sink_.workers()[i].EndNs());
     };
-    std::map<int32_t, std::vector<uint32_t>> ranks;
+    const auto merit = [&](uint32_t i) {
+      return std::pair(FileOf(i).losses.empty(), window(i).second);
+    };
+    // By rank, or else by -1 and the process.
+    std::map<std::pair<int32_t, std::string_view>, std::vector<uint32_t>> cycles;
     for (const uint32_t i : kept_) {
       const v1::Worker& worker = sink_.workers()[i].record->worker();
-      if (worker.has_rank() && FileOf(i).is_one_of_a_series && file_of(i) >= named_files_) {
-        ranks[worker.rank()].push_back(i);
+      if (!FileOf(i).is_one_of_a_series || file_of(i) < named_files_) continue;
+      if (worker.has_rank()) {
+        cycles[{worker.rank(), ""}].push_back(i);
+      } else if (!FileOf(i).process.empty()) {
+        cycles[{-1, FileOf(i).process}].push_back(i);
       }
     }
     std::set<uint32_t> left_out;
-    for (const auto& [rank, runs] : ranks) {
+    for (const auto& [key, runs] : cycles) {
+      const bool has_rank = key.first >= 0;
       const uint32_t best = *std::ranges::max_element(runs, {}, merit);
+      const auto overlaps_best = [&](uint32_t run) {
+        return run != best && window(run).first <= window(best).second &&
+               window(best).first <= window(run).second;
+      };
+      if (!has_rank && std::ranges::any_of(runs, overlaps_best)) continue;
       std::vector<std::string> others;
       for (const uint32_t run : runs) {
         if (file_of(run) == file_of(best)) continue;
@@ -134,9 +149,9 @@ class Merge {
       }
       if (others.empty()) continue;
       remarks_[best].notes.push_back(absl::StrCat(
-          "this rank has ", others.size() + 1, " traces; kept the latest that is most whole, ",
-          FileOf(best).path, ", and left out ", ListSome(others, ", "),
-          "; name a run's files to import that run"));
+          has_rank ? "this rank has " : "this process has ", others.size() + 1,
+          " traces; kept the latest that is most whole, ", FileOf(best).path, ", and left out ",
+          ListSome(others, ", "), "; name a run's files to import that run"));
     }
     std::erase_if(kept_, [&](uint32_t i) { return left_out.contains(i); });
   }

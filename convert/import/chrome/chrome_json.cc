@@ -52,6 +52,16 @@ void AddGroups(const chrome::Preamble& preamble, v1::Worker& worker) {
   }
 }
 
+// Pids repeat across hosts. Where Kineto does not name the host, the file's name may, as in
+// "host_41.1700000000.pt.trace.json", whose last number differs from cycle to cycle.
+std::string NameProcess(const chrome::TraceWorker& worker, const std::string& path) {
+  constexpr char kDigits[] = "0123456789";
+  std::string stem = std::filesystem::path(path).filename().string();
+  stem.resize(stem.find_last_of(kDigits) + 1);
+  stem.resize(stem.find_last_not_of(kDigits) + 1);
+  return absl::StrCat(worker.host.empty() ? stem : worker.host, "/", worker.name);
+}
+
 // Says how the file is damaged, or returns an empty string if it is not.
 std::string DescribeDamage(const chrome::TextStream& stream,
                            const chrome::JsonFramer::Outcome& outcome) {
@@ -102,6 +112,7 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
   }
   ImportedFile& file = sink.file();
   file.is_one_of_a_series = true;
+  if (preamble.is_kineto && workers.size() == 1) file.process = NameProcess(workers[0], path);
   if (const absl::Status written = events.Write(preamble, first_worker, sink); !written.ok()) {
     file.losses.push_back(absl::StrCat(path, ": ", written.message()));
   }

@@ -206,10 +206,10 @@ class Matching {
       return defined->second[*place];
     }
     const std::vector<std::string_view> ranks = SplitArray(FindText(span, "Process Group Ranks"));
-    const bool whole =
-        std::ranges::all_of(ranks, [](auto rank) { return ParseRank(rank).has_value(); });
-    if (whole && *place < std::ssize(ranks)) return ParseRank(ranks[*place]);
-    return place;
+    const auto cut = std::ranges::find_if(ranks, [](auto rank) { return !ParseRank(rank); });
+    if (*place < cut - ranks.begin()) return ParseRank(ranks[*place]);
+    // Past the cut in a long list, a place is a rank only in the group of all ranks.
+    return cut != ranks.end() && preamble_.has_subgroups ? std::nullopt : place;
   }
 
   void AddRecord(const LooseEvent& span, Worker& worker) {

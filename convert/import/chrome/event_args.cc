@@ -122,7 +122,7 @@ std::string AppendAllocation(std::span<const Member> members, std::string& args)
   const auto number = [&](std::string_view key) { return ParseInteger(TextOf(members, key)); };
   AppendArg(args, {kBytesArg, number("Bytes").value_or(0)});
   AppendArg(args, {kAddressArg, ParseUnsigned(TextOf(members, "Addr")).value_or(0)});
-  AppendArg(args, {kInUseArg, number("Total Allocated").value_or(0)});
+  if (const auto in_use = number("Total Allocated")) AppendArg(args, {kInUseArg, *in_use});
   if (const int64_t reserved = number("Total Reserved").value_or(0); reserved != 0) {
     AppendArg(args, {"Total Reserved", reserved});
   }

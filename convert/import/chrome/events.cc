@@ -24,6 +24,8 @@ namespace {
 constexpr uint64_t kMaxLeadingNonEvents = 1000;
 constexpr size_t kMaxLosses = 20;
 constexpr size_t kMaxHeldBytes = 1 << 20;
+// Work that was queued before profiling began may precede every other event, but not by this much.
+constexpr int64_t kMaxGpuLeadNs = 3'600'000'000'000;
 
 struct Category {
   std::string_view name;
@@ -81,7 +83,7 @@ Events::Events(const std::string& folder, ImportStats& stats)
       usage_(folder, 16 << 20) {}
 
 absl::Status Events::Add(std::string_view json) {
-  Fields fields;
+  Fields fields{.json = json};
   const bool parsed = object_.Parse(json);
   for (const auto& [key, text, type] : parsed ? object_.members() : std::span<const Member>()) {
     constexpr std::pair<std::string_view, std::string_view Fields::*> kKeys[] = {
@@ -95,12 +97,8 @@ absl::Status Events::Add(std::string_view json) {
   if (!fields.phase.empty()) {
     ++recognised_;
     fields.args = object_.args();
-    if (!resolving_ && fields.category == "loss" && fields.pid.empty() && fields.phase == "i" &&
-        held_bytes_ + json.size() <= kMaxHeldBytes) {
-      held_bytes_ += held_.emplace_back(json).size();
-    } else {
-      Convert(fields);
-    }
+    const bool may_be_loss = fields.category == "loss" && fields.pid.empty() && fields.phase == "i";
+    if (!may_be_loss || !Hold(json, held_)) Convert(fields);
   } else if (!parsed || !object_.members().empty() || !object_.args().empty()) {
     // Some writers end with "{}", to be rid of the last comma.
     stats_.Add(Reason::kMalformed);
@@ -109,6 +107,12 @@ absl::Status Events::Add(std::string_view json) {
     return NoTraceError("is no trace: its array does not begin with events, which have \"ph\"");
   }
   return processes_.status();
+}
+
+bool Events::Hold(std::string_view json, std::vector<std::string>& list) {
+  if (resolving_ || held_bytes_ + json.size() > kMaxHeldBytes) return false;
+  held_bytes_ += list.emplace_back(json).size();
+  return true;
 }
 
 void Events::Convert(const Fields& fields) {
@@ -121,6 +125,7 @@ void Events::Convert(const Fields& fields) {
   if (*start_ns % 1000 != 0) whole_micros_ = false;
   args_.clear();
   process_ = processes_.Process(fields.pid);
+  if (processes_.RepeatsStreams(process_)) return stats_.Add(Reason::kRepeated);
   const LooseEvent event{.name = {Kind::kSpan, fields.name.empty() ? "(unnamed)" : fields.name},
                          .start_ns = *start_ns,
                          .end_ns = *start_ns};
@@ -169,11 +174,21 @@ bool Events::Describe(const Fields& fields, LooseEvent& span) {
       kind = Kind::kPhase;
     }
   }
+  const std::optional<TimelineDevice>& timeline = processes_.DeviceOf(process_);
+  const std::optional<GpuStream> named = timeline ? timeline->stream : std::nullopt;
+  if (named) {
+    // Timeline takes "node:op" apart, which leaves a kernel with the same name as its launch.
+    const std::string_view node = TextOf(fields.args, "name");
+    name_ = absl::StrCat(node.empty() ? fields.name : node, ":", fields.name);
+    span.name = {timeline->copies ? Kind::kGpuCopy : Kind::kGpuKernel, name_};
+  }
   if (RunsOnGpu(kind)) {
-    const int64_t device = number(kDeviceArg).value_or(ParseInteger(fields.pid).value_or(0));
+    const int64_t device =
+        named ? named->device : number(kDeviceArg).value_or(ParseInteger(fields.pid).value_or(0));
     const int64_t stream =
-        number(kStreamArg)
-            .value_or(ParseInteger(absl::StripPrefix(fields.tid, "stream ")).value_or(0));
+        named ? named->stream
+              : number(kStreamArg)
+                    .value_or(ParseInteger(absl::StripPrefix(fields.tid, "stream ")).value_or(0));
     if (!number(kDeviceArg)) AppendArg(args_, {kDeviceArg, device});
     if (!number(kStreamArg)) AppendArg(args_, {kStreamArg, stream});
     span.track =
@@ -196,6 +211,7 @@ bool Events::Admit(LooseEvent& event) {
   if (!builder_.Admit(event)) return false;
   processes_.Cover(event.track, event.start_ns, event.end_ns);
   categories_ |= CategoryOf(event.name.kind);
+  earliest_ns_ = std::min(event.start_ns, earliest_ns_.value_or(event.start_ns));
   return true;
 }
 
@@ -205,6 +221,13 @@ void Events::AddComplete(const Fields& fields, LooseEvent event) {
   if (!duration_ns) return stats_.Add(Reason::kBadTime);
   event.end_ns += *duration_ns;
   const bool exported = Describe(fields, event);
+  // CUPTI gives 0 for a time that it could not take, but a trace may also count from its first
+  // event. So such work waits for the other events, and is dropped if it is far before them all.
+  if (!exported && RunsOnGpu(event.name.kind) && event.start_ns <= 0) {
+    if (Hold(fields.json, at_zero_)) return;
+    const bool is_far = earliest_ns_ && event.start_ns < *earliest_ns_ - kMaxGpuLeadNs;
+    if (is_far) return stats_.Add(Reason::kBadTime);
+  }
   const std::string_view cut = exported ? TextOf(fields.args, "cut") : "";
   event.cut_end = fields.dur.empty() || !cut.empty();
   if (fields.dur.empty()) stats_.Add(Reason::kNeverEnded);
@@ -262,7 +285,12 @@ void Events::AddInstant(const Fields& fields, LooseEvent event) {
     AppendArgs(fields.args, false, args_);
   }
   event.args = Args(args_);
-  if (Admit(event)) builder_.Add(event);
+  if (!Admit(event)) return;
+  if (event.name.kind == Kind::kAllocation && !event.args.Find<int64_t>(kInUseArg)) {
+    usage_.Add(event);
+  } else {
+    builder_.Add(event);
+  }
 }
 
 void Events::AddCounters(const Fields& fields, LooseEvent event) {
@@ -297,15 +325,19 @@ void Events::AddCounters(const Fields& fields, LooseEvent event) {
   if (!has_value) stats_.Add(Reason::kNoValue);
 }
 
-absl::Status Events::AddUsageChanges() {
+absl::Status Events::CompleteAllocations() {
   constexpr size_t kMaxAllocators = 1 << 16;
   std::map<size_t, uint64_t> before;
   return usage_.Visit([&](LooseEvent event) {
-    const int64_t in_use = event.args.Find<int64_t>(kInUseArg).value_or(0);
     if (before.size() == kMaxAllocators) before.clear();
-    const uint64_t last = std::exchange(before[absl::HashOf(event.track, event.name.text)], in_use);
+    uint64_t& in_use = before[absl::HashOf(processes_.WorkerOf(event.track), event.name.text)];
     args_.assign(event.args.bytes());
-    AppendArg(args_, {kBytesArg, static_cast<int64_t>(in_use - last)});
+    if (const std::optional<int64_t> now = event.args.Find<int64_t>(kInUseArg)) {
+      AppendArg(args_, {kBytesArg, static_cast<int64_t>(*now - std::exchange(in_use, *now))});
+    } else {
+      in_use += event.args.Find<int64_t>(kBytesArg).value_or(0);
+      AppendArg(args_, {kInUseArg, static_cast<int64_t>(in_use)});
+    }
     event.args = Args(args_);
     builder_.Add(event);
   });
@@ -314,6 +346,7 @@ absl::Status Events::AddUsageChanges() {
 absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
                                                          std::string_view file_name) {
   resolving_ = true;
+  for (const std::string& json : at_zero_) RETURN_IF_ERROR(Add(json));
   for (const std::string& json : held_) {
     if (!preamble.is_export) {
       RETURN_IF_ERROR(Add(json));
@@ -328,7 +361,7 @@ absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
       edges_.Finish([&](uint32_t track) { return workers[processes_.WorkerOf(track)].end_ns; },
                     [this](const LooseEvent& span) { AddPaired(span); }, stats_);
   if (status.ok()) status = collectives_.Finish(preamble, processes_, builder_, stats_);
-  if (status.ok()) status = AddUsageChanges();
+  if (status.ok()) status = CompleteAllocations();
   status.Update(processes_.status());
   RETURN_IF_ERROR(status);
   return workers;

@@ -48,8 +48,11 @@ class Events {
   struct Fields {
     std::string_view phase, name, category, pid, tid, ts, dur, id, id2;
     std::span<const Member> args;
+    std::string_view json;  // The whole event.
   };
 
+  // Keeps an event until Resolve, if there is room.
+  bool Hold(std::string_view json, std::vector<std::string>& list);
   void Convert(const Fields& fields);
   void AddMetadata(const Fields& fields);
   void AddComplete(const Fields& fields, LooseEvent event);
@@ -60,7 +63,7 @@ class Events {
   bool Describe(const Fields& fields, LooseEvent& span);
   bool Admit(LooseEvent& event);
   void AddPaired(LooseEvent span);
-  absl::Status AddUsageChanges();
+  absl::Status CompleteAllocations();
 
   ImportStats& stats_;
   JsonObject object_;
@@ -68,11 +71,15 @@ class Events {
   ChunkBuilder builder_;
   EdgePairs edges_;
   Collectives collectives_;
-  EventSorter usage_;  // An export has only each allocator's bytes in use.
+  // Allocations that need those before them: profctl's export has only the bytes in use, and an
+  // early Kineto only the change.
+  EventSorter usage_;
   std::vector<std::string> losses_;
   // Instants that are losses if profctl wrote the file, which only its end tells.
   std::vector<std::string> held_;
+  std::vector<std::string> at_zero_;  // GPU work whose start is not positive.
   size_t held_bytes_ = 0;
+  std::optional<int64_t> earliest_ns_;
   bool resolving_ = false;
   uint64_t elements_ = 0;
   uint64_t recognised_ = 0;
@@ -81,6 +88,7 @@ class Events {
   bool whole_micros_ = true;
   // These belong to the current event.
   uint32_t process_ = 0;
+  std::string name_;
   std::string args_;
 };
 

@@ -19,6 +19,7 @@ constexpr Words kWords[] = {
     {"skipped", "flow event", ""},
     {"skipped", "metadata event", ""},
     {"skipped", "event", " of a type that has no meaning here"},
+    {"skipped", "event", " of stream:all and memcpy, which repeat the streams'"},
     {"marked", "span", " with no end as cut"},
     {"shortened", "span", " by a rounding error to make them nest"},
     {"cut the very long name or arguments of", "event", ""},

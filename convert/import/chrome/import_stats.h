@@ -16,6 +16,7 @@ enum class Reason : uint8_t {
   kFlow,
   kMetadata,
   kOtherPhase,
+  kRepeated,
   kNeverEnded,
   kShortened,
   kCutText,

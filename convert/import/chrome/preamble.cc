@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "convert/import/chrome/json_object.h"
 #include "convert/import/chrome/numbers.h"
 
@@ -16,6 +19,22 @@ constexpr size_t kMaxGroups = 256;
 constexpr size_t kMaxGroupRanks = 100'000;
 constexpr size_t kMaxPreambleTextBytes = 256;
 
+// PyTorch cuts a list of over 30 ranks to "[0, 2, 4, ...]" or "[0, 2, 4, ..., 126]". This gives the
+// whole list if what is left proves that the ranks are evenly spaced, and otherwise none.
+std::vector<int32_t> RestoreRanks(std::span<const int32_t> head, std::optional<int32_t> last,
+                                  int32_t size, int32_t world_size) {
+  if (head.size() < 2 || size <= std::ssize(head) || std::cmp_greater(size, kMaxGroupRanks)) {
+    return {};
+  }
+  const int64_t stride = int64_t{head[1]} - head[0];
+  const int64_t end = head[0] + (stride * (size - 1));
+  if (stride <= 0 || (last ? end != *last : size != world_size || end != size - 1)) return {};
+  std::vector<int32_t> ranks(size);
+  for (int32_t i = 0; i < size; ++i) ranks[i] = static_cast<int32_t>(head[0] + (stride * i));
+  if (!std::equal(head.begin(), head.end(), ranks.begin())) return {};
+  return ranks;
+}
+
 void ReadGroups(std::string_view configs, Preamble& preamble) {
   JsonObject config;
   size_t room = kMaxGroupRanks;
@@ -23,12 +42,20 @@ void ReadGroups(std::string_view configs, Preamble& preamble) {
   for (const std::string_view text : SplitArray(configs)) {
     if (!config.Parse(text)) continue;
     std::vector<int32_t> ranks;
-    for (const std::string_view rank : SplitArray(TextOf(config.members(), "ranks"))) {
+    const std::vector<std::string_view> listed = SplitArray(TextOf(config.members(), "ranks"));
+    const auto cut = std::ranges::find(listed, "...");
+    for (const std::string_view rank : std::span(listed.begin(), cut)) {
       if (const std::optional<int32_t> number = ParseRank(rank)) ranks.push_back(*number);
     }
     if (ranks.empty()) continue;
-    if (std::ssize(ranks) < preamble.world_size.value_or(0)) preamble.has_subgroups = true;
-    if (ranks.size() > room || preamble.groups.size() == kMaxGroups) continue;
+    const int32_t world_size = preamble.world_size.value_or(0);
+    auto size = static_cast<int32_t>(ranks.size());
+    if (cut != listed.end()) {
+      size = ParseRank(TextOf(config.members(), "pg_size")).value_or(0);
+      ranks = RestoreRanks(ranks, ParseRank(listed.back()), size, world_size);
+    }
+    if (size < world_size) preamble.has_subgroups = true;
+    if (ranks.empty() || ranks.size() > room || preamble.groups.size() == kMaxGroups) continue;
     room -= ranks.size();
     preamble
         .groups[std::string(TextOf(config.members(), "pg_name").substr(0, kMaxPreambleTextBytes))] =
@@ -76,7 +103,9 @@ std::optional<int32_t> ParseRank(std::string_view text) {
 }
 
 std::optional<int32_t> FindRank(std::string_view name) {
-  const std::string lower = absl::AsciiStrToLower(name);
+  // Names that were pasted from a document may have a no-break space, wide or narrow.
+  const std::string lower =
+      absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"\u00a0", " "}, {"\u202f", " "}});
   for (size_t at = lower.find("rank"); at != std::string::npos; at = lower.find("rank", at + 1)) {
     std::string_view rest = std::string_view(lower).substr(at + 4);
     const std::string_view before = std::string_view(lower).substr(0, at);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "convert/import/chrome/numbers.h"
+#include "convert/import/tensorflow/device_name.h"
 
 namespace profctl::trace::chrome {
 namespace {
@@ -100,7 +101,22 @@ uint32_t Processes::WholeProcess(uint32_t process) {
 }
 
 void Processes::NameProcess(uint32_t process, std::string_view name) {
-  processes_[process].name = name.substr(0, kMaxProcessTextBytes);
+  processes_[process].name = name = name.substr(0, kMaxProcessTextBytes);
+  constexpr std::string_view kDeviceStarts[] = {"/job:", "/device:", "/host:", "/gpu:", "/cpu:"};
+  const bool is_device =
+      std::ranges::any_of(kDeviceStarts, [&](auto start) { return name.starts_with(start); }) &&
+      (absl::ConsumeSuffix(&name, " Compute") || absl::ConsumeSuffix(&name, " Tensors"));
+  if (!is_device || processes_[process].device) return;
+  const DeviceName parsed = ParseDeviceName(name);
+  const TimelineDevice& device = processes_[process].device.emplace(
+      TimelineDevice{std::string(parsed.task), parsed.stream, parsed.copies, parsed.repeats});
+  if (first_task_.empty()) first_task_ = device.task;
+  if (device.stream && !device.repeats) streamed_.emplace(device.task, device.copies);
+}
+
+bool Processes::RepeatsStreams(uint32_t process) const {
+  const std::optional<TimelineDevice>& device = DeviceOf(process);
+  return device && device->repeats && streamed_.contains({device->task, device->copies});
 }
 
 void Processes::NameThread(uint32_t thread, std::string_view name) {
@@ -112,6 +128,30 @@ void Processes::Cover(uint32_t track, int64_t start_ns, int64_t end_ns) {
   process.start_ns = std::min(process.start_ns, start_ns);
   process.end_ns = std::max(process.end_ns, end_ns);
   if (rows_[track].type == Type::kThread) ++process.thread_events;
+}
+
+// Makes a worker of each task. As in a RunMetadata, its number is its rank unless another has it.
+std::vector<TraceWorker> Processes::MakeTasks(std::span<ProcessRow* const> used) const {
+  std::vector<TraceWorker> workers;
+  std::map<std::string_view, uint32_t> worker_of_task;
+  std::set<int32_t> ranks;
+  bool ranks_repeat = false;
+  for (ProcessRow* process : used) {
+    const bool has_task = process->device && !process->device->task.empty();
+    const std::string& task = has_task ? process->device->task : first_task_;
+    const auto [entry, added] = worker_of_task.try_emplace(task, workers.size());
+    process->worker = entry->second;
+    if (!added) continue;
+    TraceWorker& worker = workers.emplace_back(TraceWorker{task.empty() ? "localhost" : task});
+    if (const int32_t rank = DescribeTask(task).rank; rank >= 0) {
+      worker.rank = rank;
+      ranks_repeat |= !ranks.insert(rank).second;
+    }
+  }
+  if (ranks_repeat) {
+    for (TraceWorker& worker : workers) worker.rank.reset();
+  }
+  return workers;
 }
 
 std::vector<TraceWorker> Processes::MakeWorkers(const Preamble& preamble,
@@ -134,14 +174,20 @@ std::vector<TraceWorker> Processes::MakeWorkers(const Preamble& preamble,
                       preamble.is_kineto ? ~process->thread_events : 0, number,
                       std::string_view(process->id));
   });
+  const bool is_timeline =
+      !preamble.is_kineto && std::ranges::any_of(used, [](const ProcessRow* process) {
+        return process->device.has_value();
+      });
   std::vector<TraceWorker> workers;
+  if (is_timeline) workers = MakeTasks(used);
   std::map<int32_t, uint32_t> worker_of_rank;
   for (ProcessRow* process : used) {
     const std::optional<int32_t> rank = FindRank(process->name);
     const auto fresh = static_cast<uint32_t>(workers.size());
-    if (!preamble.is_kineto) {
+    if (!preamble.is_kineto && !is_timeline) {
       process->worker = process->id.empty() ? 0 : fresh;
-    } else if (rank && named_ranks.size() > 1) {  // Several ranks' traces were joined.
+    } else if (preamble.is_kineto && rank && named_ranks.size() > 1) {
+      // Several ranks' traces were joined.
       process->worker = worker_of_rank.try_emplace(*rank, fresh).first->second;
     }
     if (process->worker == fresh) {

@@ -7,8 +7,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -29,6 +32,14 @@ struct TraceWorker {
   int64_t end_ns = -kMaxTimeNs;
 };
 
+// TensorFlow's Timeline makes a process of each device of each task.
+struct TimelineDevice {
+  std::string task;  // Empty for a device that does not say, which belongs to the first task.
+  std::optional<GpuStream> stream;
+  bool copies = false;
+  bool repeats = false;  // It holds what is on every stream once more.
+};
+
 class Processes {
  public:
   // Ids are text, and all spellings of a number are one id. Past a limit these return another's
@@ -45,6 +56,12 @@ class Processes {
   void NameThread(uint32_t thread, std::string_view name);
   // Widens the process's window.
   void Cover(uint32_t track, int64_t start_ns, int64_t end_ns);
+
+  // These need the process's name, which Timeline writes before any event.
+  const std::optional<TimelineDevice>& DeviceOf(uint32_t process) const {
+    return processes_[process].device;
+  }
+  bool RepeatsStreams(uint32_t process) const;
 
   const absl::Status& status() const { return status_; }
 
@@ -64,6 +81,7 @@ class Processes {
     int64_t end_ns = -kMaxTimeNs;
     uint64_t thread_events = 0;
     uint32_t worker = 0;
+    std::optional<TimelineDevice> device;
   };
   struct Row {
     uint32_t process = 0;
@@ -74,12 +92,16 @@ class Processes {
   };
 
   uint32_t FindRow(uint32_t process, Type type, uint64_t number, std::string_view label);
+  std::vector<TraceWorker> MakeTasks(std::span<ProcessRow* const> used) const;
   static LooseTrack DescribeThread(const Row& row, const Preamble& preamble);
 
   std::vector<ProcessRow> processes_;
   std::vector<Row> rows_;
   absl::flat_hash_map<std::string, uint32_t> process_numbers_;
   absl::flat_hash_map<std::string, uint32_t> row_numbers_;
+  // The tasks that have a device for a single stream, and whether it is one of copies.
+  std::set<std::pair<std::string, bool>> streamed_;
+  std::string first_task_;
   std::string key_;
   absl::Status status_;
 };

@@ -29,6 +29,8 @@ struct ImportedFile {
   std::vector<std::string> notes;
   // Its tool writes a file for each rank and run, and does not say which process that was.
   bool is_one_of_a_series = false;
+  // The same in all files of one process, where a file without a rank shows that. Otherwise empty.
+  std::string process;
 };
 
 struct ImportedWorker {
