@@ -12,6 +12,9 @@ namespace profctl::analysis {
 namespace {
 
 constexpr int64_t kStepsForP99 = 100;
+// A verdict leaves out the steps at a window's edges that some worker lacks or whose GPU work had
+// not ended. Any more than these, and a straggler could be in the rest.
+constexpr int64_t kMaxUnjudgedSteps = 8;
 
 std::string Duration(double ns) { return FormatDuration(Whole(ns)); }
 std::string Bytes(double bytes) { return FormatBytes(Whole(bytes)); }
@@ -159,7 +162,20 @@ CheckResult CheckStragglers(const Run& run, double limit) {
   CheckResult check =
       Budget(name, run.straggler_cost_ns, limit, "what slow ranks cost a step", Duration);
   if (!run.findings.empty()) absl::StrAppend(&check.message, "; ", run.findings.front());
+  if (check.outcome == Outcome::kPassed && run.steps - run.judged_steps > kMaxUnjudgedSteps) {
+    check.outcome = Outcome::kInconclusive;
+    absl::StrAppend(&check.message, "; but only ", run.judged_steps, " of ", run.steps,
+                    " steps were judged, so capture fewer");
+  }
   return check;
+}
+
+// Times from a run in which profctl's own compiler took the cores prove nothing either way.
+void DiscountIfBuilding(const Run& run, CheckResult& check) {
+  if (!run.was_building || check.outcome == Outcome::kUnmeasured) return;
+  check.outcome = Outcome::kInconclusive;
+  absl::StrAppend(&check.message, "; but profctl was compiling its PyTorch callback during ",
+                  run.path, ", so record it again with `profctl run -o`, which waits for that");
 }
 
 void AddNotes(std::span<const Run> baselines, const Run& run, const Comparison& comparison,
@@ -221,6 +237,7 @@ GateResult Check(std::span<const Run> baselines, const Run& run, const Limits& l
   std::vector<CheckResult>& checks = result.checks;
   if (!baselines.empty()) {
     checks.push_back(CheckRegression(baselines, run, result.comparison, limits.max_regression));
+    for (const Run& baseline : baselines) DiscountIfBuilding(baseline, checks.back());
   }
   if (limits.step_p99_ns) checks.push_back(CheckP99(run, *limits.step_p99_ns));
   for (const auto& [op, limit] : limits.op_ns) checks.push_back(CheckOp(run, op, limit));
@@ -229,6 +246,9 @@ GateResult Check(std::span<const Run> baselines, const Run& run, const Limits& l
   if (limits.straggler_share) {
     const double step_ns = EstimateMean(run.batch_step_ns, run.batch_steps).mean;
     checks.push_back(CheckStragglers(run, *limits.straggler_share * step_ns));
+  }
+  for (CheckResult& check : checks) {
+    if (check.name != "memory") DiscountIfBuilding(run, check);
   }
   if (!run.hang.empty()) checks.push_back({"hang", Outcome::kFailed, "the job hangs: " + run.hang});
   checks.push_back(CheckComplete(baselines, run));

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/summary/summary.h"
 #include "analysis/summary/summary_json.h"
@@ -24,6 +25,8 @@ constexpr char kFirstByteOfCapture = '\x89';
 constexpr size_t kMaxMebibytes = 128;
 constexpr int kMaxDepth = 16;
 constexpr double kMaxNumber = 9e18;
+// Part of the notes that python/profctl/_pytorch/hooks.py gives, and that saved summaries hold.
+constexpr std::string_view kBuildingNote = "still being built";
 constexpr std::string_view kNotSummary =
     "is neither a capture nor what `profctl summary --json` prints";
 
@@ -121,6 +124,11 @@ void ReadWorkers(const Json& workers, double judged_steps, Run& run) {
       if (run.memory_bytes && bytes <= run.memory_bytes->value) continue;
       run.memory_bytes = {bytes, absl::StrCat(label, ", allocator ", Text(allocator, "name"))};
     }
+    if (worker.contains("sources")) {
+      for (const Json& source : List(worker, "sources")) {
+        run.was_building |= absl::StrContains(Text(source, "note"), kBuildingNote);
+      }
+    }
     if (const Json& use = Field(worker, "time_use"); !use.is_null()) {
       ++judged_workers;
       run.waiting_ns += Number(use, "waiting_ns");
@@ -150,6 +158,7 @@ Run ReadDocument(const Json& document) {
   const Json& verdict = Field(document, "verdict");
   ReadWorkers(List(document, "workers"), Number(verdict, "steps"), run);
   if (run.batch_steps.empty()) run.steps = 0;
+  run.judged_steps = static_cast<int64_t>(Number(verdict, "steps"));
   const std::string status = Text(verdict, "status");
   run.undecided = status != "healthy" && status != "slow";
   run.caveats = Texts(verdict, "caveats");
@@ -210,13 +219,13 @@ Json ParseBytes(std::string_view bytes) {
   return Parse(units);
 }
 
-absl::StatusOr<std::string> SummarizeCapture(const std::string& path) {
-  absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
-  ASSIGN_OR_RETURN(const Summary summary, reader.ok() ? Summarize(*reader) : reader.status());
+absl::StatusOr<std::string> SummarizeCapture(const std::string& path, uint32_t skip_steps) {
+  ASSIGN_OR_RETURN(trace::CaptureReader reader, trace::CaptureReader::Open(path));
+  ASSIGN_OR_RETURN(const Summary summary, Summarize(reader, {.skip_steps = skip_steps}));
   return SummaryJson(summary, path);
 }
 
-absl::StatusOr<std::string> ReadSummary(const std::string& path) {
+absl::StatusOr<std::string> ReadSummary(const std::string& path, uint32_t skip_steps) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              std::fclose);
   if (file == nullptr) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
@@ -227,7 +236,7 @@ absl::StatusOr<std::string> ReadSummary(const std::string& path) {
     if (std::ferror(file.get()) != 0) {
       return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
     }
-    if (bytes.starts_with(kFirstByteOfCapture)) return SummarizeCapture(path);
+    if (bytes.starts_with(kFirstByteOfCapture)) return SummarizeCapture(path, skip_steps);
     if (bytes.size() > kMaxMebibytes << 20) {
       return absl::InvalidArgumentError(absl::StrCat(
           path, " is no capture, and is larger than a summary may be: ", kMaxMebibytes, " MiB"));
@@ -238,8 +247,8 @@ absl::StatusOr<std::string> ReadSummary(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<Run> ReadRun(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadSummary(path));
+absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadSummary(path, skip_steps));
   try {
     Run run = ReadDocument(ParseBytes(bytes));
     run.path = path;

@@ -37,6 +37,10 @@ struct Run {
   int64_t workers = 0;  // The number of workers with whole steps.
   int64_t steps = 0;    // The most whole steps that one worker has.
 
+  int64_t judged_steps = 0;  // How many the verdict covers.
+  // profctl was compiling its PyTorch callback, which took the job's cores.
+  bool was_building = false;
+
   std::vector<double> batch_steps;
   std::vector<double> batch_step_ns;
   std::vector<double> batch_between_ns;
@@ -58,8 +62,9 @@ struct Run {
   std::map<std::string, double> rotating_cost_ns;
 };
 
-// Reads a capture, or what `summary --json` printed. The latter may be a pipe.
-absl::StatusOr<Run> ReadRun(const std::string& path);
+// Reads a capture, or what `summary --json` printed. The latter may be a pipe, and is taken as it
+// is: `skip_steps` applies only to a capture.
+absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps = 0);
 
 }  // namespace profctl::analysis
 

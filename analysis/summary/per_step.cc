@@ -28,13 +28,16 @@ int64_t Mean(uint64_t sum, uint64_t count) {
 }  // namespace
 
 PerStepStats::PerStepStats(const trace::CaptureInfo& info)
-    : part_ns_((info.duration_ns / int64_t{kBatches}) + 1), workers_(info.workers.size()) {
-  for (size_t i = 0; i < workers_.size(); ++i)
+    : from_ns_(info.duration_ns), workers_(info.workers.size()) {
+  for (size_t i = 0; i < workers_.size(); ++i) {
     workers_[i].whole_from_ns = info.workers[i].whole_from_ns;
+    if (info.workers[i].recorded) from_ns_ = std::min(from_ns_, info.workers[i].start_ns);
+  }
+  part_ns_ = ((info.duration_ns - from_ns_) / int64_t{kBatches}) + 1;
 }
 
 size_t PerStepStats::PartOf(int64_t ns) const {
-  return std::clamp<int64_t>(ns / part_ns_, 0, kBatches - 1);
+  return std::clamp<int64_t>((ns - from_ns_) / part_ns_, 0, kBatches - 1);
 }
 
 size_t PerStepStats::BatchOf(const Worker& worker, int64_t end_ns) const {

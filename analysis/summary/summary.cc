@@ -10,6 +10,7 @@
 #include "analysis/hang/hangs.h"
 #include "analysis/summary/name_budget.h"
 #include "analysis/summary/summary_notes.h"
+#include "analysis/summary/warm_up.h"
 #include "analysis/verdict/judge.h"
 #include "base/status_macros.h"
 #include "trace/stats/gpu_launches.h"
@@ -137,6 +138,7 @@ absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
 }
 
 absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options) {
+  RETURN_IF_ERROR(SkipSteps(options.skip_steps, reader));
   Summary summary{.options = options};
   summary.workers.resize(reader.info().workers.size());
   SpanGroups ops(GroupBy::kOp);

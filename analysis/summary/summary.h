@@ -30,6 +30,7 @@ namespace profctl::analysis {
 struct SummaryOptions {
   GroupBy group_by = GroupBy::kOp;
   SortBy sort = SortBy::kSelf;
+  uint32_t skip_steps = 0;  // Summarize narrows the reader's windows to leave these out.
 };
 
 // From the words in kGroupByNames and kSortByNames.

@@ -59,7 +59,8 @@ std::string GroupLabel(const Summary& summary, const GroupRow& row) {
 }
 
 std::string OpTable(const Summary& summary, size_t max_rows) {
-  const auto [group_by, sort] = summary.options;
+  const GroupBy group_by = summary.options.group_by;
+  const SortBy sort = summary.options.sort;
   std::vector<GroupRow> rows = group_by == GroupBy::kOp ? summary.ops : summary.groups;
   std::erase_if(rows, [](const GroupRow& row) { return row.times.on_gpu; });
   if (rows.empty()) return "";

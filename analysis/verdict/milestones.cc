@@ -90,7 +90,9 @@ bool Milestones::HasRoom(WorkerMilestones& worker, const trace::Event& event) co
 void Milestones::AddStep(const trace::Track& track, const trace::Event& event,
                          WorkerMilestones& worker) const {
   const std::optional<int64_t> number = event.args.Find<int64_t>(trace::kStepArg);
-  if (event.cut()) {
+  // A step found by hooks begins when the last one ends, so a job's clean-up looks like a long one.
+  const bool ends_at_exit = event.cut_end && info.workers[&worker - workers.data()].exited;
+  if (event.cut() && !ends_at_exit) {
     worker.longest_cut_step_ns = std::max(worker.longest_cut_step_ns, event.duration_ns());
   }
   if (!number || event.cut() || !HasRoom(worker, event)) return;

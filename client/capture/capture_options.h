@@ -41,6 +41,7 @@ struct CaptureOptions {
   int64_t duration_ns = 0;
   // Keeps the first steps that are whole on every answering worker, within the duration.
   uint32_t num_steps = 0;
+  uint32_t skip_steps = 0;  // So many pass before those, and are left out.
   std::string path;
   Mode mode = Mode::kLive;
   // For kSnapshot: a worker whose flight recorder is off makes the capture partial.

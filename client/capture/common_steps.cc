@@ -14,8 +14,8 @@ size_t MaxLead(size_t workers) {
 
 }  // namespace
 
-CommonSteps::CommonSteps(size_t workers, size_t wanted)
-    : wanted_(wanted), workers_(workers), awaited_(workers) {}
+CommonSteps::CommonSteps(size_t workers, size_t wanted, size_t skipped)
+    : wanted_(wanted), skipped_(skipped), workers_(workers), awaited_(workers) {}
 
 void CommonSteps::Start(size_t worker, int64_t start_ns) {
   workers_[worker].decoder.emplace(
@@ -30,7 +30,7 @@ bool CommonSteps::AddChunk(size_t index, std::string_view chunk) {
   Worker& worker = workers_[index];
   if (complete() || !worker.awaited || !worker.decoder) return true;
   if (!worker.decoder->Decode(chunk, decoded_).ok()) return false;
-  const size_t max_steps = wanted_ + MaxLead(workers_.size());
+  const size_t max_steps = skipped_ + wanted_ + MaxLead(workers_.size());
   for (const trace::Event& event : decoded_.batch.events) {
     if (decoded_.batch.names[event.name].kind != trace::Kind::kStep || event.cut()) continue;
     const std::optional<int64_t> step = event.args.Find<int64_t>(trace::kStepArg);
@@ -58,15 +58,16 @@ void CommonSteps::Remove(size_t index) {
 CommonSteps::Window CommonSteps::WindowOf(size_t worker) const {
   Window window;
   const auto& steps = workers_[worker].steps;
-  for (const int64_t step : common_) {
+  const std::span<const int64_t> kept = numbers();
+  for (const int64_t step : kept) {
     const auto found = steps.find(step);
     if (found == steps.end()) continue;
     const auto [start_ns, end_ns] = found->second;
     window = {std::min(start_ns, window.start_ns.value_or(start_ns)),
               std::max(end_ns, window.end_ns.value_or(end_ns))};
   }
-  if (!common_.empty() && !steps.contains(common_.front())) window.start_ns.reset();
-  if (!common_.empty() && !steps.contains(common_.back())) window.end_ns.reset();
+  if (!kept.empty() && !steps.contains(kept.front())) window.start_ns.reset();
+  if (!kept.empty() && !steps.contains(kept.back())) window.end_ns.reset();
   return window;
 }
 

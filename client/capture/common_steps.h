@@ -4,9 +4,11 @@
 #ifndef PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_
 #define PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -23,7 +25,8 @@ class CommonSteps {
     std::optional<int64_t> end_ns;
   };
 
-  CommonSteps(size_t workers, size_t wanted);
+  // The first `skipped` common steps do not count.
+  CommonSteps(size_t workers, size_t wanted, size_t skipped = 0);
 
   // Call this before the worker's first chunk. A step that began earlier is not whole.
   void Start(size_t worker, int64_t start_ns);
@@ -33,10 +36,12 @@ class CommonSteps {
   void Remove(size_t index);
 
   // Once there are as many as wanted, they do not change.
-  size_t count() const { return common_.size(); }
+  size_t count() const { return numbers().size(); }
   bool complete() const { return count() == wanted_; }
 
-  const std::vector<int64_t>& numbers() const { return common_; }
+  std::span<const int64_t> numbers() const {
+    return std::span(common_).subspan(std::min(skipped_, common_.size()));
+  }
 
   // Returns the worker's time from the first of the common steps to the last.
   Window WindowOf(size_t worker) const;
@@ -55,6 +60,7 @@ class CommonSteps {
   void KeepIfCommon(int64_t step);
 
   const size_t wanted_;
+  const size_t skipped_;
   std::vector<Worker> workers_;
   size_t awaited_;
   absl::flat_hash_map<int64_t, size_t> holders_;  // How many awaited workers have each step.

@@ -50,7 +50,7 @@ class Coordinator {
     std::vector<Contact>& contacts = endpoints.agents;
     if (writer != nullptr) writer->WriteHeader(MakeHeader(options));
     if (options.num_steps > 0) {
-      context_.steps = &steps_.emplace(contacts.size(), options.num_steps);
+      context_.steps = &steps_.emplace(contacts.size(), options.num_steps, options.skip_steps);
       const auto has_rank = [](const Contact& contact) {
         return contact.reply.worker().has_rank();
       };

@@ -19,6 +19,11 @@ void AddTopFlag(FlagSet& set, ResultFlags& flags) {
   set.Count("--top", flags.top, INT32_MAX, "How many ops to list (default 15)");
 }
 
+void AddSkipFlag(FlagSet& set, ResultFlags& flags) {
+  set.Count("--skip-steps", flags.skip_steps, kMaxSteps,
+            "Leave out each worker's first N steps, and all before them");
+}
+
 void AddSummaryFlags(FlagSet& set, ResultFlags& flags) {
   const auto words = [](const auto& names) {
     return std::vector<std::string>(std::begin(names), std::end(names));

@@ -10,12 +10,16 @@
 
 namespace profctl::cli {
 
+// The most steps that a flag may count.
+inline constexpr uint32_t kMaxSteps = 1'000'000;
+
 struct ResultFlags {
   bool json = false;
   bool allow_partial = false;
   uint32_t top = 15;
   std::string group_by = "op";
   std::string sort = "self";
+  uint32_t skip_steps = 0;
 };
 
 // Adds --allow-partial.
@@ -24,7 +28,9 @@ void AddPartialFlag(FlagSet& set, ResultFlags& flags);
 void AddResultFlags(FlagSet& set, ResultFlags& flags);
 // Adds --top.
 void AddTopFlag(FlagSet& set, ResultFlags& flags);
-// Adds all of the flags.
+// Adds --skip-steps, for a subcommand that reads files.
+void AddSkipFlag(FlagSet& set, ResultFlags& flags);
+// Adds all of the flags but --skip-steps.
 void AddSummaryFlags(FlagSet& set, ResultFlags& flags);
 
 }  // namespace profctl::cli

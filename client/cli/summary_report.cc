@@ -21,9 +21,10 @@ ExitCode FailSummary(std::vector<trace::WorkerInfo> workers, const absl::Status&
 }
 
 ExitCode PrintSummary(const std::string& path, const ResultFlags& result) {
-  const absl::StatusOr<analysis::SummaryOptions> options =
+  absl::StatusOr<analysis::SummaryOptions> options =
       analysis::ParseSummaryOptions(result.group_by, result.sort);
   if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
+  options->skip_steps = result.skip_steps;
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   const absl::StatusOr<analysis::Summary> summary =
       reader.ok() ? analysis::Summarize(*reader, *options) : reader.status();

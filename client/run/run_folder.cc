@@ -95,6 +95,7 @@ void Copy(Part& part, uint32_t worker, trace::CaptureWriter& writer) {
     merged.set_wall_ns(WallNs());
     writer.WriteHeader(merged);
   }
+  described.set_until_exit(true);
   writer.WriteWorker(worker, described);
   if (described.worker().host() != ThisHost()) AlignByWallClock(header, worker, writer);
   while (const std::optional<trace::Record> record = reader.Next()) {

@@ -10,10 +10,9 @@ permissions:
   contents: read
 
 env:
-  TRAIN: python train.py # It must run until it is ended.
+  TRAIN: python train.py # It must end by itself, after a few hundred steps.
   BASELINE: baseline.json
   WARM_UP_STEPS: 20
-  STEPS: 200
   MAX_REGRESSION: 5%
 
 defaults:
@@ -42,22 +41,11 @@ jobs:
       - name: Capture
         run: |
           mkdir -p profile
-          # A runner of your own may run other jobs at the same time.
-          export PROFCTL_JOB=ci-$GITHUB_RUN_ID-$$
-          workers=(--workers localhost --job "$PROFCTL_JOB" --timeout 30)
           read -ra train <<< "$TRAIN"
-          profctl run -- "${train[@]}" &
-          job=$!
-          trap 'kill "$job" 2> /dev/null || true; wait' EXIT
-
-          until profctl status "${workers[@]}" &> /dev/null; do
-            kill -0 "$job" 2> /dev/null || { echo "The job ended before it served." >&2; exit 1; }
-            sleep 0.2
-          done
+          profctl run -o profile/new.pctl -- "${train[@]}"
           # A partial capture is the gate's to judge.
-          capture=(profctl capture "${workers[@]}" --duration 10m --allow-partial)
-          "${capture[@]}" --num-steps "$WARM_UP_STEPS" -o "$RUNNER_TEMP/warm-up.pctl" > /dev/null
-          "${capture[@]}" --num-steps "$STEPS" -o profile/new.pctl --json > profile/summary.json
+          profctl summary profile/new.pctl --skip-steps "$WARM_UP_STEPS" --allow-partial --json \
+            > profile/summary.json
 
       - name: Report
         run: profctl report profile/new.pctl -o profile/report.html --allow-partial
@@ -65,7 +53,8 @@ jobs:
       - name: Gate
         run: |
           profctl check profile/new.pctl --baseline "$BASELINE" --max-regression "$MAX_REGRESSION" \
-            --junit profile/gate.xml --markdown - | tee -a "$GITHUB_STEP_SUMMARY"
+            --skip-steps "$WARM_UP_STEPS" --junit profile/gate.xml --markdown - |
+            tee -a "$GITHUB_STEP_SUMMARY"
 
       - name: Upload
         if: ${{ !cancelled() }}

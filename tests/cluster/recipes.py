@@ -11,10 +11,10 @@ DEPLOY = CHECKOUT / "deploy"
 
 # Stands for the user's train.py. It says when it has taken a step.
 _TRAIN = """
-import itertools, os, time
+import os, time
 import profctl
 
-for step in itertools.count():
+for step in range(int(os.environ.get("STEPS", 10**9))):
     with profctl.step(), profctl.span("load_batch"):
         time.sleep(float(os.environ.get("LOAD_S", 0.01)))
     if step == 0:

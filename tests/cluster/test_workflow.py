@@ -34,7 +34,7 @@ class Runner:
             "GITHUB_STEP_SUMMARY": str(self.folder / "summary.md"),
             "GITHUB_RUN_ID": "1",
             "WARM_UP_STEPS": "2",
-            "STEPS": "32",
+            "STEPS": "34",
         }
         with tarfile.open(self.folder / "tree.tar", "w") as archive:
             archive.add(lab.command.parents[1], ".")
@@ -92,11 +92,12 @@ def test_the_first_run_gives_a_baseline_and_only_a_slower_job_fails_the_gate(run
     assert (slower.code, faster.code) == (4, 0), (slower, faster)
     assert "load_batch" in verdict.replace("\\", "")
     assert uploaded == {"new.pctl", "summary.json", "report.html", "gate.xml"}
+    assert json.loads(baseline.read_text())["workers"][0]["steps"] == 32
     assert "!cancelled()" in runner.steps["Upload"]["if"]
 
 
 def test_a_job_that_does_not_start_or_a_missing_url_fails_its_step(runner):
     result = runner.step("Capture", TRAIN="env false")
-    assert (result.code, "The job ended before it served" in result.err) == (1, True)
+    assert (result.code, (runner.folder / "profile/summary.json").exists()) == (1, False)
     result = runner.step("Install profctl", PROFCTL_URL="")
     assert (result.code != 0, "set this repository variable" in result.err) == (True, True)

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from e2e.timing import LONG_TIMEOUT, SANITIZED, punctual_capture
+from harness import wait_until
 
 
 def chrome_events(lab, *flags):
@@ -125,6 +126,23 @@ def test_num_steps_keeps_the_same_steps_on_every_rank(lab):
         for rank in range(3)
     ]
     assert kept[0] == kept[1] == kept[2] == list(range(kept[0][0], kept[0][0] + 7))
+
+
+def test_skipped_steps_pass_before_those_that_are_kept(lab):
+    worker = lab.worker(0)
+    worker.do("steps 3000 0")
+
+    def last_step():
+        return lab.run("status", "--json", "-w", worker.address).column("last_step")[0]
+
+    wait_until(last_step, "it takes steps")
+    before = last_step()["number"]
+    result = lab.start_capture([worker], "--skip-steps", 300, "--num-steps", 3).wait()
+    assert (result.code, result.counts) == (0, {"step": 3, "work": 9})
+    kept = [step["args"]["step"] for step in spans_named(chrome_events(lab), "step")]
+    assert min(kept) > before + 300
+    refused = lab.capture([worker], "--skip-steps", 4)
+    assert (refused.code, "needs --num-steps" in refused.err) == (2, True)
 
 
 def test_fewer_steps_than_asked_make_the_capture_partial(lab):

@@ -1,6 +1,7 @@
 """`profctl diff` and `profctl check`, on simulated captures and on live ones."""
 
 import codecs
+import itertools
 import json
 import re
 import subprocess
@@ -243,6 +244,54 @@ def test_names_stay_text(lab, base, slow):
     assert "img src" in unescaped
     assert not re.search(r"[<>`*\[\]@&]", unescaped)
     assert {line.count("|") for line in unescaped.splitlines()} == {0, 4, 8}
+
+
+def test_skipped_steps_are_left_out_of_captures_and_saved_summaries_stay_whole(lab):
+    def imported(name, warm_up_us):
+        starts = [0, *(warm_up_us + 1000 * step for step in range(41))]
+        made = [
+            {"ph": "X", "name": f"ProfilerStep#{step}", "pid": 1, "ts": start, "dur": end - start}
+            for step, (start, end) in enumerate(itertools.pairwise(starts))
+        ]
+        assert lab.run("import", save(lab, "trace.json", made), "-o", name).code == 0
+        return name
+
+    base, new = imported("base.pctl", 1000), imported("new.pctl", 500_000)
+    assert lab.run("check", new, "--max-step-p99=2ms").code == 4
+    skipped = lab.run("summary", base, "--skip-steps", 1, "--json")
+    assert (skipped.column("steps"), skipped.counts) == ([40], {"step": 40})
+    for baseline in (base, save(lab, "base.json", skipped.json)):
+        flags = ["--baseline", baseline, "--max-step-p99=2ms", "--skip-steps", 1, "--json"]
+        result = lab.run("check", new, *flags)
+        assert result.code == 0, result.err
+        assert [each["steps"] for each in [result.json["run"], *result.json["baselines"]]] == [
+            40
+        ] * 2
+    assert lab.run("diff", base, new, "--skip-steps", 1, "--json").json["run"]["steps"] == 40
+    result = lab.run("check", new, "--baseline", base, "--skip-steps", 41)
+    assert (result.code, "has no whole step" in result.err) == (1, True)
+
+
+def test_a_straggler_budget_does_not_pass_steps_that_were_not_judged(lab, summary):
+    flags = ["--max-straggler-cost=5%", "--json"]
+    assert lab.run("check", save(lab, "all.json", summary), *flags).code == 0
+    summary["verdict"]["steps"] = 50
+    result = lab.run("check", save(lab, "half.json", summary), *flags)
+    assert (result.code, outcomes(result)["straggler_cost"]) == (3, "inconclusive")
+    assert "only 50 of 100 steps were judged" in result.err
+
+
+def test_times_taken_beside_the_callbacks_compiler_neither_pass_nor_fail(lab, base, slow):
+    def while_building(capture):
+        document = lab.run("summary", "--json", capture).json
+        note = "the native callback is still being built; capture again in a minute"
+        document["workers"][1]["sources"] = [{"name": "pytorch", "method": "hooks", "note": note}]
+        return save(lab, "building.json", document)
+
+    result = lab.run("check", while_building(slow), "--baseline", base, "--max-step-p99=1s")
+    assert (result.code, result.err.count("compiling its PyTorch callback")) == (3, 2)
+    assert lab.run("check", slow, "--baseline", while_building(slow)).code == 3
+    assert lab.run("check", while_building(base), "--max-memory=1B").code == 4
 
 
 @pytest.mark.serial

@@ -129,3 +129,25 @@ def test_data_loaders_neither_hang_nor_serve(jobs, installed, torch_python, flag
     env["MASTER_PORT"] = str(free_port())
     started = jobs.start(1, "-o", installed.output, "--kernel", *flags, "--", *words, **env)
     jobs.check_whole_run(*started, code=0)
+
+
+def test_the_clean_up_of_a_job_that_ends_is_no_stalled_step(
+    installed, torch_python, torch_env, built_callback
+):
+    script = """
+import time, torch
+model = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+for _ in range(30):
+    time.sleep(0.01)
+    model(torch.ones(8)).sum().backward()
+    optimizer.step()
+time.sleep(2)
+"""
+    ran = installed.run("run", "-o", "job.pctl", "--", torch_python, "-c", script, env=torch_env)
+    assert ran.code == 0, ran.err
+    summary = installed.run("summary", "job.pctl", "--skip-steps", 5, "--json")
+    assert summary.column("steps") == [24]
+    assert summary.json["verdict"]["cut_step_ns"] == 0
+    checked = installed.run("check", "job.pctl", "--skip-steps", 5, "--max-step-p99=1s")
+    assert checked.code == 0, checked.err

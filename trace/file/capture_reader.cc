@@ -232,6 +232,12 @@ absl::StatusOr<CaptureReader> CaptureReader::Open(const std::string& path) {
 CaptureReader::CaptureReader(std::string path, RecordReader records)
     : path_(std::move(path)), records_(std::move(records)) {}
 
+void CaptureReader::StartAt(size_t worker, int64_t ns) {
+  WorkerInfo& info = info_.workers[worker];
+  info.start_ns = std::clamp(ns, info.start_ns, info.end_ns);
+  info.whole_from_ns = std::max(info.whole_from_ns, info.start_ns);
+}
+
 absl::Status CaptureReader::Read(const Selection& selection,
                                  absl::FunctionRef<absl::Status(const EventBatch&)> visit) {
   std::vector<std::optional<ChunkDecoder>> decoders(info_.workers.size());

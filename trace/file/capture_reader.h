@@ -43,6 +43,9 @@ class CaptureReader {
 
   const CaptureInfo& info() const { return info_; }
 
+  // Moves the start of a worker's window later, in info() and for every Read from now on.
+  void StartAt(size_t worker, int64_t ns);
+
   // Calls `visit` with each batch, the workers' interleaved, and stops at the first error that it
   // returns. Reading again gives the same batches.
   absl::Status Read(const Selection& selection,

@@ -117,6 +117,7 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   Describe(record.worker(), record.progress(), info);
   for (const v1::Thread& thread : record.threads()) info.threads.push_back(ToThreadState(thread));
   info.flight_recorder = record.flight().has_opts();
+  info.exited = record.until_exit() && info.status == WorkerStatus::kOk;
   info.signal = record.flight().signal();
   info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
                   record.dropped().slow_reader(), record.dropped().gpu()};

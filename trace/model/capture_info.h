@@ -98,7 +98,8 @@ struct WorkerInfo {
   // Only a snapshot has these three fields.
   std::vector<ThreadState> threads;
   bool flight_recorder = false;
-  int32_t signal = 0;  // The signal that made it write a dump.
+  bool exited = false;  // Its window ends because the process exited by itself.
+  int32_t signal = 0;   // The signal that made it write a dump.
 
   bool recorded = false;  // It started recording, so the fields below mean something.
   int64_t start_ns = 0;   // Its window, on the capture's timeline.

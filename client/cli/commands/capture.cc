@@ -9,12 +9,12 @@ namespace {
 
 constexpr char kDefaultDuration[] = "5";
 constexpr char kDefaultStepsDuration[] = "60";
-constexpr uint32_t kMaxSteps = 1'000'000;
 
 struct CaptureFlags {
   TargetFlags targets;
   std::optional<std::string> duration;
   uint32_t num_steps = 0;
+  uint32_t skip_steps = 0;
   std::optional<std::string> output;
   std::optional<std::string> shared_dir;
   client::Sources sources;
@@ -29,9 +29,14 @@ ExitCode RunCapture(const CaptureFlags& flags) {
   if (flags.shared_dir == "") {
     return Fail(absl::InvalidArgumentError("--shared-dir: the path is empty"), ExitCode::kUsage);
   }
+  if (flags.skip_steps > 0 && flags.num_steps == 0) {
+    return Fail(absl::InvalidArgumentError("--skip-steps needs --num-steps, the number to keep"),
+                ExitCode::kUsage);
+  }
   return CaptureToFile({.sources = flags.sources,
                         .duration_ns = *ns,
                         .num_steps = flags.num_steps,
+                        .skip_steps = flags.skip_steps,
                         .shared_dir = flags.shared_dir.value_or("")},
                        flags.targets, flags.output, flags.result);
 }
@@ -45,6 +50,8 @@ Runner DefineCapture(FlagSet& set) {
            "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)");
   set.Count("--num-steps", flags.num_steps, kMaxSteps,
             "Keep the first N steps that are whole on every worker");
+  set.Count("--skip-steps", flags.skip_steps, kMaxSteps,
+            "With --num-steps, first let N steps pass");
   AddOutputFlag(set, flags.output);
   set.Text("--shared-dir", flags.shared_dir, "DIR",
            "A folder that TensorFlow's own profiler servers see under the same path");
