@@ -23,6 +23,11 @@ std::string Bytes(double bytes) { return FormatBytes(Whole(bytes)); }
 
 std::string TooFewSteps(const Run& run) {
   if (run.steps >= kMinSteps) return "";
+  if (run.skipped_steps > 0) {
+    return absl::StrCat(run.path, " has ", run.steps, " whole steps after --skip-steps ",
+                        run.skipped_steps, ", where it takes ", kMinSteps,
+                        "; skip fewer, or run for longer");
+  }
   if (run.steps == 0) {
     return absl::StrCat(run.path,
                         " has no whole step; mark the job's steps, or capture for longer");
@@ -183,6 +188,11 @@ void AddNotes(std::span<const Run> baselines, const Run& run, const Comparison& 
   for (const Run& baseline : baselines) {
     if (baseline.batch_step_ns == run.batch_step_ns && baseline.batch_steps == run.batch_steps) {
       notes.push_back(absl::StrCat("the baseline ", baseline.path, " has the very same steps"));
+    }
+    if (baseline.skipped_steps != run.skipped_steps) {
+      notes.push_back(absl::StrCat("--skip-steps left ", run.skipped_steps, " steps out of ",
+                                   run.path, " and ", baseline.skipped_steps, " out of ",
+                                   baseline.path, ", so one of them may include its warm-up"));
     }
     if (baseline.workers != run.workers && baseline.world_size == run.world_size &&
         run.world_size > 0) {

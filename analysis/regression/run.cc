@@ -158,6 +158,7 @@ Run ReadDocument(const Json& document) {
   const Json& verdict = Field(document, "verdict");
   ReadWorkers(List(document, "workers"), Number(verdict, "steps"), run);
   if (run.batch_steps.empty()) run.steps = 0;
+  if (document.contains("skipped_steps")) run.skipped_steps = Id(document, "skipped_steps");
   run.judged_steps = static_cast<int64_t>(Number(verdict, "steps"));
   const std::string status = Text(verdict, "status");
   run.undecided = status != "healthy" && status != "slow";
@@ -180,8 +181,8 @@ Run ReadDocument(const Json& document) {
 
 // Keeps only what is read, so that another tool's large JSON takes no memory.
 bool Keep(int depth, Json::parse_event_t event, const Json& parsed) {
-  constexpr std::string_view kKeys[] = {"schema",   "complete", "losses", "workers",
-                                        "findings", "per_step", "verdict"};
+  constexpr std::string_view kKeys[] = {"schema",   "complete", "losses",  "workers",
+                                        "findings", "per_step", "verdict", "skipped_steps"};
   const bool is_list = depth == 0 && event == Json::parse_event_t::array_start;
   if (is_list || depth > kMaxDepth) throw BadSummary(std::string(kNotSummary));
   if (depth != 1 || event != Json::parse_event_t::key) return true;

@@ -37,7 +37,8 @@ struct Run {
   int64_t workers = 0;  // The number of workers with whole steps.
   int64_t steps = 0;    // The most whole steps that one worker has.
 
-  int64_t judged_steps = 0;  // How many the verdict covers.
+  int64_t skipped_steps = 0;  // By --skip-steps, when its summary was made.
+  int64_t judged_steps = 0;   // How many the verdict covers.
   // profctl was compiling its PyTorch callback, which took the job's cores.
   bool was_building = false;
 

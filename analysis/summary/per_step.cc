@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "trace/file/capture_reader.h"
 #include "trace/stats/gpu_launches.h"
 #include "trace/stats/op_stats.h"
 
@@ -28,12 +29,11 @@ int64_t Mean(uint64_t sum, uint64_t count) {
 }  // namespace
 
 PerStepStats::PerStepStats(const trace::CaptureInfo& info)
-    : from_ns_(info.duration_ns), workers_(info.workers.size()) {
-  for (size_t i = 0; i < workers_.size(); ++i) {
+    : from_ns_(trace::EarliestStartNs(info)),
+      part_ns_(((info.duration_ns - from_ns_) / int64_t{kBatches}) + 1),
+      workers_(info.workers.size()) {
+  for (size_t i = 0; i < workers_.size(); ++i)
     workers_[i].whole_from_ns = info.workers[i].whole_from_ns;
-    if (info.workers[i].recorded) from_ns_ = std::min(from_ns_, info.workers[i].start_ns);
-  }
-  part_ns_ = ((info.duration_ns - from_ns_) / int64_t{kBatches}) + 1;
 }
 
 size_t PerStepStats::PartOf(int64_t ns) const {

@@ -110,7 +110,7 @@ class PerStepStats {
   std::optional<size_t> FindSlowest(const Verdict& verdict) const;
 
   int64_t from_ns_;  // Where the first batch begins, which is later than 0 after SkipSteps.
-  int64_t part_ns_ = 1;
+  int64_t part_ns_;
   Sums steps_{};
   Sums step_ns_{};
   Sums between_ns_{};

@@ -191,6 +191,14 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.groups = groups.Rows(options.sort);
   summary.functions = functions.Rows();
   AddLossesAndNotes(names.Exceeded(), summary);
+  if (options.skip_steps > 0) {
+    const bool is_empty = std::ranges::all_of(
+        summary.workers, [](const WorkerSummary& each) { return each.steps.count() == 0; });
+    summary.notes.insert(
+        summary.notes.begin(),
+        absl::StrCat("--skip-steps left out each worker's first ", options.skip_steps,
+                     is_empty ? " steps, and none remains" : " steps"));
+  }
   return summary;
 }
 

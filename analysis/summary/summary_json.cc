@@ -238,6 +238,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                              [&](const StackGroup& group) { WriteStack(info, group, json); });
   WriteFindings(summary, json);
   const Verdict& verdict = summary.verdict;
+  if (summary.options.skip_steps > 0) json.Field("skipped_steps", summary.options.skip_steps);
   json.Key("verdict").BeginObject();
   json.Field("status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]);
   json.Field("steps", verdict.step_numbers.size()).Field("mean_step_ns", verdict.mean_step_ns);

@@ -20,6 +20,7 @@
 #include "analysis/worker_names.h"
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "trace/file/capture_reader.h"
 
 namespace profctl::analysis {
 namespace {
@@ -128,7 +129,8 @@ bool NoteCutStep(const Milestones& milestones, Verdict& verdict) {
     }
     if (!worker.steps.empty()) cut_ns = std::max(cut_ns, worker.longest_cut_step_ns);
   }
-  if (cut_ns / 3 <= whole_ns || cut_ns < milestones.info.duration_ns / 10) return false;
+  const int64_t window_ns = milestones.info.duration_ns - trace::EarliestStartNs(milestones.info);
+  if (cut_ns / 3 <= whole_ns || cut_ns < window_ns / 10) return false;
   verdict.cut_step_ns = cut_ns;
   verdict.caveats.push_back(absl::StrCat(
       "a step that crosses the capture's edge lasted at least ", FormatDuration(cut_ns),

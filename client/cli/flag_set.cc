@@ -61,14 +61,14 @@ Flag FlagSet::Switch(const char* name, bool& value, const char* help) {
   return Flag(command_.add_flag(name, value, help));
 }
 
-Flag FlagSet::Count(const char* name, uint32_t& value, uint32_t max, const char* help,
-                    bool* given) {
+Flag FlagSet::Count(const char* name, uint32_t& value, uint32_t max, const char* help, bool* given,
+                    uint32_t min) {
   const auto take = [&value, given](uint32_t count) {
     value = count;
     if (given != nullptr) *given = true;
   };
   return Flag(command_.add_option_function<uint32_t>(name, take, help)
-                  ->check(CLI::Range(uint32_t{1}, max).description(""))
+                  ->check(CLI::Range(min, max).description(""))
                   ->type_name("N"));
 }
 

@@ -64,7 +64,7 @@ class FlagSet {
   Flag Switch(const char* name, bool& value, const char* help);
   // Takes a number from 1 to `max`. If the flag is given, it also sets `*given`.
   Flag Count(const char* name, uint32_t& value, uint32_t max, const char* help,
-             bool* given = nullptr);
+             bool* given = nullptr, uint32_t min = 1);
   // An empty value, such as an unset variable in a script, counts as given.
   Flag Text(const std::string& name, std::optional<std::string>& value, const char* type,
             const char* help);

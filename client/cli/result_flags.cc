@@ -21,7 +21,7 @@ void AddTopFlag(FlagSet& set, ResultFlags& flags) {
 
 void AddSkipFlag(FlagSet& set, ResultFlags& flags) {
   set.Count("--skip-steps", flags.skip_steps, kMaxSteps,
-            "Leave out each worker's first N steps, and all before them");
+            "Leave out each worker's first N steps, and all before them", nullptr, /*min=*/0);
 }
 
 void AddSummaryFlags(FlagSet& set, ResultFlags& flags) {

@@ -269,7 +269,11 @@ def test_skipped_steps_are_left_out_of_captures_and_saved_summaries_stay_whole(l
         ] * 2
     assert lab.run("diff", base, new, "--skip-steps", 1, "--json").json["run"]["steps"] == 40
     result = lab.run("check", new, "--baseline", base, "--skip-steps", 41)
-    assert (result.code, "has no whole step" in result.err) == (1, True)
+    assert (result.code, "has 0 whole steps after --skip-steps 41" in result.err) == (1, True)
+    assert "and none remains" in lab.run("summary", new, "--skip-steps", 41).out
+    assert lab.run("summary", new, "--skip-steps", 0, "--json").column("steps") == [41]
+    unequal = lab.run("diff", "base.json", new)
+    assert "left 0 steps out of new.pctl and 1 out of base.json" in " ".join(unequal.out.split())
 
 
 def test_a_straggler_budget_does_not_pass_steps_that_were_not_judged(lab, summary):

@@ -232,6 +232,14 @@ absl::StatusOr<CaptureReader> CaptureReader::Open(const std::string& path) {
 CaptureReader::CaptureReader(std::string path, RecordReader records)
     : path_(std::move(path)), records_(std::move(records)) {}
 
+int64_t EarliestStartNs(const CaptureInfo& info) {
+  int64_t start_ns = info.duration_ns;
+  for (const WorkerInfo& worker : info.workers) {
+    if (worker.recorded) start_ns = std::min(start_ns, worker.start_ns);
+  }
+  return start_ns;
+}
+
 void CaptureReader::StartAt(size_t worker, int64_t ns) {
   WorkerInfo& info = info_.workers[worker];
   info.start_ns = std::clamp(ns, info.start_ns, info.end_ns);

@@ -37,6 +37,9 @@ struct Selection {
   bool Includes(size_t worker) const;
 };
 
+// Where the first worker's window begins: 0, unless CaptureReader::StartAt has moved them all.
+int64_t EarliestStartNs(const CaptureInfo& info);
+
 class CaptureReader {
  public:
   static absl::StatusOr<CaptureReader> Open(const std::string& path);

@@ -50,8 +50,8 @@ Runner DefineCapture(FlagSet& set) {
            "5, 0.5, 500ms or 2m (default 5s; with --num-steps, the limit, 60s)");
   set.Count("--num-steps", flags.num_steps, kMaxSteps,
             "Keep the first N steps that are whole on every worker");
-  set.Count("--skip-steps", flags.skip_steps, kMaxSteps,
-            "With --num-steps, first let N steps pass");
+  set.Count("--skip-steps", flags.skip_steps, kMaxSteps, "With --num-steps, first let N steps pass",
+            nullptr, /*min=*/0);
   AddOutputFlag(set, flags.output);
   set.Text("--shared-dir", flags.shared_dir, "DIR",
            "A folder that TensorFlow's own profiler servers see under the same path");
