@@ -95,7 +95,7 @@ struct WorkerInfo {
   // From one step's entry to the next one's, oldest first. The last ends where `step` was entered.
   std::vector<int64_t> recent_step_ns;
 
-  // Only a snapshot has these three fields.
+  // Only a snapshot has `threads`, `flight_recorder` and `signal`.
   std::vector<ThreadState> threads;
   bool flight_recorder = false;
   bool exited = false;  // Its window ends because the process exited by itself.
