@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <span>
 
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/model/capture_info.h"
 
 namespace profctl::analysis {

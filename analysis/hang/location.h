@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/model/capture_info.h"
 
 namespace profctl::analysis {

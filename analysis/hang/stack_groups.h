@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/model/capture_info.h"
 
 namespace profctl::analysis {

@@ -9,7 +9,7 @@
 #include "analysis/hang/location.h"
 #include "analysis/hang/membership.h"
 #include "analysis/hang/wait_graph.h"
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 
 namespace profctl::analysis {
 

@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "analysis/hang/thresholds.h"
-#include "trace/stats/transfers.h"
+#include "trace/model/collective.h"
 
 namespace profctl::analysis {
 namespace {
@@ -39,7 +39,8 @@ const Wait* Longer(const Wait* a, const Wait* b) {
 }  // namespace
 
 bool Sends(const Milestone& collective) {
-  return collective.peer >= 0 && trace::Transfer::IsSend(collective.name);
+  return collective.peer >= 0 &&
+         trace::CollectiveType::Of(collective.name).operation == trace::Operation::kSend;
 }
 
 WaitGraph::WaitGraph(const Membership& membership)
@@ -50,7 +51,8 @@ WaitGraph::WaitGraph(const Membership& membership)
     if (!membership[i].answered()) continue;
     for (const Milestone& each : membership[i].worker->collectives) {
       const trace::Transfer transfer =
-          each.peer >= 0 ? trace::Transfer::Of(each.name, membership[i].rank, each.peer)
+          each.peer >= 0 ? trace::Transfer::Of(trace::CollectiveType::Of(each.name).operation,
+                                               membership[i].rank, each.peer)
                          : trace::Transfer();
       series[{each.group, transfer.sender, transfer.receiver}].push_back({i, &each});
     }

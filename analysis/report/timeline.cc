@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/report/page_values.h"
+#include "trace/model/collective.h"
 #include "trace/model/gpu.h"
 #include "trace/stats/gpu_launches.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "trace/model/collective.h"
 #include "trace/model/gpu.h"
 #include "trace/stats/durations.h"
 #include "trace/stats/op_stats.h"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "trace/file/capture_reader.h"
+#include "trace/model/collective.h"
 #include "trace/stats/gpu_launches.h"
 #include "trace/stats/op_stats.h"
 

@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/model/capture_info.h"
 #include "trace/model/event.h"
 

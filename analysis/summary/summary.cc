@@ -13,6 +13,7 @@
 #include "analysis/summary/warm_up.h"
 #include "analysis/verdict/judge.h"
 #include "base/status_macros.h"
+#include "trace/model/collective.h"
 #include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis {

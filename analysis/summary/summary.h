@@ -19,7 +19,7 @@
 #include "analysis/summary/gpu_stats.h"
 #include "analysis/summary/per_step.h"
 #include "analysis/summary/span_groups.h"
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/file/capture_reader.h"
 #include "trace/model/capture_info.h"
 #include "trace/stats/durations.h"

@@ -15,7 +15,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/file/capture_reader.h"
 #include "trace/stats/gpu_launches.h"
 

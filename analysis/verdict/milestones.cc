@@ -9,8 +9,8 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "trace/model/collective.h"
 #include "trace/stats/op_stats.h"
-#include "trace/stats/transfers.h"
 
 namespace profctl::analysis {
 namespace {
@@ -118,7 +118,8 @@ void Milestones::AddCollective(const trace::EventBatch& batch, const trace::Even
   const std::string group(event.args.Find<std::string_view>(trace::kGroupArg).value_or(""));
   const std::optional<int64_t> peer = event.args.Find<int64_t>(trace::kPeerArg);
   const trace::Transfer transfer =
-      peer ? trace::Transfer::Of(name, who.rank, *peer) : trace::Transfer();
+      peer ? trace::Transfer::Of(trace::CollectiveType::Of(name).operation, who.rank, *peer)
+           : trace::Transfer();
   const auto [entry, added] = channel_ids_.try_emplace(
       {absl::HashOf(who.job, group), transfer.sender, transfer.receiver}, channels.size());
   // A trace that was imported has gloo's ranges on gloo's threads, and they end as late there.

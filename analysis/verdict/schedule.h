@@ -12,9 +12,9 @@
 #include <span>
 #include <vector>
 
+#include "analysis/verdict.h"
 #include "analysis/verdict/milestones.h"
 #include "analysis/verdict/step_grid.h"
-#include "analysis/verdict/verdict.h"
 
 namespace profctl::analysis {
 

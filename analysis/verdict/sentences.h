@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "trace/model/capture_info.h"
 
 namespace profctl::analysis {

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/verdict.h"
 #include "analysis/verdict/schedule.h"
 #include "analysis/verdict/step_grid.h"
-#include "analysis/verdict/verdict.h"
 
 namespace profctl::analysis {
 

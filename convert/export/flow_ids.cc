@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "trace/model/collective.h"
 #include "trace/stats/gpu_launches.h"
-#include "trace/stats/transfers.h"
 
 namespace profctl::trace {
 namespace {
@@ -74,7 +74,8 @@ std::optional<Flow> FlowIds::Of(const EventBatch& batch, const Event& collective
   const std::optional<int64_t> peer = collective.args.Find<int64_t>(kPeerArg);
   if (peer) {
     if (worker.rank < 0 || *peer < 0) return std::nullopt;
-    transfer = Transfer::Of(batch.names[collective.name].text, worker.rank, *peer);
+    transfer = Transfer::Of(CollectiveType::Of(batch.names[collective.name].text).operation,
+                            worker.rank, *peer);
   } else if (const auto defined = worker.members.find(*group); defined != worker.members.end()) {
     members = defined->second;
   }

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "tests/support/job_plan.h"
 #include "tests/support/job_recorder.h"
 #include "tests/support/job_spec.h"

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "analysis/verdict/verdict.h"
+#include "analysis/verdict.h"
 #include "tests/support/job_spec.h"
 
 namespace profctl::testing {

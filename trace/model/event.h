@@ -34,13 +34,16 @@ enum class Kind : uint8_t {
   kOffCpu = 10,
   // Adds its arguments to an open span. Decoding does that, so no batch holds one.
   kDetail = 11,
-  // The kinds from here on are spans. trace/model/gpu.h has their arguments and tracks.
+  // The next four are spans. trace/model/gpu.h has their arguments and tracks.
   kGpuKernel = 12,
   kGpuCopy = 13,  // A memory copy or set.
   kGpuCall = 14,  // A call into the GPU's runtime or driver.
   kNvtxRange = 15,
+  kWait = 16,  // A span in which its thread only waits. trace/model/collective.h has its arguments.
+  kGpuCounter = 17,     // An instant like kProcessCounter, about a GPU: see trace/model/gpu.h.
+  kGpuCollective = 18,  // A span: a collective's run on a GPU. See trace/model/collective.h.
 };
-inline constexpr uint8_t kKindCount = 16;
+inline constexpr uint8_t kKindCount = 19;
 
 inline constexpr std::string_view kStepName = "step";
 inline constexpr std::string_view kStepArg = "step";          // int64_t
@@ -74,9 +77,11 @@ inline constexpr std::string_view kIncompleteFrame = "[incomplete]";
 // end follows. So the file format fixes that from kind 16 on, odd kinds are instants and even kinds
 // are spans.
 constexpr bool IsLaterInstant(uint64_t kind) { return kind % 2 == 1; }
-static_assert(kKindCount == 16, "Number a new kind by the rule above, and add it to IsInstant");
 
-constexpr bool IsInstant(Kind kind) { return kind >= Kind::kCounter && kind <= Kind::kDetail; }
+constexpr bool IsInstant(Kind kind) {
+  return kind >= Kind::kWait ? IsLaterInstant(static_cast<uint64_t>(kind))
+                             : kind >= Kind::kCounter && kind <= Kind::kDetail;
+}
 
 // A capture asks for a set of categories, as a bit mask.
 inline constexpr uint32_t kStepCategory = 1;
@@ -99,14 +104,16 @@ struct KindInfo {
   uint32_t category;
 };
 inline constexpr KindInfo kKinds[kKindCount] = {
-    {"span", kKernelCategory},       {"phase", kStepCategory},
-    {"step", kStepCategory},         {"collective", kStepCategory},
-    {"verbose", kExtendedCategory},  {"counter", kInstantCategory},
-    {"marker", kInstantCategory},    {"process_counter", kExtendedCategory},
-    {"allocation", kMemoryCategory}, {"sample", kSampleCategory},
-    {"off_cpu", kKernelCategory},    {"detail", kKernelCategory},
-    {"gpu_kernel", kGpuCategory},    {"gpu_copy", kGpuCategory},
-    {"gpu_call", kGpuCategory},      {"nvtx", kGpuCategory},
+    {"span", kKernelCategory},         {"phase", kStepCategory},
+    {"step", kStepCategory},           {"collective", kStepCategory},
+    {"verbose", kExtendedCategory},    {"counter", kInstantCategory},
+    {"marker", kInstantCategory},      {"process_counter", kExtendedCategory},
+    {"allocation", kMemoryCategory},   {"sample", kSampleCategory},
+    {"off_cpu", kKernelCategory},      {"detail", kKernelCategory},
+    {"gpu_kernel", kGpuCategory},      {"gpu_copy", kGpuCategory},
+    {"gpu_call", kGpuCategory},        {"nvtx", kGpuCategory},
+    {"wait", kStepCategory},           {"gpu_counter", kStepCategory},
+    {"gpu_collective", kStepCategory},
 };
 
 constexpr std::string_view KindName(Kind kind) { return kKinds[static_cast<uint8_t>(kind)].name; }

@@ -24,6 +24,14 @@ inline constexpr std::string_view kBlockArg = "block";              // text
 inline constexpr std::string_view kGraphArg = "graph";  // int64_t, where a graph launched it.
 // A copy or a set also has kBytesArg.
 
+// A worker lists a source of this name exactly if its process uses CUDA, whether or not NVML works.
+inline constexpr std::string_view kNvmlSource = "nvml";
+// A Kind::kGpuCounter is named "gpu0 temperature_c" and the like. The value of the one with this
+// ending is NVML's mask of the reasons why the clocks are lowered.
+inline constexpr std::string_view kThrottleCounterSuffix = " throttle_reasons";
+// The reasons that slow a busy GPU: the power cap, and the hardware, thermal and power brakes.
+inline constexpr uint64_t kSlowingThrottleReasons = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
+
 constexpr bool RunsOnGpu(Kind kind) { return kind == Kind::kGpuKernel || kind == Kind::kGpuCopy; }
 
 // Events that overlap on one stream go on further lanes, whose ids differ in these bits.

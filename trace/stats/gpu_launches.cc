@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "trace/model/gpu.h"
 
 namespace profctl::trace {
@@ -46,12 +44,6 @@ void DropOldest(std::deque<Item>& items, size_t keep) {
 }
 
 }  // namespace
-
-bool IsCommunicationKernel(const Name& name) {
-  if (name.kind != Kind::kGpuKernel) return false;
-  const std::string_view text = absl::StripPrefix(name.text, "void ");
-  return text.starts_with("nccl") || text.starts_with("rccl") || text.starts_with("mscclKernel");
-}
 
 std::optional<int64_t> ReadCorrelation(const Event& event) {
   const std::optional<int64_t> id = event.args.Find<int64_t>(kCorrelationArg);

@@ -34,9 +34,6 @@ struct Launch {
   std::optional<std::string_view> span;
 };
 
-// Whether a kernel is NCCL's or RCCL's.
-bool IsCommunicationKernel(const Name& name);
-
 // Returns the id that a call shares with its work, if the event has one.
 std::optional<int64_t> ReadCorrelation(const Event& event);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trace/model/collective.h"
 #include "trace/model/gpu.h"
 #include "trace/stats/gpu_launches.h"
 

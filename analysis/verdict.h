@@ -1,7 +1,7 @@
 // Which workers hold a job up, why, and at what price. docs/concepts/blame.md gives the rules.
 
-#ifndef PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
-#define PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
+#ifndef PROFCTL_ANALYSIS_VERDICT_H_
+#define PROFCTL_ANALYSIS_VERDICT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -20,13 +20,13 @@ enum class FindingKind : uint8_t {
   kInputBound,         // Every rank waits for data.
   kHang,               // The job stands still. docs/guides/hang.md gives the rules.
 };
-enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown };
+enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown, kThrottled };
 
 // The words for them in JSON, in the same order.
 inline constexpr std::string_view kFindingKindNames[] = {
     "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang"};
 inline constexpr std::string_view kCauseNames[] = {"compute", "blocked",  "preempted",
-                                                   "gc",      "transfer", "unknown"};
+                                                   "gc",      "transfer", "unknown", "throttled"};
 
 enum class HangKind : uint8_t {
   kMismatch,      // Ranks entered different collectives at the same number.
@@ -115,4 +115,4 @@ inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy
 
 }  // namespace profctl::analysis
 
-#endif  // PROFCTL_ANALYSIS_VERDICT_VERDICT_H_
+#endif  // PROFCTL_ANALYSIS_VERDICT_H_
