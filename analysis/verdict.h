@@ -62,7 +62,8 @@ struct Finding {
   // The time in `where` in such a step, and what is usual.
   int64_t there_ns = 0;
   int64_t elsewhere_ns = 0;
-  size_t worst_step = 0;  // An index into Verdict::step_numbers.
+  size_t first_step = 0;  // These two are indices into Verdict::step_numbers.
+  size_t worst_step = 0;
   std::string sentence;
   std::optional<Hang> hang;  // For kHang, which has no cost and no steps.
 };

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/hang/hangs.h"
+#include "analysis/findings/diagnosis.h"
+#include "analysis/model/build_model.h"
 #include "analysis/summary/name_budget.h"
 #include "analysis/summary/summary_notes.h"
 #include "analysis/summary/warm_up.h"
-#include "analysis/verdict/judge.h"
 #include "base/status_macros.h"
 #include "trace/model/collective.h"
 #include "trace/stats/gpu_launches.h"
@@ -145,7 +146,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   SpanGroups ops(GroupBy::kOp);
   SpanGroups groups(options.group_by);
   FunctionStats functions;
-  Judge judge(reader.info());
+  auto records = std::make_unique<Records>(reader.info());
   PerStepStats per_step(reader.info());
   std::vector<AllocatorStats> allocators(summary.workers.size());
   std::vector<Activity> activity(summary.workers.size());
@@ -155,7 +156,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
     gpus.Add(work, links);
     work_windows[work.worker].Add(work);
-    judge.AddGpuWork(work, links);
+    records->AddGpuWork(work, links);
   };
   NameBudget names(summary.workers.size());
   absl::Status read = reader.Read({}, [&](const trace::EventBatch& decoded) {
@@ -163,7 +164,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
     Count(batch, reader.info().workers[batch.worker].whole_from_ns, summary.workers[batch.worker]);
     NoteActivity(batch, activity[batch.worker]);
     ops.Add(batch);
-    judge.Add(batch);
+    records->Add(batch);
     per_step.Add(batch);
     launches.Add(batch, add_work);
     if (options.group_by != GroupBy::kOp) groups.Add(batch);
@@ -180,12 +181,11 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   }
   summary.kernels = gpus.Kernels();
   summary.info = reader.info();
-  ASSIGN_OR_RETURN(Verdict verdict, judge.Conclude(reader));
-  summary.verdict = std::move(verdict);
+  ASSIGN_OR_RETURN(const JobModel model, BuildModel(reader, std::move(records)));
+  ASSIGN_OR_RETURN(summary.verdict, Diagnose(model, activity, reader));
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     NarrowIdleTime(work_windows[i], summary.verdict.workers[i], summary.workers[i].gpus);
   }
-  AddHangs(summary.info, activity, summary.verdict);
   summary.stacks = GroupStacks(summary.info, summary.verdict);
   summary.per_step = per_step.Finish(summary.verdict);
   summary.ops = ops.Rows(options.sort);

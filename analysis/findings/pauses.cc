@@ -1,0 +1,213 @@
+// Faults that strike single steps, once the lasting ones are fixed: stalls, and stragglers that come
+// and go. The edit makes each such step an ordinary one.
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/findings/peer_work.h"
+#include "analysis/findings/search.h"
+#include "analysis/quantiles.h"
+
+namespace profctl::analysis {
+namespace {
+
+// One step of one rank that took too long.
+struct Pause {
+  const PeerWork* peers;
+  size_t peer;
+  Suspect::Example example;
+};
+
+bool IsRare(size_t steps, size_t of) {
+  return steps <= 1 || static_cast<double>(steps) <= kRareShare * static_cast<double>(of);
+}
+
+bool IsUneven(const PeerWork& peers) {
+  return Ratio(peers.noise_ns(), peers.usual_ns()) >= kUnevenWork &&
+         kPauseDeviations * peers.noise_ns() >= kLeastPauseNs;
+}
+
+// What a peer's work should be in each step. That is the median peer's, unless most peers are slow
+// in the step and one shows that they need not be.
+std::vector<int64_t> FindNorms(const Search& search, const PeerWork& peers, int64_t least_ns) {
+  std::vector<int64_t> norms_ns;
+  norms_ns.reserve(search.columns());
+  for (size_t column = 0; column < search.columns(); ++column) {
+    const std::vector<int64_t> totals = peers.Column(column);
+    const int64_t median_ns =
+        IsUneven(peers) && peers.size() > 2 ? Median(totals) : LowerMedian(totals);
+    const int64_t quick_ns = std::max(std::ranges::min(totals), peers.usual_ns());
+    const bool most_are_slow =
+        (median_ns - quick_ns) / 2 >= least_ns && median_ns - quick_ns >= search.OfStep(kMajorityGap);
+    norms_ns.push_back(most_are_slow ? quick_ns : median_ns);
+  }
+  return norms_ns;
+}
+
+int64_t LeastPauseNs(const Search& search, const PeerWork& peers) {
+  return std::max({kPauseDeviations * peers.noise_ns(), search.OfStep(kLeastCost), kLeastPauseNs});
+}
+
+size_t ClosestPeer(const PeerWork& peers, size_t column, int64_t ns) {
+  const std::vector<int64_t> totals = peers.Column(column);
+  return std::ranges::min_element(totals, {}, [ns](int64_t each) { return std::abs(each - ns); }) -
+         totals.begin();
+}
+
+// Steps in which some peers take longer than the others.
+void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Pause>& pauses) {
+  const std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
+  const int64_t least_ns = IsUneven(peers) ? 1 : LeastPauseNs(search, peers);
+  for (size_t column = 0; column < search.columns(); ++column) {
+    const Cell usual{peers.row(ClosestPeer(peers, column, norms_ns[column])), column};
+    for (size_t peer = 0; peer < peers.size(); ++peer) {
+      const int64_t ns = peers.Total(peer, column) - norms_ns[column];
+      if (ns >= least_ns && search.CanBlame(peers.row(peer), peers.side())) {
+        pauses.push_back({&peers, peer, {{peers.row(peer), column}, usual, ns}});
+      }
+    }
+  }
+}
+
+// Rare steps in which all peers take far longer than they usually do, as for an evaluation.
+void FindCommonPauses(const Search& search, const PeerWork& peers, std::vector<Pause>& pauses) {
+  std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
+  const int64_t ordinary_ns = LowerMedian(norms_ns);
+  const size_t ordinary = std::ranges::find(norms_ns, ordinary_ns) - norms_ns.begin();
+  const auto all_stall = [&](int64_t ns) {
+    return ns - ordinary_ns >= std::max({search.OfStep(kCommonStall), ordinary_ns, kLeastPauseNs});
+  };
+  if (!IsRare(std::ranges::count_if(norms_ns, all_stall), search.columns())) return;
+  for (size_t column = 0; column < search.columns(); ++column) {
+    for (size_t peer = 0; all_stall(norms_ns[column]) && peer < peers.size(); ++peer) {
+      const size_t row = peers.row(peer);
+      const int64_t ns = peers.Total(peer, column) - ordinary_ns;
+      if (ns > 0 && search.CanBlame(row, peers.side())) {
+        pauses.push_back({&peers, peer, {{row, column}, {row, ordinary}, ns}});
+      }
+    }
+  }
+}
+
+// The size of the pause that the middle of all their time falls in. They are sorted by size.
+int64_t TypicalSize(std::span<const Pause> pauses) {
+  double left_ns = 0;
+  for (const Pause& pause : pauses) left_ns += static_cast<double>(pause.example.excess_ns) / 2;
+  for (const Pause& pause : pauses) {
+    left_ns -= static_cast<double>(pause.example.excess_ns);
+    if (left_ns <= 0) return pause.example.excess_ns;
+  }
+  return 0;
+}
+
+size_t CountSteps(std::span<const Pause> pauses) {
+  std::set<size_t> columns;
+  for (const Pause& pause : pauses) columns.insert(pause.example.slow.column);
+  return columns.size();
+}
+
+// `pauses` are sorted by size.
+void AddSuspect(Search& search, std::span<const Pause> pauses, double least_cost = kLeastCost) {
+  if (pauses.empty()) return;
+  std::map<size_t, double> by_row;
+  double all_ns = 0;
+  for (const Pause& pause : pauses) {
+    by_row[pause.example.slow.row] += static_cast<double>(pause.example.excess_ns);
+    all_ns += static_cast<double>(pause.example.excess_ns);
+  }
+  const size_t top_row = KeyOfLargest(by_row);
+  const bool is_one_rank = by_row[top_row] >= kCulpritShare * all_ns;
+  if (pauses[0].example.excess_ns / kLongStallSteps >= search.model.mean_step_ns) {
+    least_cost = std::min(least_cost, kLeastLongStallCost);
+  }
+  Suspect suspect{.side = pauses[0].peers->side(), .least_cost = least_cost, .is_lasting = false};
+  if (const size_t steps = CountSteps(pauses);
+      IsRare(steps, search.columns()) || steps <= kFewestSteps) {
+    suspect.finding.kind = FindingKind::kStall;
+  } else if (!is_one_rank) {
+    suspect.finding.kind = FindingKind::kRotatingStraggler;
+  }
+  for (const auto& [row, ns] : by_row) {
+    if (!is_one_rank || row == top_row) {
+      suspect.finding.workers.push_back(search.model.grid.workers[row]);
+    }
+  }
+  for (const auto& [peers, peer, example] : pauses) {
+    if (is_one_rank && example.slow.row != top_row) continue;
+    const size_t column = example.slow.column;
+    peers->AddCuts(peer, column, example.excess_ns, peers->Excess(peer, column), suspect);
+    suspect.examples.push_back(example);
+  }
+  search.Add(std::move(suspect));
+}
+
+// Ranks that pause again and again, while others do not, are each a straggler, perhaps for
+// different reasons.
+void AddSuspects(Search& search, std::span<const Pause> pauses) {
+  constexpr size_t kMaxApart = 4;
+  std::map<size_t, std::vector<Pause>> by_row;
+  for (const Pause& pause : pauses) by_row[pause.example.slow.row].push_back(pause);
+  std::erase_if(by_row, [&](const auto& row) {
+    return row.second.size() < kEnoughSteps || IsRare(row.second.size(), search.columns());
+  });
+  int64_t theirs = 0;
+  size_t most = 0;
+  for (const auto& [row, own] : by_row) {
+    theirs += std::ssize(own);
+    most = std::max(most, own.size());
+  }
+  const size_t rows = search.model.rows.size();
+  const bool pause_together = Ratio(static_cast<int64_t>(most),
+                                    static_cast<int64_t>(CountSteps(pauses))) >= kCulpritShare;
+  if (by_row.size() > std::min(kMaxApart, pause_together ? rows - 1 : rows / 2) ||
+      Ratio(theirs, std::ssize(pauses)) < kCulpritShare) {
+    return AddSuspect(search, pauses);
+  }
+  for (const auto& [row, own] : by_row) AddSuspect(search, own);
+}
+
+// Pauses of very different sizes have different causes: a stall, say, among noise.
+void AddBySize(Search& search, const std::deque<PeerWork>& groups, std::vector<Pause> all) {
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const Pause& pause) { return pause.example.excess_ns; });
+  std::span<const Pause> pauses = all;
+  const auto from = [&pauses](int64_t least_ns) {
+    return pauses.first(std::ranges::count_if(
+        pauses, [=](const Pause& pause) { return pause.example.excess_ns >= least_ns; }));
+  };
+  // In a long run of short steps, noise adds up to more than the stall that a snapshot is for.
+  if (const auto stalls = from(std::max(kSnapshotStallNs, search.OfStep(kLongStallSteps)));
+      search.model.info().snapshot && IsRare(CountSteps(stalls), search.columns())) {
+    AddSuspect(search, stalls, /*least_cost=*/0);
+    pauses = pauses.subspan(stalls.size());
+  }
+  int64_t least_ns = Scale(TypicalSize(pauses), kSmallerPause);
+  if (std::ranges::any_of(groups, IsUneven)) {
+    least_ns = kUnevenPauseDeviations * std::ranges::max_element(groups, {}, &PeerWork::noise_ns)->noise_ns();
+  }
+  const std::span<const Pause> large = from(least_ns);
+  AddSuspects(search, large);
+  AddSuspect(search, pauses.subspan(large.size()));
+}
+
+}  // namespace
+
+void FindPauses(Search& search) {
+  for (const Side side : {Side::kDevice, Side::kHost}) {
+    for (const auto find : {FindOwnPauses, FindCommonPauses}) {
+      std::deque<PeerWork> groups;
+      std::vector<Pause> pauses;
+      for (const Peers& group : search.groups) {
+        if (std::ranges::count(search.OwnSides(group.rows), side) == 0) continue;
+        find(search, groups.emplace_back(search, group.rows, side), pauses);
+      }
+      AddBySize(search, groups, std::move(pauses));
+    }
+  }
+}
+
+}  // namespace profctl::analysis

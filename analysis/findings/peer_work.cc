@@ -1,0 +1,196 @@
+#include "analysis/findings/peer_work.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "analysis/quantiles.h"
+
+namespace profctl::analysis {
+namespace {
+
+// Takes `ns` from the longest pieces, down to one level, since a fault is mostly one long piece.
+void CutLongest(std::vector<Suspect::Cut> pieces, int64_t ns, Suspect& suspect) {
+  std::ranges::sort(pieces, std::greater(), &Suspect::Cut::ns);
+  int64_t sum_ns = 0;
+  int64_t level_ns = 0;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    sum_ns += pieces[i].ns;
+    level_ns = std::max<int64_t>((sum_ns - ns) / static_cast<int64_t>(i + 1), 0);
+    if (i + 1 < pieces.size() && pieces[i + 1].ns <= level_ns) break;
+  }
+  for (const auto& [node, left_ns] : pieces) {
+    if (left_ns > level_ns) suspect.cuts.push_back({node, left_ns - level_ns});
+  }
+}
+
+}  // namespace
+
+PeerWork::PeerWork(const Search& search, std::span<const size_t> rows, Side side)
+    : search_(search), rows_(rows), side_(side), totals_(rows.size()) {
+  for (size_t peer = 0; peer < size(); ++peer) {
+    totals_[peer].resize(search.columns());
+    for (const Piece& piece : search.model.rows[rows[peer]].of(side)) {
+      totals_[peer][piece.column] += search.Left(piece);
+    }
+  }
+  MeasureNoise();
+  std::vector<size_t> all(size());
+  std::iota(all.begin(), all.end(), 0);
+  ChooseUsualPeers(all);
+  const std::vector<size_t> quick = FindQuickPeers();
+  if (!quick.empty()) ChooseUsualPeers(quick);
+  MeasureStretches(quick.empty() ? all : quick);
+}
+
+std::vector<int64_t> PeerWork::Column(size_t column) const {
+  std::vector<int64_t> totals;
+  totals.reserve(size());
+  for (const std::vector<int64_t>& each : totals_) totals.push_back(each[column]);
+  return totals;
+}
+
+ByStretch PeerWork::Stretches(size_t peer, size_t column) const {
+  const Cell cell{rows_[peer], column};
+  const std::span<const Piece> pieces = search_.model.Pieces(side_, cell);
+  // The host has a piece in every step's last stretch.
+  const std::span<const Piece> last =
+      side_ == Side::kTransfer ? pieces : search_.model.Pieces(Side::kHost, cell);
+  ByStretch stretches(last.empty() ? 0 : last.back().stretch + 1);
+  for (const Piece& piece : pieces) stretches[piece.stretch] += search_.Left(piece);
+  return stretches;
+}
+
+// From the smaller differences between neighbours, so that it holds where half of them have a
+// fault. They are neighbours in the order of their work, which is the same however ranks are
+// numbered.
+void PeerWork::MeasureNoise() {
+  std::vector<std::pair<int64_t, size_t>> order;
+  order.reserve(size());
+  for (size_t peer = 0; peer < size(); ++peer) order.emplace_back(Median(totals_[peer]), peer);
+  std::ranges::sort(order);
+  std::vector<int64_t> distances;
+  for (size_t i = 0; i + 1 < size(); ++i) {
+    std::vector<int64_t> differences = totals_[order[i].second];
+    for (size_t column = 0; column < differences.size(); ++column) {
+      differences[column] -= Total(order[i + 1].second, column);
+    }
+    const int64_t lasting_ns = Median(differences);
+    for (const int64_t ns : differences) distances.push_back(std::abs(ns - lasting_ns));
+  }
+  // Of the differences between two normal values, this share is within so many deviations.
+  constexpr double kShare = 0.35;
+  constexpr double kDeviations = 0.642;
+  if (distances.empty()) return;
+  noise_ns_ = Scale(Quantile(std::move(distances), kShare), 1 / kDeviations);
+}
+
+int64_t PeerWork::ChanceNs() const {
+  return Scale(noise_ns_, kChanceDeviations / std::sqrt(static_cast<double>(search_.columns())));
+}
+
+void PeerWork::ChooseUsualPeers(std::vector<size_t> among) {
+  std::vector<int64_t> totals;
+  usual_peers_.clear();
+  for (size_t column = 0; column < search_.columns(); ++column) {
+    const auto middle = among.begin() + ((std::ssize(among) - 1) / 2);
+    std::ranges::nth_element(among, middle, {}, [&](size_t peer) { return Total(peer, column); });
+    usual_peers_.push_back(*middle);
+    totals.push_back(Total(*middle, column));
+  }
+  usual_ns_ = LowerMedian(std::move(totals));
+}
+
+// A minority that a clear gap parts from all the others, or none.
+std::vector<size_t> PeerWork::FindQuickPeers() const {
+  std::vector<std::pair<int64_t, size_t>> levels;
+  levels.reserve(size());
+  for (size_t peer = 0; peer < size(); ++peer) levels.emplace_back(LowerMedian(Above(peer)), peer);
+  std::ranges::sort(levels);
+  const int64_t gap_ns = std::max(search_.OfStep(kMajorityGap), ChanceNs());
+  std::vector<size_t> quick;
+  for (size_t i = 0; i < (size() - 1) / 2; ++i) {
+    if (!search_.CanBlame(row(levels[i].second), side_)) break;
+    quick.push_back(levels[i].second);
+    if (levels[i + 1].first - levels[i].first >= gap_ns) return quick;
+  }
+  return {};
+}
+
+void PeerWork::MeasureStretches(std::span<const size_t> quick) {
+  std::vector<int64_t> counts;
+  counts.reserve(search_.columns());
+  for (size_t column = 0; column < search_.columns(); ++column) {
+    counts.push_back(std::ssize(Stretches(UsualPeer(column), column)));
+  }
+  const auto count = static_cast<size_t>(LowerMedian(std::move(counts)));
+  typical_.resize(size());
+  for (size_t peer = 0; peer < size(); ++peer) {
+    std::vector<std::vector<int64_t>> by_step(count);
+    for (size_t column = 0; column < search_.columns(); ++column) {
+      const ByStretch stretches = Stretches(peer, column);
+      for (size_t i = 0; stretches.size() == count && i < count; ++i) {
+        by_step[i].push_back(stretches[i]);
+      }
+    }
+    for (size_t i = 0; i < count && !by_step[i].empty(); ++i) {
+      typical_[peer].push_back(LowerMedian(std::move(by_step[i])));
+    }
+  }
+  for (size_t i = 0; i < count; ++i) {
+    std::vector<int64_t> values;
+    for (const size_t peer : quick) {
+      if (!typical_[peer].empty()) values.push_back(typical_[peer][i]);
+    }
+    usual_.push_back(LowerMedian(std::move(values)));
+  }
+}
+
+std::vector<int64_t> PeerWork::Above(size_t peer) const {
+  std::vector<int64_t> above = totals_[peer];
+  for (size_t column = 0; column < above.size(); ++column) {
+    above[column] -= Total(UsualPeer(column), column);
+  }
+  return above;
+}
+
+ByStretch PeerWork::LastingExcess(size_t peer) const {
+  ByStretch excess = typical_[peer];
+  for (size_t i = 0; i < excess.size(); ++i) excess[i] -= usual_[i];
+  return excess;
+}
+
+ByStretch PeerWork::Excess(size_t peer, size_t column) const {
+  ByStretch excess = Stretches(peer, column);
+  // A step with more collectives than most, as for an evaluation, is like the same one on a peer.
+  const ByStretch norm =
+      excess.size() == usual_.size() ? usual_ : Stretches(UsualPeer(column), column);
+  if (excess.size() != norm.size()) return {};
+  for (size_t i = 0; i < excess.size(); ++i) excess[i] -= norm[i];
+  return excess;
+}
+
+void PeerWork::AddCuts(size_t peer, size_t column, int64_t ns, ByStretch weights,
+                       Suspect& suspect) const {
+  ByStretch stretches = Stretches(peer, column);
+  if (weights.size() != stretches.size() ||
+      std::ranges::none_of(weights, [](int64_t each) { return each > 0; })) {
+    weights = std::move(stretches);
+  }
+  int64_t sum_ns = 0;
+  for (int64_t& each : weights) sum_ns += each = std::max<int64_t>(each, 0);
+  std::span<const Piece> pieces = search_.model.Pieces(side_, {rows_[peer], column});
+  while (!pieces.empty() && ns > 0) {
+    const uint32_t stretch = pieces.front().stretch;
+    std::vector<Suspect::Cut> left;
+    for (; !pieces.empty() && pieces.front().stretch == stretch; pieces = pieces.subspan(1)) {
+      if (weights[stretch] > 0) left.push_back({pieces.front().node, search_.Left(pieces.front())});
+    }
+    CutLongest(std::move(left), Scale(ns, Ratio(weights[stretch], sum_ns)), suspect);
+  }
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,70 @@
+// One side's work in each step of some peers, side by side, with the edits so far applied.
+
+#ifndef PROFCTL_ANALYSIS_FINDINGS_PEER_WORK_H_
+#define PROFCTL_ANALYSIS_FINDINGS_PEER_WORK_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "analysis/findings/search.h"
+
+namespace profctl::analysis {
+
+// Nanoseconds, for each stretch of a step.
+using ByStretch = std::vector<int64_t>;
+
+class PeerWork {
+ public:
+  PeerWork(const Search& search, std::span<const size_t> rows, Side side);
+
+  size_t size() const { return rows_.size(); }
+  Side side() const { return side_; }
+  size_t row(size_t peer) const { return rows_[peer]; }
+  size_t worker(size_t peer) const { return search_.model.grid.workers[rows_[peer]]; }
+
+  int64_t Total(size_t peer, size_t column) const { return totals_[peer][column]; }
+  std::vector<int64_t> Column(size_t column) const;
+  ByStretch Stretches(size_t peer, size_t column) const;
+
+  // The peer that sets the norm in a step: the median one or, where most peers are slow throughout,
+  // the median of the others.
+  size_t UsualPeer(size_t column) const { return usual_peers_[column]; }
+  int64_t usual_ns() const { return usual_ns_; }
+  const ByStretch& usual() const { return usual_; }
+  // The deviation of one peer's step from another's, apart from any lasting difference.
+  int64_t noise_ns() const { return noise_ns_; }
+  // How far two peers' medians may be apart by chance.
+  int64_t ChanceNs() const;
+
+  // By how much a peer exceeds the norm: in the whole of each step, in each stretch of most steps,
+  // and in each stretch of one. The last two are empty if its stretches are not the usual ones.
+  std::vector<int64_t> Above(size_t peer) const;
+  ByStretch LastingExcess(size_t peer) const;
+  ByStretch Excess(size_t peer, size_t column) const;
+
+  // Shortens a step by `ns`, in each stretch by its share of the positive `weights`, or of the work
+  // if they do not fit.
+  void AddCuts(size_t peer, size_t column, int64_t ns, ByStretch weights, Suspect& suspect) const;
+
+ private:
+  void MeasureNoise();
+  void ChooseUsualPeers(std::vector<size_t> among);
+  std::vector<size_t> FindQuickPeers() const;
+  void MeasureStretches(std::span<const size_t> quick);
+
+  const Search& search_;
+  std::span<const size_t> rows_;
+  Side side_;
+  std::vector<std::vector<int64_t>> totals_;
+  std::vector<size_t> usual_peers_;
+  std::vector<ByStretch> typical_;  // Each peer's medians.
+  ByStretch usual_;
+  int64_t usual_ns_ = 0;
+  int64_t noise_ns_ = 0;
+};
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_FINDINGS_PEER_WORK_H_

@@ -1,0 +1,27 @@
+// Prices suspects by replaying the job model without them, and keeps those that are worth telling.
+
+#ifndef PROFCTL_ANALYSIS_FINDINGS_PRICING_H_
+#define PROFCTL_ANALYSIS_FINDINGS_PRICING_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/findings/search.h"
+
+namespace profctl::analysis {
+
+struct Priced {
+  Finding finding;    // Without its sentence.
+  int64_t alone_ns;   // What it would cost in each step with nothing else slow.
+  int64_t excess_ns;  // The usual size of the delay itself.
+};
+
+// Drops the suspects that are not worth explaining.
+void DropCheap(const JobModel& model, std::vector<Suspect>& suspects);
+
+// Merges those with the same explanation. The most costly comes first.
+std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects);
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_FINDINGS_PRICING_H_

@@ -1,0 +1,65 @@
+#include "analysis/findings/search.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "analysis/quantiles.h"
+
+namespace profctl::analysis {
+namespace {
+
+// A letter for each send and receive in the row's middle step, in order.
+std::string TransferPattern(const JobModel& model, size_t row) {
+  const Interval step = model.HostTime({row, model.grid.columns() / 2});
+  const std::vector<Collective>& all = model.worker(row).collectives;
+  std::string pattern;
+  for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
+       each != all.end() && each->call_ns < step.end_ns; ++each) {
+    if (model.records->channels[each->channel].is_transfer) pattern += each->sends ? 's' : 'r';
+  }
+  return pattern;
+}
+
+}  // namespace
+
+std::vector<Peers> GroupPeers(const JobModel& model) {
+  std::map<std::tuple<std::string_view, std::string_view, std::string>, size_t> indices;
+  std::vector<Peers> groups;
+  for (size_t row = 0; row < model.rows.size(); ++row) {
+    const trace::WorkerInfo& worker = model.info().workers[model.grid.workers[row]];
+    const std::string pattern = TransferPattern(model, row);
+    const auto [entry, added] = indices.try_emplace(
+        {worker.job, worker.role, worker.role.empty() ? pattern : ""}, groups.size());
+    if (added) groups.push_back({.has_transfers = !pattern.empty()});
+    groups[entry->second].rows.push_back(row);
+  }
+  return groups;
+}
+
+void Search::Add(Suspect suspect) {
+  if (suspect.cuts.empty()) return;
+  suspect.ApplyFix(work);
+  suspects.push_back(std::move(suspect));
+}
+
+int64_t Search::OfStep(double share) const {
+  return std::max<int64_t>(Scale(model.mean_step_ns, share), 1);
+}
+
+int64_t Search::Left(const Piece& piece) const {
+  return std::max<int64_t>(piece.ns - (model.graph.work()[piece.node] - work[piece.node]), 0);
+}
+
+std::vector<Side> Search::OwnSides(std::span<const size_t> rows) const {
+  const GpuDetail gpu = model.rows[rows[0]].gpu;
+  const bool shows_gpus =
+      gpu >= GpuDetail::kCollectives &&
+      std::ranges::all_of(rows, [&](size_t row) { return model.rows[row].gpu == gpu; });
+  return shows_gpus ? std::vector{Side::kDevice, Side::kHost} : std::vector{Side::kHost};
+}
+
+}  // namespace profctl::analysis

@@ -1,0 +1,155 @@
+#include "analysis/model/build_model.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "analysis/model/collective_lanes.h"
+#include "analysis/model/gpu_collectives.h"
+#include "analysis/model/joins.h"
+#include "analysis/model/kernel_lanes.h"
+#include "analysis/model/slowest_stretch.h"
+#include "analysis/model/unmarked_collectives.h"
+#include "analysis/model/waits.h"
+#include "analysis/quantiles.h"
+#include "analysis/thresholds.h"
+#include "base/status_macros.h"
+
+namespace profctl::analysis {
+namespace {
+
+void SortCollectives(WorkerRecords& worker) {
+  using Form = Collective::Form;
+  std::ranges::stable_sort(worker.collectives, {}, &Collective::call_ns);
+  const Collective* before = nullptr;
+  for (Collective& each : worker.collectives) {
+    const bool is_beside = !worker.steps_on_lane && !worker.WorksOnSteps(each.tid);
+    if (each.form == Form::kBlocking && (is_beside || each.cut_end)) each.form = Form::kAsync;
+    if (each.form != Form::kAsync) continue;
+    // A backend's thread may start a collective the moment that the one before is done, and not say
+    // when it was asked for. That was some time since the one before was.
+    const int64_t pause_ns = before != nullptr ? each.call_ns - before->end_ns : -1;
+    if (!each.has_call_time && !each.caller_waits && pause_ns >= 0 && pause_ns <= kBackToBackNs) {
+      each.call_ns = each.start_ns = before->call_ns;
+    }
+    before = &each;
+  }
+  std::ranges::stable_sort(worker.collectives, {}, &Collective::call_ns);
+}
+
+StepGrid LineUp(Records& records) {
+  for (size_t i = 0; i < records.workers.size(); ++i) {
+    std::ranges::stable_sort(records.workers[i].steps, {}, &Step::end_ns);
+    SortCollectives(records.workers[i]);
+    ResolveGpuCollectives(i, records);
+  }
+  return AlignSteps(records);
+}
+
+absl::StatusOr<std::unique_ptr<Records>> ReadFrom(trace::CaptureReader& reader, int64_t from_ns,
+                                                  std::unique_ptr<Records> whole) {
+  auto records = std::make_unique<Records>(reader.info());
+  std::vector<int64_t> cut_steps_ns;
+  for (size_t i = 0; i < whole->workers.size(); ++i) {
+    cut_steps_ns.push_back(whole->workers[i].longest_cut_step_ns);
+    records->workers[i].uses_cuda = whole->workers[i].uses_cuda;
+  }
+  whole.reset();
+  trace::GpuLaunches launches(reader.info());
+  const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
+    records->AddGpuWork(work, links);
+  };
+  RETURN_IF_ERROR(reader.Read({.from_ns = from_ns}, [&](const trace::EventBatch& batch) {
+    records->Add(batch);
+    launches.Add(batch, add_work);
+    return absl::OkStatus();
+  }));
+  launches.Finish(add_work);
+  for (size_t i = 0; i < cut_steps_ns.size(); ++i) {
+    records->workers[i].longest_cut_step_ns = cut_steps_ns[i];
+  }
+  return records;
+}
+
+// By how much two workers' times of one moment may differ.
+int64_t ClockErrorNs(const JobModel& model) {
+  int64_t error_ns = 0;
+  for (const size_t worker : model.grid.workers) {
+    error_ns = std::max(error_ns, model.info().workers[worker].clock.error_ns);
+  }
+  return 2 * std::min(error_ns, trace::kMaxTimeNs / 4);
+}
+
+void BuildGraph(JobModel& model) {
+  Graph& graph = model.graph;
+  Joins joins;
+  model.rows.resize(model.grid.rows());
+  for (size_t row = 0; row < model.rows.size(); ++row) {
+    model.rows[row].gpu = model.worker(row).gpu_detail();
+    const std::vector<NodeId> lasts = model.rows[row].gpu == GpuDetail::kKernels
+                                          ? AddKernelLanes(row, model, joins)
+                                          : AddCollectiveLanes(row, model, joins);
+    const auto time_ns = [&graph](NodeId node) { return graph.time_ns(node); };
+    model.rows[row].finish = graph.Add(time_ns(std::ranges::max(lasts, {}, time_ns)));
+    for (const NodeId last : lasts) graph.Depend(model.rows[row].finish, last);
+  }
+  const int64_t error_ns = ClockErrorNs(model);
+  joins.Connect(error_ns, graph);
+  graph.Seal(model.grid.has_wall_clock ? trace::kMaxTimeNs : error_ns + kGpuLatencyNs);
+  for (Row& row : model.rows) {
+    for (std::vector<Piece>& pieces : row.pieces) {
+      for (Piece& piece : pieces) {
+        piece.ns = std::max<int64_t>(std::min(piece.ns, graph.work()[piece.node]), 0);
+      }
+    }
+  }
+  DiscountOverlappedWork(model);
+  const std::vector<int64_t> times_ns = graph.Replay(graph.work());
+  for (const Row& row : model.rows) {
+    model.replayed_finish_ns.push_back(std::max<int64_t>(times_ns[row.finish], 0));
+  }
+}
+
+int64_t MeanStepNs(const StepGrid& grid) {
+  std::vector<int64_t> spans_ns;
+  spans_ns.reserve(grid.rows());
+  for (const std::vector<Step>& steps : grid.steps) {
+    spans_ns.push_back(steps.back().end_ns - steps.front().start_ns);
+  }
+  std::ranges::sort(spans_ns);
+  return spans_ns[spans_ns.size() / 2] / static_cast<int64_t>(grid.columns());
+}
+
+}  // namespace
+
+absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
+                                    std::unique_ptr<Records> records) {
+  JobModel model{.records = std::move(records)};
+  model.grid = LineUp(*model.records);
+  if (model.grid.until_ns != trace::kMaxTimeNs) {
+    model.part = JobModel::Part::kFirst;
+    if (const std::optional<int64_t> from_ns = FindStretch(*model.records, model.grid.until_ns)) {
+      ASSIGN_OR_RETURN(model.records, ReadFrom(reader, *from_ns, std::move(model.records)));
+      model.grid = LineUp(*model.records);
+      model.part = reader.info().snapshot ? JobModel::Part::kLast : JobModel::Part::kSlowest;
+    }
+  }
+  const StepGrid& grid = model.grid;
+  if (grid.columns() == 0) return model;
+
+  // A job that uses GPUs waits on them, where the host's spans do not show it.
+  const bool is_unmarked = std::ranges::all_of(grid.workers, [&](size_t index) {
+    const WorkerRecords& worker = model.records->workers[index];
+    return worker.collectives.empty() && worker.gpu_detail() != GpuDetail::kNothing;
+  });
+  if (is_unmarked && grid.rows() > 1) {
+    RETURN_IF_ERROR(InferCollectives(reader, grid, *model.records));
+  }
+  model.matches = MatchCollectives(grid, *model.records);
+  RETURN_IF_ERROR(ResolveWaits(reader, grid, model.matches, *model.records));
+  BuildGraph(model);
+  model.mean_step_ns = MeanStepNs(grid);
+  return model;
+}
+
+}  // namespace profctl::analysis

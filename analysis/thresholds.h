@@ -1,0 +1,139 @@
+// Every threshold by which the job model and the findings decide something, with its reason. A
+// share is of the mean step unless it says otherwise. docs/concepts/blame.md explains the rules.
+
+#ifndef PROFCTL_ANALYSIS_THRESHOLDS_H_
+#define PROFCTL_ANALYSIS_THRESHOLDS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace profctl::analysis {
+
+// Waits that are not recorded
+
+// A thread that is idle for less may only be between two calls.
+inline constexpr int64_t kLeastWaitNs = 200'000;
+// A thread goes on within this share of a wait's length, even if it must first get a CPU.
+inline constexpr double kResumeShare = 0.25;
+// An operator that only launches kernels takes tens of microseconds. This long, it has waited.
+inline constexpr int64_t kLongOperatorNs = 500'000;
+// What starts so soon after the thing before it ended was queued behind that.
+inline constexpr int64_t kBackToBackNs = 50'000;
+// A span stands for a collective if the workers' starts of it are closer together, by this many
+// times the spread of their ends, once they leave it. Of several, the lesser ones are chance.
+inline constexpr double kUnmarkedWaitEvening = 1.5;
+inline constexpr double kLesserUnmarkedWait = 0.1;
+
+// GPUs
+
+// Kernels that follow each other on a stream are a few microseconds apart.
+inline constexpr int64_t kKernelGapNs = 10'000;
+// A launch reaches the GPU, and the end of a kernel reaches the host, within this time.
+inline constexpr int64_t kGpuLatencyNs = 100'000;
+// A stream with less than this share of the busiest one's work does not set the GPU's pace.
+inline constexpr double kMinorStreamShare = 0.05;
+// A step with less than this share of the usual launches was not finished when the capture ended.
+inline constexpr double kFinishedStepShare = 0.9;
+// A host that waits for room in the launch queue for this share of the time is ahead of its GPU.
+inline constexpr double kFullQueueShare = 0.1;
+// A GPU is throttled if more than this share of its readings say so. Short brakes are normal.
+inline constexpr double kThrottledShare = 0.5;
+
+// Trusting the model
+
+// With fewer steps, noise cannot be measured: only a glaring straggler is found, and no job is
+// healthy. One step cannot tell a straggler from a pause.
+inline constexpr size_t kEnoughSteps = 5;
+inline constexpr size_t kFewestSteps = 2;
+// A job is called healthy only if a delay of this share would have been seen. The replay with no
+// edit must also come this close to the measured time.
+inline constexpr double kResolution = 0.05;
+// Waits with no known cause could hide a culprit from this share on. Below it, they are the
+// ordinary latency of transfers and of the GPU's driver.
+inline constexpr double kUnexplainedWaitShare = 0.25;
+// A step at the capture's edge is a stall if it is so many times the longest whole one, and this
+// share of the capture.
+inline constexpr int64_t kCutStepFactor = 3;
+inline constexpr double kCutStepShare = 0.1;
+// A later stretch of a long capture is judged if it is slower than the first by this share.
+inline constexpr double kSlowerStretch = 0.02;
+
+// What is worth a finding
+
+// Healthy jobs vary by less.
+inline constexpr double kLeastCost = 0.04;
+// A stall of so many steps is worth telling though it costs little on average.
+inline constexpr int64_t kLongStallSteps = 5;
+inline constexpr double kLeastLongStallCost = 0.01;
+// A snapshot is taken for a stall, so one of kLongStallSteps and this long is always told.
+inline constexpr int64_t kSnapshotStallNs = 100'000'000;
+// Any busy machine takes a CPU away now and then, from one rank after another.
+inline constexpr double kLeastPreemptionCost = 0.25;
+// Waiting for data is a fault from the first share on if the thread computes otherwise. Loading
+// that computes, or a thread that mostly sleeps anyway, needs the second.
+inline constexpr double kLeastDataWait = 0.05;
+inline constexpr double kLeastDataTime = 0.3;
+// The input is to blame if more than this share of the peers wait for it. A rank that waits this
+// many times as long as the others is a straggler besides.
+inline constexpr double kInputBoundPeers = 0.75;
+inline constexpr double kUnusualDataWait = 1.5;
+
+// Stragglers
+
+// Four standard errors of a difference between two medians are about this many deviations over the
+// root of the number of steps.
+inline constexpr double kChanceDeviations = 7;
+// Most ranks are slow, and not one rank lucky, if a gap of this share parts them from the rest.
+inline constexpr double kMajorityGap = 0.1;
+// A fault lasts if the quickest quarter of the steps still has this share of its median.
+inline constexpr double kLastingShare = 1.0 / 3;
+// A step within so many deviations of a lasting fault has that fault and ordinary noise.
+inline constexpr int64_t kTypicalDeviations = 3;
+// A step with less than this share of a lasting fault is no example of it.
+inline constexpr double kExampleShare = 0.25;
+// A rank is slow only between some collectives if it loses there this many times what it loses in
+// the whole step.
+inline constexpr int64_t kLocalFaultFactor = 2;
+// A transfer is slow if it takes this share longer than on the peers, and this share of a step.
+// Those who slept in a collective leave it a little later than the one who came last.
+inline constexpr double kSlowTransfer = 0.25;
+inline constexpr double kLeastTransferExcess = 0.001;
+// A slow link's ranks lose at least this share of what the worst of them loses.
+inline constexpr double kSlowLinkShare = 0.7;
+
+// Faults that come and go
+
+// A pause is so many deviations long. Anything under the second is what any thread suffers.
+inline constexpr int64_t kPauseDeviations = 5;
+inline constexpr int64_t kLeastPauseNs = 500'000;
+// Work that differs between ranks by this share of itself in every step is uneven, and no noise.
+// A pause within it must be so many deviations long.
+inline constexpr double kUnevenWork = 0.06;
+inline constexpr int64_t kUnevenPauseDeviations = 10;
+// What strikes at most this share of the steps is a stall.
+inline constexpr double kRareShare = 0.1;
+// All ranks stall together if their own time doubles, and grows by this share.
+inline constexpr double kCommonStall = 0.5;
+// Pauses under this share of the typical one have another cause.
+inline constexpr double kSmallerPause = 1.0 / 3;
+// Ranks that have this share of all the pauses are the culprits, and the rest is noise.
+inline constexpr double kCulpritShare = 0.85;
+// Passing delays under this share of a lasting one in the same span do not make a culprit.
+inline constexpr double kNoiseBesideFault = 0.25;
+
+// Explanations
+
+// The blamed span is the deepest that holds the first share of the extra time, or else the second.
+// The GPU, collections and samples also explain it from the second on.
+inline constexpr double kNearlyAllOfGap = 0.8;
+inline constexpr double kHalfOfGap = 0.5;
+// A span that launches kernels is named if it explains so many times what one kernel does.
+inline constexpr double kLauncherFactor = 1.25;
+// Fewer extra samples name a function by chance.
+inline constexpr double kLeastSamples = 5;
+// A finding says what it would cost alone if others hide it down to this share of that.
+inline constexpr double kHiddenCostShare = 0.75;
+
+}  // namespace profctl::analysis
+
+#endif  // PROFCTL_ANALYSIS_THRESHOLDS_H_
