@@ -73,6 +73,8 @@ inline constexpr double kLeastPreemptionCost = 0.25;
 // that computes, or a thread that mostly sleeps anyway, needs the second.
 inline constexpr double kLeastDataWait = 0.05;
 inline constexpr double kLeastDataTime = 0.3;
+// At least this share of those must hold the step up.
+inline constexpr double kExposedDataShare = 0.5;
 // The input is to blame if more than this share of the peers wait for it. A rank that waits this
 // many times as long as the others is a straggler besides.
 inline constexpr double kInputBoundPeers = 0.75;

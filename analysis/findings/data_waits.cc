@@ -102,6 +102,8 @@ void FindInputBound(Search& search, std::span<const size_t> rows) {
                    .where = search.model.records->name(KeyOfLargest(by_name)),
                    .cause = cause,
                    .there_ns = LowerMedian(totals_ns)}};
+  // Work that the GPU has queued may hide some of it.
+  suspect.least_cost = std::max(kLeastCost, kExposedDataShare * LeastShare(times[0], cause));
   for (size_t peer = 0; peer < rows.size(); ++peer) {
     suspect.finding.workers.push_back(search.model.grid.workers[rows[peer]]);
     const bool is_unusual = Ratio(waits_ns[peer], usual_ns) > kUnusualDataWait;

@@ -161,7 +161,7 @@ void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspec
   suspect.cuts.clear();
   for (size_t peer = 0; peer < stage.size(); ++peer) {
     for (size_t column = 0; column < model.grid.columns(); ++column) {
-      ByStretch weights(stage.Stretches(peer, column).size());
+      ByStretch weights(stage.Stretches({rows[peer], column}).size());
       for (size_t i = 0; i < std::min(weights.size(), time.by_stretch.size()); ++i) {
         weights[i] = static_cast<int64_t>(time.by_stretch[i] / profile.cells);
       }

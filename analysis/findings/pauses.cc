@@ -138,8 +138,7 @@ void AddSuspect(Search& search, std::span<const Pause> pauses, double least_cost
   }
   for (const auto& [peers, peer, example] : pauses) {
     if (is_one_rank && example.slow.row != top_row) continue;
-    const size_t column = example.slow.column;
-    peers->AddCuts(peer, column, example.excess_ns, peers->Excess(peer, column), suspect);
+    peers->AddCuts(peer, example.slow.column, example.excess_ns, peers->Excess(example.slow, example.usual), suspect);
     suspect.examples.push_back(example);
   }
   search.Add(std::move(suspect));

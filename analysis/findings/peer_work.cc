@@ -53,8 +53,7 @@ std::vector<int64_t> PeerWork::Column(size_t column) const {
   return totals;
 }
 
-ByStretch PeerWork::Stretches(size_t peer, size_t column) const {
-  const Cell cell{rows_[peer], column};
+ByStretch PeerWork::Stretches(Cell cell) const {
   const std::span<const Piece> pieces = search_.model.Pieces(side_, cell);
   // The host has a piece in every step's last stretch.
   const std::span<const Piece> last =
@@ -124,14 +123,14 @@ void PeerWork::MeasureStretches(std::span<const size_t> quick) {
   std::vector<int64_t> counts;
   counts.reserve(search_.columns());
   for (size_t column = 0; column < search_.columns(); ++column) {
-    counts.push_back(std::ssize(Stretches(UsualPeer(column), column)));
+    counts.push_back(std::ssize(Stretches({row(UsualPeer(column)), column})));
   }
   const auto count = static_cast<size_t>(LowerMedian(std::move(counts)));
   typical_.resize(size());
   for (size_t peer = 0; peer < size(); ++peer) {
     std::vector<std::vector<int64_t>> by_step(count);
     for (size_t column = 0; column < search_.columns(); ++column) {
-      const ByStretch stretches = Stretches(peer, column);
+      const ByStretch stretches = Stretches({row(peer), column});
       for (size_t i = 0; stretches.size() == count && i < count; ++i) {
         by_step[i].push_back(stretches[i]);
       }
@@ -163,11 +162,9 @@ ByStretch PeerWork::LastingExcess(size_t peer) const {
   return excess;
 }
 
-ByStretch PeerWork::Excess(size_t peer, size_t column) const {
-  ByStretch excess = Stretches(peer, column);
-  // A step with more collectives than most, as for an evaluation, is like the same one on a peer.
-  const ByStretch norm =
-      excess.size() == usual_.size() ? usual_ : Stretches(UsualPeer(column), column);
+ByStretch PeerWork::Excess(Cell slow, Cell usual) const {
+  ByStretch excess = Stretches(slow);
+  const ByStretch norm = Stretches(usual);
   if (excess.size() != norm.size()) return {};
   for (size_t i = 0; i < excess.size(); ++i) excess[i] -= norm[i];
   return excess;
@@ -175,7 +172,7 @@ ByStretch PeerWork::Excess(size_t peer, size_t column) const {
 
 void PeerWork::AddCuts(size_t peer, size_t column, int64_t ns, ByStretch weights,
                        Suspect& suspect) const {
-  ByStretch stretches = Stretches(peer, column);
+  ByStretch stretches = Stretches({row(peer), column});
   if (weights.size() != stretches.size() ||
       std::ranges::none_of(weights, [](int64_t each) { return each > 0; })) {
     weights = std::move(stretches);

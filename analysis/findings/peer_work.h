@@ -26,7 +26,7 @@ class PeerWork {
 
   int64_t Total(size_t peer, size_t column) const { return totals_[peer][column]; }
   std::vector<int64_t> Column(size_t column) const;
-  ByStretch Stretches(size_t peer, size_t column) const;
+  ByStretch Stretches(Cell cell) const;
 
   // The peer that sets the norm in a step: the median one or, where most peers are slow throughout,
   // the median of the others.
@@ -38,11 +38,12 @@ class PeerWork {
   // How far two peers' medians may be apart by chance.
   int64_t ChanceNs() const;
 
-  // By how much a peer exceeds the norm: in the whole of each step, in each stretch of most steps,
-  // and in each stretch of one. The last two are empty if its stretches are not the usual ones.
+  // By how much a peer exceeds the norm: in the whole of each step, and in each stretch of most
+  // steps. The second is empty if its stretches are not the usual ones.
   std::vector<int64_t> Above(size_t peer) const;
   ByStretch LastingExcess(size_t peer) const;
-  ByStretch Excess(size_t peer, size_t column) const;
+  // By how much one step exceeds another in each stretch. Empty if their stretches differ.
+  ByStretch Excess(Cell slow, Cell usual) const;
 
   // Shortens a step by `ns`, in each stretch by its share of the positive `weights`, or of the work
   // if they do not fit.

@@ -28,9 +28,9 @@ std::vector<int64_t> ExcessIn(const PeerWork& peers, size_t peer, const ByStretc
                               size_t columns) {
   std::vector<int64_t> sums_ns(columns);
   for (size_t column = 0; column < columns; ++column) {
-    const ByStretch excess = peers.Excess(peer, column);
-    for (size_t i = 0; excess.size() == parts.size() && i < excess.size(); ++i) {
-      sums_ns[column] += parts[i] > 0 ? excess[i] : 0;
+    const ByStretch own = peers.Stretches({peers.row(peer), column});
+    for (size_t i = 0; own.size() == parts.size() && i < own.size(); ++i) {
+      sums_ns[column] += parts[i] > 0 ? own[i] - peers.usual()[i] : 0;
     }
   }
   return sums_ns;
@@ -85,13 +85,14 @@ void AddSlowPeer(const Search& search, const PeerWork& peers, const SlowPeer& sl
   const std::vector<int64_t> above = peers.Above(slow.peer);
   for (size_t column = 0; column < search.columns(); ++column) {
     const int64_t ns = above[column];
+    const Suspect::Example example{{row, column}, {peers.row(peers.UsualPeer(column)), column}, ns};
     if (std::abs(ns - slow.excess_ns) / kTypicalDeviations <= peers.noise_ns()) {
       peers.AddCuts(slow.peer, column, slow.excess_ns, lasting, suspect);
     } else {
-      peers.AddCuts(slow.peer, column, ns, peers.Excess(slow.peer, column), suspect);
+      peers.AddCuts(slow.peer, column, ns, peers.Excess(example.slow, example.usual), suspect);
     }
     if (ns > Scale(slow.excess_ns, kExampleShare)) {
-      suspect.examples.push_back({{row, column}, {peers.row(peers.UsualPeer(column)), column}, ns});
+      suspect.examples.push_back(example);
     }
   }
 }

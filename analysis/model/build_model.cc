@@ -110,14 +110,24 @@ void BuildGraph(JobModel& model) {
   }
 }
 
-int64_t MeanStepNs(const StepGrid& grid) {
+// A host may be further ahead of its GPU at the end than at the start, so the GPU's time counts.
+int64_t MeanStepNs(const JobModel& model) {
   std::vector<int64_t> spans_ns;
-  spans_ns.reserve(grid.rows());
-  for (const std::vector<Step>& steps : grid.steps) {
-    spans_ns.push_back(steps.back().end_ns - steps.front().start_ns);
+  spans_ns.reserve(model.rows.size());
+  for (size_t row = 0; row < model.rows.size(); ++row) {
+    const std::vector<Step>& steps = model.grid.steps[row];
+    const std::vector<GpuWork>& launched = model.worker(row).gpu_work;
+    const auto done_ns = [&launched](int64_t host_ns) {
+      int64_t ns = host_ns;
+      for (auto work = launched.begin(); work != launched.end() && work->call_ns < host_ns; ++work) {
+        ns = std::max(ns, work->end_ns);
+      }
+      return ns;
+    };
+    spans_ns.push_back(done_ns(steps.back().end_ns) - done_ns(steps.front().start_ns));
   }
   std::ranges::sort(spans_ns);
-  return spans_ns[spans_ns.size() / 2] / static_cast<int64_t>(grid.columns());
+  return spans_ns[spans_ns.size() / 2] / static_cast<int64_t>(model.grid.columns());
 }
 
 }  // namespace
@@ -148,7 +158,7 @@ absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
   model.matches = MatchCollectives(grid, *model.records);
   RETURN_IF_ERROR(ResolveWaits(reader, grid, model.matches, *model.records));
   BuildGraph(model);
-  model.mean_step_ns = MeanStepNs(grid);
+  model.mean_step_ns = MeanStepNs(model);
   return model;
 }
 

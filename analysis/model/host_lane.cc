@@ -27,8 +27,14 @@ std::vector<HostEvent> ListHostEvents(const WorkerRecords& worker, const std::ve
   };
   events.reserve(steps.size() + worker.gpu_work.size() + (2 * worker.collectives.size()));
   for (const Step& step : steps) events.push_back({step.end_ns, Type::kStepEnd});
+  std::vector<Interval> parts;
+  parts.reserve(waits.size());
+  for (const Wait& wait : waits) parts.push_back({wait.start_ns, wait.end_ns});
+  const Intervals waiting(std::move(parts));
   for (const GpuWork& work : worker.gpu_work) {
-    if (is_inside(work.call_ns) && worker.WorksOnSteps(work.tid)) {
+    // A launch from one of the step's threads does not end the wait of another.
+    if (is_inside(work.call_ns) && worker.WorksOnSteps(work.tid) &&
+        waiting.Within(work.call_ns - 1, work.call_ns) == 0) {
       events.push_back({work.call_ns, Type::kLaunch});
     }
   }

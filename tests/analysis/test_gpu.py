@@ -3,12 +3,10 @@
 import csv
 import io
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from readers import captures
 from readers.captures import END_NS, Event, Track, Worker, gpu_stream
 from support.gpu_job import GEMM, MS, NCCL, GpuJob
 
@@ -23,16 +21,6 @@ STYLES = {
     "unmarked_imported_ahead": {"marked": False, "nested": True, "runs_ahead": True},
 }
 each_style = pytest.mark.parametrize("style", STYLES.values(), ids=STYLES)
-
-
-@pytest.fixture
-def summarize(lab):
-    def run(workers):
-        command = [lab.bin / "tests/readers/write_capture", lab.output]
-        subprocess.run(command, input=captures.script(workers), text=True, check=True, timeout=120)
-        return lab.run("summary", "--json", lab.output).json
-
-    return run
 
 
 def work(name, start, end, correlation, kind="gpu_kernel", **args):
@@ -158,6 +146,45 @@ def test_loading_counts_only_while_the_gpu_is_idle(summarize):
     assert summarize(hidden.workers())["verdict"]["status"] == "healthy"
     exposed = summarize(GpuJob(load_ns=12 * MS).workers())
     assert story(exposed) == [("input_bound", [0, 1, 2, 3], "load_batch", "unknown")]
+
+
+@pytest.mark.parametrize("ahead", [False, True])
+def test_the_collectives_alone_give_the_rank_the_side_and_the_price(summarize, ahead):
+    def judge(**fault):
+        job = GpuJob(shows="collectives", runs_ahead=ahead, overlaps=False, **fault)
+        return summarize(job.workers())
+
+    assert judge()["verdict"]["status"] == "healthy"
+    slow_gpu = judge(slow_kernels={GEMM: 2 * MS})
+    assert story(slow_gpu) == [("straggler", [2], "step", "compute")]
+    assert "on the GPU" in slow_gpu["findings"][0]["message"]
+    assert slow_gpu["findings"][0]["cost_ns_per_step"] == pytest.approx(8 * MS, rel=0.15)
+    slow_host = judge(slow_load_ns=25 * MS)
+    assert story(slow_host) == [("straggler", [2], "load_batch", "unknown")]
+    lost_ns = slow_host["verdict"]["mean_step_ns"] - judge()["verdict"]["mean_step_ns"]
+    assert slow_host["findings"][0]["cost_ns_per_step"] == pytest.approx(lost_ns, rel=0.15)
+
+
+def test_with_no_gpu_time_only_a_host_can_be_blamed(summarize):
+    for fault in [{}, {"slow_kernels": {GEMM: 2 * MS}}]:
+        summary = summarize(GpuJob(shows="nothing", **fault).workers())
+        assert (summary["verdict"]["status"], summary["findings"]) == ("undecided", [])
+        assert "--gpu" in summary["verdict"]["caveats"][0]
+    summary = summarize(GpuJob(shows="nothing", slow_load_ns=25 * MS).workers())
+    assert story(summary) == [("straggler", [2], "load_batch", "unknown")]
+
+
+@pytest.mark.parametrize("shows", ["kernels", "collectives"])
+def test_a_gpu_is_throttled_only_for_a_reason_that_its_peers_lack(summarize, shows):
+    idle, power_cap, heat = 0x1, 0x4, 0x20
+
+    def cause(others, culprit):
+        throttles = dict.fromkeys(range(4), others) | {2: culprit}
+        job = GpuJob(shows=shows, throttles=throttles, slow_kernels={GEMM: 2 * MS})
+        return summarize(job.workers())["findings"][0]["cause"]
+
+    assert cause(power_cap, power_cap | heat) == "throttled"
+    assert cause(power_cap, power_cap) == cause(0, idle) == "compute"
 
 
 def test_the_gate_has_each_kernel_by_step(summarize):

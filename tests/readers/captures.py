@@ -13,7 +13,7 @@ END_NS = 1_000_000_000
 SPAN_KINDS = ["span", "phase", "step", "collective", "verbose"]
 KINDS = [*SPAN_KINDS, "counter", "marker", "process_counter", "allocation", "sample", "off_cpu"]
 GPU_KINDS = ["gpu_kernel", "gpu_copy", "gpu_call", "nvtx"]
-KINDS += ["detail", *GPU_KINDS]
+KINDS += ["detail", *GPU_KINDS, "wait", "gpu_counter", "gpu_collective"]
 _OPS_PER_CHUNK = 5000
 
 type Text = str | bytes
@@ -34,7 +34,7 @@ class Event:
 
     @property
     def instant(self) -> bool:
-        return self.kind not in SPAN_KINDS + GPU_KINDS
+        return self.kind not in [*SPAN_KINDS, *GPU_KINDS, "wait", "gpu_collective"]
 
 
 @dataclass

@@ -25,6 +25,9 @@ class GpuJob:
     runs_ahead: bool = False  # The host waits for the step before, and not for its own.
     nested: bool = False  # Calls are on the thread's own track, as in an import.
     marked: bool = True  # The host has a span for each collective.
+    # What the capture has of the GPU: "kernels", "collectives" as NCCL's plugin gives, or "nothing".
+    shows: str = "kernels"
+    throttles: dict[int, int] = field(default_factory=dict)  # NVML's reasons, by rank.
     load_ns: int = 500 * US
     transfer_ns: int = 700 * US
     slow_rank: int = 2
@@ -70,7 +73,10 @@ class _Rank:
         args = [("correlation", self.correlation)]
         end = max(self.now + 10 * US, until)
         call = Event(name, self.now + US, end, kind="gpu_call", args=args)
-        (inside if self.job.nested else self.calls).append(call)
+        if self.job.shows == "kernels":
+            (inside if self.job.nested else self.calls).append(call)
+        elif "Synchronize" in name:
+            inside.append(Event(name, call.start, end, kind="wait", args=[("awaits", "device")]))
         self.now = end + US
         return args
 
@@ -100,7 +106,11 @@ class _Rank:
         span.end = self.now
         self.spans.append(span)
         start = max(self.now, self.computed, self.reduced)
-        self.reductions.append(Event(NCCL, start, kind="gpu_kernel", args=args))
+        kernel = Event(NCCL, start, kind="gpu_kernel", args=args)
+        if self.job.shows == "collectives":
+            args = [("group", "c0ffee"), ("sequence", sequence), ("queued_ns", start - self.now)]
+            kernel = Event("all_reduce", start, kind="gpu_collective", args=args)
+        self.reductions.append(kernel)
         return self.reductions[-1]
 
     def end_step(self, number):
@@ -113,5 +123,10 @@ class _Rank:
     def worker(self):
         host = [Track(self.steps)] + ([Track(self.calls, "CUDA calls")] if self.calls else [])
         streams = [gpu_stream(0, 7, self.kernels), gpu_stream(0, 20, self.reductions)]
+        streams = {"kernels": streams, "collectives": streams[1:], "nothing": []}[self.job.shows]
+        if self.rank in self.job.throttles:
+            args = [("value", float(self.job.throttles[self.rank]))]
+            reading = Event("gpu0 throttle_reasons", MS, kind="gpu_counter", args=args)
+            host.append(Track([reading], "process", tid=0, process=True))
         # Any order is possible.
         return Worker(self.rank, streams + host if self.rank % 2 else host + streams)

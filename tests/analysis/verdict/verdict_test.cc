@@ -263,6 +263,41 @@ TEST_F(VerdictTest, JudgesTheEndOfASnapshotThatIsPastTheLimit) {
   EXPECT_NE(Said().find("only the last"), std::string::npos) << Said();
 }
 
+TEST_F(VerdictTest, JudgesTheSlowestStretchOfACaptureThatIsPastTheLimit) {
+  constexpr int kWorkers = 1000;
+  constexpr int64_t kCount = 3000;
+  constexpr int64_t kSlowFrom = 2200;
+  constexpr int64_t kEndNs = 4 * kCount * kMs;
+  testing::CaptureBuilder builder(path);
+  for (int i = 0; i < kWorkers; ++i) builder.AddWorker(i < 2 ? i : -1, 0, kEndNs);
+  for (const int rank : {0, 1}) {
+    builder.AddChunk(rank, kEndNs, [rank](trace::ChunkEncoder& chunk) {
+      const auto begin = [&chunk](trace::Name name, int64_t ns, const trace::Arg& arg) {
+        std::string args;
+        trace::AppendArg(args, arg);
+        chunk.Begin(chunk.Intern(name), ns);
+        chunk.AddArgs(trace::Args(args));
+      };
+      chunk.StartSegment({1, 41, "main"}, 0, 0);
+      for (int64_t number = 0, ns = kMs; number < kCount; ++number) {
+        const int64_t late_ns = number >= kSlowFrom ? 3 * kMs : 0;
+        begin({Kind::kStep, trace::kStepName}, ns, {trace::kStepArg, number});
+        begin({Kind::kCollective, "all_reduce"}, ns + kMs + (rank * late_ns),
+              {trace::kSequenceArg, number});
+        ns += kMs + late_ns + (kMs / 10);
+        chunk.End(ns);
+        chunk.End(ns);
+      }
+    });
+  }
+  builder.Finish();
+  Read();
+  ASSERT_EQ(verdict.findings.size(), 1) << Said();
+  EXPECT_EQ(verdict.findings[0].workers, Workers{1});
+  EXPECT_PRED3(Within, verdict.findings[0].cost_ns_per_step, 3 * kMs, 5);
+  EXPECT_NE(Said().find("only the slowest"), std::string::npos) << Said();
+}
+
 TEST_F(VerdictTest, IsUndecidedWhereNoStepIsWhole) {
   JobSpec spec = Exact(Topology::kData, 4);
   spec.steps = 0;
