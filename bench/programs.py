@@ -36,6 +36,11 @@ def worker_library(lab: Lab) -> Path:
     return _build(_COMPILER, "worker.cc", lab.folder / "worker.so", *flags)
 
 
+def faulty_job(lab: Lab) -> Path:
+    flags = ["-std=c++20", str(ROOT / "examples/data_parallel/ring.cc"), *_installed_flags(lab)]
+    return _build(_COMPILER, "faulty_job.cc", lab.folder / "faulty_job", *flags)
+
+
 def loader(lab: Lab) -> Path:
     return _build(_COMPILER, "loader.cc", lab.folder / "loader", "-ldl")
 

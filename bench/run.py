@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import programs
 from bench.clocks import clock_error
+from bench.diagnosis.measure import diagnosis
 from bench.export_speed import export_speed
 from bench.file_time import time_to_file
 from bench.flight import ring_cost, ring_memory
@@ -49,6 +50,7 @@ BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "hang": hang_time,
     "python": python_span_cost,
     "pytorch": pytorch_cost,
+    "diagnosis": diagnosis,
     "gate": gate_rates,
     "flood": flood_slowdown,
     "scale": scale,

@@ -16,6 +16,7 @@ CALL = re.compile(r"(?<![\w/.=-])profctl +([a-z]+)\b(.*?)(?= -- | \| |\$\(|<\(|$
 DEV_CALL = re.compile(r"\./dev ([a-z]+)\b(.*?)(?= &&|\)|$)")
 # Flags that a sentence gives without their program, where that is not profctl.
 OTHERS_FLAGS = {"--nvcc", "--cupti", "--temporary-build"}
+OTHERS_FLAGS |= {"--seed", "--jobs", "--trials", "--keep", "--rescore"}  # Of bench.diagnosis.
 
 CODE = [code for page in PAGES for code in code_of(page)]
 

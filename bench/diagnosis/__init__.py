@@ -1,0 +1,1 @@
+"""How often the first finding is right about real jobs with planted faults."""

@@ -1,0 +1,1 @@
+"""The PyTorch jobs. They run in PyTorch's environments, and know nothing of profctl."""
