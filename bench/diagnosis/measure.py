@@ -18,7 +18,7 @@ from bench.rows import Row
 from harness import Lab
 
 # Over all jobs, this leaves more than 100 after the cheap faults are left out.
-FAULTS_PER_JOB = 10
+FAULTS_PER_JOB = 11
 # The slowest faulty steps, of about 150 ms, fit in it more than ten times.
 DURATION_S = 2.0
 

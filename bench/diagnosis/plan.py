@@ -60,7 +60,7 @@ def _draw(job: Job, kind: str, draw: random.Random) -> Fault:
 
 
 def faults_of(job: Job, seed: int, count: int) -> list[Fault]:
-    """Every kind comes equally often. A shorter plan is the start of a longer one."""
+    """The kinds come in turn. A shorter plan is the start of a longer one."""
     draw, kinds = random.Random(f"{seed} {job.name}"), _kinds(job)
     draw.shuffle(kinds)
     return [_draw(job, kind, draw) for kind in itertools.islice(itertools.cycle(kinds), count)]

@@ -17,6 +17,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pytest
+
 from bench import programs
 from bench.diagnosis.jobs import Job
 from bench.diagnosis.plan import Fault
@@ -35,6 +37,8 @@ LIMIT_S = 600
 WEIGHT_PER_NICENESS = 1.25
 # What is compiled for a job is named by its sources, and so can be kept between runs.
 CACHE = SCRATCH / "diagnosis-cache"
+# Neither a job nor a hog is to outlive a benchmark that is killed.
+TIED = ["setpriv", "--pdeathsig=TERM"]
 PYTORCH_ENV = {
     "PYTHONPATH": str(ROOT),
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -56,7 +60,10 @@ class RunningJob:
         self._cores = sorted(os.sched_getaffinity(0))
         if job.cpu_bound and len(self._cores) < job.ranks:
             sys.exit(f"bench: the job {job.name} needs {job.ranks} cores")
-        self._host = Host(lab, "unshare", "--map-root-user", "--net", "--mount", "--uts")
+        try:
+            self._host = Host(lab, "unshare", "--map-root-user", "--net", "--mount", "--uts")
+        except pytest.skip.Exception as refusal:
+            sys.exit(f"bench: {refusal}")
         self._output = lab.folder / "output"
         self._order({})
         for rank in range(job.ranks):
@@ -103,8 +110,9 @@ class RunningJob:
             process.wait(LIMIT_S)
 
     def _spawn(self, words: Sequence[object], env: dict[str, str]) -> subprocess.Popen[str]:
+        words = [*self._host.enter, *TIED, *words]
         with self._output.open("a") as output:
-            return self._lab.spawn([*self._host.enter, *words], env, stdout=output, stderr=output)
+            return self._lab.spawn(words, env, stdout=output, stderr=output)
 
     def _start_cpp(self) -> list[subprocess.Popen[str]]:
         words = [programs.faulty_job(self._lab), self._job.device_s]
@@ -134,7 +142,7 @@ class RunningJob:
     def _start_hog(self, fault: Fault) -> subprocess.Popen[str]:
         niceness = round(-math.log(fault.size, WEIGHT_PER_NICENESS))
         words = ["taskset", "-c", self._cores[fault.ranks[0]], "nice", "-n", niceness]
-        return self._lab.spawn([*words, "sh", "-c", "while :; do :; done"])
+        return self._lab.spawn([*TIED, *words, "sh", "-c", "while :; do :; done"])
 
     def _order(self, orders: dict[int, str]) -> None:
         draft = self._lab.folder / "order"

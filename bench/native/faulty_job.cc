@@ -29,7 +29,7 @@ namespace {
 constexpr int kLayers = 4;
 constexpr size_t kWeights = 1 << 14;
 // Passes over the weights in one layer, for steps of about 30 ms when they are all that it does.
-constexpr int kCpuBoundRounds = 24;
+constexpr int kCpuBoundRounds = 96;
 
 int Variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.

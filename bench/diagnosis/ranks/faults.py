@@ -25,11 +25,13 @@ def _heap_for_pause(seconds: float) -> list[list[None]]:
     gc.disable()
     gc.collect()
     heap: list[list[None]] = [[] for _ in range(SAMPLE_OBJECTS)]
-    start = time.thread_time()
-    gc.collect()
-    wanted = round(SAMPLE_OBJECTS * seconds / (time.thread_time() - start))
-    heap.extend([] for _ in range(wanted - SAMPLE_OBJECTS))
-    del heap[wanted:]
+    # The first estimate is too high, since the sample fits in the CPU's cache.
+    for _ in range(2):
+        start = time.thread_time()
+        gc.collect()
+        wanted = round(len(heap) * seconds / (time.thread_time() - start))
+        heap.extend([] for _ in range(wanted - len(heap)))
+        del heap[wanted:]
     gc.enable()
     return heap
 
