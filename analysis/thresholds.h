@@ -118,10 +118,10 @@ inline constexpr double kRareShare = 0.1;
 inline constexpr double kCommonStall = 0.5;
 // Pauses under this share of the typical one have another cause.
 inline constexpr double kSmallerPause = 1.0 / 3;
-// Ranks that have this share of all the pauses are the culprits, and the rest is noise.
-inline constexpr double kCulpritShare = 0.85;
-// Passing delays under this share of a lasting one in the same span do not make a culprit.
-inline constexpr double kNoiseBesideFault = 0.25;
+// Ranks are slow together, and do not take turns, if each is in this share of the slow steps.
+inline constexpr double kTogetherShare = 0.75;
+// A rank that loses less than this share of what the worst one does has another fault, or noise.
+inline constexpr double kLesserCulprit = 0.3;
 
 // Explanations
 

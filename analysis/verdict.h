@@ -25,8 +25,8 @@ enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUn
 // The words for them in JSON, in the same order.
 inline constexpr std::string_view kFindingKindNames[] = {
     "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang"};
-inline constexpr std::string_view kCauseNames[] = {"compute", "blocked",  "preempted",
-                                                   "gc",      "transfer", "unknown", "throttled"};
+inline constexpr std::string_view kCauseNames[] = {"compute",  "blocked", "preempted", "gc",
+                                                   "transfer", "unknown", "throttled"};
 
 enum class HangKind : uint8_t {
   kMismatch,      // Ranks entered different collectives at the same number.

@@ -24,12 +24,11 @@ struct Detector {
   size_t least_steps;
 };
 
-// In the order in which they run. What is common to all ranks comes before what sets some apart,
-// and what lasts before what passes.
+// In the order in which they run. What lasts comes before what passes.
 constexpr Detector kDetectors[] = {
-    {FindDataWaits, kEnoughSteps},        {FindSlowTransfers, kEnoughSteps},
-    {FindStragglers, kFewestSteps},       {FindUnbalancedStages, kEnoughSteps},
-    {FindPauses, kEnoughSteps},
+    {FindDataWaits, kEnoughSteps},  {FindSlowTransfers, kEnoughSteps},
+    {FindStragglers, kFewestSteps}, {FindUnbalancedStages, kEnoughSteps},
+    {FindPauses, kEnoughSteps},     {FindCommonStalls, kEnoughSteps},
 };
 
 void DescribeSteps(const JobModel& model, const std::vector<Peers>& groups, Verdict& verdict) {

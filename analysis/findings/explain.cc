@@ -243,7 +243,8 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
     const WorkerRecords& worker = model.records->workers[suspect.finding.workers[0]];
     const uint64_t events_per_example =
         2 * suspects.size() * (1 + (worker.events / worker.steps_seen));
-    const auto most = std::clamp<size_t>(kMaxEvents / events_per_example, kEnoughSteps, kMaxExamples);
+    const auto most =
+        std::clamp<size_t>(kMaxEvents / events_per_example, kEnoughSteps, kMaxExamples);
     for (const Suspect::Example& example : Choose(suspect, most)) {
       add(example.slow, suspect.side, profiles[i].first);
       add(example.usual, suspect.side, profiles[i].second);

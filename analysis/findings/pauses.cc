@@ -1,5 +1,5 @@
-// Faults that strike single steps, once the lasting ones are fixed: stalls, and stragglers that come
-// and go. The edit makes each such step an ordinary one.
+// Faults that strike single steps, once the lasting ones are fixed: stalls, and stragglers that
+// come and go. The edit makes each such step an ordinary one.
 
 #include <algorithm>
 #include <deque>
@@ -41,11 +41,17 @@ std::vector<int64_t> FindNorms(const Search& search, const PeerWork& peers, int6
     const int64_t median_ns =
         IsUneven(peers) && peers.size() > 2 ? Median(totals) : LowerMedian(totals);
     const int64_t quick_ns = std::max(std::ranges::min(totals), peers.usual_ns());
-    const bool most_are_slow =
-        (median_ns - quick_ns) / 2 >= least_ns && median_ns - quick_ns >= search.OfStep(kMajorityGap);
+    const bool most_are_slow = (median_ns - quick_ns) / 2 >= least_ns &&
+                               median_ns - quick_ns >= search.OfStep(kMajorityGap);
     norms_ns.push_back(most_are_slow ? quick_ns : median_ns);
   }
   return norms_ns;
+}
+
+// The share of a step that pauses must cost, if the longest of them is `ns`.
+double LeastCostOfPause(const Search& search, int64_t ns) {
+  if (ns / kLongStallSteps < search.model.mean_step_ns) return kLeastCost;
+  return search.model.info().snapshot && ns >= kSnapshotStallNs ? 0 : kLeastLongStallCost;
 }
 
 int64_t LeastPauseNs(const Search& search, const PeerWork& peers) {
@@ -73,26 +79,6 @@ void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Paus
   }
 }
 
-// Rare steps in which all peers take far longer than they usually do, as for an evaluation.
-void FindCommonPauses(const Search& search, const PeerWork& peers, std::vector<Pause>& pauses) {
-  std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
-  const int64_t ordinary_ns = LowerMedian(norms_ns);
-  const size_t ordinary = std::ranges::find(norms_ns, ordinary_ns) - norms_ns.begin();
-  const auto all_stall = [&](int64_t ns) {
-    return ns - ordinary_ns >= std::max({search.OfStep(kCommonStall), ordinary_ns, kLeastPauseNs});
-  };
-  if (!IsRare(std::ranges::count_if(norms_ns, all_stall), search.columns())) return;
-  for (size_t column = 0; column < search.columns(); ++column) {
-    for (size_t peer = 0; all_stall(norms_ns[column]) && peer < peers.size(); ++peer) {
-      const size_t row = peers.row(peer);
-      const int64_t ns = peers.Total(peer, column) - ordinary_ns;
-      if (ns > 0 && search.CanBlame(row, peers.side())) {
-        pauses.push_back({&peers, peer, {{row, column}, {row, ordinary}, ns}});
-      }
-    }
-  }
-}
-
 // The size of the pause that the middle of all their time falls in. They are sorted by size.
 int64_t TypicalSize(std::span<const Pause> pauses) {
   double left_ns = 0;
@@ -111,62 +97,34 @@ size_t CountSteps(std::span<const Pause> pauses) {
 }
 
 // `pauses` are sorted by size.
-void AddSuspect(Search& search, std::span<const Pause> pauses, double least_cost = kLeastCost) {
-  if (pauses.empty()) return;
-  std::map<size_t, double> by_row;
-  double all_ns = 0;
-  for (const Pause& pause : pauses) {
-    by_row[pause.example.slow.row] += static_cast<double>(pause.example.excess_ns);
-    all_ns += static_cast<double>(pause.example.excess_ns);
-  }
-  const size_t top_row = KeyOfLargest(by_row);
-  const bool is_one_rank = by_row[top_row] >= kCulpritShare * all_ns;
-  if (pauses[0].example.excess_ns / kLongStallSteps >= search.model.mean_step_ns) {
-    least_cost = std::min(least_cost, kLeastLongStallCost);
-  }
-  Suspect suspect{.side = pauses[0].peers->side(), .least_cost = least_cost, .is_lasting = false};
-  if (const size_t steps = CountSteps(pauses);
-      IsRare(steps, search.columns()) || steps <= kFewestSteps) {
-    suspect.finding.kind = FindingKind::kStall;
-  } else if (!is_one_rank) {
-    suspect.finding.kind = FindingKind::kRotatingStraggler;
-  }
-  for (const auto& [row, ns] : by_row) {
-    if (!is_one_rank || row == top_row) {
-      suspect.finding.workers.push_back(search.model.grid.workers[row]);
-    }
-  }
+Suspect ToSuspect(const Search& search, std::span<const Pause> pauses, FindingKind kind) {
+  Suspect suspect{.finding = {.kind = kind},
+                  .side = pauses[0].peers->side(),
+                  .least_cost = LeastCostOfPause(search, pauses[0].example.excess_ns),
+                  .is_lasting = false};
+  std::set<size_t> workers;
   for (const auto& [peers, peer, example] : pauses) {
-    if (is_one_rank && example.slow.row != top_row) continue;
-    peers->AddCuts(peer, example.slow.column, example.excess_ns, peers->Excess(example.slow, example.usual), suspect);
+    workers.insert(peers->worker(peer));
+    peers->AddCuts(peer, example.slow.column, example.excess_ns,
+                   peers->Excess(example.slow, example.usual), suspect);
     suspect.examples.push_back(example);
   }
-  search.Add(std::move(suspect));
+  suspect.finding.workers.assign(workers.begin(), workers.end());
+  return suspect;
 }
 
-// Ranks that pause again and again, while others do not, are each a straggler, perhaps for
-// different reasons.
+// Where few ranks pause, each is explained by itself. Pricing joins those with the same
+// explanation, so a rank that only suffers noise is not named with the culprits.
 void AddSuspects(Search& search, std::span<const Pause> pauses) {
-  constexpr size_t kMaxApart = 4;
+  constexpr size_t kMaxApart = 8;
   std::map<size_t, std::vector<Pause>> by_row;
   for (const Pause& pause : pauses) by_row[pause.example.slow.row].push_back(pause);
-  std::erase_if(by_row, [&](const auto& row) {
-    return row.second.size() < kEnoughSteps || IsRare(row.second.size(), search.columns());
-  });
-  int64_t theirs = 0;
-  size_t most = 0;
-  for (const auto& [row, own] : by_row) {
-    theirs += std::ssize(own);
-    most = std::max(most, own.size());
-  }
-  const size_t rows = search.model.rows.size();
-  const bool pause_together = Ratio(static_cast<int64_t>(most),
-                                    static_cast<int64_t>(CountSteps(pauses))) >= kCulpritShare;
-  if (by_row.size() > std::min(kMaxApart, pause_together ? rows - 1 : rows / 2) ||
-      Ratio(theirs, std::ssize(pauses)) < kCulpritShare) {
-    return AddSuspect(search, pauses);
-  }
-  for (const auto& [row, own] : by_row) AddSuspect(search, own);
+  const size_t steps = CountSteps(pauses);
+  const FindingKind kind = IsRare(steps, search.columns()) || steps <= kFewestSteps
+                               ? FindingKind::kStall
+                               : FindingKind::kStraggler;
+  if (by_row.size() > kMaxApart) return search.Add(ToSuspect(search, pauses, kind));
+  for (const auto& [row, own] : by_row) search.Add(ToSuspect(search, own, kind));
 }
 
 // Pauses of very different sizes have different causes: a stall, say, among noise.
@@ -181,30 +139,79 @@ void AddBySize(Search& search, const std::deque<PeerWork>& groups, std::vector<P
   // In a long run of short steps, noise adds up to more than the stall that a snapshot is for.
   if (const auto stalls = from(std::max(kSnapshotStallNs, search.OfStep(kLongStallSteps)));
       search.model.info().snapshot && IsRare(CountSteps(stalls), search.columns())) {
-    AddSuspect(search, stalls, /*least_cost=*/0);
+    AddSuspects(search, stalls);
     pauses = pauses.subspan(stalls.size());
   }
   int64_t least_ns = Scale(TypicalSize(pauses), kSmallerPause);
   if (std::ranges::any_of(groups, IsUneven)) {
-    least_ns = kUnevenPauseDeviations * std::ranges::max_element(groups, {}, &PeerWork::noise_ns)->noise_ns();
+    least_ns = kUnevenPauseDeviations *
+               std::ranges::max_element(groups, {}, &PeerWork::noise_ns)->noise_ns();
   }
   const std::span<const Pause> large = from(least_ns);
   AddSuspects(search, large);
-  AddSuspect(search, pauses.subspan(large.size()));
+  AddSuspects(search, pauses.subspan(large.size()));
+}
+
+// The row that was least slow in a step before any edit. It shows best what all have in common.
+size_t QuickestRow(const Search& search, const PeerWork& peers, size_t column) {
+  std::pair<int64_t, size_t> quickest(trace::kMaxTimeNs, 0);
+  for (size_t peer = 0; peer < peers.size(); ++peer) {
+    int64_t ns = 0;
+    for (const Piece& piece : search.model.Pieces(peers.side(), {peers.row(peer), column})) {
+      ns += piece.ns;
+    }
+    quickest = std::min(quickest, {ns, peers.row(peer)});
+  }
+  return quickest.second;
+}
+
+void FindCommonStall(Search& search, const PeerWork& peers) {
+  const std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
+  const int64_t ordinary_ns = LowerMedian(norms_ns);
+  const size_t ordinary = std::ranges::find(norms_ns, ordinary_ns) - norms_ns.begin();
+  const auto all_stall = [&](int64_t ns) {
+    return ns - ordinary_ns >= std::max({search.OfStep(kCommonStall), ordinary_ns, kLeastPauseNs});
+  };
+  if (!IsRare(std::ranges::count_if(norms_ns, all_stall), search.columns())) return;
+  Suspect suspect{.finding = {.kind = FindingKind::kStall},
+                  .side = peers.side(),
+                  .least_cost = LeastCostOfPause(search, std::ranges::max(norms_ns) - ordinary_ns),
+                  .is_lasting = false};
+  for (size_t peer = 0; peer < peers.size(); ++peer) {
+    if (!search.CanBlame(peers.row(peer), peers.side())) return;
+    suspect.finding.workers.push_back(peers.worker(peer));
+  }
+  for (size_t column = 0; column < search.columns(); ++column) {
+    if (!all_stall(norms_ns[column])) continue;
+    for (size_t peer = 0; peer < peers.size(); ++peer) {
+      const size_t row = peers.row(peer);
+      peers.AddCuts(peer, column, peers.Total(peer, column) - ordinary_ns,
+                    peers.Excess({row, column}, {row, ordinary}), suspect);
+    }
+    const size_t row = QuickestRow(search, peers, column);
+    suspect.examples.push_back({{row, column}, {row, ordinary}, norms_ns[column] - ordinary_ns});
+  }
+  search.Add(std::move(suspect));
 }
 
 }  // namespace
 
 void FindPauses(Search& search) {
   for (const Side side : {Side::kDevice, Side::kHost}) {
-    for (const auto find : {FindOwnPauses, FindCommonPauses}) {
-      std::deque<PeerWork> groups;
-      std::vector<Pause> pauses;
-      for (const Peers& group : search.groups) {
-        if (std::ranges::count(search.OwnSides(group.rows), side) == 0) continue;
-        find(search, groups.emplace_back(search, group.rows, side), pauses);
-      }
-      AddBySize(search, groups, std::move(pauses));
+    std::deque<PeerWork> groups;
+    std::vector<Pause> pauses;
+    for (const Peers& group : search.groups) {
+      if (std::ranges::count(search.OwnSides(group.rows), side) == 0) continue;
+      FindOwnPauses(search, groups.emplace_back(search, group.rows, side), pauses);
+    }
+    AddBySize(search, groups, std::move(pauses));
+  }
+}
+
+void FindCommonStalls(Search& search) {
+  for (const Peers& group : search.groups) {
+    for (const Side side : search.OwnSides(group.rows)) {
+      FindCommonStall(search, PeerWork(search, group.rows, side));
     }
   }
 }

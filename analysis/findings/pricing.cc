@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -12,20 +13,17 @@
 namespace profctl::analysis {
 namespace {
 
-// What each costs when all the others are fixed. One that `wants` refuses gets the whole step.
-template <typename Wants>
-std::vector<int64_t> CostsAlone(const JobModel& model, const std::vector<Suspect>& suspects,
-                                const Wants& wants) {
-  std::vector<int64_t> costs_ns(suspects.size(), model.mean_step_ns);
-  if (std::ranges::none_of(suspects, wants)) return costs_ns;
+// What each costs when all the others are fixed.
+std::vector<int64_t> CostsAlone(const JobModel& model, const std::vector<Suspect>& suspects) {
+  std::vector<int64_t> costs_ns;
+  if (suspects.empty()) return costs_ns;
   Graph::Work work = model.graph.work();
   for (const Suspect& suspect : suspects) suspect.ApplyFix(work);
   const int64_t all_ns = model.GainNs(work);
-  for (size_t i = 0; i < suspects.size(); ++i) {
-    if (!wants(suspects[i])) continue;
-    for (const Suspect::Cut& cut : suspects[i].cuts) work[cut.node] += cut.ns;
-    costs_ns[i] = all_ns - model.GainNs(work);
-    suspects[i].ApplyFix(work);
+  for (const Suspect& suspect : suspects) {
+    for (const Suspect::Cut& cut : suspect.cuts) work[cut.node] += cut.ns;
+    costs_ns.push_back(all_ns - model.GainNs(work));
+    suspect.ApplyFix(work);
   }
   return costs_ns;
 }
@@ -37,11 +35,9 @@ bool IsWorthTelling(const JobModel& model, const Suspect& suspect, int64_t cost_
          Ratio(cost_ns, model.mean_step_ns) >= (moves ? kLeastPreemptionCost : suspect.least_cost);
 }
 
-// Returns the costs of those that are kept.
-template <typename Wants>
-std::vector<int64_t> Keep(const JobModel& model, std::vector<Suspect>& suspects,
-                          const Wants& wants) {
-  const std::vector<int64_t> costs_ns = CostsAlone(model, suspects, wants);
+// Returns what each of those that are kept costs alone.
+std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects) {
+  const std::vector<int64_t> costs_ns = CostsAlone(model, suspects);
   std::vector<Suspect> kept;
   std::vector<int64_t> kept_ns;
   for (size_t i = 0; i < suspects.size(); ++i) {
@@ -53,33 +49,29 @@ std::vector<int64_t> Keep(const JobModel& model, std::vector<Suspect>& suspects,
   return kept_ns;
 }
 
-// Between collectives, a GPU seems to work the longer the earlier its host is. So where only they
-// show that work, it is to blame only if the job gains from fixing it with nothing else fixed.
-void DropEarlyHosts(const JobModel& model, std::vector<Suspect>& suspects) {
-  const auto is_indirect = [&](const Suspect& suspect) {
-    return suspect.side == Side::kDevice && !suspect.examples.empty() &&
-           model.rows[suspect.examples[0].slow.row].gpu == GpuDetail::kCollectives;
-  };
-  if (std::ranges::none_of(suspects, is_indirect)) return;
+// Drops the chosen suspects if the job would not gain enough from fixing all of them.
+template <typename Choose>
+void DropUnlessTheyGain(const JobModel& model, const Choose& is_chosen,
+                        std::vector<Suspect>& suspects) {
+  if (std::ranges::none_of(suspects, is_chosen)) return;
   Graph::Work work = model.graph.work();
-  double least_cost = kLeastCost;
-  for (const Suspect& suspect : suspects) {
-    if (!is_indirect(suspect)) continue;
+  double least_cost = 1;
+  for (const Suspect& suspect : suspects | std::views::filter(is_chosen)) {
     suspect.ApplyFix(work);
     least_cost = std::min(least_cost, suspect.least_cost);
   }
-  if (Ratio(model.GainNs(work), model.mean_step_ns) < least_cost) {
-    std::erase_if(suspects, is_indirect);
-  }
+  if (Ratio(model.GainNs(work), model.mean_step_ns) < least_cost)
+    std::erase_if(suspects, is_chosen);
 }
 
-double CutNs(const Suspect& suspect) {
+double CutNsPerWorker(const Suspect& suspect) {
   double ns = 0;
   for (const Suspect::Cut& cut : suspect.cuts) ns += static_cast<double>(cut.ns);
-  return ns;
+  return ns / static_cast<double>(suspect.finding.workers.size());
 }
 
-std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
+// Whether the smaller suspect is more of the same fault.
+bool IsSameFault(const Suspect& larger, double larger_ns, const Suspect& smaller) {
   // A stall of all ranks is not one of some of them, though no span may tell the two apart.
   const auto story = [](const Suspect& each) {
     const bool is_common =
@@ -87,65 +79,90 @@ std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
     return std::tuple(each.finding.kind, std::string_view(each.finding.where), each.finding.cause,
                       each.side, each.least_cost == 0, is_common);
   };
+  if (story(larger) != story(smaller)) return false;
+  const auto is_named = [&](size_t worker) {
+    return std::ranges::count(larger.finding.workers, worker) > 0;
+  };
+  return (larger.is_lasting == smaller.is_lasting &&
+          CutNsPerWorker(smaller) >= kLesserCulprit * larger_ns) ||
+         std::ranges::all_of(smaller.finding.workers, is_named);
+}
+
+std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
+  std::ranges::stable_sort(suspects, std::greater(), CutNsPerWorker);
   std::vector<Suspect> merged;
+  std::vector<double> sizes_ns;  // Of the first in each.
   for (Suspect& suspect : suspects) {
-    const auto same = std::ranges::find(merged, story(suspect), story);
-    if (same == merged.end()) {
+    size_t i = 0;
+    while (i < merged.size() && !IsSameFault(merged[i], sizes_ns[i], suspect)) ++i;
+    if (i == merged.size()) {
+      sizes_ns.push_back(CutNsPerWorker(suspect));
       merged.push_back(std::move(suspect));
       continue;
     }
-    const bool is_noise = same->is_lasting && !suspect.is_lasting &&
-                          CutNs(suspect) < kNoiseBesideFault * CutNs(*same);
-    same->cuts.insert(same->cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
-    if (is_noise) continue;
-    same->least_cost = std::min(same->least_cost, suspect.least_cost);
-    same->examples.insert(same->examples.end(), suspect.examples.begin(), suspect.examples.end());
-    std::vector<size_t>& workers = same->finding.workers;
+    Suspect& same = merged[i];
+    same.cuts.insert(same.cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
+    same.least_cost = std::min(same.least_cost, suspect.least_cost);
+    same.examples.insert(same.examples.end(), suspect.examples.begin(), suspect.examples.end());
+    std::vector<size_t>& workers = same.finding.workers;
     workers.insert(workers.end(), suspect.finding.workers.begin(), suspect.finding.workers.end());
   }
   return merged;
 }
 
-Priced Complete(const JobModel& model, const Suspect& suspect, int64_t alone_ns) {
-  Priced priced{suspect.finding, alone_ns, alone_ns};
-  Finding& finding = priced.finding;
+// Fills in what follows from its examples. Stragglers take turns if they are slow in different
+// steps, or if they are all ranks and so are slow in different parts of a step.
+void Classify(const JobModel& model, Suspect& suspect) {
+  Finding& finding = suspect.finding;
   const std::set<size_t> workers(finding.workers.begin(), finding.workers.end());
   finding.workers.assign(workers.begin(), workers.end());
-  // Ranks that are all slow, each between other collectives, take turns.
-  if (finding.kind == FindingKind::kStraggler && workers.size() == model.rows.size()) {
-    finding.kind = FindingKind::kRotatingStraggler;
-  }
-  if (suspect.examples.empty()) return priced;
+  if (suspect.examples.empty()) return;
   std::set<size_t> columns;
-  std::vector<int64_t> sizes_ns;
-  for (const Suspect::Example& example : suspect.examples) {
-    columns.insert(example.slow.column);
-    sizes_ns.push_back(example.excess_ns);
-  }
+  for (const Suspect::Example& example : suspect.examples) columns.insert(example.slow.column);
   finding.steps = columns.size();
   finding.first_step = *columns.begin();
   finding.worst_step =
       std::ranges::max(suspect.examples, {}, &Suspect::Example::excess_ns).slow.column;
-  priced.excess_ns = std::max(alone_ns, LowerMedian(std::move(sizes_ns)));
-  return priced;
+  const double together =
+      Ratio(std::ssize(suspect.examples), std::ssize(columns) * std::ssize(workers));
+  if (finding.kind == FindingKind::kStraggler &&
+      (workers.size() == model.rows.size() || (!suspect.is_lasting && together < kTogetherShare))) {
+    finding.kind = FindingKind::kRotatingStraggler;
+  }
+}
+
+int64_t UsualExcessNs(const Suspect& suspect) {
+  std::vector<int64_t> sizes_ns;
+  sizes_ns.reserve(suspect.examples.size());
+  for (const Suspect::Example& example : suspect.examples) sizes_ns.push_back(example.excess_ns);
+  return sizes_ns.empty() ? 0 : LowerMedian(std::move(sizes_ns));
 }
 
 }  // namespace
 
 void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
-  DropEarlyHosts(model, suspects);
-  // Lasting ones may cost more once they are explained and merged.
-  Keep(model, suspects, [](const Suspect& suspect) { return !suspect.is_lasting; });
+  // Between collectives, a GPU seems to work the longer the earlier its host is. So where only they
+  // show that work, it is to blame only if the job gains from fixing it with nothing else fixed.
+  const auto is_indirect = [&](const Suspect& suspect) {
+    return suspect.side == Side::kDevice && !suspect.examples.empty() &&
+           model.rows[suspect.examples[0].slow.row].gpu == GpuDetail::kCollectives;
+  };
+  DropUnlessTheyGain(model, is_indirect, suspects);
+  // Most captures have only noise. A lasting fault may cost more once it is explained.
+  if (std::ranges::all_of(suspects, std::not_fn(&Suspect::is_lasting))) {
+    DropUnlessTheyGain(model, [](const Suspect& /*suspect*/) { return true; }, suspects);
+  }
 }
 
 std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects) {
   std::erase_if(suspects, [](const Suspect& suspect) { return suspect.finding.where.empty(); });
   suspects = Merge(std::move(suspects));
+  for (Suspect& suspect : suspects) Classify(model, suspect);
   // What is not told will not be fixed, and may hide another.
   std::vector<int64_t> alone_ns;
   for (size_t before = 0; before != suspects.size();) {
     before = suspects.size();
-    alone_ns = Keep(model, suspects, [](const Suspect& /*suspect*/) { return true; });
+    alone_ns = KeepWorthTelling(model, suspects);
   }
   std::vector<size_t> order(suspects.size());
   std::iota(order.begin(), order.end(), 0);
@@ -157,7 +174,8 @@ std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects) 
   for (const size_t i : order) {
     suspects[i].ApplyFix(work);
     const int64_t before_ns = std::exchange(gained_ns, model.GainNs(work));
-    findings.push_back(Complete(model, suspects[i], alone_ns[i]));
+    findings.push_back(
+        {suspects[i].finding, alone_ns[i], std::max(alone_ns[i], UsualExcessNs(suspects[i]))});
     findings.back().finding.cost_ns_per_step = gained_ns - before_ns;
   }
   std::ranges::stable_sort(findings, std::greater(),

@@ -66,12 +66,13 @@ struct Search {
   std::vector<Suspect> suspects;
 };
 
-// The detectors. Each is one file, and one row in diagnosis.cc.
+// The detectors. Each is a row in diagnosis.cc.
 void FindDataWaits(Search& search);
 void FindSlowTransfers(Search& search);
 void FindStragglers(Search& search);
 void FindUnbalancedStages(Search& search);
 void FindPauses(Search& search);
+void FindCommonStalls(Search& search);
 
 }  // namespace profctl::analysis
 

@@ -45,7 +45,8 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
   const std::string& role = info.workers[finding.workers[0]].role;
   switch (finding.kind) {
     case FindingKind::kStraggler:
-      if (IsNearlyAll(finding.steps, all)) return absl::StrCat(who, " hold", s, " up every step by ", cost);
+      if (IsNearlyAll(finding.steps, all))
+        return absl::StrCat(who, " hold", s, " up every step by ", cost);
       if (!IsNearlyAll(finding.steps, all - finding.first_step)) {
         return absl::StrCat(who, " hold", s, " up ", steps, averaged);
       }
@@ -76,7 +77,8 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
                    std::llround(100 * Ratio(finding.cost_ns_per_step, verdict.mean_step_ns)),
                    "% of the step): ");
   if (finding.where == trace::kStepName) {
-    absl::StrAppend(&text, finding.on_gpu ? "the work between collectives" : "no one span explains it, and the step's own work");
+    absl::StrAppend(&text, finding.on_gpu ? "the work between collectives"
+                                          : "no one span explains it, and the step's own work");
   } else if (finding.cause == Cause::kTransfer) {
     absl::StrAppend(&text, "mostly in `", finding.where, "`, transfer");
   } else {

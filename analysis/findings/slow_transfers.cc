@@ -45,7 +45,8 @@ void AddEvidence(const Search& search, const PeerWork& peers, size_t peer, Evide
     for (size_t i = 0; pieces.size() == excess.size() && i < pieces.size(); ++i) {
       if (excess[i] == 0) continue;
       const Match& match = search.model.matches[pieces[i].match];
-      evidence.suspect.cuts.push_back({pieces[i].node, std::min(search.Left(pieces[i]), excess[i])});
+      evidence.suspect.cuts.push_back(
+          {pieces[i].node, std::min(search.Left(pieces[i]), excess[i])});
       evidence.channels.insert(match.channel);
       evidence.by_name[match.name] = trace::SaturatingAdd(evidence.by_name[match.name], excess[i]);
     }

@@ -77,7 +77,8 @@ void AddSlowPeer(const Search& search, const PeerWork& peers, const SlowPeer& sl
     }
     for (size_t column = 0; column < search.columns(); ++column) {
       peers.AddCuts(slow.peer, column, slow.excess_ns, slow.in_parts, suspect);
-      suspect.examples.push_back({{row, column}, {peers.row(other.second), column}, slow.excess_ns});
+      suspect.examples.push_back(
+          {{row, column}, {peers.row(other.second), column}, slow.excess_ns});
     }
     return;
   }

@@ -119,7 +119,8 @@ int64_t MeanStepNs(const JobModel& model) {
     const std::vector<GpuWork>& launched = model.worker(row).gpu_work;
     const auto done_ns = [&launched](int64_t host_ns) {
       int64_t ns = host_ns;
-      for (auto work = launched.begin(); work != launched.end() && work->call_ns < host_ns; ++work) {
+      for (auto work = launched.begin(); work != launched.end() && work->call_ns < host_ns;
+           ++work) {
         ns = std::max(ns, work->end_ns);
       }
       return ns;

@@ -79,8 +79,9 @@ class CollectiveLane {
     }
     FollowLastEnd(start, collective.start_ns + kKernelGapNs);
     last_start_ = start;
-    row_.of(Side::kDevice).push_back({collective.start_ns - collective.call_ns, start,
-                                      call.moment.column, call.moment.stretch, collective.match});
+    row_.of(Side::kDevice)
+        .push_back({collective.start_ns - collective.call_ns, start, call.moment.column,
+                    call.moment.stretch, collective.match});
     const NodeId end = graph_.Add(collective.end_ns);
     graph_.Depend(end, start);
     joins_.AddStart(collective, start);
@@ -101,7 +102,8 @@ class CollectiveLane {
       return graph_.LimitWork(end.node, 0);
     }
     FollowLastEnd(end.node, by_ns);
-    row_.of(Side::kDevice).push_back({wait.end_ns - wait.start_ns, end.node, end.column, end.stretch});
+    row_.of(Side::kDevice)
+        .push_back({wait.end_ns - wait.start_ns, end.node, end.column, end.stretch});
   }
 
   void AddLast(std::vector<NodeId>& lasts) const {
@@ -129,7 +131,8 @@ void AddSeenGpu(size_t index, const HostLane& host, JobModel& model, Joins& join
   CollectiveLane lane(index, model, joins);
   const int64_t start_ns = host.moments.front().time_ns;
   for (const Collective& each : model.worker(index).collectives) {
-    if (each.form == Collective::Form::kOnGpu && each.call_ns < start_ns && each.end_ns > start_ns) {
+    if (each.form == Collective::Form::kOnGpu && each.call_ns < start_ns &&
+        each.end_ns > start_ns) {
       lane.AddEarlier(each);
     }
   }

@@ -41,7 +41,8 @@ std::vector<HostEvent> ListHostEvents(const WorkerRecords& worker, const std::ve
   for (uint32_t i = 0; i < worker.collectives.size(); ++i) {
     const Collective& each = worker.collectives[i];
     if (is_inside(each.call_ns)) events.push_back({each.call_ns, Type::kCall, i});
-    const int64_t end_ns = each.form == Collective::Form::kBlocking ? each.end_ns : each.wait_end_ns;
+    const int64_t end_ns =
+        each.form == Collective::Form::kBlocking ? each.end_ns : each.wait_end_ns;
     if (end_ns == each.call_ns) {
       if (is_inside(end_ns)) events.push_back({end_ns, Type::kInstantEnd, i});
     } else if (is_inside(end_ns - 1)) {
@@ -51,8 +52,8 @@ std::vector<HostEvent> ListHostEvents(const WorkerRecords& worker, const std::ve
   for (uint32_t i = 0; i < waits.size(); ++i) {
     if (is_inside(waits[i].end_ns - 1)) events.push_back({waits[i].end_ns, Type::kWaitEnd, i});
   }
-  std::ranges::stable_sort(events, {},
-                           [](const HostEvent& each) { return std::pair(each.time_ns, each.type); });
+  std::ranges::stable_sort(
+      events, {}, [](const HostEvent& each) { return std::pair(each.time_ns, each.type); });
   return events;
 }
 

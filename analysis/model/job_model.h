@@ -48,7 +48,7 @@ struct Row {
   GpuDetail gpu = GpuDetail::kUnused;
   // False where a GPU that the capture does not show may set the host's pace.
   bool knows_host = true;
-  NodeId finish = 0;  // Its last step and all the work that that launched are done.
+  NodeId finish = 0;                // Its last step and all the work that that launched are done.
   std::vector<NodeId> unexplained;  // The ends of waits whose cause the capture lacks.
 };
 

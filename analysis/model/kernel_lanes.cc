@@ -109,7 +109,8 @@ class KernelLanes {
     std::vector<int64_t> busy_ns(worker.streams.size());
     for (const GpuWork& work : worker.gpu_work) {
       if (work.type == GpuWork::Type::kCommunication) continue;
-      busy_ns[work.stream] = trace::SaturatingAdd(busy_ns[work.stream], work.end_ns - work.start_ns);
+      busy_ns[work.stream] =
+          trace::SaturatingAdd(busy_ns[work.stream], work.end_ns - work.start_ns);
     }
     return busy_ns;
   }

@@ -129,8 +129,8 @@ void Records::AddCollective(const trace::EventBatch& batch, const trace::Event& 
   const int64_t own = event.args.Find<int64_t>(trace::kGroupRankArg).value_or(who.rank);
   const trace::Transfer transfer =
       peer ? trace::Transfer::Of(type.operation, own, *peer) : trace::Transfer();
-  const size_t series = on_gpu && !peer ? absl::HashOf(who.job, group, type.operation)
-                                        : absl::HashOf(who.job, group);
+  const size_t series =
+      on_gpu && !peer ? absl::HashOf(who.job, group, type.operation) : absl::HashOf(who.job, group);
   const uint32_t channel = FindChannel({series, transfer.sender, transfer.receiver});
   if (channels[channel].members == 0) {
     const auto defined = who.groups.find(group);
@@ -322,9 +322,8 @@ void Records::AddGpuWork(const trace::EventBatch& work, std::span<const trace::L
     const auto caller = worker.tids.find(launch.call_track);
     const auto [name, type] = names[event.name];
     worker.gpu_work.push_back({launch.call_ns.value_or(-1), event.start_ns, event.end_ns,
-                               stream->second,
-                               caller != worker.tids.end() ? caller->second : 0, name,
-                               Intern(launch.span.value_or(trace::kStepName)), type,
+                               stream->second, caller != worker.tids.end() ? caller->second : 0,
+                               name, Intern(launch.span.value_or(trace::kStepName)), type,
                                event.cut_end});
   }
 }

@@ -150,7 +150,7 @@ struct WorkerRecords {
   int64_t phase_running_ns = 0;
   int64_t kept_until_ns = trace::kMaxTimeNs;  // Where the limit was reached.
   uint32_t throttle_readings = 0;
-  std::array<uint32_t, 8> throttled_readings{};  // By the bit of the reason.
+  std::array<uint32_t, 8> throttled_readings{};     // By the bit of the reason.
   absl::flat_hash_map<uint64_t, uint32_t> tids;     // By track.
   absl::flat_hash_map<uint64_t, uint32_t> streams;  // By track.
 };

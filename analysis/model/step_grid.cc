@@ -84,8 +84,7 @@ std::vector<bool> FindFloods(const Records& records) {
   for (size_t i = 0; calm != records.workers.end() && i < floods.size(); ++i) {
     const WorkerRecords& worker = records.workers[i];
     floods[i] =
-        !kept_all(worker) &&
-        InOrder(calm->steps, worker.kept_until_ns).size() < kEnoughSteps;
+        !kept_all(worker) && InOrder(calm->steps, worker.kept_until_ns).size() < kEnoughSteps;
   }
   return floods;
 }

@@ -18,7 +18,7 @@ struct StepGrid {
   std::vector<size_t> workers;  // Indices into CaptureInfo::workers.
   std::vector<std::vector<Step>> steps;
   int64_t until_ns = trace::kMaxTimeNs;  // Where the records reached their limit, if they did.
-  bool has_wall_clock = false;   // Nothing else aligns one of its workers.
+  bool has_wall_clock = false;           // Nothing else aligns one of its workers.
 };
 
 // A place in the grid: one step, and the time since the step before.

@@ -136,8 +136,7 @@ struct Spread {
 };
 
 absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& reader,
-                                                        const StepGrid& grid,
-                                                        Records& records) {
+                                                        const StepGrid& grid, Records& records) {
   uint64_t events_per_column = 1;
   for (const size_t worker : grid.workers) {
     events_per_column += records.workers[worker].events / records.workers[worker].steps_seen;
@@ -193,7 +192,7 @@ absl::StatusOr<absl::flat_hash_set<uint32_t>> FindWaits(trace::CaptureReader& re
 }  // namespace
 
 absl::Status InferCollectives(trace::CaptureReader& reader, const StepGrid& grid,
-                        Records& records) {
+                              Records& records) {
   const absl::StatusOr<absl::flat_hash_set<uint32_t>> waits = FindWaits(reader, grid, records);
   if (!waits.ok() || waits->empty()) return waits.status();
   absl::flat_hash_map<uint32_t, uint32_t> channels;
@@ -213,7 +212,7 @@ absl::Status InferCollectives(trace::CaptureReader& reader, const StepGrid& grid
     }
     found.push_back(
         {.call_ns = stretch.start_ns,
-.start_ns = stretch.start_ns,
+         .start_ns = stretch.start_ns,
          .end_ns = stretch.end_ns,
          .sequence = static_cast<int64_t>((stretch.cell.column * kMaxRepeats) + stretch.repeat),
          .channel = channels[stretch.candidate.key()],
