@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/summary/summary_json.h"
 #include "analysis/summary/summary_text.h"
+#include "client/cli/target_flags.h"
 
 namespace profctl::cli {
 
@@ -38,6 +39,19 @@ ExitCode ReportWorkers(const client::Targets& targets,
   if (failed == workers.size()) code = ExitCode::kFailed;
   return Print(result.json ? analysis::StatusJson(workers, losses) : analysis::StatusText(workers),
                code);
+}
+
+Runner DefineWorkersCommand(FlagSet& set, AskWorkers* ask) {
+  auto& flags = set.New<TargetFlags>();
+  auto& result = set.New<ResultFlags>();
+  AddTargetFlags(set, flags);
+  AddResultFlags(set, result);
+  return [&flags, &result, ask] {
+    const absl::StatusOr<client::Targets> targets = ReadTargets(flags);
+    const auto workers = targets.ok() ? ask(*targets) : targets.status();
+    return workers.ok() ? ReportWorkers(*targets, *workers, result)
+                        : FailWithoutWorkers(workers.status(), result);
+  };
 }
 
 }  // namespace profctl::cli
