@@ -19,6 +19,7 @@ STEPS = 150
 STEP_S = 0.005
 CHECKS = 100
 EXTRA_WORK = 1.1
+MAX_FALSE_ALARMS = 2  # In percent.
 JOB = Path(__file__).with_name("gate_job.py")
 
 
@@ -67,7 +68,10 @@ def gate_rates(lab: Lab, _program: Path) -> Iterator[Row]:
     detail = f"{RUNS} runs of {STEPS} steps; with 10% more work a step is {change:.1%} longer"
     yield Row("mean step from run to run, standard deviation", 100 * spread, "%", detail)
     for baselines, label in [(1, "1 baseline"), (5, "5 baselines")]:
-        for what, runs in [("10% regressions caught", slower), ("false alarms", usual)]:
+        for what, runs, target in [
+            ("10% regressions caught", slower, None),
+            ("false alarms", usual, MAX_FALSE_ALARMS),
+        ]:
             codes = exit_codes(lab, runs, usual, baselines)
             detail = f"of {CHECKS} checks, {codes[0]} passed and {codes[3]} were inconclusive"
-            yield Row(f"gate with {label}: {what}", 100 * codes[4] / CHECKS, "%", detail)
+            yield Row(f"gate with {label}: {what}", 100 * codes[4] / CHECKS, "%", detail, target)

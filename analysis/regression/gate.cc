@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "analysis/regression/confounders.h"
 #include "base/text.h"
 
 namespace profctl::analysis {
@@ -77,6 +78,12 @@ CheckResult CheckComplete(std::span<const Run> baselines, const Run& run) {
   return {"complete", Outcome::kInconclusive, absl::StrJoin(partial, ". ")};
 }
 
+// Turns a pass or a failure that the evidence does not bear out into neither.
+void Withhold(CheckResult& check, std::string_view reason) {
+  check.outcome = Outcome::kInconclusive;
+  absl::StrAppend(&check.message, "; but ", reason);
+}
+
 CheckResult CheckRegression(std::span<const Run> baselines, const Run& run,
                             const std::optional<Comparison>& comparison, double limit) {
   CheckResult check{.name = "regression", .message = TooFewSteps(baselines, run), .limit = limit};
@@ -100,6 +107,9 @@ CheckResult CheckRegression(std::span<const Run> baselines, const Run& run,
                       FormatShareChange(step.interval->high / step.base), 100 * limit);
   if (check.outcome == Outcome::kInconclusive) {
     check.message += "; that is too noisy to tell, so capture for longer, or on a quieter machine";
+  } else if (const std::string reason = FindConfounder(baselines, run, step, limit);
+             !reason.empty()) {
+    Withhold(check, reason);
   } else if (check.outcome == Outcome::kFailed) {
     absl::StrAppend(&check.message, "; ",
                     comparison->culprits.empty()
@@ -151,36 +161,66 @@ CheckResult CheckMemory(const Run& run, double limit) {
     return Unmeasured("memory",
                       absl::StrCat(run.path, " has no allocations; capture with --memory"), limit);
   }
-  return Budget("memory", run.memory_bytes->value, limit,
-                absl::StrCat("the peak (", run.memory_bytes->place, ")"), Bytes);
+  const Run::Peak& peak = *run.memory_bytes;
+  CheckResult check =
+      Budget("memory", peak.value, limit, absl::StrCat("the peak (", peak.place, ")"), Bytes);
+  if (check.outcome == Outcome::kFailed) return check;
+  const std::optional<double>& most = run.memory_upper_bound_bytes;
+  if (!most && run.skipped_steps > 0) {
+    Withhold(check, "that leaves out the skipped steps, so check memory without --skip-steps");
+  } else if (!most) {
+    Withhold(check,
+             "that leaves out what was allocated before the recording began, so record the whole "
+             "job with `profctl run -o FILE --memory --extended`");
+  } else if (*most > limit) {
+    Withhold(check, absl::StrCat("with all that was resident when the recording began it could be ",
+                                 Bytes(*most), ", so set the budget for that"));
+  }
+  return check;
 }
 
 CheckResult CheckStragglers(const Run& run, double limit) {
   const char* name = "straggler_cost";
   if (run.steps < kMinSteps) return Unmeasured(name, TooFewSteps(run), limit);
-  if (run.undecided) {
-    CheckResult check = Unmeasured(name, "the verdict is undecided", limit);
-    check.outcome = Outcome::kInconclusive;
-    for (const std::string& caveat : run.caveats) absl::StrAppend(&check.message, "; ", caveat);
-    return check;
-  }
   CheckResult check =
       Budget(name, run.straggler_cost_ns, limit, "what slow ranks cost a step", Duration);
   if (!run.findings.empty()) absl::StrAppend(&check.message, "; ", run.findings.front());
-  if (check.outcome == Outcome::kPassed && run.steps - run.judged_steps > kMaxUnjudgedSteps) {
+  // The verdict may cover only the slowest stretch, and the other steps may have lost nothing.
+  const bool all_judged = run.steps - run.judged_steps <= kMaxUnjudgedSteps;
+  const double judged_share =
+      all_judged ? 1 : static_cast<double>(run.judged_steps) / static_cast<double>(run.steps);
+  if (run.straggler_cost_ns * judged_share > limit) return check;
+  if (run.undecided || !run.hang.empty()) {
+    check =
+        Unmeasured(name, run.hang.empty() ? "the verdict is undecided" : "the job hangs", limit);
     check.outcome = Outcome::kInconclusive;
-    absl::StrAppend(&check.message, "; but only ", run.judged_steps, " of ", run.steps,
-                    " steps were judged, so capture fewer");
+    for (const std::string& caveat : run.caveats) absl::StrAppend(&check.message, "; ", caveat);
+  } else if (!all_judged) {
+    Withhold(check, absl::StrCat("only ", run.judged_steps, " of ", run.steps,
+                                 " steps were judged, so capture fewer"));
+  } else if (run.judged_workers < run.workers) {
+    Withhold(check, absl::StrCat("only ", run.judged_workers, " of the ", run.workers,
+                                 " workers with steps were judged; `profctl summary` says why"));
   }
   return check;
 }
 
 // Times from a run in which profctl's own compiler took the cores prove nothing either way.
-void DiscountIfBuilding(const Run& run, CheckResult& check) {
-  if (!run.was_building || check.outcome == Outcome::kUnmeasured) return;
-  check.outcome = Outcome::kInconclusive;
-  absl::StrAppend(&check.message, "; but profctl was compiling its PyTorch callback during ",
-                  run.path, ", so record it again with `profctl run -o`, which waits for that");
+CheckResult UnlessBuilding(const Run& run, CheckResult check) {
+  if (run.was_building && check.outcome != Outcome::kUnmeasured) {
+    Withhold(check,
+             absl::StrCat("profctl was compiling its PyTorch callback during ", run.path,
+                          ", so record it again with `profctl run -o`, which waits for that"));
+  }
+  return check;
+}
+
+// Where the step time settles nothing, these show whether the job or the machine changed.
+std::string DescribeCpuTimes(const Run& run) {
+  if (run.preempted_ns.empty()) return absl::StrCat(run.path, " has no CPU times");
+  return absl::StrCat("in a step of ", run.path, ", a worker ran for up to ",
+                      Duration(run.running_ns), " and waited for a core for up to ",
+                      Duration(std::ranges::max(run.preempted_ns)));
 }
 
 void AddNotes(std::span<const Run> baselines, const Run& run, const Comparison& comparison,
@@ -245,20 +285,25 @@ GateResult Check(std::span<const Run> baselines, const Run& run, const Limits& l
   GateResult result = Begin(baselines, run);
   result.is_check = true;
   std::vector<CheckResult>& checks = result.checks;
+  const auto add_timed = [&](CheckResult check) {
+    checks.push_back(UnlessBuilding(run, std::move(check)));
+  };
   if (!baselines.empty()) {
-    checks.push_back(CheckRegression(baselines, run, result.comparison, limits.max_regression));
-    for (const Run& baseline : baselines) DiscountIfBuilding(baseline, checks.back());
+    CheckResult check = CheckRegression(baselines, run, result.comparison, limits.max_regression);
+    if (check.outcome == Outcome::kInconclusive) {
+      result.notes.push_back(DescribeCpuTimes(baselines.front()));
+      result.notes.push_back(DescribeCpuTimes(run));
+    }
+    for (const Run& baseline : baselines) check = UnlessBuilding(baseline, std::move(check));
+    add_timed(std::move(check));
   }
-  if (limits.step_p99_ns) checks.push_back(CheckP99(run, *limits.step_p99_ns));
-  for (const auto& [op, limit] : limits.op_ns) checks.push_back(CheckOp(run, op, limit));
+  if (limits.step_p99_ns) add_timed(CheckP99(run, *limits.step_p99_ns));
+  for (const auto& [op, limit] : limits.op_ns) add_timed(CheckOp(run, op, limit));
   if (limits.memory_bytes) checks.push_back(CheckMemory(run, *limits.memory_bytes));
-  if (limits.straggler_ns) checks.push_back(CheckStragglers(run, *limits.straggler_ns));
+  if (limits.straggler_ns) add_timed(CheckStragglers(run, *limits.straggler_ns));
   if (limits.straggler_share) {
     const double step_ns = EstimateMean(run.batch_step_ns, run.batch_steps).mean;
-    checks.push_back(CheckStragglers(run, *limits.straggler_share * step_ns));
-  }
-  for (CheckResult& check : checks) {
-    if (check.name != "memory") DiscountIfBuilding(run, check);
+    add_timed(CheckStragglers(run, *limits.straggler_share * step_ns));
   }
   if (!run.hang.empty()) checks.push_back({"hang", Outcome::kFailed, "the job hangs: " + run.hang});
   checks.push_back(CheckComplete(baselines, run));

@@ -1,15 +1,18 @@
 #include "analysis/regression/run.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/summary/summary.h"
 #include "analysis/summary/summary_json.h"
@@ -25,8 +28,8 @@ constexpr char kFirstByteOfCapture = '\x89';
 constexpr size_t kMaxMebibytes = 128;
 constexpr int kMaxDepth = 16;
 constexpr double kMaxNumber = 9e18;
-// Part of the notes that python/profctl/_pytorch/hooks.py gives, and that saved summaries hold.
-constexpr std::string_view kBuildingNote = "still being built";
+// The method of the source `pytorch` in a recording that overlaps the build of its callback.
+constexpr std::string_view kBuildingMethod = "building";
 constexpr std::string_view kNotSummary =
     "is neither a capture nor what `profctl summary --json` prints";
 
@@ -78,6 +81,11 @@ const Json& List(const Json& object, const char* key) {
   return Field(object, key);
 }
 
+// Whether a field that is null where it is unknown, or that an older summary lacks, has a value.
+bool Has(const Json& object, const char* key) {
+  return object.contains(key) && !Field(object, key).is_null();
+}
+
 std::vector<std::string> Texts(const Json& object, const char* key) {
   std::vector<std::string> texts;
   for (const Json& value : List(object, key)) texts.push_back(AsText(value, key));
@@ -108,34 +116,70 @@ void ReadPerStep(const Json& per_step, Run& run) {
   }
 }
 
-void ReadWorkers(const Json& workers, double judged_steps, Run& run) {
-  double judged_workers = 0;
+void ReadCpuTimes(const Json& worker, Run& run) {
+  const auto add = [&run](const Json& times, double scale) {
+    run.running_ns = std::max(run.running_ns, scale * Number(times, "running_ns"));
+    run.preempted_ns.push_back(scale * Number(times, "preempted_ns"));
+  };
+  if (const Json& step = Field(worker, "step_time"); Has(step, "running_ns")) {
+    // The split may cover only some of the steps.
+    const double split_ns =
+        Number(step, "running_ns") + Number(step, "preempted_ns") + Number(step, "blocked_ns");
+    add(step, Number(step, "total_ns") / Number(worker, "steps") / std::max(split_ns, 1.0));
+  } else if (Has(worker, "cpu_per_step")) {
+    add(Field(worker, "cpu_per_step"), 1);
+  }
+}
+
+void ReadSteps(const Json& worker, const std::string& label, Run& run) {
+  const auto steps = static_cast<int64_t>(Number(worker, "steps"));
+  if (steps == 0) return;
+  ++run.workers;
+  run.steps = std::max(run.steps, steps);
+  run.hosts.insert(Text(worker, "host"));
+  const Json& step = Field(worker, "step_time");
+  run.fastest_step_ns = std::max(run.fastest_step_ns, Number(step, "min_ns"));
+  run.median_step_ns = std::max(run.median_step_ns, Number(step, "p50_ns"));
+  const double p99_ns = Number(step, "p99_ns");
+  if (p99_ns > run.step_p99_ns.value) run.step_p99_ns = {p99_ns, label};
+  ReadCpuTimes(worker, run);
+}
+
+void ReadMemory(const Json& worker, const std::string& label, Run& run) {
+  for (const Json& allocator : List(worker, "allocators")) {
+    const double bytes = Number(allocator, "peak_bytes");
+    if (run.memory_bytes && bytes <= run.memory_bytes->value) continue;
+    run.memory_bytes = {bytes, absl::StrCat(label, ", allocator ", Text(allocator, "name"))};
+  }
+  std::optional<double>& bound = run.memory_upper_bound_bytes;
+  if (bound && Has(worker, "peak_upper_bound_bytes")) {
+    bound = std::max(*bound, Number(worker, "peak_upper_bound_bytes"));
+  } else {
+    bound.reset();
+  }
+}
+
+void ReadWorkers(const Json& workers, Run& run) {
+  run.memory_upper_bound_bytes = 0;
   for (const Json& worker : workers) {
     const int64_t rank = Id(worker, "rank");
     const std::string label = rank >= 0 ? absl::StrCat("rank ", rank) : Text(worker, "address");
     run.world_size = std::max(run.world_size, Id(worker, "world_size"));
-    const auto steps = static_cast<int64_t>(Number(worker, "steps"));
-    run.steps = std::max(run.steps, steps);
-    if (steps > 0) ++run.workers;
-    const double p99_ns = Number(Field(worker, "step_time"), "p99_ns");
-    if (p99_ns > run.step_p99_ns.value) run.step_p99_ns = {p99_ns, label};
-    for (const Json& allocator : List(worker, "allocators")) {
-      const double bytes = Number(allocator, "peak_bytes");
-      if (run.memory_bytes && bytes <= run.memory_bytes->value) continue;
-      run.memory_bytes = {bytes, absl::StrCat(label, ", allocator ", Text(allocator, "name"))};
-    }
+    ReadSteps(worker, label, run);
+    ReadMemory(worker, label, run);
     if (worker.contains("sources")) {
       for (const Json& source : List(worker, "sources")) {
-        run.was_building |= absl::StrContains(Text(source, "note"), kBuildingNote);
+        run.was_building |= Text(source, "method") == kBuildingMethod;
       }
     }
     if (const Json& use = Field(worker, "time_use"); !use.is_null()) {
-      ++judged_workers;
+      ++run.judged_workers;
       run.waiting_ns += Number(use, "waiting_ns");
       run.transfer_ns += Number(use, "transfer_ns");
     }
   }
-  const double steps = std::max(judged_workers * judged_steps, 1.0);
+  const double steps = std::max(
+      static_cast<double>(run.judged_workers) * static_cast<double>(run.judged_steps), 1.0);
   run.waiting_ns /= steps;
   run.transfer_ns /= steps;
 }
@@ -156,10 +200,14 @@ Run ReadDocument(const Json& document) {
   if (!Flag(document, "complete") && run.losses.empty()) run.losses = {"it is not complete"};
   ReadPerStep(Field(document, "per_step"), run);
   const Json& verdict = Field(document, "verdict");
-  ReadWorkers(List(document, "workers"), Number(verdict, "steps"), run);
+  run.judged_steps = static_cast<int64_t>(Number(verdict, "steps"));
+  ReadWorkers(List(document, "workers"), run);
   if (run.batch_steps.empty()) run.steps = 0;
   if (document.contains("skipped_steps")) run.skipped_steps = Id(document, "skipped_steps");
-  run.judged_steps = static_cast<int64_t>(Number(verdict, "steps"));
+  if (document.contains("categories")) {
+    const std::vector<std::string> names = Texts(document, "categories");
+    run.categories.emplace(names.begin(), names.end());
+  }
   const std::string status = Text(verdict, "status");
   run.undecided = status != "healthy" && status != "slow";
   run.caveats = Texts(verdict, "caveats");
@@ -181,8 +229,9 @@ Run ReadDocument(const Json& document) {
 
 // Keeps only what is read, so that another tool's large JSON takes no memory.
 bool Keep(int depth, Json::parse_event_t event, const Json& parsed) {
-  constexpr std::string_view kKeys[] = {"schema",   "complete", "losses",  "workers",
-                                        "findings", "per_step", "verdict", "skipped_steps"};
+  constexpr std::string_view kKeys[] = {"schema",  "complete",      "losses",
+                                        "workers", "findings",      "per_step",
+                                        "verdict", "skipped_steps", "categories"};
   const bool is_list = depth == 0 && event == Json::parse_event_t::array_start;
   if (is_list || depth > kMaxDepth) throw BadSummary(std::string(kNotSummary));
   if (depth != 1 || event != Json::parse_event_t::key) return true;
@@ -213,9 +262,11 @@ Json ParseBytes(std::string_view bytes) {
   const bool big_endian = bytes.starts_with("\xfe\xff");
   if (!big_endian && !bytes.starts_with("\xff\xfe")) return Parse(bytes);
   std::u16string units(bytes.size() / 2, 0);
-  for (size_t i = 0; i < units.size(); ++i) {
-    units[i] = static_cast<uint8_t>(bytes[(2 * i) + (big_endian ? 0 : 1)]) << 8 |
-               static_cast<uint8_t>(bytes[(2 * i) + (big_endian ? 1 : 0)]);
+  const size_t size = units.size() * sizeof(char16_t);
+  if (big_endian == (std::endian::native == std::endian::big)) {
+    std::memcpy(units.data(), bytes.data(), size);
+  } else {
+    swab(bytes.data(), units.data(), static_cast<ssize_t>(size));
   }
   return Parse(units);
 }

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,8 +40,17 @@ struct Run {
 
   int64_t skipped_steps = 0;  // By --skip-steps, when its summary was made.
   int64_t judged_steps = 0;   // How many the verdict covers.
+  int64_t judged_workers = 0;
   // profctl was compiling its PyTorch callback, which took the job's cores.
   bool was_building = false;
+  std::set<std::string> hosts;                      // Of the workers with steps.
+  std::optional<std::set<std::string>> categories;  // An older summary does not list them.
+
+  // The highest of any worker.
+  double fastest_step_ns = 0;
+  double median_step_ns = 0;
+  double running_ns = 0;
+  std::vector<double> preempted_ns;  // For each worker of which it is known.
 
   std::vector<double> batch_steps;
   std::vector<double> batch_step_ns;
@@ -51,7 +61,8 @@ struct Run {
   double transfer_ns = 0;
 
   Peak step_p99_ns;
-  std::optional<Peak> memory_bytes;
+  std::optional<Peak> memory_bytes;  // A lower bound.
+  std::optional<double> memory_upper_bound_bytes;
 
   std::string hang;  // The first such finding, if there is one.
   bool undecided = false;

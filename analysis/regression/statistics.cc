@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -19,8 +20,20 @@ constexpr double kMaxCorrelation = 0.5;
 constexpr double kExtraFreedom = 2;
 // This lets a run pass a limit of zero.
 constexpr double kMinMargin = 0.01;
+// A run's level is its median in each of this many parts. A median needs three batches to ignore
+// a stall in one.
+constexpr size_t kLevels = 4;
+constexpr size_t kMinBatchesInLevel = 3;
+// The 99.5th percentile of the normal distribution.
+constexpr double kNormalPercentile = 2.576;
 
 double Square(double value) { return value * value; }
+
+double MedianOf(std::span<const double> values) {
+  std::vector<double> sorted(values.begin(), values.end());
+  std::ranges::sort(sorted);
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
 
 // The 99.5th percentile of Student's t, rounded towards fewer degrees of freedom.
 double StudentT(double freedom) {
@@ -111,6 +124,35 @@ Change CompareMeans(std::span<const Estimate> baselines, const Estimate& run) {
     between.Add(std::max(run.variance - usual_noise, 0.0), freedom(run));
     half_width = std::max(half_width, between.HalfWidth());
   }
+  change.interval = {change.difference() - half_width, change.difference() + half_width};
+  return change;
+}
+
+double LevelVariance(std::span<const double> means) {
+  const size_t size = means.size() / kLevels;
+  if (size < kMinBatchesInLevel) return 0;
+  std::vector<double> levels;
+  double batch_variance = 0;  // From the differences of neighbours, which drift hardly affects.
+  for (size_t level = 0; level < kLevels; ++level) {
+    const auto part = means.subspan(level * means.size() / kLevels, size);
+    levels.push_back(MedianOf(part));
+    for (size_t i = 1; i < size; ++i) {
+      batch_variance +=
+          Square(part[i] - part[i - 1]) / static_cast<double>(2 * kLevels * (size - 1));
+    }
+  }
+  const double mean = std::reduce(levels.begin(), levels.end()) / kLevels;
+  double variance = 0;
+  for (const double level : levels) variance += Square(level - mean) / (kLevels - 1);
+  // The median of n normal values has pi / 2 times the variance of their mean.
+  const double sampling = std::numbers::pi / 2 * batch_variance / static_cast<double>(size);
+  return std::max(variance - sampling, 0.0);
+}
+
+Change Widen(Change change, double variance) {
+  if (!change.interval || variance == 0) return change;
+  const double half_width = std::hypot(change.interval->high - change.difference(),
+                                       kNormalPercentile * std::sqrt(variance));
   change.interval = {change.difference() - half_width, change.difference() + half_width};
   return change;
 }

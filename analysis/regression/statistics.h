@@ -41,6 +41,13 @@ struct Change {
 // There is at least one baseline. Several count alike, and their spread widens the interval.
 Change CompareMeans(std::span<const Estimate> baselines, const Estimate& run);
 
+// The variance of the level that consecutive batch means drift around, without their own noise and
+// short stalls. It is 0 if there are too few batches to tell.
+double LevelVariance(std::span<const double> means);
+
+// Adds an independent error to the interval, at the same confidence.
+Change Widen(Change change, double variance);
+
 // From the best to the worst.
 enum class Outcome : uint8_t {
   kPassed,

@@ -42,6 +42,10 @@ void AllocatorStats::Add(const trace::EventBatch& batch) {
     if (bytes > 0) row.total_bytes = SaturatingAdd(row.total_bytes, bytes);
     allocator.net_bytes = SaturatingAdd(allocator.net_bytes, bytes);
     allocator.older_bytes = std::max(allocator.older_bytes, -std::max(in_use, -INT64_MAX));
+    if (!allocator.first || moment < *allocator.first) {
+      allocator.first = moment;
+      row.counts_older = in_use > bytes;
+    }
     if (in_use > row.peak_bytes ||
         (in_use == row.peak_bytes && (allocator.peak ? moment < *allocator.peak : bytes > 0))) {
       row.peak_bytes = in_use;

@@ -42,6 +42,8 @@ struct AllocatorRow {
   int64_t live_bytes = 0;
   std::optional<int64_t>
       peak_ns;  // When it was first reached. Absent if that was before the capture.
+  // Its count was above zero before its first event, so it includes some older blocks.
+  bool counts_older = false;
   std::vector<MemoryHolder> holders;  // At the peak, the largest first.
 };
 
@@ -74,6 +76,7 @@ class AllocatorStats {
     AllocatorRow row;
     int64_t net_bytes = 0;
     int64_t older_bytes = 0;  // How far the count fell below where it began.
+    std::optional<Moment> first;
     std::optional<Moment> peak;
     absl::flat_hash_map<uint64_t, Ends> tracks;   // By id.
     absl::flat_hash_map<uint64_t, Block> blocks;  // By address.

@@ -83,6 +83,8 @@ void PerStepStats::Count(const Subtotal& subtotal, size_t batch, Worker& worker)
   Times& times = worker.ops[subtotal.op];
   times.self_ns += subtotal.times.self_ns;
   times.total_ns += subtotal.times.total_ns;
+  worker.cpu.running_ns += subtotal.cpu.running_ns;
+  worker.cpu.preempted_ns += subtotal.cpu.preempted_ns;
 }
 
 void PerStepStats::AssignToBatch(const Subtotal& subtotal, Worker& worker) {
@@ -107,6 +109,7 @@ void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, 
   slot.used = true;
   slot.subtotal.end_ns = end_ns;
   slot.subtotal.times = {};
+  slot.subtotal.cpu = {};
   slot.from_ns = end_ns - 1;
   if (end_ns > worker.last_end_ns) {
     slot.to_ns = trace::SaturatingAdd(end_ns, part_ns_ / kSlicesInBatch);
@@ -148,6 +151,11 @@ void PerStepStats::Add(const trace::EventBatch& events) {
     }
     slot.subtotal.times.self_ns += event.self_ns;
     slot.subtotal.times.total_ns += event.duration_ns();
+    if (event.depth == 0 && event.has_split) {
+      const trace::TimeSplit split = trace::TimeSplit::Of(event);
+      slot.subtotal.cpu.running_ns += split.running_ns;
+      slot.subtotal.cpu.preempted_ns += split.preempted_ns;
+    }
   }
   for (const Slot& slot : slots_) {
     if (slot.used) AssignToBatch(slot.subtotal, worker);
@@ -202,6 +210,11 @@ PerStep PerStepStats::Finish(const Verdict& verdict) const {
   std::vector<bool> in_steps(ops_.size());
   for (size_t i = 0; i < workers_.size(); ++i) {
     const Worker& worker = workers_[i];
+    result.cpu.emplace_back();
+    if (worker.cpu.running_ns > 0) {
+      result.cpu.back() = {Mean(worker.cpu.running_ns, worker.steps),
+                           Mean(worker.cpu.preempted_ns, worker.steps)};
+    }
     for (const auto& [op, times] : worker.ops) {
       in_steps[op] = true;
       ops[op].max_total_ns = std::max(ops[op].max_total_ns, Mean(times.total_ns, worker.steps));

@@ -38,6 +38,12 @@ struct OpPerStep {
   std::vector<int64_t> batch_self_ns;  // Empty for all but the largest ops.
 };
 
+// One worker's outermost spans, on all of its threads.
+struct CpuPerStep {
+  int64_t running_ns = 0;
+  int64_t preempted_ns = 0;
+};
+
 struct PerStep {
   // For each batch: its whole steps summed over the workers, their mean, and the mean gap before.
   std::vector<int64_t> batch_steps;
@@ -45,6 +51,8 @@ struct PerStep {
   std::vector<int64_t> batch_between_ns;
   std::optional<size_t> slowest;  // The worker that the others wait for most.
   std::vector<OpPerStep> ops;     // By self time, the largest first.
+  // For each worker, or empty. A step on a lane has no split of its own, and this stands in for it.
+  std::vector<std::optional<CpuPerStep>> cpu;
 };
 
 class PerStepStats {
@@ -74,11 +82,16 @@ class PerStepStats {
     uint64_t self_ns = 0;
     uint64_t total_ns = 0;
   };
+  struct CpuTimes {
+    uint64_t running_ns = 0;
+    uint64_t preempted_ns = 0;
+  };
   // Spans of one name that ended close enough together to be in one batch.
   struct Subtotal {
     uint32_t op = 0;
     int64_t end_ns = 0;  // The end of one of them.
     Times times;
+    CpuTimes cpu;  // Only of outermost spans.
   };
   // One name of the current events. Its subtotal takes the spans that end in (from_ns, to_ns].
   struct Slot {
@@ -97,6 +110,7 @@ class PerStepStats {
     std::array<int64_t, kBatches> ends_ns{};  // The end of its last step in each batch.
     std::vector<Subtotal> waiting;
     absl::flat_hash_map<uint32_t, Times> ops;
+    CpuTimes cpu;
   };
 
   size_t PartOf(int64_t ns) const;

@@ -2,6 +2,7 @@
 
 #include "analysis/hang/location.h"
 #include "analysis/summary/json_document.h"
+#include "analysis/summary/memory_bound.h"
 
 namespace profctl::analysis {
 namespace {
@@ -79,6 +80,33 @@ void WriteResources(const WorkerSummary& worker, JsonWriter& json) {
   });
 }
 
+void WriteCpuPerStep(const PerStep& per_step, size_t worker, JsonWriter& json) {
+  const std::optional<CpuPerStep> cpu = per_step.cpu.empty() ? std::nullopt : per_step.cpu[worker];
+  if (json.Key("cpu_per_step"); cpu) {
+    json.BeginObject().Field("running_ns", cpu->running_ns);
+    json.Field("preempted_ns", cpu->preempted_ns).End();
+  } else {
+    json.Null();
+  }
+}
+
+// Each category has the name of the flag that asks for it.
+void WriteCategories(const trace::CaptureInfo& info, JsonWriter& json) {
+  constexpr std::pair<uint32_t, std::string_view> kFlags[] = {
+      {trace::kStepCategory, "step"},         {trace::kKernelCategory, "kernel"},
+      {trace::kExtendedCategory, "extended"}, {trace::kSampleCategory, "sample"},
+      {trace::kShapesCategory, "shapes"},     {trace::kMemoryCategory, "memory"},
+      {trace::kStackCategory, "stack"},       {trace::kFlopsCategory, "flops"},
+      {trace::kModulesCategory, "modules"},   {trace::kGpuCategory, "gpu"}};
+  uint32_t recorded = 0;
+  for (const trace::WorkerInfo& worker : info.workers) recorded |= worker.categories;
+  std::vector<std::string_view> names;
+  for (const auto& [category, name] : kFlags) {
+    if ((recorded & category) != 0) names.push_back(name);
+  }
+  json.Field("categories", names);
+}
+
 void WriteWorker(const Summary& summary, size_t index, JsonWriter& json) {
   const trace::WorkerInfo& info = summary.info.workers[index];
   const WorkerSummary& worker = summary.workers[index];
@@ -106,6 +134,9 @@ void WriteWorker(const Summary& summary, size_t index, JsonWriter& json) {
     json.Field("name", source.name).Field("method", source.method).Field("note", source.note);
   });
   WriteResources(worker, json);
+  const std::optional<int64_t> bound = PeakUpperBound(summary, index);
+  json.FieldOrNull("peak_upper_bound_bytes", bound.has_value(), bound.value_or(0));
+  WriteCpuPerStep(summary.per_step, index, json);
   if (json.Key("time_use"); summary.verdict.workers[index].steps.empty()) {
     json.Null();
   } else {
@@ -213,6 +244,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   json.Field("start_unix_ns", info.start_wall_ns).Field("duration_ns", info.duration_ns);
   json.Field("interrupted", info.interrupted).Field("snapshot", info.snapshot);
   json.Field("losses", summary.losses).Field("absent_ranks", trace::ListAbsentRanks(info.workers));
+  WriteCategories(info, json);
   json.Key("workers").BeginArray();
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     WriteWorker(summary, i, json.BeginObject());

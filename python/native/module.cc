@@ -43,6 +43,8 @@ PyObject* Allocation(PyObject* /*module*/, PyObject* args) {
   long long bytes = 0;
   if (PyArg_ParseTuple(args, "UKL", &allocator, &address, &bytes) == 0) return nullptr;
   if (bytes < 0) return PyErr_Format(PyExc_ValueError, "a block's size cannot be %lld", bytes);
+  // A process that waits to become a worker must not miss an allocation, or its peak is too low.
+  if (!CallOnMilestone()) return nullptr;
   Ref kept;
   const std::optional<profctl_text> text = TextOf(allocator, kept);
   if (!text) return nullptr;

@@ -106,10 +106,7 @@ std::optional<profctl_internal_scope> Begin(const Scope& scope, profctl_internal
 
 [[gnu::noinline]] PyObject* EnterRecorded(Scope& scope) {
   if (on_milestone != nullptr && scope.form != Form::kSpan) [[unlikely]] {
-    const Ref hook(NewRef(on_milestone));
-    const Ref settled(PyObject_CallNoArgs(hook.get()));
-    if (!settled) return nullptr;
-    if (settled.get() == Py_True) Assign(on_milestone, Py_None);
+    if (!CallOnMilestone()) return nullptr;
   }
   const void* frame = SuspendableCaller();
   const auto open = Begin(scope, frame != nullptr ? PROFCTL_ON_LANE : PROFCTL_ON_THREAD);
@@ -292,6 +289,14 @@ PyObject* Collective(PyObject* /*module*/, PyObject* args) {
 PyObject* SetOnMilestone(PyObject* /*module*/, PyObject* on_first) {
   Assign(on_milestone, on_first);
   return NewRef(Py_None);
+}
+
+bool CallOnMilestone() {
+  if (on_milestone == nullptr) return true;
+  const Ref hook(NewRef(on_milestone));
+  const Ref settled(PyObject_CallNoArgs(hook.get()));
+  if (settled.get() == Py_True) Assign(on_milestone, Py_None);
+  return settled.get() != nullptr;
 }
 
 PyObject* SetDecorator(PyObject* /*module*/, PyObject* decorate) {

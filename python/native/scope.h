@@ -19,8 +19,12 @@ PyObject* Collective(PyObject* module, PyObject* args);
 // span(function) gives decorate(None, function).
 PyObject* SetDecorator(PyObject* module, PyObject* decorate);
 
-// set_on_milestone(on_first): it is called before each step or collective until it returns true.
+// set_on_milestone(on_first): it is called before each step, collective or allocation until it
+// returns true.
 PyObject* SetOnMilestone(PyObject* module, PyObject* on_first);
+
+// Calls that hook, if it is still set. Returns false if it raised.
+bool CallOnMilestone();
 
 }  // namespace profctl::python
 

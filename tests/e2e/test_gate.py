@@ -115,7 +115,7 @@ def test_several_baselines_widen_the_interval(lab, summary):
 
 
 def test_budgets(lab, base, slow):
-    budgets = ["--max-step-p99=1s", "--max-op=read=5ms", "--max-op=matmul=1s", "--max-memory=1TiB"]
+    budgets = ["--max-step-p99=1s", "--max-op=read=5ms", "--max-op=matmul=1s"]
     budgets += ["--max-straggler-cost=10%"]
     assert lab.run("check", base, *budgets).code == 0
     result = lab.run("check", slow, *budgets, "--json")
@@ -285,11 +285,61 @@ def test_a_straggler_budget_does_not_pass_steps_that_were_not_judged(lab, summar
     assert "only 50 of 100 steps were judged" in result.err
 
 
+def test_a_straggler_budget_needs_every_worker_and_a_job_that_does_not_hang(lab, summary):
+    def outcome(document):
+        flags = ["--max-straggler-cost=5%", "--json"]
+        return outcomes(lab.run("check", save(lab, "new.json", document), *flags))["straggler_cost"]
+
+    assert outcome(summary | {"findings": [{"kind": "hang", "message": "x"}]}) == "inconclusive"
+    summary["workers"][3]["time_use"] = None
+    assert outcome(summary) == "inconclusive"
+
+
+def test_the_cost_in_a_judged_stretch_is_spread_over_all_steps(lab, slow):
+    document = lab.run("summary", "--json", slow).json
+    document["verdict"]["steps"] = 20
+    save(lab, "stretch.json", document)
+    assert lab.run("check", "stretch.json", "--max-straggler-cost=4ms").code == 3
+    assert lab.run("check", "stretch.json", "--max-straggler-cost=1ms").code == 4
+
+
+def test_a_memory_budget_passes_only_on_an_upper_bound(lab, base, summary):
+    result = lab.run("check", base, "--max-memory=1TiB")
+    assert (result.code, "profctl run -o FILE --memory" in result.err) == (3, True)
+    for worker in summary["workers"]:
+        worker["peak_upper_bound_bytes"] = 2**39
+    assert lab.run("check", save(lab, "bounded.json", summary), "--max-memory=1TiB").code == 0
+    assert lab.run("check", "bounded.json", "--max-memory=256GiB").code == 3
+    summary["workers"][1]["peak_upper_bound_bytes"] = None
+    assert lab.run("check", save(lab, "one.json", summary), "--max-memory=1TiB").code == 3
+
+
+def test_flags_and_preemption_are_read_and_an_older_summary_is_still_a_baseline(lab, slow, summary):
+    plain = generate(lab, "plain.pctl")
+    result = lab.run("check", slow, "--baseline", plain)
+    assert (result.code, "slow.pctl was recorded with --memory" in result.err) == (3, True)
+
+    del summary["categories"]
+    for worker in summary["workers"]:
+        del worker["cpu_per_step"], worker["peak_upper_bound_bytes"]
+    assert lab.run("check", slow, "--baseline", save(lab, "old.json", summary)).code == 4
+
+    document = lab.run("summary", "--json", slow).json
+    worker = document["workers"][2]
+    half_ns = worker["step_time"]["total_ns"] / 2
+    for split, on_lane in [([half_ns, half_ns, 0], None), ([None] * 3, 14e6)]:
+        keys = ["running_ns", "preempted_ns", "blocked_ns"]
+        worker["step_time"] |= dict(zip(keys, split, strict=True))
+        worker["cpu_per_step"] = on_lane and {"running_ns": on_lane, "preempted_ns": on_lane}
+        result = lab.run("check", save(lab, "busy.json", document), "--baseline", "old.json")
+        assert (result.code, "waiting for a core" in result.err) == (3, True)
+        assert "busy.json, a worker ran for up to" in result.out
+
+
 def test_times_taken_beside_the_callbacks_compiler_neither_pass_nor_fail(lab, base, slow):
     def while_building(capture):
         document = lab.run("summary", "--json", capture).json
-        note = "the native callback is still being built; capture again in a minute"
-        document["workers"][1]["sources"] = [{"name": "pytorch", "method": "hooks", "note": note}]
+        document["workers"][1]["sources"] = [{"name": "pytorch", "method": "building", "note": ""}]
         return save(lab, "building.json", document)
 
     result = lab.run("check", while_building(slow), "--baseline", base, "--max-step-p99=1s")

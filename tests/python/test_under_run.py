@@ -97,6 +97,19 @@ def test_importing_the_package_makes_no_worker_and_a_step_does(jobs):
     assert ends_quietly(run)
 
 
+def test_a_memory_budget_counts_what_was_allocated_before_the_first_step(jobs):
+    body = """import profctl
+profctl.record_allocation("pool", 1, 8 << 30)
+with profctl.step(0): profctl.record_allocation("pool", 2, 1 << 20)
+hold()"""
+    command = ["-o", "job.pctl", "--memory", "--", sys.executable, "job.py"]
+    run, _ = jobs.start(*command, body=body, PYTHONPATH=jobs.with_torch())
+    assert run.wait().code == 0
+    for budget, code in [("100MB", 4), ("9GiB", 0)]:
+        result = jobs.lab.run("check", "job.pctl", "--max-memory", budget)
+        assert result.code == code, result
+
+
 @pytest.mark.parametrize("flag", ["-I", "-E", "-uS"])
 def test_an_interpreter_that_skips_sitecustomize_is_a_worker_from_its_start(jobs, flag):
     run, job = jobs.start("--", sys.executable, flag, "job.py", PYTHONPATH=jobs.with_torch())

@@ -83,6 +83,7 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
         early = two_steps()
         assert early.column("steps") == [2] * 8
         assert all("still being built" in source["note"] for source in source_of(early))
+        assert {source["method"] for source in source_of(early)} == {"building"}
         (installed.folder / "go").touch()
         wait_until(
             lambda: not any(source["note"] for source in source_of(installed.capture(addresses))),

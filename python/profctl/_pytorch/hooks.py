@@ -117,10 +117,16 @@ class Hooks:
                 lacks = [(_ALL, f"the hooks could not be switched: {error!r}")]
             _library.describe_framework(
                 text("pytorch"),
-                text("python_hooks" if self._callback is None else "record_function"),
+                text(self._method()),
                 text("; ".join(why for _, why in lacks)),
                 sum(kind for kind in Kind if any(kind & missing for missing, _ in lacks)),
             )
+
+    def _method(self) -> str:
+        """`profctl check` trusts no times from a recording whose method is `building`."""
+        if self._callback is None:
+            return "building" if self._no_callback == _BUILDING else "python_hooks"
+        return "building" if self._late else "record_function"
 
     def _switch(self, kinds: Kind) -> list[tuple[Kind, str]]:
         """Returns what is missing, and why."""

@@ -10,7 +10,9 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/summary/memory_bound.h"
 #include "analysis/summary/summary.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/support/capture_builder.h"
 
@@ -53,8 +55,8 @@ class NoisySteps {
   }
 
   // In batches by the time at which each step ends, as a summary has them.
-  Estimate Measure(const Noise& noise, double mean) {
-    const std::vector<double> times = Draw(noise, mean);
+  analysis::Run Measure(const Noise& noise, double mean) {
+    std::vector<double> times = Draw(noise, mean);
     double total = 0;
     for (const double time : times) total += time;
     std::vector<double> means(PerStepStats::kBatches);
@@ -65,7 +67,18 @@ class NoisySteps {
       const auto batch = static_cast<size_t>(now / (total + 1e-6) * PerStepStats::kBatches);
       means[batch] += (time - means[batch]) / ++steps[batch];
     }
-    return EstimateMean(means, steps);
+    std::erase(means, 0);
+    std::erase(steps, 0);
+    std::ranges::sort(times);
+    analysis::Run run{.workers = 1, .steps = noise.steps};
+    run.fastest_step_ns = times.front();
+    run.median_step_ns = times[times.size() / 2];
+    run.running_ns = total / noise.steps;
+    run.preempted_ns = {0};
+    run.batch_steps = steps;
+    run.batch_step_ns = means;
+    run.batch_between_ns.resize(means.size());
+    return run;
   }
 
  private:
@@ -94,10 +107,11 @@ Rates Measure(const Noise& noise, int baselines, double regression) {
   NoisySteps times(noise.steps + baselines);
   Rates rates;
   for (int pair = 0; pair < kPairs; ++pair) {
-    std::vector<Estimate> bases(baselines);
-    for (Estimate& base : bases) base = times.Measure(noise, 1);
-    const Change change = CompareMeans(bases, times.Measure(noise, 1 + regression));
-    const Outcome outcome = JudgeChange(change, 0.05);
+    std::vector<analysis::Run> bases(baselines);
+    for (analysis::Run& base : bases) base = times.Measure(noise, 1);
+    const GateResult result = Check(bases, times.Measure(noise, 1 + regression), {});
+    const Change change = result.comparison.value_or(Comparison()).judged_ns;
+    const Outcome outcome = result.outcome();
     const Change::Interval interval = change.interval.value_or(Change::Interval{1, -1});
     rates.passed += outcome == Outcome::kPassed ? 1.0 / kPairs : 0;
     rates.failed += outcome == Outcome::kFailed ? 1.0 / kPairs : 0;
@@ -112,7 +126,9 @@ Rates Measure(const Noise& noise, int baselines, double regression) {
 TEST(RatesTest, CatchesTenPercentAtALimitOfFive) {
   for (const int steps : {100, 400}) {
     const Rates slower = Measure({.steps = steps}, 1, 0.10);
-    EXPECT_GE(slower.failed, 0.95);
+    EXPECT_GE(slower.failed, 0.75);
+    EXPECT_LE(slower.passed, 0.01);
+    EXPECT_GE(Measure({.steps = steps}, 1, 0.30).failed, 0.99);
     const Rates same = Measure({.steps = steps}, 1, 0);
     EXPECT_LE(same.failed, 0.01);
     EXPECT_GE(same.passed, 0.95);
@@ -129,6 +145,7 @@ TEST(RatesTest, ShortNoisyRunsAreInconclusiveRatherThanWrong) {
 TEST(RatesTest, SeveralBaselinesLearnHowMuchRunsDiffer) {
   const Noise unsteady{.spread = 0.02, .between_runs = 0.04, .steps = 100};
   EXPECT_GT(Measure(unsteady, 1, 0).failed, 0.05);
+  EXPECT_LE(Measure({.spread = 0.02, .between_runs = 0.02, .steps = 100}, 1, 0).failed, 0.02);
   EXPECT_LE(Measure(unsteady, 8, 0).failed, 0.01);
   const Noise steady{.between_runs = 0.01, .steps = 200};
   EXPECT_GE(Measure(steady, 5, 0.10).failed, 0.95);
@@ -145,6 +162,141 @@ TEST(JudgeChangeTest, NeedsBothTheLimitAndTheEvidence) {
   EXPECT_EQ(judge(100, 11), Outcome::kInconclusive);
   EXPECT_EQ(judge(50, 11), Outcome::kPassed);
   EXPECT_EQ(JudgeChange({100, 100}, 0.05), Outcome::kUnmeasured);
+}
+
+// Steps that take exactly so long, of which each of two workers is preempted for a part.
+analysis::Run SteadyRun(double step_ms, double preempted_ms = 0) {
+  analysis::Run run{.path = "run", .workers = 2, .steps = 240};
+  run.hosts = {"host"};
+  run.categories = {"kernel", "step"};
+  run.fastest_step_ns = run.median_step_ns = step_ms * kMs;
+  run.running_ns = (step_ms - preempted_ms) * kMs;
+  run.preempted_ns.assign(2, preempted_ms * kMs);
+  run.batch_steps.assign(PerStepStats::kBatches, 20);
+  run.batch_step_ns.assign(PerStepStats::kBatches, step_ms * kMs);
+  run.batch_between_ns.resize(PerStepStats::kBatches);
+  return run;
+}
+
+// The outcome, and the reason if a pass or a failure was withheld.
+std::string Answer(const std::vector<analysis::Run>& baselines, const analysis::Run& run,
+                   double limit = 0.05) {
+  const CheckResult check = Check(baselines, run, {.max_regression = limit}).checks[0];
+  const size_t reason = std::min(check.message.find("; but "), check.message.size());
+  return absl::StrCat(kOutcomeNames[static_cast<size_t>(check.outcome)],
+                      check.message.substr(reason));
+}
+
+auto Withheld(const std::string& reason) {
+  return ::testing::AllOf(::testing::StartsWith("inconclusive"), ::testing::HasSubstr(reason));
+}
+
+TEST(ConfoundersTest, PreemptionNeitherMakesNorHidesARegression) {
+  EXPECT_THAT(Answer({SteadyRun(10)}, SteadyRun(20, 10)), Withheld("could explain it"));
+  // The ranks are preempted in turn, so each also waits for the other.
+  analysis::Run in_turn = SteadyRun(12, 1);
+  in_turn.running_ns = 10 * kMs;
+  EXPECT_THAT(Answer({SteadyRun(10)}, in_turn), Withheld("could explain it"));
+  EXPECT_THAT(Answer({SteadyRun(20, 10)}, SteadyRun(13)), Withheld("could hide a regression"));
+  EXPECT_EQ(Answer({SteadyRun(10)}, SteadyRun(13.5, 0.5)), "failed");
+  // A job with more threads than cores is always preempted, and can still be judged.
+  EXPECT_EQ(Answer({SteadyRun(20, 10)}, SteadyRun(20, 10)), "passed");
+  EXPECT_EQ(Answer({SteadyRun(20, 10)}, SteadyRun(22, 11)), "failed");
+}
+
+TEST(ConfoundersTest, OtherFlagsCountOnlyAgainstTheOutcomeThatTheyFavour) {
+  const auto with = [](const char* flag, double step_ms) {
+    analysis::Run run = SteadyRun(step_ms);
+    run.categories = {"kernel", "step", flag};
+    return run;
+  };
+  EXPECT_THAT(Answer({SteadyRun(10)}, with("stack", 20)), Withheld("with --stack"));
+  EXPECT_THAT(Answer({with("stack", 10)}, SteadyRun(10)), Withheld("with --stack"));
+  EXPECT_EQ(Answer({SteadyRun(10)}, with("stack", 10)), "passed");
+  EXPECT_EQ(Answer({with("stack", 10)}, SteadyRun(20)), "failed");
+  EXPECT_THAT(Answer({SteadyRun(10)}, with("sample", 10.6)), Withheld("with --sample"));
+  EXPECT_EQ(Answer({SteadyRun(10)}, with("sample", 11)), "failed");
+  analysis::Run older = SteadyRun(10);
+  older.categories.reset();
+  EXPECT_EQ(Answer({older}, SteadyRun(11)), "failed");
+}
+
+TEST(ConfoundersTest, ASharedCoreLeavesTheFastestStepAlone) {
+  analysis::Run run = SteadyRun(12);
+  run.fastest_step_ns = 10 * kMs;
+  EXPECT_THAT(Answer({SteadyRun(10)}, run), Withheld("fastest step"));
+  // More work in a few of the steps leaves the median alone too.
+  run.median_step_ns = 10 * kMs;
+  EXPECT_EQ(Answer({SteadyRun(10)}, run), "failed");
+}
+
+TEST(ConfoundersTest, DriftWithinARunCanBeThereBetweenRuns) {
+  const auto drifting = [](double step_ms) {
+    analysis::Run run = SteadyRun(step_ms);
+    for (size_t i = 0; i < run.batch_step_ns.size(); ++i) {
+      run.batch_step_ns[i] *= i / 6 % 2 == 0 ? 0.965 : 1.035;
+    }
+    return run;
+  };
+  EXPECT_THAT(Answer({SteadyRun(10)}, drifting(11)), Withheld("drifts"));
+  EXPECT_THAT(Answer({drifting(10)}, SteadyRun(10)), Withheld("drifts"));
+  EXPECT_EQ(Answer({drifting(10)}, drifting(13)), "failed");
+  analysis::Run stalled = SteadyRun(10);
+  stalled.batch_step_ns[8] *= 2;
+  EXPECT_EQ(LevelVariance(stalled.batch_step_ns), 0);
+}
+
+TEST(ConfoundersTest, BaselinesMustShowTheSpreadThatASmallChangeIsJudgedBy) {
+  EXPECT_THAT(Answer({SteadyRun(10)}, SteadyRun(10.3), 0.01), Withheld("one baseline"));
+  EXPECT_EQ(Answer({SteadyRun(10), SteadyRun(10)}, SteadyRun(10.3), 0.01), "failed");
+  EXPECT_EQ(Answer({SteadyRun(10)}, SteadyRun(10), 0), "passed");
+  const auto on = [](const char* host, double step_ms) {
+    analysis::Run run = SteadyRun(step_ms);
+    run.hosts = {host};
+    return run;
+  };
+  EXPECT_THAT(Answer({on("a", 10), on("a", 10)}, on("b", 11)), Withheld("another host"));
+  EXPECT_EQ(Answer({on("a", 10), on("c", 10)}, on("b", 11)), "failed");
+  EXPECT_EQ(Answer({on("a", 10)}, on("b", 13)), "failed");
+  EXPECT_EQ(Answer({on("a", 10)}, on("b", 10)), "passed");
+}
+
+TEST(PerStepTest, TakesCpuTimeFromOutermostSpansWhereStepsAreOnALane) {
+  trace::CaptureInfo info{.duration_ns = 100};
+  info.workers.resize(2);
+  PerStepStats stats(info);
+  stats.Add({.names = {{Kind::kStep, trace::kStepName}, {Kind::kSpan, "op"}},
+             .events = {
+                 {.start_ns = 1, .end_ns = 5, .name = 1, .has_split = true, .preempted_ns = 4},
+                 {.start_ns = 12, .end_ns = 18, .name = 1, .depth = 1, .has_split = true},
+                 {.start_ns = 10, .end_ns = 20, .name = 1, .has_split = true, .preempted_ns = 3},
+                 {.start_ns = 10, .end_ns = 30},
+             }});
+  const PerStep per_step = stats.Finish({});
+  EXPECT_EQ(per_step.cpu[0].value_or(CpuPerStep()).running_ns, 7);
+  EXPECT_EQ(per_step.cpu[0].value_or(CpuPerStep()).preempted_ns, 3);
+  EXPECT_FALSE(per_step.cpu[1]);
+}
+
+TEST(MemoryBoundTest, IsKnownOnlyWhereNothingWentUncounted) {
+  Summary summary;
+  trace::WorkerInfo& info = summary.info.workers.emplace_back();
+  WorkerSummary& worker = summary.workers.emplace_back();
+  worker.allocators = {{.name = "cpu", .peak_bytes = 100}};
+  worker.process_counters["resident_bytes"].first = 1000;
+  EXPECT_EQ(PeakUpperBound(summary, 0), std::nullopt);
+  info.exited = true;
+  EXPECT_EQ(PeakUpperBound(summary, 0), 100);
+  info.sources = {{.name = "pytorch"}};
+  EXPECT_EQ(PeakUpperBound(summary, 0), 1100);
+  worker.allocators[0].name = "cuda:0";
+  EXPECT_EQ(PeakUpperBound(summary, 0), std::nullopt);
+  summary.info.imported = true;
+  EXPECT_EQ(PeakUpperBound(summary, 0), std::nullopt);
+  worker.allocators[0].counts_older = true;
+  EXPECT_EQ(PeakUpperBound(summary, 0), 100);
+  summary.options.skip_steps = 1;
+  EXPECT_EQ(PeakUpperBound(summary, 0), std::nullopt);
 }
 
 struct Job {
