@@ -24,8 +24,8 @@ trace::OpenSpan ToOpenSpan(const trace::Name& name, const trace::Event& event, i
                        .age_ns = std::max<int64_t>(now_ns - event.start_ns, 0)};
   if (name.kind == trace::Kind::kStep) {
     span.number = event.args.Find<int64_t>(trace::kStepArg).value_or(0);
-  } else if (name.kind == trace::Kind::kCollective) {
-    span.number = event.args.Find<int64_t>(trace::kSequenceArg).value_or(0);
+  } else if (name.kind == trace::Kind::kCollective || name.kind == trace::Kind::kWait) {
+    span.number = event.args.Find<int64_t>(trace::kSequenceArg).value_or(-1);
     span.group = event.args.Find<std::string_view>(trace::kGroupArg).value_or("");
     span.peer = static_cast<int32_t>(event.args.Find<int64_t>(trace::kPeerArg).value_or(-1));
   }

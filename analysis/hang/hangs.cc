@@ -9,6 +9,7 @@
 #include "analysis/hang/membership.h"
 #include "analysis/hang/stall_text.h"
 #include "analysis/hang/stalls.h"
+#include "analysis/hang/thresholds.h"
 #include "analysis/hang/wait_graph.h"
 #include "trace/chunk/chunk_format.h"
 
@@ -74,6 +75,14 @@ std::optional<int64_t> WatchedNs(const trace::CaptureInfo& info, const Membershi
   return info.damage.empty() ? std::optional(watched_ns) : std::nullopt;
 }
 
+// Whether any member has stood still for long enough to be hung.
+bool IsStill(const Membership& membership, int64_t since_ns) {
+  return std::ranges::any_of(membership.members(), [since_ns](const Member& member) {
+    return member.answered() && member.stalled_ns != trace::kMaxTimeNs &&
+           member.stalled_ns + since_ns >= ThresholdsOf(*member.worker, nullptr).wait_ns;
+  });
+}
+
 }  // namespace
 
 void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity,
@@ -84,13 +93,21 @@ void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity
     const std::optional<int64_t> since_ns =
         info.snapshot ? 0 : WatchedNs(info, membership, activity);
     if (!since_ns) continue;
-    const auto is_busy = [&](size_t member) {
-      return !info.snapshot &&
-             activity[membership[member].worker - info.workers.data()] == Activity::kSpans;
-    };
+    if (membership.repeats_rank()) {
+      if (IsStill(membership, *since_ns) && caveats.size() < kMaxCaveats) {
+        caveats.emplace_back(
+            "a worker has stopped advancing, but ranks repeat, so whom it waits for is unknown; "
+            "name one job's workers with --workers HOST:PORT,...");
+      }
+      continue;
+    }
+    std::vector<bool> busy;
+    for (const Member& member : membership.members()) {
+      busy.push_back(!info.snapshot && member.worker != nullptr &&
+                     activity[member.worker - info.workers.data()] == Activity::kSpans);
+    }
     const WaitGraph graph(membership);
-    for (const Stall& stall : FindStalls(membership, graph, *since_ns)) {
-      if (stall.kind == HangKind::kStuck && std::ranges::any_of(stall.culprits, is_busy)) continue;
+    for (const Stall& stall : FindStalls(membership, graph, *since_ns, busy)) {
       if (stall.caveat == Stall::Caveat::kNone) {
         hangs.push_back(ToFinding(info, membership, stall, *since_ns));
       } else if (caveats.size() < kMaxCaveats) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <tuple>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "analysis/hang/thresholds.h"
+#include "trace/model/collective.h"
 
 namespace profctl::analysis {
 namespace {
@@ -74,14 +77,17 @@ std::vector<std::string_view> SplitFrames(std::string_view stack) {
   return absl::StrSplit(stack, trace::kFrameSeparator, absl::SkipEmpty());
 }
 
+std::vector<std::string_view> MeaningfulFrames(const ThreadState& thread) {
+  std::vector<std::string_view> frames = SplitFrames(thread.python_stack);
+  std::erase_if(frames, IsPythonRuntime);
+  std::ranges::remove_copy_if(SplitFrames(thread.native_stack), std::back_inserter(frames),
+                              IsNativeRuntime);
+  return frames;
+}
+
 std::string_view MeaningfulFunction(const ThreadState& thread) {
-  for (const std::string_view frame : SplitFrames(thread.python_stack)) {
-    if (!IsPythonRuntime(frame)) return frame;
-  }
-  for (const std::string_view frame : SplitFrames(thread.native_stack)) {
-    if (!IsNativeRuntime(frame)) return frame;
-  }
-  return {};
+  const std::vector<std::string_view> frames = MeaningfulFrames(thread);
+  return frames.empty() ? std::string_view() : frames[0];
 }
 
 const ThreadState* PrimaryThread(const trace::WorkerInfo& worker) {
@@ -103,9 +109,10 @@ Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns) {
   if (thread == nullptr) return {};
   Location found{.thread = thread, .function = MeaningfulFunction(*thread)};
   // Recent spans inside an old one are iterations of a loop, so the old span names the place.
+  const int64_t old_ns = Scaled(stalled_ns, kPlaceShare);
   for (const trace::OpenSpan& span : thread->open_spans) {
-    const bool in_old = found.span != nullptr && found.span->age_ns >= stalled_ns / 2;
-    if (span.kind != Kind::kStep && (!in_old || span.age_ns >= stalled_ns / 2)) found.span = &span;
+    const bool in_old = found.span != nullptr && found.span->age_ns >= old_ns;
+    if (span.kind != Kind::kStep && (!in_old || span.age_ns >= old_ns)) found.span = &span;
   }
   if (thread->state == RunState::kRunning) found.cause = Cause::kCompute;
   if (thread->state == RunState::kBlocked || thread->state == RunState::kUninterruptible) {
@@ -115,7 +122,8 @@ Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns) {
 }
 
 bool IsCommunicating(const ThreadState& thread) {
-  return std::ranges::count(thread.open_spans, Kind::kCollective, &trace::OpenSpan::kind) > 0 ||
+  const auto waits = [](Kind kind) { return kind == Kind::kCollective || kind == Kind::kWait; };
+  return std::ranges::any_of(thread.open_spans, waits, &trace::OpenSpan::kind) ||
          Mentions(thread.python_stack, {"(distributed_c10d.py:"}) ||
          Mentions(thread.native_stack,
                   {"c10d::", "gloo::", "nccl", "MPI_", "libcuda", "Synchronize"});
@@ -131,8 +139,9 @@ bool HasEndlessSteps(const trace::WorkerInfo& worker) {
       return thread.tid == 0;
     }
   }
+  // Only a framework's backends mark collectives that do not end with their spans.
   const auto is_c10d = [](const trace::Milestone& each) {
-    return Mentions(each.name, {"gloo:", "nccl:"});
+    return trace::CollectiveType::Of(each.name).end != trace::SpanEnd::kDone;
   };
   return std::ranges::count(worker.sources, "pytorch", &trace::SourceInfo::name) > 0 ||
          std::ranges::any_of(worker.collectives, is_c10d);

@@ -1,7 +1,7 @@
 // Where a worker is, by the threads in its snapshot. Results point into the WorkerInfo.
 
-#ifndef PROFCTL_ANALYSIS_HANG_WHEREABOUTS_H_
-#define PROFCTL_ANALYSIS_HANG_WHEREABOUTS_H_
+#ifndef PROFCTL_ANALYSIS_HANG_LOCATION_H_
+#define PROFCTL_ANALYSIS_HANG_LOCATION_H_
 
 #include <cstdint>
 #include <string_view>
@@ -25,7 +25,10 @@ struct Location {
 // The frames come innermost first.
 std::vector<std::string_view> SplitFrames(std::string_view stack);
 
-// The innermost frame that is not part of a language's runtime, or nothing.
+// The frames that are not part of a language's runtime: Python's, and then the native ones.
+std::vector<std::string_view> MeaningfulFrames(const trace::ThreadState& thread);
+
+// The first of those, or nothing.
 std::string_view MeaningfulFunction(const trace::ThreadState& thread);
 
 // The thread that runs the steps or, if that one waits for the GIL, the GIL's holder. Null if the
@@ -35,7 +38,8 @@ const trace::ThreadState* PrimaryThread(const trace::WorkerInfo& worker);
 // Locates a worker that has not advanced for `stalled_ns`.
 Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns);
 
-// Whether the thread is in a collective's span, or in the code of a library that does collectives.
+// Whether the thread is in the span of a collective or a wait, or in the code of a library that
+// does collectives.
 bool IsCommunicating(const trace::ThreadState& thread);
 
 // Whether the thread is in a forward or a backward pass of PyTorch's.
@@ -47,4 +51,4 @@ bool HasEndlessSteps(const trace::WorkerInfo& worker);
 
 }  // namespace profctl::analysis
 
-#endif  // PROFCTL_ANALYSIS_HANG_WHEREABOUTS_H_
+#endif  // PROFCTL_ANALYSIS_HANG_LOCATION_H_

@@ -28,7 +28,29 @@ bool IsLeftOut(int32_t rank, std::span<const trace::RankRange> wanted) {
   return !wanted.empty() && (range == wanted.end() || !range->Has(rank));
 }
 
+std::vector<const trace::OpenSpan*> OpenWaits(const WorkerInfo& worker) {
+  constexpr size_t kMaxWaits = 64;  // Each is compared with every collective.
+  std::vector<const trace::OpenSpan*> waits;
+  for (const trace::ThreadState& thread : worker.threads) {
+    for (const trace::OpenSpan& span : thread.open_spans) {
+      if (span.kind == trace::Kind::kWait && waits.size() < kMaxWaits) waits.push_back(&span);
+    }
+  }
+  return waits;
+}
+
 }  // namespace
+
+const trace::OpenSpan* Member::WaitFor(const trace::Milestone& collective) const {
+  const auto found = std::ranges::find_if(open_waits, [&collective](const trace::OpenSpan* wait) {
+    if (wait->number < 0 || wait->group != collective.group || wait->peer != collective.peer) {
+      return false;
+    }
+    // Sends and receives are numbered apart, and a wait does not say which of them it awaits.
+    return wait->peer < 0 ? wait->number <= collective.number : wait->number == collective.number;
+  });
+  return found != open_waits.end() ? *found : nullptr;
+}
 
 std::vector<Membership> Membership::OfJobs(const trace::CaptureInfo& info) {
   std::map<std::string_view, Membership> jobs;
@@ -59,15 +81,18 @@ void Membership::Add(const WorkerInfo& worker, int64_t last_end_ns) {
   Member member{worker.rank, IsSilent(worker) ? Presence::kSilent : Presence::kAbsent, &worker};
   if (worker.status == WorkerStatus::kOk) {
     member.stalled_ns = StalledNs(worker);
+    member.open_waits = OpenWaits(worker);
     // A worker that had long been stalled when its signal came was hung already, so its death is
     // not the cause.
-    const bool died = worker.signal != 0 && worker.end_ns <= last_end_ns - kConclusiveNs &&
+    const bool died = worker.signal != 0 && worker.end_ns <= last_end_ns - kDiedFirstNs &&
                       member.stalled_ns < ThresholdsOf(worker, nullptr).wait_ns;
     member.presence = died ? Presence::kDied : Presence::kAnswered;
   }
-  if (worker.rank >= 0) by_rank_.try_emplace(worker.rank, members_.size());
+  if (worker.rank >= 0 && !by_rank_.try_emplace(worker.rank, members_.size()).second) {
+    repeats_rank_ = true;
+  }
   for (const auto& [name, ranks] : worker.groups) groups_.try_emplace(name, &ranks);
-  members_.push_back(member);
+  members_.push_back(std::move(member));
 }
 
 void Membership::AddUnseen(size_t limit, std::span<const trace::RankRange> wanted) {

@@ -29,6 +29,11 @@ struct Member {
   Presence presence = Presence::kAbsent;
   const trace::WorkerInfo* worker = nullptr;  // Never null if it answered or died.
   int64_t stalled_ns = 0;
+  std::vector<const trace::OpenSpan*> open_waits;  // Only the flight recorder knows them.
+
+  // The open wait for that collective or, since they end in order, for an earlier one of its group.
+  // Null if there is none.
+  const trace::OpenSpan* WaitFor(const trace::Milestone& collective) const;
 
   bool answered() const { return presence == Presence::kAnswered; }
   bool unknown() const { return presence == Presence::kAbsent || presence == Presence::kLeftOut; }
@@ -48,6 +53,9 @@ class Membership {
   std::optional<size_t> Find(int32_t rank) const;
   Members OfGroup(const std::string& group) const;
 
+  // Whether two workers claim one rank, so that their collectives cannot be matched.
+  bool repeats_rank() const { return repeats_rank_; }
+
   // The addresses that did not answer, and could not be matched to a rank.
   std::span<const trace::WorkerInfo* const> unplaced() const { return unplaced_; }
 
@@ -59,6 +67,7 @@ class Membership {
   void AddUnseen(size_t limit, std::span<const trace::RankRange> wanted);
 
   std::vector<Member> members_;
+  bool repeats_rank_ = false;
   std::map<int32_t, size_t> by_rank_;
   std::map<std::string_view, const std::vector<int32_t>*> groups_;
   std::vector<const trace::WorkerInfo*> unplaced_;

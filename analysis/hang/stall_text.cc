@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/hang/thread_text.h"
+#include "analysis/hang/thresholds.h"
 #include "base/text.h"
 
 namespace profctl::analysis {
@@ -29,6 +30,28 @@ std::string NameCollective(const trace::Milestone& collective) {
     absl::StrAppend(&text, Sends(collective) ? " to" : " from", " rank ", collective.peer);
   }
   return text + OfGroup(collective);
+}
+
+std::string DescribeCaveat(Caveat caveat) {
+  switch (caveat) {
+    case Caveat::kNotLongYet:
+      return "; for this job that is not yet long enough to be a hang, so look again later";
+    case Caveat::kAdvances:
+      return "; that is no hang as long as there is progress in other steps, collectives or spans";
+    case Caveat::kMayBeBusy:
+      return "; that may be a hang, other work, or the end of training";
+    case Caveat::kMayReturn:
+      return "; that may be a pause, such as a first checkpoint, so run `profctl snapshot` in a "
+             "few "
+             "seconds to see whether it lasts";
+    case Caveat::kLongTask:
+      return absl::StrCat(
+          "; that looks like a checkpoint or an evaluation, which is called a hang only after ",
+          FormatDuration(kLongTaskNs), ", so run `profctl snapshot` again when it should be over");
+    case Caveat::kNone:
+      break;
+  }
+  return "";
 }
 
 class StallDescriber {
@@ -224,12 +247,7 @@ class StallDescriber {
 }  // namespace
 
 std::string DescribeStall(const Membership& membership, const Stall& stall, int64_t since_ns) {
-  constexpr std::string_view kCaveats[] = {
-      "", "; for this job that is not yet long enough to be a hang, so look again later",
-      "; that is no hang as long as there is progress in other steps, collectives or spans",
-      "; that may be a hang, other work, or the end of training"};
-  return absl::StrCat(StallDescriber(membership, stall, since_ns).Describe(),
-                      kCaveats[static_cast<size_t>(stall.caveat)]);
+  return StallDescriber(membership, stall, since_ns).Describe() + DescribeCaveat(stall.caveat);
 }
 
 }  // namespace profctl::analysis

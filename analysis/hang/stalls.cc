@@ -7,8 +7,10 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/hang/pauses.h"
 #include "analysis/hang/thresholds.h"
 #include "trace/chunk/chunk_format.h"
+#include "trace/model/collective.h"
 
 namespace profctl::analysis {
 namespace {
@@ -33,10 +35,12 @@ Members Without(Members members, Members others) {
 
 class Search {
  public:
-  Search(const Membership& membership, const WaitGraph& graph, int64_t since_ns)
+  Search(const Membership& membership, const WaitGraph& graph, int64_t since_ns,
+         const std::vector<bool>& busy)
       : membership_(membership),
         graph_(graph),
         since_ns_(since_ns),
+        busy_(busy),
         in_mismatch_(membership.members().size()) {}
 
   std::vector<Stall> Run() && {
@@ -56,13 +60,15 @@ class Search {
       // A rank that was not asked may only be waiting for the culprit too.
       if (!membership_[members[0]].unknown() || !IsHung()) AddGone(members, presence);
     }
-    if (!IsHung()) AddStuck();
+    // A worker that stands still while another pauses may be waiting where no mark shows it.
+    if (!IsHung() && !Has(Caveat::kMayReturn) && !Has(Caveat::kLongTask)) AddStuck();
     std::ranges::stable_sort(found_, {}, &Stall::kind);
     return std::move(found_);
   }
 
  private:
-  bool IsHung() const { return std::ranges::count(found_, Caveat::kNone, &Stall::caveat) > 0; }
+  bool Has(Caveat caveat) const { return std::ranges::count(found_, caveat, &Stall::caveat) > 0; }
+  bool IsHung() const { return Has(Caveat::kNone); }
 
   bool HasRoom(HangKind kind) const {
     return std::cmp_less(std::ranges::count(found_, kind, &Stall::kind), kMaxOfKind);
@@ -113,6 +119,8 @@ class Search {
   // The members in `involved` that are not culprits are reported as waiting.
   void Add(Stall found, Members involved = {}) {
     if (found.caveat != Caveat::kNone && found.duration_ns + since_ns_ < kMinThresholdNs) return;
+    const auto is_busy = [this](size_t member) { return busy_[member]; };
+    if (found.kind == HangKind::kStuck && std::ranges::any_of(found.culprits, is_busy)) return;
     std::ranges::sort(found.culprits);
     involved.insert(involved.end(), found.culprits.begin(), found.culprits.end());
     std::ranges::copy(graph_.HeldUpBy(involved), std::back_inserter(involved));
@@ -186,13 +194,13 @@ class Search {
                              [&](const Wait* wait) { return sides[wait].size(); });
     const Members& most = sides[found.waits[0]];
     found.culprits =
-        Without(cycle, 2 * most.size() > cycle.size() && sides.size() > 1 ? most : Members());
+        Without(cycle, IsMostOf(most.size(), cycle.size()) && sides.size() > 1 ? most : Members());
     // A cycle is conclusive only if each member has done nothing since it entered, and so is surely
     // blocked there.
     int64_t needed_ns = kConclusiveNs;
     for (const auto& [wait, members] : sides) {
       found.duration_ns = std::max(found.duration_ns, wait->longest_ns);
-      if (wait->is_queued || wait->shortest_ns - LeastStalledNs(members) > kConclusiveNs / 1000) {
+      if (wait->is_queued || wait->shortest_ns - LeastStalledNs(members) > kSameCallNs) {
         needed_ns = std::max(needed_ns, ThresholdFor(*wait));
       }
     }
@@ -223,9 +231,11 @@ class Search {
 
   // A send or a receive that is asynchronous may stay open until somebody asks for its result.
   bool IsInBackground(size_t member, const Wait& wait) const {
-    if (wait.shortest_ns - membership_[member].stalled_ns > kConclusiveNs) return true;
+    if (membership_[member].WaitFor(*wait.collective) != nullptr) return false;
+    if (wait.shortest_ns - membership_[member].stalled_ns > kMovedOnNs) return true;
     const trace::ThreadState* thread = PrimaryThread(*membership_[member].worker);
-    return wait.collective->peer >= 0 && wait.collective->name.starts_with("gloo:") &&
+    return wait.collective->peer >= 0 &&
+           trace::CollectiveType::Of(wait.collective->name).end == trace::SpanEnd::kLate &&
            thread != nullptr && !thread->python_stack.empty() && !IsCommunicating(*thread);
   }
 
@@ -239,17 +249,25 @@ class Search {
     const int64_t stalled_ns = membership_[member].stalled_ns + since_ns_;
     if (wait->longest_ns + since_ns_ < needed_ns) {
       late_[Caveat::kNotLongYet].push_back(member);
+    } else if (stalled_ns < Scaled(needed_ns, kAdvancingShare) || busy_[member] ||
+               HasJustBegunASpan(member)) {
+      late_[Caveat::kAdvances].push_back(member);
     } else {
-      // Ranks that are late for the same reason stopped at about the same time, and are reported
-      // together.
-      const bool advances = stalled_ns < needed_ns / 2 || HasJustBegunASpan(member);
-      late_[advances ? Caveat::kAdvances : Caveat::kNone].push_back(member);
+      late_[PauseCaveat({member}, wait->longest_ns)].push_back(member);
     }
+  }
+
+  // Why a stall that is long for this job may still be a pause of one of the members, or kNone.
+  Caveat PauseCaveat(const Members& members, int64_t duration_ns) const {
+    Pause pause = Pause::kNone;
+    for (const size_t member : members) pause = std::max(pause, PauseAt(PlaceOf(member)));
+    if (duration_ns + since_ns_ >= LongestPauseNs(pause)) return Caveat::kNone;
+    return pause == Pause::kLongTask ? Caveat::kLongTask : Caveat::kMayReturn;
   }
 
   bool HasJustBegunASpan(size_t member) const {
     const Location place = PlaceOf(member);
-    return place.span != nullptr && place.thread->open_spans.back().age_ns < kConclusiveNs;
+    return place.span != nullptr && place.thread->open_spans.back().age_ns < kFreshSpanNs;
   }
 
   // When a rank dies, the collective fails on some of the others, which then look late too. They
@@ -294,7 +312,7 @@ class Search {
   void AddGone(const Members& members, Presence presence) {
     const Wait* wait = graph_.LongestWaitFor(members);
     const int64_t needed_ns = membership_[members[0]].unknown()
-                                  ? ThresholdFor(*wait)
+                                  ? std::max(ThresholdFor(*wait), kMayReturnNs)
                                   : Longest(&HangThresholds::silence_ns, wait->members, wait);
     Add({.kind = presence == Presence::kLeftOut ? HangKind::kLeftOut : HangKind::kUnresponsive,
          .culprits = members,
@@ -348,7 +366,7 @@ class Search {
     }
     std::vector<Members> places = ByPlace(stuck);
     Members waiting;
-    if (places.size() > 1 && 2 * places[0].size() > stuck.size()) {
+    if (places.size() > 1 && IsMostOf(places[0].size(), stuck.size())) {
       waiting = std::move(places[0]);
       places.erase(places.begin());
     }
@@ -356,10 +374,11 @@ class Search {
       const bool is_sure =
           std::ranges::any_of(culprits, [this](size_t i) { return IsSeenStuck(i); });
       const int64_t stalled_ns = LeastStalledNs(culprits);
+      const Caveat caveat = is_sure ? PauseCaveat(stuck, stalled_ns) : Caveat::kMayBeBusy;
       Add({.culprits = std::move(culprits),
            .is_scattered = is_scattered,
            .duration_ns = stalled_ns,
-           .caveat = is_sure ? Caveat::kNone : Caveat::kMayBeBusy},
+           .caveat = caveat},
           waiting);
     });
   }
@@ -367,6 +386,7 @@ class Search {
   const Membership& membership_;
   const WaitGraph& graph_;
   const int64_t since_ns_;
+  const std::vector<bool>& busy_;
   std::vector<bool> in_mismatch_;
   std::map<const Wait*, int64_t> thresholds_;
   // The roots, by what they are doing.
@@ -380,8 +400,8 @@ class Search {
 }  // namespace
 
 std::vector<Stall> FindStalls(const Membership& membership, const WaitGraph& graph,
-                              int64_t since_ns) {
-  return Search(membership, graph, since_ns).Run();
+                              int64_t since_ns, const std::vector<bool>& busy) {
+  return Search(membership, graph, since_ns, busy).Run();
 }
 
 }  // namespace profctl::analysis

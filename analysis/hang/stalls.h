@@ -20,6 +20,8 @@ struct Stall {
     kNotLongYet,  // It has not lasted long enough for this job.
     kAdvances,    // The culprit makes progress in other groups or steps.
     kMayBeBusy,   // The culprit may be doing other work, or have finished.
+    kMayReturn,   // The culprit may only be pausing, as Pause::kMayReturn says.
+    kLongTask,    // The culprit is seen to save or evaluate.
   };
 
   HangKind kind = HangKind::kStuck;
@@ -34,9 +36,10 @@ struct Stall {
 };
 
 // In a plain capture, `since_ns` is the time since the members' progress was read, during which
-// nothing began. The results point into the graph.
+// no step or collective began, and `busy` says which members recorded spans meanwhile. The results
+// point into the graph.
 std::vector<Stall> FindStalls(const Membership& membership, const WaitGraph& graph,
-                              int64_t since_ns);
+                              int64_t since_ns, const std::vector<bool>& busy);
 
 }  // namespace profctl::analysis
 

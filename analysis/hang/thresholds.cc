@@ -8,9 +8,7 @@
 namespace profctl::analysis {
 namespace {
 
-constexpr size_t kWarmUpSteps = 3;
-constexpr int64_t kWithoutHistoryNs = 10'000'000'000;
-constexpr int64_t kMostAfterFirstStepNs = 30'000'000'000;
+// A file may claim any length for a step. Multiples of this one still fit.
 constexpr int64_t kLongestNs = trace::kMaxTimeNs / 4;
 
 // Leaves out the job's first steps, which compile and fill caches, unless there are no others.
@@ -20,7 +18,7 @@ std::vector<int64_t> UsualIntervals(const trace::WorkerInfo& worker,
   if (!intervals.empty()) {
     const uint64_t all = std::max<uint64_t>(worker.steps_entered, intervals.size() + 1) - 1;
     const uint64_t forgotten = all - intervals.size();
-    const uint64_t warm_up = std::min<uint64_t>(kWarmUpSteps, all / 2);
+    const uint64_t warm_up = std::min<uint64_t>(kHistoryWarmUpSteps, all / 2);
     if (warm_up > forgotten) {
       intervals.erase(intervals.begin(), intervals.begin() + static_cast<int>(warm_up - forgotten));
     }
@@ -41,8 +39,9 @@ HangThresholds ThresholdsOf(const trace::WorkerInfo& worker, const trace::Milest
   const int64_t median_ns =
       std::clamp<int64_t>(intervals[(intervals.size() - 1) / 2], 0, kLongestNs);
   const int64_t longest_ns = std::clamp<int64_t>(intervals.back(), 0, kLongestNs);
-  const int64_t unusual_ns = longest_ns + (longest_ns / 2);
-  const int64_t step_ns = std::max({kMinThresholdNs, 3 * median_ns, unusual_ns});
+  const int64_t unusual_ns = Scaled(longest_ns, kTimesLongestStep);
+  const int64_t step_ns =
+      std::max({kMinThresholdNs, Scaled(median_ns, kTimesMedianStep), unusual_ns});
   const int64_t wait_ns =
       worker.steps_entered == 2 ? std::min(step_ns, kMostAfterFirstStepNs) : step_ns;
   return {std::clamp(unusual_ns, kConclusiveNs, wait_ns), wait_ns, step_ns};

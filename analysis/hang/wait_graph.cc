@@ -21,13 +21,23 @@ using trace::Milestone;
 // Bounds the graph's size, since a file may name any number of groups, each of all ranks.
 constexpr size_t kMaxPlaces = 1 << 22;
 
-bool ReturnsAtOnce(const Milestone& each) { return each.name.starts_with("nccl:"); }
+std::optional<int64_t> InsideNs(const Member& member, const Milestone& collective) {
+  if (collective.inside) return collective.age_ns;
+  const trace::OpenSpan* wait = member.WaitFor(collective);
+  return wait != nullptr ? std::optional(wait->age_ns) : std::nullopt;
+}
 
 // Whether a member may be waiting for the result of a call that has returned. A send may have gone
-// into a buffer, and gloo's ranges last until the work is done.
-bool MayAwait(const Member& member, const Milestone& left) {
+// into a buffer, and a backend's own range lasts until the work is done.
+bool MayAwait(const Member& member, const Milestone& left, trace::CollectiveType type) {
   const trace::WorkerInfo& worker = *member.worker;
-  if (left.name.starts_with("gloo:") || (Sends(left) && !ReturnsAtOnce(left))) return false;
+  const bool is_queued = type.end == trace::SpanEnd::kQueued;
+  const bool sends = left.peer >= 0 && type.operation == trace::Operation::kSend;
+  if (type.end == trace::SpanEnd::kLate || (sends && !is_queued)) return false;
+  // A wait that names no collective may be for any that is queued on the device.
+  if (is_queued && std::ranges::count(member.open_waits, -1, &trace::OpenSpan::number) > 0) {
+    return true;
+  }
   if (worker.step && !worker.step->inside) return false;
   return left.exit_age_ns - member.stalled_ns <= ThresholdsOf(worker, &left).wait_ns;
 }
@@ -47,14 +57,18 @@ WaitGraph::WaitGraph(const Membership& membership)
     : members_(membership.members().size()), nodes_(members_), wait_of_(members_) {
   // The collectives, keyed by group, sender and receiver.
   std::map<std::tuple<std::string_view, int64_t, int64_t>, std::vector<Entry>> series;
+  std::map<std::string_view, trace::CollectiveType> types;
   for (size_t i = 0; i < members_; ++i) {
     if (!membership[i].answered()) continue;
     for (const Milestone& each : membership[i].worker->collectives) {
+      const auto [known, is_new] = types.try_emplace(each.name);
+      if (is_new) known->second = trace::CollectiveType::Of(each.name);
+      const trace::CollectiveType type = known->second;
       const trace::Transfer transfer =
-          each.peer >= 0 ? trace::Transfer::Of(trace::CollectiveType::Of(each.name).operation,
-                                               membership[i].rank, each.peer)
+          each.peer >= 0 ? trace::Transfer::Of(type.operation, membership[i].rank, each.peer)
                          : trace::Transfer();
-      series[{each.group, transfer.sender, transfer.receiver}].push_back({i, &each});
+      series[{each.group, transfer.sender, transfer.receiver}].push_back(
+          {i, &each, type, InsideNs(membership[i], each)});
     }
   }
   size_t places = 0;
@@ -87,8 +101,7 @@ void WaitGraph::AddSeries(const Membership& membership, std::vector<Entry> entri
   const bool all_began =
       std::ranges::none_of(behind, [&](size_t i) { return membership[i].answered(); });
   // A rank of which nothing is known is suspected only if all the others are there.
-  if (all_began && entries[0].collective->inside)
-    behind.insert(behind.end(), absent.begin(), absent.end());
+  if (all_began && entries[0].inside_ns) behind.insert(behind.end(), absent.begin(), absent.end());
 
   std::optional<size_t> lower;
   const size_t first_node = nodes_.size();
@@ -103,17 +116,16 @@ void WaitGraph::AddSeries(const Membership& membership, std::vector<Entry> entri
     std::set<std::string_view> awaited;
     const int64_t number = level->collective->number;
     for (; level != entries.end() && level->collective->number == number; ++level) {
-      const auto& [member, collective] = *level;
+      const auto& [member, collective, type, inside_ns] = *level;
+      const bool returns_at_once = type.end == trace::SpanEnd::kQueued;
       behind.push_back(member);
       // A call that has returned counts as finished, unless some rank is known to be behind.
-      const bool is_ahead = lower || (ReturnsAtOnce(*collective) && !all_began);
-      const bool waits =
-          collective->inside || (is_ahead && MayAwait(membership[member], *collective));
-      if (!waits && !ReturnsAtOnce(*collective)) continue;
-      const int64_t ns = collective->inside ? collective->age_ns : membership[member].stalled_ns;
-      Wait& wait =
-          by_name.try_emplace(collective->name, Wait{collective, {}, ns, ns, !collective->inside})
-              .first->second;
+      const bool is_ahead = lower || (returns_at_once && !all_began);
+      const bool waits = inside_ns || (is_ahead && MayAwait(membership[member], *collective, type));
+      if (!waits && !returns_at_once) continue;
+      const int64_t ns = inside_ns.value_or(membership[member].stalled_ns);
+      Wait& wait = by_name.try_emplace(collective->name, Wait{collective, {}, ns, ns, !inside_ns})
+                       .first->second;
       wait.members.push_back(member);
       wait.longest_ns = std::max(wait.longest_ns, ns);
       wait.shortest_ns = std::min(wait.shortest_ns, ns);

@@ -8,10 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "analysis/hang/membership.h"
 #include "trace/model/capture_info.h"
+#include "trace/model/collective.h"
 
 namespace profctl::analysis {
 
@@ -53,6 +55,9 @@ class WaitGraph {
   struct Entry {
     size_t member;
     const trace::Milestone* collective;
+    trace::CollectiveType type;
+    // How long the member has been in the collective or in a recorded wait for it, if it is.
+    std::optional<int64_t> inside_ns;
   };
   struct Node {
     std::vector<size_t> out;

@@ -22,7 +22,8 @@ struct OpenSpan {
   std::string name;
   Kind kind = Kind::kSpan;
   int64_t age_ns = 0;
-  // A step's number, or a collective's with its group and peer.
+  // A step's number, or a collective's with its group and peer. A wait has those of the first
+  // collective that it awaits, or else the number -1.
   int64_t number = 0;
   std::string group;
   int32_t peer = -1;

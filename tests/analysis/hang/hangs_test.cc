@@ -180,11 +180,11 @@ TEST_F(HangsTest, AThreadThatKeepsTheGilFromTheLeadingOneIsThePlace) {
 TEST_F(HangsTest, LateRanksShareAFindingWhereTheyShareAPlace) {
   Start(5);
   for (const int rank : {1, 3, 4}) MakeLate(rank);
-  for (const int rank : {1, 3, 4}) Block(rank, "read", rank == 4 ? "save" : "load_batch");
+  for (const int rank : {1, 3, 4}) Block(rank, "read", rank == 4 ? "decode" : "load_batch");
   Judge();
   ASSERT_EQ(verdict.findings.size(), 2);
   EXPECT_EQ(verdict.findings[0].workers, (std::vector<size_t>{1, 3}));
-  EXPECT_EQ(verdict.findings[1].where, "save");
+  EXPECT_EQ(verdict.findings[1].where, "decode");
 }
 
 TEST_F(HangsTest, ARankThatWaitsInAnotherGroupIsNotBlamed) {
@@ -351,6 +351,7 @@ TEST_F(HangsTest, TheWaitIsJudgedByTheJobsOwnSteps) {
   const auto is_hung = [this](int64_t wait_ns, const std::vector<int64_t>& steps_ns) {
     Start(2, wait_ns);
     MakeLate(1);
+    Block(1, "read");
     for (WorkerInfo& worker : info.workers)
       worker.recent_step_ns = steps_ns, worker.steps_entered = steps_ns.size() + 1;
     Judge();
@@ -371,6 +372,93 @@ TEST_F(HangsTest, TheWaitIsJudgedByTheJobsOwnSteps) {
   EXPECT_FALSE(is_hung(21 * kS, with_checkpoint));
 }
 
+TEST_F(HangsTest, ARankThatSleepsOrComputesGetsLongerThanOneThatIsBlocked) {
+  const auto late_for = [this](int64_t wait_ns) -> trace::ThreadState& {
+    Start(2, wait_ns);
+    MakeLate(0);
+    return Block(0, "main");
+  };
+  late_for(3 * kS);
+  ExpectHang(HangKind::kNeverArrived, {0}, {1});
+  late_for(3 * kS).system_call = "clock_nanosleep";
+  ExpectCaveat("rank 0 has not entered it and is in `main`");
+  ExpectCaveat("run `profctl snapshot` in a few seconds");
+  late_for(3 * kS).state = RunState::kRunning;
+  ExpectCaveat("may be a pause");
+  late_for(5 * kS).system_call = "clock_nanosleep";
+  ExpectHang(HangKind::kNeverArrived, {0}, {1});
+  late_for(5 * kS).state = RunState::kRunning;
+  ExpectHang(HangKind::kNeverArrived, {0}, {1});
+}
+
+TEST_F(HangsTest, AFirstCheckpointIsNoHangForMinutes) {
+  const trace::ThreadState saving[] = {
+      {.state = RunState::kUninterruptible, .system_call = "write"},
+      {.state = RunState::kBlocked, .system_call = "fsync"},
+      {.state = RunState::kRunning, .native_stack = "__write\nmain"},
+      {.state = RunState::kRunning, .native_stack = "memcpy\njob::SaveModel(int)\nmain"},
+      {.state = RunState::kRunning, .python_stack = "_save (serialization.py:9)\nmain (a.py:1)"},
+      {.state = RunState::kBlocked, .open_spans = {{"write checkpoint", Kind::kSpan, 42 * kS}}},
+  };
+  const trace::ThreadState hung[] = {
+      {.state = RunState::kBlocked, .system_call = "write"},  // To a full pipe.
+      {.state = RunState::kBlocked, .native_stack = "read\n_PyEval_EvalFrameDefault"},
+      {.state = RunState::kBlocked, .python_stack = "checkpoint (checkpoint.py:4)"},
+      {.state = RunState::kBlocked, .python_stack = "train_and_evaluate (save.py:4)"},
+      {.state = RunState::kStopped, .python_stack = "save (a.py:4)"},
+  };
+  const auto late_in = [this](const trace::ThreadState& thread, int64_t wait_ns) {
+    Start(2, wait_ns);
+    MakeLate(0);
+    Rank(0).threads.emplace_back(thread).tid = 7;
+  };
+  for (const trace::ThreadState& thread : saving) {
+    late_in(thread, 42 * kS);
+    ExpectCaveat("looks like a checkpoint");
+    late_in(thread, 600 * kS);
+    ExpectHang(HangKind::kNeverArrived, {0}, {1});
+  }
+  for (const trace::ThreadState& thread : hung) {
+    late_in(thread, 42 * kS);
+    ExpectHang(HangKind::kNeverArrived, {0}, {1});
+  }
+}
+
+TEST_F(HangsTest, RanksThatStandStillDuringACheckpointAreNotStuck) {
+  Start(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    Rank(rank).collectives.clear();
+    Block(rank, "read", rank == 1 ? "exchange" : "save");
+  }
+  ExpectCaveat("looks like a checkpoint");
+}
+
+TEST_F(HangsTest, ARecordedWaitShowsWhatACallThatReturnedCannot) {
+  Start(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    Rank(rank).collectives = {Left("nccl:all_reduce", 815)};
+    Block(rank, "futex").open_spans = {{"wait", Kind::kWait, 30 * kS, 815, "dp"}};
+  }
+  ExpectHang(HangKind::kInCollective, {0, 1, 2}, {}, "every member has entered");
+  Rank(2).collectives = {Left("nccl:all_reduce", 814)};
+  Rank(2).threads[0].open_spans.clear();
+  ExpectHang(HangKind::kNeverArrived, {2}, {0, 1}, "have waited 30.0 s in `nccl:all_reduce` #815");
+}
+
+TEST_F(HangsTest, AnyBackendThatOnlyQueuesIsTreatedAsNcclIs) {
+  Start(2);
+  Rank(0).collectives = {Left("xccl:all_reduce", 0)};
+  Rank(1).collectives.clear();
+  ExpectHang(HangKind::kNeverArrived, {1}, {0}, "after starting `xccl:all_reduce`");
+}
+
+TEST_F(HangsTest, RanksThatRepeatAreNotMatched) {
+  Start(4);
+  for (int i = 0; i < 4; ++i) Rank(i).rank = i % 2, Rank(i).world_size = 2;
+  MakeLate(3);
+  ExpectCaveat("ranks repeat");
+}
+
 TEST_F(HangsTest, ARankThatAdvancesElsewhereIsNotHung) {
   Start(2);
   MakeLate(1);
@@ -385,6 +473,8 @@ TEST_F(HangsTest, APlainCaptureCountsItsOwnLengthIfNothingAdvanced) {
   for (WorkerInfo& worker : info.workers) worker.end_ns = 5 * kS;
   ExpectHang(HangKind::kNeverArrived, {1}, {0}, "has waited 5.10 s");
   EXPECT_EQ(Judge(Activity::kStepsOrCollectives), "");
+  EXPECT_NE(Judge(Activity::kSpans).find("as long as there is progress"), std::string::npos);
+  EXPECT_TRUE(verdict.findings.empty());
   // The end of a collective that began earlier is not recorded, so the job may have finished.
   Rank(1).collectives = Rank(0).collectives;
   Judge();
