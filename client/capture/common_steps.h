@@ -1,4 +1,5 @@
-// Finds the first steps that are whole on every worker, while their chunks arrive.
+// Finds the first steps that are whole on every worker, while their chunks arrive. Step numbers may
+// start again with each epoch.
 // Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_CAPTURE_COMMON_STEPS_H_
@@ -10,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -36,35 +38,47 @@ class CommonSteps {
   void Remove(size_t index);
 
   // Once there are as many as wanted, they do not change.
-  size_t count() const { return numbers().size(); }
+  size_t count() const { return kept().size(); }
   bool complete() const { return count() == wanted_; }
 
-  std::span<const int64_t> numbers() const {
-    return std::span(common_).subspan(std::min(skipped_, common_.size()));
-  }
+  std::vector<int64_t> numbers() const;
 
   // Returns the worker's time from the first of the common steps to the last.
   Window WindowOf(size_t worker) const;
 
  private:
-  struct Times {
+  using Key = std::pair<int64_t, int64_t>;  // An epoch and a number.
+  struct Step {
+    int64_t epoch;  // How often the worker's numbers had started again.
+    int64_t number;
     int64_t start_ns;
     int64_t end_ns;
   };
   struct Worker {
     bool awaited = true;
     std::optional<trace::ChunkDecoder> decoder;
-    absl::flat_hash_map<int64_t, Times> steps;  // By number.
+    std::vector<Step> steps;
+    absl::flat_hash_map<Key, size_t> indices;  // Into `steps`.
+    int64_t first_epoch = 0;                   // That of the first common step.
   };
 
-  void KeepIfCommon(int64_t step);
+  std::span<const Key> kept() const {
+    return std::span(common_).subspan(std::min(skipped_, common_.size()));
+  }
+  Key KeyOf(const Worker& worker, const Step& step) const;
+  bool Index(Worker& worker, size_t step);
+  void AlignEpochs(const Key& first);
+  void FindCommon();
 
   const size_t wanted_;
   const size_t skipped_;
   std::vector<Worker> workers_;
   size_t awaited_;
-  absl::flat_hash_map<int64_t, size_t> holders_;  // How many awaited workers have each step.
-  std::vector<int64_t> common_;                   // In order of time.
+  // Workers may start on either side of an epoch's end, so epochs count only from the first common
+  // step. Until then, steps are known by their numbers alone.
+  bool aligned_ = false;
+  absl::flat_hash_map<Key, size_t> holders_;  // How many awaited workers have each step.
+  std::vector<Key> common_;                   // In order of time.
   trace::DecodedChunk decoded_;
 };
 

@@ -283,7 +283,7 @@ void StockServer::WriteChunks() {
 }
 
 void StockServer::KeepCommonSteps() {
-  const std::span<const int64_t> steps = context().steps->numbers();
+  const std::vector<int64_t> steps = context().steps->numbers();
   absl::flat_hash_set<int64_t> wanted(steps.begin(), steps.end());
   trace::ConvertedWorker window;
   for (const trace::ConvertedWorker::Step& step : trace_.worker.steps) {

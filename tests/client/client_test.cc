@@ -14,13 +14,13 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::Pair;
 
-// Step n lasts from 100n to 100n + 90.
-std::string Steps(int64_t first, int64_t last) {
+// Step n lasts from 100n to 100n + 90, and its number starts again after `epoch` steps.
+std::string Steps(int64_t first, int64_t last, int64_t epoch = 1000) {
   trace::ChunkEncoder encoder;
   encoder.StartSegment({1, 1, ""}, 0, 0);
   for (int64_t step = first; step <= last; ++step) {
     std::string args;
-    trace::AppendArg(args, {trace::kStepArg, step});
+    trace::AppendArg(args, {trace::kStepArg, step % epoch});
     encoder.Begin(encoder.Intern({trace::Kind::kStep, trace::kStepName}), step * 100);
     encoder.AddArgs(trace::Args(args));
     encoder.End((step * 100) + 90);
@@ -40,6 +40,19 @@ TEST(CommonSteps, AreTheFirstThatAreWholeEverywhere) {
   steps.Remove(1);
   EXPECT_EQ(steps.WindowOf(0).start_ns, 500);
   EXPECT_EQ(steps.WindowOf(1).end_ns, 790);
+}
+
+TEST(CommonSteps, SpanEpochsThoughWorkersStartInDifferentOnes) {
+  CommonSteps steps(2, 12);
+  steps.Start(0, 0);
+  steps.Start(1, 0);
+  steps.AddChunk(0, Steps(4, 30, /*epoch=*/5));
+  steps.AddChunk(1, Steps(5, 30, /*epoch=*/5));
+  ASSERT_TRUE(steps.complete());
+  for (const size_t worker : {0, 1}) {
+    EXPECT_EQ(steps.WindowOf(worker).start_ns, 500);
+    EXPECT_EQ(steps.WindowOf(worker).end_ns, 1690);
+  }
 }
 
 TEST(CommonSteps, GoOnWithoutAWorkerThatFailed) {
