@@ -31,6 +31,12 @@ PROFCTL_EXPORT profctl_internal_scope profctl_internal_span_begin(profctl_intern
                                                                   uint32_t kind, profctl_text name,
                                                                   const profctl_arg* args,
                                                                   size_t count) noexcept;
+// Whether a scope that was placed on this thread is still open, and not cut by one around it.
+PROFCTL_EXPORT bool profctl_internal_is_open(const profctl_internal_scope* scope) noexcept;
+// Records, on a lane, a span that began while spans were not being recorded.
+PROFCTL_EXPORT profctl_internal_scope profctl_internal_span_resume(profctl_text name,
+                                                                   const profctl_arg* args,
+                                                                   size_t count) noexcept;
 PROFCTL_EXPORT profctl_internal_scope profctl_internal_step_begin(profctl_internal_place place,
                                                                   int64_t step) noexcept;
 

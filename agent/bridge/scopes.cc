@@ -26,6 +26,10 @@ profctl_internal_scope OnThread(profctl_span span, uint64_t ticket = 0) {
   return {.span = span, .serial = serial, .ticket = ticket};
 }
 
+bool BeganLast(const profctl_internal_scope& scope) {
+  return serials.at_depth[scope.span & ThreadLog::kDepthMask] == scope.serial;
+}
+
 profctl_internal_scope Place(profctl_internal_place place, const trace::Name& name,
                              std::span<const profctl_arg> args, uint64_t ticket = 0) {
   if (place == PROFCTL_ON_THREAD) return OnThread(RecordEvent(name, args), ticket);
@@ -59,6 +63,16 @@ profctl_internal_scope profctl_internal_span_begin(profctl_internal_place place,
   return scope;
 }
 
+bool profctl_internal_is_open(const profctl_internal_scope* scope) noexcept {
+  return agent::IsOpenIn(*agent::this_thread_log, scope->span) && agent::BeganLast(*scope);
+}
+
+profctl_internal_scope profctl_internal_span_resume(profctl_text name, const profctl_arg* args,
+                                                    size_t count) noexcept {
+  return {.span = agent::RecordOnLane({trace::Kind::kSpan, agent::View(name)}, {args, count},
+                                      /*began_earlier=*/true)};
+}
+
 profctl_internal_scope profctl_internal_step_begin(profctl_internal_place place,
                                                    int64_t step) noexcept {
   const profctl_arg number = agent::IntArg(trace::kStepArg, step);
@@ -85,9 +99,11 @@ profctl_internal_scope profctl_internal_collective_begin(
 void profctl_internal_end(const profctl_internal_scope* scope) noexcept {
   if (scope->serial == 0) {
     if (scope->span != 0) profctl_async_end(scope->span);
-  } else if (agent::serials.at_depth[scope->span & agent::ThreadLog::kDepthMask] == scope->serial) {
+  } else if (agent::BeganLast(*scope)) {
     if (scope->splits != 0) agent::BeforeMilestoneEnds(agent::AsMilestone(*scope));
     profctl_span_end(scope->span);
+  } else {
+    agent::CountEndOutOfOrder();
   }
   if (scope->ticket != 0) agent::ExitMilestone(scope->ticket);
 }

@@ -102,11 +102,10 @@ void Consumer::Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_by
   changed_.SignalAll();
 }
 
-void Consumer::SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep, uint64_t gpu) {
+void Consumer::SetRecorderDrops(trace::Dropped dropped) {
   const MutexLock lock(mutex_);
-  dropped_.buffers_full = buffers_full;
-  dropped_.too_deep = too_deep;
-  dropped_.gpu = gpu;
+  dropped.slow_reader = dropped_.slow_reader;
+  dropped_ = dropped;
 }
 
 void Consumer::SetSources(std::vector<SourceReport> sources) {

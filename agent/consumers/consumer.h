@@ -103,8 +103,8 @@ class Consumer {
   // Drops the chunk, and counts its events, if the queue already holds `budget_bytes`.
   void Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_bytes)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  void SetRecorderDrops(uint64_t buffers_full, uint64_t too_deep, uint64_t gpu)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Sets every count but `slow_reader`, which is the consumer's own.
+  void SetRecorderDrops(trace::Dropped dropped) ABSL_LOCKS_EXCLUDED(mutex_);
   void SetSources(std::vector<SourceReport> sources) ABSL_LOCKS_EXCLUDED(mutex_);
   void Finish() ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -109,8 +109,8 @@ History Ring::Window(const Marked& marked, int64_t last_ns) const {
     if (!before) before = marked.dropped;
   }
   if (before) {
-    history.dropped = {marked.dropped.buffers_full - before->buffers_full,
-                       marked.dropped.too_deep - before->too_deep};
+    history.dropped = marked.dropped - *before;
+    history.dropped.gpu = 0;  // The ring holds no GPU events.
   }
   return history;
 }

@@ -23,6 +23,10 @@ constexpr int64_t kSourcePollNs = 2'000'000;
 // With the wait for the next pass, a chunk goes out at least every 100 ms.
 constexpr int64_t kChunkNs = 75'000'000;
 
+// How long before a window a span is said to begin whose start is unknown. It is more than any
+// reader widens a window by.
+constexpr int64_t kBeforeWindowNs = 100'000;
+
 // The bytes of all chunks still referenced, including those of finished sessions. Relaxed: it is
 // only a count.
 constinit std::atomic<size_t> live_chunk_bytes = 0;
@@ -76,7 +80,7 @@ void Session::Add(std::shared_ptr<Consumer> consumer) {
   members_.push_back({.consumer = std::move(consumer), .start_ns = start_ns});
 }
 
-void Session::PublishCategories() const {
+void Session::PublishCategories(std::optional<int64_t> now_ns) const {
   uint32_t categories = 0;
   for (const Member& member : members_) {
     if (member.stage != Stage::kOpen || member.consumer->paused()) continue;
@@ -84,6 +88,9 @@ void Session::PublishCategories() const {
   }
   // Every thread reads this cache line constantly, so write it only when the value changes.
   if (__atomic_load_n(&profctl_recorded_kinds, __ATOMIC_RELAXED) == categories) return;
+  if ((categories & trace::kKernelCategory) != 0 && profctl_is_recording(PROFCTL_KIND_SPAN) == 0) {
+    drain_.NoteSpansBegin(now_ns.value_or(clock_.NowNs()) - kBeforeWindowNs);
+  }
   // Sequentially consistent, so that it is visible before a window's end is timed.
   __atomic_store_n(&profctl_recorded_kinds, categories, __ATOMIC_SEQ_CST);
 }
@@ -107,7 +114,7 @@ void Session::OpenDueWindows() {
     }
     member.stage = Stage::kOpen;
     if (Ring* ring = member.ring()) ring->Open(now_ns - kEdgeNs, member.dropped_before);
-    PublishCategories();
+    PublishCategories(now_ns);
     member.consumer->Open(now_ns - kEdgeNs, sources_.Report(options.categories));
     drain_.RepeatOpenSpans(packer_);
   }
@@ -195,9 +202,9 @@ void Session::ReportDrops() {
   for (const Member& member : members_) {
     if (member.stage == Stage::kWaiting) continue;
     const bool wants_gpu = (member.consumer->options().categories & trace::kGpuCategory) != 0;
-    member.consumer->SetRecorderDrops(dropped.buffers_full - member.dropped_before.buffers_full,
-                                      dropped.too_deep - member.dropped_before.too_deep,
-                                      wants_gpu ? dropped.gpu - member.dropped_before.gpu : 0);
+    trace::Dropped since = dropped - member.dropped_before;
+    if (!wants_gpu) since.gpu = 0;
+    member.consumer->SetRecorderDrops(since);
   }
 }
 

@@ -64,7 +64,8 @@ class Session {
     std::optional<uint64_t> ring_request;  // The read request that this pass answers.
   };
 
-  void PublishCategories() const;
+  // `now_ns` is the time of the window that is opening, if one is.
+  void PublishCategories(std::optional<int64_t> now_ns = {}) const;
   uint32_t CategoriesAt(Stage stage) const;
   void Collect(bool closing);
   void OpenDueWindows();

@@ -24,6 +24,10 @@ class AsyncLanes {
   void Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
              int64_t start_ns);
 
+  // A time just before spans were last switched on, for those whose start was not recorded.
+  int64_t earlier_ns() const { return earlier_ns_; }
+  void set_earlier_ns(int64_t ns) { earlier_ns_ = ns; }
+
   // Packs the ends of the spans that have ended since the last call.
   void Collect(Packer& packer);
 
@@ -59,6 +63,7 @@ class AsyncLanes {
   KeptBudget& budget_;
   std::vector<OpenSpan> open_;
   std::array<Pool, 3> pools_;
+  int64_t earlier_ns_ = 0;
 };
 
 }  // namespace profctl::agent

@@ -63,6 +63,7 @@ trace::Dropped Drain::dropped() const {
   dropped.buffers_full +=
       arena_.dropped_without_log.load(std::memory_order_relaxed) + added_.dropped();
   dropped.gpu = added_.gpu_dropped();
+  dropped.out_of_order = arena_.ends_out_of_order.load(std::memory_order_relaxed);
   return dropped;
 }
 

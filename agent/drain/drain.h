@@ -38,6 +38,9 @@ class Drain {
   // Packs a segment for each track with an open span, also where nothing has happened.
   void RepeatOpenSpans(Packer& packer);
 
+  // Call this before spans are switched on. Those that are open already get this start.
+  void NoteSpansBegin(int64_t earlier_ns) { lanes_.set_earlier_ns(earlier_ns); }
+
   // Reserves `bytes` of the threads' buffers for a source, until the next call.
   void SetAside(size_t bytes) { arena_.SetAside(bytes); }
 

@@ -129,7 +129,8 @@ void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
   next_ += header.words();
 
   if (header.async_slot != 0) {
-    lanes_.Begin(packer, header.async_slot - 1, name, args, last_ns_);
+    lanes_.Begin(packer, header.async_slot - 1, name, args,
+                 header.began_earlier != 0 ? std::min(lanes_.earlier_ns(), last_ns_) : last_ns_);
     in_segment_ = false;
     return;
   }
@@ -141,6 +142,15 @@ void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
   packer.Begin(name, args, last_ns_);
   open_.push_back({last_ns_, 0});
   kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
+}
+
+void LogReader::PackCut(Packer& packer, const WordClock& clock) {
+  if (!in_segment_) StartSegment(packer);
+  last_ns_ = std::max(last_ns_, clock(*next_++));
+  if (open_.empty()) return;
+  if (open_.back().site == 0) PopKept();
+  open_.pop_back();
+  packer.encoder().Cut(last_ns_);
 }
 
 void LogReader::CountDrops(trace::Dropped& dropped) {
@@ -165,6 +175,8 @@ void LogReader::PackUntil(Packer& packer, const WordClock& clock, const Word* en
       return;
     } else if (CodeOf(*next_) == kEventCode) {
       PackEvent(packer, clock);
+    } else if (CodeOf(*next_) == kCutCode) {
+      PackCut(packer, clock);
     } else {
       if (!in_segment_) StartSegment(packer);
       PackPlainSpans(packer, clock, end, until_ns);

@@ -44,6 +44,7 @@ class LogReader {
   void PackUntil(Packer& packer, const WordClock& clock, const Word* end, int64_t until_ns);
   void PackPlainSpans(Packer& packer, const WordClock& clock, const Word* end, int64_t until_ns);
   void PackEvent(Packer& packer, const WordClock& clock);
+  void PackCut(Packer& packer, const WordClock& clock);
   bool IsSegmentLong(const trace::ChunkEncoder& encoder) const;
   void PopKept();
 

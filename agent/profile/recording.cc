@@ -47,11 +47,6 @@ v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOption
   return header;
 }
 
-trace::Dropped Sum(const trace::Dropped& a, const trace::Dropped& b) {
-  return {a.buffers_full + b.buffers_full, a.too_deep + b.too_deep, a.slow_reader + b.slow_reader,
-          a.gpu + b.gpu};
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Recording>> Recording::Create(agent::Recorder& recorder,
@@ -133,7 +128,7 @@ void Recording::Stop() {
   if (const auto end = consumer->end()) filter_.Pause(end->time_ns);
   while (const std::shared_ptr<const trace::Chunk> chunk = consumer->Next()) Take(*chunk);
   if (!running()) return;
-  dropped_ = Sum(dropped_, consumer->dropped());
+  dropped_ = dropped_ + consumer->dropped();
   NoteSources();
   consumer_.reset();
   // No later run will see these spans end.
@@ -183,7 +178,7 @@ void Recording::Dump() {
 void Recording::Fail(const absl::Status& error) {
   status_.Update(error);
   if (!running()) return;
-  dropped_ = Sum(dropped_, consumer_->dropped());
+  dropped_ = dropped_ + consumer_->dropped();
   std::exchange(consumer_, nullptr)->Abandon();
 }
 
@@ -215,7 +210,7 @@ const v1::WorkerRecord& Recording::Describe(bool complete) {
   worker_.set_status(complete ? v1::WorkerRecord::STATUS_OK : v1::WorkerRecord::STATUS_LOST);
   worker_.set_message(complete ? "" : kUnfinished);
   worker_.set_end_ns(taken_ns_ + kEdgeNs);
-  const trace::Dropped dropped = running() ? Sum(dropped_, consumer_->dropped()) : dropped_;
+  const trace::Dropped dropped = running() ? dropped_ + consumer_->dropped() : dropped_;
   agent::DescribeDrops(dropped, *worker_.mutable_dropped());
   return worker_;
 }

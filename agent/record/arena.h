@@ -63,6 +63,8 @@ struct Arena {
   SlotPool<AsyncSlot> async_slots;
   // Events dropped by threads that could not get a first buffer.
   std::atomic<uint64_t> dropped_without_log = 0;
+  // Ends of spans that were no longer open, or were open on another thread.
+  std::atomic<uint64_t> ends_out_of_order = 0;
   std::vector<uint32_t> set_aside;
 };
 

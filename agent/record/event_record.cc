@@ -28,8 +28,9 @@ class Payload {
   }
 
   // Writes the record, timed now, and returns its end. Null if it was dropped.
-  Word* Write(bool opens_span, uint32_t async_slot = 0) {
+  Word* Write(bool opens_span, uint32_t async_slot = 0, bool began_earlier = false) {
     header_.async_slot = async_slot;
+    header_.began_earlier = began_earlier ? 1 : 0;
     Word* record = MakeRoom(header_.words(), opens_span);
     if (record == nullptr) return nullptr;
     std::memcpy(record + 1, &header_, sizeof header_);
@@ -109,7 +110,8 @@ profctl_span RecordEvent(const trace::Name& name, std::span<const profctl_arg> a
 
 // The handle is a Word: the slot's index plus one, and its count of uses as the code. The slot is
 // the room reserved for the end, whichever thread writes it.
-profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args) {
+profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args,
+                                bool began_earlier) {
   Arena* arena = InstalledArena();
   if (arena == nullptr || profctl_is_recording(trace::CategoryOf(name.kind)) == 0) return 0;
   const std::optional<uint32_t> slot = arena->async_slots.Take();
@@ -119,7 +121,7 @@ profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl
   }
   // Relaxed: taking the slot acquired it.
   const uint32_t use = CodeOf(arena->async_slots[*slot].load(std::memory_order_relaxed));
-  Word* end = Payload(name, args).Write(/*opens_span=*/false, *slot + 1);
+  Word* end = Payload(name, args).Write(/*opens_span=*/false, *slot + 1, began_earlier);
   if (end == nullptr) {
     arena->async_slots.Return(*slot);
     return 0;

@@ -49,8 +49,10 @@ char* CopyOrCut(std::string_view text, size_t room, char* out);
 // and otherwise 0.
 profctl_span RecordEvent(const trace::Name& name, std::span<const profctl_arg> args);
 
-// Like RecordEvent, for a span that may end on any thread.
-profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args);
+// Like RecordEvent, for a span that may end on any thread. With `began_earlier`, it starts just
+// before spans were switched on, so that a capture shows it as cut.
+profctl_async_span RecordOnLane(const trace::Name& name, std::span<const profctl_arg> args,
+                                bool began_earlier = false);
 
 }  // namespace profctl::agent
 

@@ -17,7 +17,8 @@ enum Code : uint16_t {
   kEndCode = 0,
   kNextBufferCode = 1,  // Holds a buffer's index in place of ticks. The records go on there.
   kEventCode = 2,       // Followed by an EventHeader, the name and the arguments.
-  kFirstSiteCode = 3,   // From here on: begins a span at the call site with this id.
+  kCutCode = 3,         // Closes a span that was still open when the one around it ended.
+  kFirstSiteCode = 4,   // From here on: begins a span at the call site with this id.
 };
 
 inline constexpr int kCodeBits = 16;
@@ -27,7 +28,8 @@ constexpr uint32_t CodeOf(Word word) { return static_cast<uint16_t>(word); }
 
 struct EventHeader {
   // The slot's index plus one, for a span that ends on another thread. Otherwise 0.
-  uint32_t async_slot;
+  uint32_t async_slot : 31;
+  uint32_t began_earlier : 1;  // Such a span was open already when spans were switched on.
   uint32_t name_bytes : 12;
   uint32_t args_bytes : 12;
   uint32_t kind : 8;

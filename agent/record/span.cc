@@ -37,17 +37,23 @@ namespace {
   return PublishBegin(*this_thread_log, cursor + 1);
 }
 
-[[gnu::always_inline]] inline void EndInnermost(ThreadLog& log, uint64_t ticks) {
+[[gnu::always_inline]] inline void EndInnermost(ThreadLog& log, Code code, uint64_t ticks) {
   // Relaxed: this thread is its only writer.
   Word* cursor = log.cursor.load(std::memory_order_relaxed);
-  *cursor = MakeWord(kEndCode, ticks);
+  *cursor = MakeWord(code, ticks);
   log.cursor.store(cursor + 1, std::memory_order_release);
   --log.top;
 }
 
-// A coroutine can end a span out of order, or on another thread, where it is ignored.
+// A fiber or a coroutine can end a span out of order, or on another thread. Spans must nest, so
+// those still open inside it are cut, and their own ends are counted as lost when they come.
 [[gnu::noinline]] void EndSlowly(ThreadLog& log, profctl_span span) {
-  while (IsOpenIn(log, span)) EndInnermost(log, ReadTicks());
+  if (IsOpenIn(log, span)) {
+    while (log.top != span) EndInnermost(log, kCutCode, ReadTicks());
+    EndInnermost(log, kEndCode, ReadTicks());
+  } else if (span != 0) {
+    CountEndOutOfOrder();
+  }
 }
 
 }  // namespace
@@ -72,7 +78,7 @@ void profctl_span_end(profctl_span span) noexcept {
   namespace agent = profctl::agent;
   agent::ThreadLog& log = *agent::this_thread_log;
   if (span == log.top && agent::TicksAreTsc()) [[likely]] {
-    agent::EndInnermost(log, agent::ReadTsc());
+    agent::EndInnermost(log, agent::kEndCode, agent::ReadTsc());
   } else {
     agent::EndSlowly(log, span);
   }

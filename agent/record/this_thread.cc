@@ -96,6 +96,13 @@ void CountDroppedEvent() {
   }
 }
 
+void CountEndOutOfOrder() {
+  // Relaxed: only a count.
+  if (Arena* arena = InstalledArena()) {
+    arena->ends_out_of_order.fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
 Word* MakeRoom(size_t words, bool opens_span) {
   Arena* arena = InstalledArena();
   if (arena == nullptr) return nullptr;

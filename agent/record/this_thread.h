@@ -48,6 +48,9 @@ Word* MakeRoom(size_t words, bool opens_span);
 // Counts an event that was dropped because something other than a buffer was full.
 void CountDroppedEvent();
 
+// Counts the end of a span that is not open on this thread.
+void CountEndOutOfOrder();
+
 // Publishes the record that ends at `end` and begins a span. Returns the span's handle.
 inline uint64_t PublishBegin(ThreadLog& log, Word* end) {
   log.cursor.store(end, std::memory_order_release);

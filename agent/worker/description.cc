@@ -53,6 +53,10 @@ void DescribeWorker(v1::Worker& worker) {
     group.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   }
   worker.set_version(kVersion);
+  v1::Origin& origin = *worker.mutable_origin();
+  origin.set_master_port(identity.origin.master_port);
+  origin.set_run(ToValidUtf8(identity.origin.run));
+  origin.set_parent_pid(identity.origin.parent_pid);
 }
 
 void DescribeProgress(const Clock& clock, v1::Progress& progress, size_t recent_steps) {
@@ -78,6 +82,7 @@ void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out) {
   out.set_too_deep(dropped.too_deep);
   out.set_slow_reader(dropped.slow_reader);
   out.set_gpu(dropped.gpu);
+  out.set_out_of_order(dropped.out_of_order);
 }
 
 void DescribeThread(const trace::ThreadState& thread, v1::Thread& out) {

@@ -76,6 +76,7 @@ void UpdateIdentity(const Identity& given, const Identity& fallback) {
   Update(identity.role, given.role, fallback.role);
   Update(identity.rank, given.rank, fallback.rank);
   Update(identity.world_size, given.world_size, fallback.world_size);
+  if (identity.origin.parent_pid == 0) identity.origin = fallback.origin;
 }
 
 }  // namespace profctl::agent

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "trace/model/capture_info.h"
+
 namespace profctl::agent {
 
 struct Identity {
@@ -16,6 +18,7 @@ struct Identity {
   int32_t rank = -1;
   int32_t world_size = -1;
   std::map<std::string, std::vector<int32_t>> groups;
+  trace::Origin origin;
 };
 
 Identity ReadIdentity();

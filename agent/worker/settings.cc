@@ -1,5 +1,7 @@
 #include "agent/worker/settings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -10,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/record/event_record.h"
 #include "base/status_macros.h"
+#include "preload/handover.h"
 #include "rpc/token.h"
 
 namespace profctl::agent {
@@ -34,6 +37,9 @@ constexpr Launcher kLaunchers[] = {
 constexpr const char* kJobVariables[] = {"PROFCTL_JOB", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID",
                                          "PMIX_NAMESPACE", "PMI_JOBID"};
 
+// What torchrun sets TORCHELASTIC_RUN_ID to if it has no --rdzv-id and does not make one up.
+constexpr std::string_view kDefaultRunId = "none";
+
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the caller's thread.
   return value != nullptr ? absl::StripAsciiWhitespace(value) : "";
@@ -51,8 +57,17 @@ bool IsLoneSlurmProcess() {
          NumberOrUnknown("SLURM_STEP_ID") < 0;
 }
 
+trace::Origin ReadOrigin() {
+  // The folder's name ends in so many random characters. The rest is a path of the user's.
+  constexpr size_t kRandomBytes = 6;
+  const std::string_view folder = Variable(preload::kFolderVariable);
+  return {.master_port = std::max(NumberOrUnknown("MASTER_PORT"), 0),
+          .run = std::string(folder.substr(folder.size() - std::min(folder.size(), kRandomBytes))),
+          .parent_pid = getppid()};
+}
+
 agent::Identity LauncherIdentity() {
-  Identity identity;
+  Identity identity{.origin = ReadOrigin()};
   for (const Launcher& launcher : kLaunchers) {
     identity.rank = NumberOrUnknown(launcher.rank);
     if (identity.rank < 0) continue;
@@ -62,9 +77,15 @@ agent::Identity LauncherIdentity() {
   }
   for (const char* name : kJobVariables) {
     const std::string_view job = Variable(name);
-    if (job.empty() || job == "none") continue;  // "none" is torchrun's default.
+    if (job.empty() || job == kDefaultRunId) continue;
     identity.job = job;
     break;
+  }
+  // torchrun gives every rank on every host the same port. The master's address is left out, since
+  // each host may spell it differently.
+  if (identity.job.empty() && Variable("TORCHELASTIC_RUN_ID") == kDefaultRunId &&
+      identity.origin.master_port > 0) {
+    identity.job = absl::StrCat("torchrun-", identity.origin.master_port);
   }
   return identity;
 }

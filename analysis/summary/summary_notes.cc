@@ -1,6 +1,7 @@
 #include "analysis/summary/summary_notes.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -108,6 +109,7 @@ void ExplainSnapshot(Summary& summary) {
 
 void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary) {
   summary.losses = trace::ListLosses(summary.info);
+  std::ranges::copy(summary.info.job_notes, std::back_inserter(summary.notes));
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
   if (std::string absent = trace::DescribeOtherRanks(summary.info); !absent.empty()) {
     summary.notes.push_back(std::move(absent));

@@ -29,13 +29,36 @@ struct Scope {
   Form form;
   uint32_t count;
   uint32_t capacity;
+  uint32_t unrecorded;  // The blocks that entered it while spans were off, and have no entry.
   PyObject* name;
   PyObject* more;  // A span's arguments or null, or a collective's group.
   int64_t number;
   Entry* entries;
   Entry first;
   PyObject* bound[2];  // Its __enter__ and __exit__, while it is in the pool.
+  // Its place in `maybe_open`. `link` is the pointer to it there, or null if it is not listed.
+  Scope** link;
+  Scope* next;
 };
+
+// The frame in the entry of a block that was entered while spans were off. Nothing is known of
+// such a block, so any that leaves the scope without an entry of its own takes it.
+constexpr char kUnknownBlock = 0;
+
+// The scopes that were entered since spans were last on. The GIL guards the list. A scope stays
+// listed when it is left, so that a span that is not recorded costs only a count.
+constinit Scope* maybe_open = nullptr;
+
+void List(Scope& scope) {
+  scope.link = &maybe_open;
+  scope.next = std::exchange(maybe_open, &scope);
+  if (scope.next != nullptr) scope.next->link = &scope.next;
+}
+
+void Unlist(Scope& scope) {
+  if (scope.next != nullptr) scope.next->link = scope.link;
+  *std::exchange(scope.link, nullptr) = scope.next;
+}
 
 constinit PyTypeObject* scope_type = nullptr;
 constinit PyObject* decorator = nullptr;
@@ -54,6 +77,8 @@ PyObject* MakeScope(Form form, PyObject* name, PyObject* more, int64_t number) {
   scope->form = form;
   scope->count = 0;
   scope->capacity = 1;
+  scope->unrecorded = 0;
+  scope->link = nullptr;
   scope->name = NewRef(name);
   scope->more = more;
   scope->number = number;
@@ -65,6 +90,7 @@ void Dealloc(PyObject* object) {
   Scope& scope = ScopeOf(object);
   const Ref name(scope.name);
   const Ref more(scope.more);
+  if (scope.link != nullptr) Unlist(scope);
   while (scope.count > 0) profctl_internal_end(&scope.entries[--scope.count].open);
   if (scope.entries != &scope.first) PyMem_Free(scope.entries);
   FreeObject(object);
@@ -104,7 +130,36 @@ std::optional<profctl_internal_scope> Begin(const Scope& scope, profctl_internal
   return profctl_internal_span_begin(place, PROFCTL_KIND_SPAN, *name, nullptr, 0);
 }
 
+// Gives each of the scope's unrecorded blocks a span on a lane, which a capture shows as cut.
+void Resume(Scope& scope) {
+  const Ref held(NewRef(&scope.base));  // Reading the arguments can run any Python code.
+  Ref kept;
+  EventArgs args;
+  const std::optional<profctl_text> name = TextOf(scope.name, kept);
+  if (!name || (scope.more != nullptr && !args.Read(scope.more))) {
+    // The error belongs to another block than the one that is running.
+    PyErr_Clear();
+    return profctl_internal_count_dropped();
+  }
+  for (; scope.unrecorded > 0; --scope.unrecorded) {
+    if (scope.count == scope.capacity && !Grow(scope)) return profctl_internal_count_dropped();
+    scope.entries[scope.count++] = {profctl_internal_span_resume(*name, args.data(), args.size()),
+                                    &kUnknownBlock};
+  }
+}
+
+[[gnu::noinline]] void ResumeOpenScopes() {
+  while (maybe_open != nullptr && profctl_is_recording(PROFCTL_KIND_SPAN) != 0) {
+    Scope& scope = *maybe_open;
+    Unlist(scope);
+    if (scope.unrecorded > 0) Resume(scope);
+  }
+}
+
 [[gnu::noinline]] PyObject* EnterRecorded(Scope& scope) {
+  if (maybe_open != nullptr) [[unlikely]] {
+    ResumeOpenScopes();
+  }
   if (on_milestone != nullptr && scope.form != Form::kSpan) [[unlikely]] {
     const Ref hook(NewRef(on_milestone));
     const Ref settled(PyObject_CallNoArgs(hook.get()));
@@ -125,13 +180,16 @@ std::optional<profctl_internal_scope> Begin(const Scope& scope, profctl_internal
 PyObject* Enter(PyObject* self, PyObject* /*unused*/) {
   Scope& scope = ScopeOf(self);
   if (scope.form == Form::kSpan && profctl_is_recording(PROFCTL_KIND_SPAN) == 0) {
+    ++scope.unrecorded;
+    if (scope.link == nullptr) List(scope);
     return NewRef(Py_None);
   }
   return EnterRecorded(scope);
 }
 
-// A block that was entered while nothing recorded has no entry, and must not end another's.
+// A block that was entered while spans were off must not end the span of one that was recorded.
 [[gnu::noinline]] void ExitRecorded(Scope& scope) {
+  ResumeOpenScopes();
   const void* frame = SuspendableCaller();
   const pthread_t thread = pthread_self();
   const std::span<Entry> entries(scope.entries, scope.count);
@@ -144,7 +202,11 @@ PyObject* Enter(PyObject* self, PyObject* /*unused*/) {
     return true;
   };
   if (frame != nullptr && end([&](const Entry& entry) { return entry.frame == frame; })) return;
-  end([&](const Entry& entry) { return entry.frame == nullptr && entry.thread == thread; });
+  if (end([&](const Entry& entry) { return entry.frame == nullptr && entry.thread == thread; }) ||
+      end([](const Entry& entry) { return entry.frame == &kUnknownBlock; })) {
+    return;
+  }
+  if (scope.unrecorded > 0) --scope.unrecorded;
 }
 
 PyObject* Exit(PyObject* self, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
@@ -153,8 +215,10 @@ PyObject* Exit(PyObject* self, PyObject* const* /*args*/, Py_ssize_t /*count*/) 
       scope.entries->thread == pthread_self()) {
     scope.count = 0;
     profctl_internal_end(&scope.entries->open);
-  } else if (scope.count > 0) {
+  } else if (scope.count > 0 || profctl_is_recording(PROFCTL_KIND_SPAN) != 0) {
     ExitRecorded(scope);
+  } else if (scope.unrecorded > 0) {
+    --scope.unrecorded;
   }
   return NewRef(Py_None);
 }
@@ -190,7 +254,7 @@ constinit Scope* pool[kPoolSize] = {};
 bool IsFree(Scope& scope) {
   // The pool holds one reference to it, and each method another.
   return Py_REFCNT(&scope.base) == 3 && Py_REFCNT(scope.bound[1]) == 1 &&
-         Py_REFCNT(scope.bound[0]) == 1 && scope.count == 0;
+         Py_REFCNT(scope.bound[0]) == 1 && (scope.count | scope.unrecorded) == 0;
 }
 
 [[gnu::noinline]] PyObject* AddToPool(PyObject* name) {

@@ -70,7 +70,8 @@ profctl_internal_scope BeginExplicitStep(profctl_internal_place place, int64_t n
 PyObject* BeforeOptimizer(PyObject* /*module*/, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
   if (open.frame != nullptr) {
     if (IsCalledAgainFrom(open.frame)) return NewRef(Py_None);
-    profctl_internal_end(&open.phase);
+    // That step raised. If a span around it has cut its phase since, nothing was lost.
+    if (profctl_internal_is_open(&open.phase)) profctl_internal_end(&open.phase);
   }
   open = {PyEval_GetFrame()};
   if (profctl_is_recording(PROFCTL_KIND_PHASE) != 0) {

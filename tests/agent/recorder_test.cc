@@ -159,9 +159,29 @@ TEST(Recorder, SpansEndedOutOfOrderOrOnAnotherThreadStillNest) {
   }
   const Collected collected = recording.Stop();
   ASSERT_EQ(collected.events.size(), 5U);
-  for (const CollectedEvent& span : collected.events) EXPECT_FALSE(span.event.cut()) << span.name;
+  for (const CollectedEvent& span : collected.events) {
+    EXPECT_EQ(span.event.cut(), span.name == "inner") << span.name;
+  }
+  EXPECT_EQ(recording.dropped().out_of_order, 2U);
   EXPECT_EQ(collected.Named("inner").event.depth, 2);
   EXPECT_EQ(collected.Named("after").event.depth, 1);
+}
+
+TEST(Recorder, AFibersSpanThatOutlivesAnothersIsCutAndCounted) {
+  constexpr size_t kRounds = 1000;  // Enough to cross buffers.
+  Recording recording;
+  for (size_t i = 0; i < kRounds; ++i) {
+    const profctl_span first = Begin("first");
+    const profctl_span second = Begin("second");
+    profctl_span_end(first);
+    profctl_span_end(second);
+  }
+  const Collected collected = recording.Stop();
+  ASSERT_EQ(collected.events.size(), 2 * kRounds);
+  for (const CollectedEvent& span : collected.events) {
+    ASSERT_EQ(span.event.cut_end, span.name == "second");
+  }
+  EXPECT_EQ(recording.dropped().out_of_order, kRounds);
 }
 
 TEST(Recorder, SpansThatEndOnOtherThreadsGetLanesOnWhichTheyNeverOverlap) {

@@ -73,6 +73,37 @@ def test_several_jobs_on_a_host_need_a_choice(lab, new_host):
     assert others.column("status") == ["ok", "ok"]
 
 
+TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "2"}
+
+
+def test_two_torchruns_are_two_jobs_and_one_on_two_hosts_is_one(lab, new_host):
+    host, other = new_host(), new_host()
+    first = [
+        lab.worker(0, listen=host, **TORCHRUN, MASTER_ADDR="localhost", MASTER_PORT="29501"),
+        lab.worker(1, listen=other, **TORCHRUN, MASTER_ADDR=host, MASTER_PORT="29501"),
+    ]
+    ranks_on(lab, host, 2, **TORCHRUN, MASTER_PORT="29502")
+    assert "'torchrun-29501' (2 workers), 'torchrun-29502'" in lab.capture([host, other]).err
+    chosen = lab.capture([host, other], "--job", "torchrun-29501")
+    assert chosen.column("pid") == [worker.pid for worker in first]
+
+
+def test_ranks_that_repeat_under_one_name_are_told_apart_or_reported(lab, new_host):
+    host = new_host()
+    jobs = [ranks_on(lab, host, 2, WORLD_SIZE="2", MASTER_PORT=port) for port in "12"]
+    result = lab.capture([host])
+    job_of = dict(zip(result.column("pid"), result.column("job"), strict=True))
+    assert sorted([job_of[worker.pid] for worker in job] for job in jobs) == [
+        ["#1", "#1"],
+        ["#2", "#2"],
+    ]
+    assert "are 2 jobs by their MASTER_PORT" in lab.run("summary", lab.output).out
+
+    again = lab.worker(0, WORLD_SIZE="2", MASTER_PORT="1")
+    lab.capture([*jobs[0], again])
+    assert "ranks repeat" in lab.run("summary", lab.output).out
+
+
 def test_a_worker_reached_by_several_names_is_captured_once(lab):
     worker = lab.worker(0)
     result = lab.capture([worker, f"localhost:{worker.port}", f" {worker.address}\r\n"])
@@ -117,6 +148,8 @@ BATCH_SCRIPT = {"SLURM_PROCID": "0", "SLURM_NTASKS": "6", "SLURM_JOB_ID": "99"}
         (BATCH_SCRIPT | {"RANK": "0", "WORLD_SIZE": "8"}, (0, 8, "99")),
         ({"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, (1, 2, "")),
         ({"PMI_RANK": "0", "PMI_SIZE": "9", "TORCHELASTIC_RUN_ID": "none"}, (0, 9, "")),
+        (TORCHRUN | {"RANK": "1", "MASTER_PORT": "29501"}, (1, 2, "torchrun-29501")),
+        (TORCHRUN | {"RANK": "1", "MASTER_PORT": "29501", "SLURM_JOB_ID": "99"}, (1, 2, "99")),
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "2", "RANK": "6", "WORLD_SIZE": "8"}, (6, 8, "")),
         ({"RANK": "first", "PROFCTL_JOB": "mine", "SLURM_JOB_ID": "99"}, (-1, -1, "mine")),
     ],

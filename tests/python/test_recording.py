@@ -174,6 +174,40 @@ def test_a_wrapped_span_nests_and_a_suspended_generator_cuts_nothing_short(recor
     assert events["file"].end_ns >= events["second"].start_ns
 
 
+def test_spans_that_were_open_before_a_capture_are_cut(python, record):
+    python.run("""
+        blocks, inner = contextlib.ExitStack(), contextlib.ExitStack()
+        with profctl.span("over"), profctl.span("over too", n=1):
+            pass
+        blocks.enter_context(profctl.span("epoch", number=3))
+        inner.enter_context(profctl.span("save"))
+        """)
+    events = by_name(record("inner.close()\nwith profctl.span('write'): pass"))
+    assert {name: event.cut for name, event in events.items()} == {
+        "epoch": True,
+        "save": True,
+        "write": False,
+    }
+    assert events["epoch"].args == {"number": 3}
+    assert events["save"].end_ns <= events["write"].start_ns <= events["epoch"].end_ns
+    assert [event.name for event in record("pass")] == ["epoch"]
+    python.run("blocks.close()")
+    assert [event.name for event in record("profctl.marker('later')")] == ["later"]
+
+
+def test_a_span_that_ends_out_of_order_is_a_loss(installed, python):
+    python.serve()
+    capture = installed.recording([python])
+    python.run("""
+        first, second = profctl.span("first"), profctl.span("second")
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
+        """)
+    result = capture.interrupt()
+    assert (result.code, result.column("dropped")) == (3, [1])
+    assert "1 spans ended out of order" in result.err
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-kernel",), ("--no-step",)])
 def test_a_collection_is_a_span(record, flags):
     (collection,) = record("gc.collect()", *flags)

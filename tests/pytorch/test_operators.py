@@ -296,7 +296,8 @@ def test_several_wrapped_and_failing_optimizers_make_one_step_a_round(job):
             second.step(); first.step()
         """)
     assert len([step for step in of_kind(events, "step") if not step.cut]) == 2
-    assert [phase.name for phase in of_kind(events, "phase") if not phase.cut] == ["optimizer"] * 7
+    phases = [(phase.name, phase.cut) for phase in of_kind(events, "phase")]
+    assert phases == [("optimizer", True)] + [("optimizer", False)] * 6
 
 
 def test_odd_tensors_and_failing_operators_are_harmless(job):

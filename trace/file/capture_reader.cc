@@ -11,6 +11,7 @@
 #include "trace/chunk/chunk_decoder.h"
 #include "trace/file/messages.h"
 #include "trace/file/worker_merge.h"
+#include "trace/model/jobs.h"
 #include "trace/model/limits.h"
 
 namespace profctl::trace {
@@ -181,6 +182,7 @@ class CaptureReader::Scan {
     for (const Worker& worker : workers_) {
       info_.workers.push_back(DescribeWorker(worker, reader_.clocks_.emplace_back(worker.pings)));
     }
+    info_.job_notes = TellJobsApart(info_.workers);
     const int64_t header_ns = IsValidTime(header_.time_ns()) ? header_.time_ns() : 0;
     if (!header_.imported()) LeaveOutFarWorkers(header_ns);
     std::optional<int64_t> origin_ns;

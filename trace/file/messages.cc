@@ -87,6 +87,8 @@ void ToMessage(const Ping& ping, v1::Ping& message) {
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
   info.host = ToLabel(worker.host());
   info.pid = worker.pid();
+  info.origin = {worker.origin().master_port(), ToLabel(worker.origin().run()),
+                 worker.origin().parent_pid()};
   info.job = ToLabel(worker.job());
   info.role = ToLabel(worker.role());
   info.rank = worker.has_rank() ? worker.rank() : -1;
@@ -120,7 +122,8 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   info.exited = record.until_exit() && info.status == WorkerStatus::kOk;
   info.signal = record.flight().signal();
   info.dropped = {record.dropped().buffers_full(), record.dropped().too_deep(),
-                  record.dropped().slow_reader(), record.dropped().gpu()};
+                  record.dropped().slow_reader(), record.dropped().gpu(),
+                  record.dropped().out_of_order()};
   for (const v1::Unavailable& source : record.unavailable()) {
     info.unavailable.push_back({source.name(), source.reason()});
   }

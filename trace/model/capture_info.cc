@@ -1,6 +1,7 @@
 #include "trace/model/capture_info.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <set>
@@ -12,6 +13,12 @@
 
 namespace profctl::trace {
 namespace {
+
+template <typename Operator>
+Dropped Combine(const Dropped& a, const Dropped& b, Operator op) {
+  return {op(a.buffers_full, b.buffers_full), op(a.too_deep, b.too_deep),
+          op(a.slow_reader, b.slow_reader), op(a.gpu, b.gpu), op(a.out_of_order, b.out_of_order)};
+}
 
 void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses) {
   const auto add = [&](const auto&... words) {
@@ -36,6 +43,11 @@ void ListWorkerLosses(const WorkerInfo& worker, std::vector<std::string>& losses
   if (worker.dropped.too_deep > 0) {
     add(worker.dropped.too_deep, " spans were dropped because they were nested more than ",
         kMaxDepth, " deep");
+  }
+  if (worker.dropped.out_of_order > 0) {
+    add(worker.dropped.out_of_order,
+        " spans ended out of order or on another thread, so their times and those of spans beside "
+        "them are not reliable; in fibers and coroutines use PROFCTL_ASYNC_SPAN");
   }
   if (worker.malformed_chunks > 0) {
     add(worker.malformed_chunks, " chunks are malformed and were skipped");
@@ -81,6 +93,14 @@ std::string NameAbsentRanks(const CaptureInfo& info, bool wanted) {
 }
 
 }  // namespace
+
+Dropped Dropped::operator+(const Dropped& other) const {
+  return Combine(*this, other, std::plus());
+}
+
+Dropped Dropped::operator-(const Dropped& other) const {
+  return Combine(*this, other, std::minus());
+}
 
 std::string_view StatusName(WorkerStatus status) {
   switch (status) {
@@ -179,7 +199,7 @@ std::vector<std::string> ListLosses(const CaptureInfo& info) {
     losses.push_back(absl::StrCat(
         "only ", info.steps_kept, " of the ", info.steps_asked,
         " steps asked for were whole on every worker; check that the "
-        "job marks its steps with numbers that never repeat, or allow more time with --duration"));
+        "workers mark steps and number them alike, or allow more time with --duration"));
   }
   return losses;
 }

@@ -34,9 +34,12 @@ struct Dropped {
   uint64_t too_deep = 0;
   uint64_t slow_reader = 0;
   uint64_t gpu = 0;
+  uint64_t out_of_order = 0;
 
-  uint64_t total() const { return buffers_full + too_deep + slow_reader + gpu; }
+  uint64_t total() const { return buffers_full + too_deep + slow_reader + gpu + out_of_order; }
   bool operator==(const Dropped&) const = default;
+  Dropped operator+(const Dropped& other) const;
+  Dropped operator-(const Dropped& other) const;
 };
 
 // The step or collective that a worker had entered last when it was asked.
@@ -75,6 +78,13 @@ struct ClockAlignment {
   AlignedBy by = AlignedBy::kPings;
 };
 
+// How a process was started. Each field is 0 or empty where it is unknown.
+struct Origin {
+  int32_t master_port = 0;
+  std::string run;  // Names the `profctl run` that started it.
+  int32_t parent_pid = 0;
+};
+
 // Text here came from the worker: escape it for wherever it is shown.
 struct WorkerInfo {
   std::string address;
@@ -83,7 +93,8 @@ struct WorkerInfo {
 
   std::string host;
   int32_t pid = 0;
-  std::string job;
+  Origin origin;
+  std::string job;  // Workers with the same one are one job. See trace/model/jobs.h.
   std::string role;
   int32_t rank = -1;  // -1 where unknown.
   int32_t world_size = -1;
@@ -149,6 +160,8 @@ struct CaptureInfo {
   std::vector<RankRange> wanted_ranks;
   std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.
   std::vector<WorkerInfo> workers;
+  // A sentence for each name that turned out to stand for several jobs.
+  std::vector<std::string> job_notes;
 };
 
 // For each job, the ranks that its world size promises and no worker has.
