@@ -51,11 +51,11 @@ constexpr JobTrait kJobTraits[] = {
      [](const WorkerInfo& worker, const WorkerInfo&) { return absl::StrCat(worker.world_size); }},
     {"`profctl run`", false,
      [](const WorkerInfo& worker, const WorkerInfo&) { return worker.origin.run; }},
-    {"parent process", false,
+    {"process tree", false,
      [](const WorkerInfo&, const WorkerInfo& ancestor) {
        return absl::StrCat(ancestor.host, "/", ancestor.origin.parent_pid);
      }},
-    {"parent process", false,
+    {"process tree", false,
      [](const WorkerInfo&, const WorkerInfo& ancestor) {
        return absl::StrCat(ancestor.host, "/", ancestor.pid);
      }},
