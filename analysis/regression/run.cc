@@ -220,13 +220,14 @@ Json ParseBytes(std::string_view bytes) {
   return Parse(units);
 }
 
-absl::StatusOr<std::string> SummarizeCapture(const std::string& path, uint32_t skip_steps) {
+absl::StatusOr<std::string> SummarizeCapture(const std::string& path,
+                                             const SummaryOptions& options) {
   ASSIGN_OR_RETURN(trace::CaptureReader reader, trace::CaptureReader::Open(path));
-  ASSIGN_OR_RETURN(const Summary summary, Summarize(reader, {.skip_steps = skip_steps}));
+  ASSIGN_OR_RETURN(const Summary summary, Summarize(reader, options));
   return SummaryJson(summary, path);
 }
 
-absl::StatusOr<std::string> ReadSummary(const std::string& path, uint32_t skip_steps) {
+absl::StatusOr<std::string> ReadSummary(const std::string& path, const SummaryOptions& options) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              std::fclose);
   if (file == nullptr) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
@@ -237,7 +238,7 @@ absl::StatusOr<std::string> ReadSummary(const std::string& path, uint32_t skip_s
     if (std::ferror(file.get()) != 0) {
       return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
     }
-    if (bytes.starts_with(kFirstByteOfCapture)) return SummarizeCapture(path, skip_steps);
+    if (bytes.starts_with(kFirstByteOfCapture)) return SummarizeCapture(path, options);
     if (bytes.size() > kMaxMebibytes << 20) {
       return absl::InvalidArgumentError(absl::StrCat(
           path, " is no capture, and is larger than a summary may be: ", kMaxMebibytes, " MiB"));
@@ -248,8 +249,10 @@ absl::StatusOr<std::string> ReadSummary(const std::string& path, uint32_t skip_s
 
 }  // namespace
 
-absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadSummary(path, skip_steps));
+absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps,
+                            const std::optional<std::string>& step_span) {
+  const SummaryOptions options{.skip_steps = skip_steps, .step_span = step_span};
+  ASSIGN_OR_RETURN(const std::string bytes, ReadSummary(path, options));
   try {
     Run run = ReadDocument(ParseBytes(bytes));
     run.path = path;

@@ -64,8 +64,9 @@ struct Run {
 };
 
 // Reads a capture, or what `summary --json` printed. The latter may be a pipe, and is taken as it
-// is: `skip_steps` applies only to a capture.
-absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps = 0);
+// is: `skip_steps` and `step_span` apply only to a capture.
+absl::StatusOr<Run> ReadRun(const std::string& path, uint32_t skip_steps = 0,
+                            const std::optional<std::string>& step_span = std::nullopt);
 
 }  // namespace profctl::analysis
 

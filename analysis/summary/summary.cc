@@ -15,6 +15,7 @@
 #include "base/status_macros.h"
 #include "trace/model/collective.h"
 #include "trace/stats/gpu_launches.h"
+#include "trace/steps/step_span.h"
 
 namespace profctl::analysis {
 namespace {
@@ -139,6 +140,7 @@ absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
 }
 
 absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options) {
+  if (options.step_span) RETURN_IF_ERROR(trace::TakeSpanForSteps(*options.step_span, reader));
   RETURN_IF_ERROR(SkipSteps(options.skip_steps, reader));
   Summary summary{.options = options};
   summary.workers.resize(reader.info().workers.size());
@@ -199,6 +201,10 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
         summary.notes.begin(),
         absl::StrCat("--skip-steps left out each worker's first ", options.skip_steps,
                      is_empty ? " steps, and none remains" : " steps"));
+  }
+  if (options.step_span) {
+    summary.notes.insert(summary.notes.begin(), absl::StrCat("--step-span took each `",
+                                                             *options.step_span, "` for a step"));
   }
   return summary;
 }

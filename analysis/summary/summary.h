@@ -31,6 +31,8 @@ struct SummaryOptions {
   GroupBy group_by = GroupBy::kOp;
   SortBy sort = SortBy::kSelf;
   uint32_t skip_steps = 0;  // Summarize narrows the reader's windows to leave these out.
+  // Summarize makes the reader give the spans of this name as the steps.
+  std::optional<std::string> step_span;
 };
 
 // From the words in kGroupByNames and kSortByNames.

@@ -30,10 +30,10 @@ absl::Status CheckOutputs(std::span<const std::string> inputs, const ComparisonF
 // The last path is the new run's. A file that cannot be read gives a result too, so that no output
 // of an earlier check is left to pass for this one's.
 GateResult Evaluate(std::span<const std::string> paths, const analysis::Limits* limits,
-                    uint32_t skip_steps) {
+                    const ResultFlags& flags) {
   std::vector<analysis::Run> runs;
   for (const std::string& path : paths) {
-    absl::StatusOr<analysis::Run> run = analysis::ReadRun(path, skip_steps);
+    absl::StatusOr<analysis::Run> run = analysis::ReadRun(path, flags.skip_steps, flags.step_span);
     if (!run.ok()) {
       return {.is_check = limits != nullptr,
               .run = {paths.back()},
@@ -76,7 +76,7 @@ absl::Status WriteFile(const std::string& path, std::string_view text) {
 }  // namespace
 
 void AddComparisonFlags(FlagSet& set, ComparisonFlags& flags) {
-  AddSkipFlag(set, flags.result);
+  AddStepFlags(set, flags.result);
   set.Text("--markdown", flags.markdown, "FILE", "Also write the result as Markdown");
   AddTopFlag(set, flags.result);
   AddResultFlags(set, flags.result);
@@ -88,7 +88,7 @@ ExitCode CompareRuns(std::span<const std::string> paths, const analysis::Limits*
   if (const absl::Status usable = CheckOutputs(paths, flags); !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
-  const GateResult gate = Evaluate(paths, limits, result.skip_steps);
+  const GateResult gate = Evaluate(paths, limits, result);
   ExitCode code = Conclude(gate, result.allow_partial);
   const auto write = [&code](const std::string& path, std::string_view text) {
     const absl::Status written = WriteFile(path, text);

@@ -19,7 +19,13 @@ void AddTopFlag(FlagSet& set, ResultFlags& flags) {
   set.Count("--top", flags.top, INT32_MAX, "How many ops to list (default 15)");
 }
 
-void AddSkipFlag(FlagSet& set, ResultFlags& flags) {
+void AddStepSpanFlag(FlagSet& set, ResultFlags& flags) {
+  set.Text("--step-span", flags.step_span, "NAME",
+           "Take each span of this name for a step; * stands for any text");
+}
+
+void AddStepFlags(FlagSet& set, ResultFlags& flags) {
+  AddStepSpanFlag(set, flags);
   set.Count("--skip-steps", flags.skip_steps, kMaxSteps,
             "Leave out each worker's first N steps, and all before them", nullptr, /*min=*/0);
 }

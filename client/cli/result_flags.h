@@ -4,6 +4,7 @@
 #define PROFCTL_CLIENT_CLI_RESULT_FLAGS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "client/cli/flag_set.h"
@@ -20,6 +21,7 @@ struct ResultFlags {
   std::string group_by = "op";
   std::string sort = "self";
   uint32_t skip_steps = 0;
+  std::optional<std::string> step_span;
 };
 
 // Adds --allow-partial.
@@ -28,9 +30,11 @@ void AddPartialFlag(FlagSet& set, ResultFlags& flags);
 void AddResultFlags(FlagSet& set, ResultFlags& flags);
 // Adds --top.
 void AddTopFlag(FlagSet& set, ResultFlags& flags);
-// Adds --skip-steps, for a subcommand that reads files.
-void AddSkipFlag(FlagSet& set, ResultFlags& flags);
-// Adds all of the flags but --skip-steps.
+// Adds --step-span.
+void AddStepSpanFlag(FlagSet& set, ResultFlags& flags);
+// Adds --step-span and --skip-steps, for a subcommand that reads captures.
+void AddStepFlags(FlagSet& set, ResultFlags& flags);
+// Adds all of the flags but those two.
 void AddSummaryFlags(FlagSet& set, ResultFlags& flags);
 
 }  // namespace profctl::cli

@@ -25,6 +25,7 @@ ExitCode PrintSummary(const std::string& path, const ResultFlags& result) {
       analysis::ParseSummaryOptions(result.group_by, result.sort);
   if (!options.ok()) return Fail(options.status(), ExitCode::kUsage);
   options->skip_steps = result.skip_steps;
+  options->step_span = result.step_span;
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   const absl::StatusOr<analysis::Summary> summary =
       reader.ok() ? analysis::Summarize(*reader, *options) : reader.status();

@@ -11,7 +11,6 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "convert/import/common/collective_bounds.h"
-#include "convert/import/common/collective_times.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "trace/file/capture_reader.h"
 
@@ -43,21 +42,23 @@ class Aligner {
  public:
   Aligner(ImportSink& sink, const std::vector<uint32_t>& kept) : sink_(sink), kept_(kept) {}
 
-  absl::StatusOr<Alignment> Run() {
+  absl::StatusOr<Alignment> Run(const std::optional<std::string>& step_span, Numbering& numbering) {
     PlaceByWallClocks();
+    ASSIGN_OR_RETURN(CaptureReader reader, OpenScratch());
+    const CaptureInfo info = reader.info();
+    const std::optional<size_t> repeated = FindRepeatedRank();
+    ASSIGN_OR_RETURN(const auto timings, numbering.Settle(step_span, kept_.size() > 1 && !repeated,
+                                                          sink_, kept_, std::move(reader)));
     if (clock_groups_.size() == 1) return std::move(result_);
     std::ranges::stable_sort(clock_groups_, std::greater(), [](const ClockGroup& clock_group) {
       return std::pair(clock_group.members.size(), clock_group.rigid);
     });
-    std::vector<std::vector<CollectiveTime>> timings(clock_groups_.size());
-    if (const std::optional<size_t> repeated = FindRepeatedRank()) {
+    if (repeated) {
       result_.placements[*repeated].note =
           "several processes have this rank, so the files are of several runs and collectives "
           "were not used to align them; import one run's files to get that";
-    } else if (absl::Status read = ReadCollectiveTimes(timings); !read.ok()) {
-      return read;
     }
-    Apply(TieClocks(timings));
+    Apply(TieClocks(GroupByClock(info, timings)));
     return std::move(result_);
   }
 
@@ -102,7 +103,7 @@ class Aligner {
     return std::nullopt;
   }
 
-  absl::Status ReadCollectiveTimes(std::vector<std::vector<CollectiveTime>>& timings) {
+  absl::StatusOr<CaptureReader> OpenScratch() {
     for (size_t i = 0; i < kept_.size(); ++i) {
       WriteAllPings(kept_[i], result_.placements[i].pings, sink_.scratch());
     }
@@ -112,25 +113,25 @@ class Aligner {
     if (info.workers.size() != sink_.workers().size()) {
       return absl::DataLossError(absl::StrCat("cannot read back what was imported: ", info.damage));
     }
+    return reader;
+  }
+
+  std::vector<std::vector<CollectiveTime>> GroupByClock(
+      const CaptureInfo& info, const std::vector<std::vector<CollectiveTime>>& of_workers) const {
     // The scratch header says that zero on the common clock is the epoch.
     const int64_t origin_ns = info.start_wall_ns;
-    CollectiveTimes seen(info.workers.size());
-    const auto visit = [&](const EventBatch& batch) {
-      seen.Add(batch);
-      return absl::OkStatus();
-    };
-    RETURN_IF_ERROR(reader.Read({.workers = {kept_.begin(), kept_.end()}}, visit));
+    std::vector<std::vector<CollectiveTime>> timings(clock_groups_.size());
     for (size_t p = 0; p < clock_groups_.size(); ++p) {
       for (const size_t i : clock_groups_[p].members) {
         const int64_t error_ns = clock_groups_[p].rigid ? info.workers[kept_[i]].clock.error_ns : 0;
-        for (CollectiveTime own : seen.Take(kept_[i])) {
+        for (CollectiveTime own : of_workers[kept_[i]]) {
           own.entered_ns += origin_ns - error_ns;
           own.exited_ns += origin_ns + error_ns;
           if (IsValidTime(own.entered_ns) && IsValidTime(own.exited_ns)) timings[p].push_back(own);
         }
       }
     }
-    return absl::OkStatus();
+    return timings;
   }
 
   // Only the largest set of tied workers has a known error. Any other is in order within itself.
@@ -193,8 +194,9 @@ class Aligner {
 
 }  // namespace
 
-absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept) {
-  return Aligner(sink, kept).Run();
+absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept,
+                                const std::optional<std::string>& step_span, Numbering& numbering) {
+  return Aligner(sink, kept).Run(step_span, numbering);
 }
 
 void WriteAllPings(uint32_t worker, const std::vector<Ping>& pings, CaptureWriter& writer) {

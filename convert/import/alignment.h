@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "convert/import/common/sink.h"
+#include "convert/import/numbering.h"
 #include "trace/clock/clock_model.h"
 #include "trace/model/capture_info.h"
 
@@ -27,8 +28,10 @@ struct Alignment {
   std::vector<Placement> placements;  // In the order of `kept`.
 };
 
-// `kept` has indices into the sink's workers, and is not empty.
-absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept);
+// `kept` has indices into the sink's workers, and is not empty. Collectives can be compared only by
+// their final numbers, so this also settles `numbering`, with `step_span` as its steps if given.
+absl::StatusOr<Alignment> Align(ImportSink& sink, const std::vector<uint32_t>& kept,
+                                const std::optional<std::string>& step_span, Numbering& numbering);
 
 // Writes pings, in as many records as they need.
 void WriteAllPings(uint32_t worker, const std::vector<Ping>& pings, CaptureWriter& writer);

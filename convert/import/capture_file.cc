@@ -70,6 +70,7 @@ absl::Status ImportCaptureFile(const std::string& path, ImportSink& sink) {
         absl::StrCat(path, " ", whole ? "holds no worker" : damage + " before its first worker"));
   }
   ImportedFile& file = sink.file();
+  file.is_own = true;
   file.interrupted = footer.interrupted();
   if (!whole) {
     file.losses.push_back(

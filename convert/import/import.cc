@@ -27,7 +27,7 @@ class Merge {
   Merge(ImportSink& sink, InputsRead read)
       : sink_(sink), named_files_(read.named_files), general_(std::move(read.remarks)) {}
 
-  absl::Status Run(CaptureWriter& writer) {
+  absl::Status Run(const std::optional<std::string>& step_span, CaptureWriter& writer) {
     RETURN_IF_ERROR(ChooseJob());
     KeepLatestOfEachProcess();
     KeepLatestCycles();
@@ -36,7 +36,7 @@ class Merge {
       return std::tuple(!worker.has_rank(), worker.rank(), std::string_view(worker.host()),
                         worker.pid());
     });
-    const absl::StatusOr<Alignment> alignment = Align(sink_, kept_);
+    const absl::StatusOr<Alignment> alignment = Align(sink_, kept_, step_span, numbering_);
     return alignment.ok() ? Write(*alignment, writer) : alignment.status();
   }
 
@@ -186,6 +186,17 @@ class Merge {
     const auto append = [](std::vector<std::string>& to, const std::vector<std::string>& more) {
       to.insert(to.end(), more.begin(), more.end());
     };
+    // The summary joins the workers whose notes are equal, so this one has a source to itself.
+    v1::WorkerRecord ending;
+    if (!numbering_.note().empty()) {
+      v1::Source& source = *ending.add_sources();
+      source.set_name("steps");
+      source.set_method("span");
+      source.set_note(ToValidUtf8(numbering_.note()));
+    }
+    if (std::string note = numbering_.NoteOn(kept_[index]); !note.empty()) {
+      own.notes.push_back(std::move(note));
+    }
     if (!placement.note.empty()) own.notes.push_back(placement.note);
     if (told_files_.insert(sink_.workers()[kept_[index]].file).second) {
       append(own.notes, FileOf(kept_[index]).notes);
@@ -195,7 +206,6 @@ class Merge {
       append(own.notes, general_.notes);
       append(own.losses, general_.losses);
     }
-    v1::WorkerRecord ending;
     if (placement.by) ending.set_alignment(static_cast<v1::WorkerRecord::Alignment>(*placement.by));
     for (const std::string& loss : own.losses) {
       v1::Unavailable& lost = *ending.add_unavailable();
@@ -211,6 +221,21 @@ class Merge {
     return ending;
   }
 
+  absl::Status CopyChunk(const Record& record, uint32_t place, CaptureWriter& writer) {
+    if (!numbering_.Changes(record.worker)) {
+      writer.WriteChunk(place, record.payload);
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<std::string> chunk = numbering_.Rewrite(record.worker, record.payload);
+    if (!chunk.ok()) {
+      return absl::FailedPreconditionError(absl::StrCat("cannot number the steps of ",
+                                                        FileOf(record.worker).path, ": ",
+                                                        chunk.status().message()));
+    }
+    writer.WriteChunk(place, *chunk);
+    return absl::OkStatus();
+  }
+
   absl::Status Write(const Alignment& alignment, CaptureWriter& writer) {
     ASSIGN_OR_RETURN(RecordReader scratch, RecordReader::Open(sink_.scratch().working_path()));
     writer.WriteHeader(MergeHeaders(alignment.zero_wall_ns));
@@ -223,7 +248,9 @@ class Merge {
     while (const std::optional<Record> record = scratch.Next()) {
       const auto place = places.find(record->worker);
       if (place == places.end()) continue;
-      if (record->type == RecordType::kChunk) writer.WriteChunk(place->second, record->payload);
+      if (record->type == RecordType::kChunk) {
+        RETURN_IF_ERROR(CopyChunk(*record, place->second, writer));
+      }
       if (v1::WorkerRecord update;
           record->type == RecordType::kWorker && update.ParseFromString(record->payload)) {
         writer.WriteWorker(place->second, update);
@@ -246,16 +273,19 @@ class Merge {
   Remarks general_;             // The first worker carries these.
   std::map<uint32_t, Remarks> remarks_;
   std::set<size_t> told_files_;
+  Numbering numbering_;
 };
 
 }  // namespace
 
-absl::Status Import(const std::vector<std::string>& paths, const std::string& output) {
+absl::Status Import(const std::vector<std::string>& paths, const std::string& output,
+                    const std::optional<std::string>& step_span) {
   ASSIGN_OR_RETURN(const std::vector<Input> inputs, ListInputs(paths, output));
   ASSIGN_OR_RETURN(CaptureWriter writer, CaptureWriter::Create(output));
   const absl::StatusOr<std::unique_ptr<ImportSink>> sink = ImportSink::Create(output);
   absl::StatusOr<InputsRead> read = sink.ok() ? ReadInputs(inputs, **sink) : sink.status();
-  absl::Status merged = read.ok() ? Merge(**sink, *std::move(read)).Run(writer) : read.status();
+  absl::Status merged =
+      read.ok() ? Merge(**sink, *std::move(read)).Run(step_span, writer) : read.status();
   if (!merged.ok()) writer.Discard();
   return merged;
 }

@@ -275,6 +275,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     }
     if (!selection.wants_chunk) info_.workers[worker].unknown_events += decoded.unknown_events;
     decoded.batch.worker = worker;
+    if (edit_) edit_(decoded.batch);
     return decoded.batch.events.empty() ? absl::OkStatus() : visit(decoded.batch);
   };
   // A chunk's events ended after the one before it was sealed, or up to a pass of the drain before.
@@ -283,7 +284,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
     constexpr int64_t kPassNs = 50'000'000;
     const std::optional<ChunkHeader> header = ReadChunkHeader(record.payload);
     if (!header) return false;
-    const int64_t to_ns = clocks_[record.worker].Correct(header->time_ns) - origin_ns_;
+    const int64_t to_ns = OnTimeline(record.worker, header->time_ns);
     const int64_t from_ns = std::exchange(sealed_ns[record.worker], to_ns) - kPassNs;
     return selection.wants_chunk(record.worker, from_ns, to_ns);
   };

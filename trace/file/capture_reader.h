@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -49,6 +50,14 @@ class CaptureReader {
   // Moves the start of a worker's window later, in info() and for every Read from now on.
   void StartAt(size_t worker, int64_t ns);
 
+  // From now on every batch passes through `edit` before it is visited. Null ends that.
+  void EditBatches(std::function<void(EventBatch&)> edit) { edit_ = std::move(edit); }
+
+  // Where a time of a worker's own clock is on the timeline.
+  int64_t OnTimeline(size_t worker, int64_t ns) const {
+    return clocks_[worker].Correct(ns) - origin_ns_;
+  }
+
   // Calls `visit` with each batch, the workers' interleaved, and stops at the first error that it
   // returns. Reading again gives the same batches.
   absl::Status Read(const Selection& selection,
@@ -65,6 +74,7 @@ class CaptureReader {
   CaptureInfo info_;
   int64_t origin_ns_ = 0;  // The timeline's zero on the coordinator's clock.
   std::vector<ClockModel> clocks_;
+  std::function<void(EventBatch&)> edit_;
 };
 
 }  // namespace profctl::trace

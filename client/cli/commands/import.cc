@@ -1,4 +1,7 @@
 #include "convert/import/import.h"
+
+#include <utility>
+
 #include "client/cli/commands.h"
 #include "client/cli/output_path.h"
 #include "client/cli/summary_report.h"
@@ -13,13 +16,15 @@ Runner DefineImport(FlagSet& set) {
            "Dumps, Chrome JSON, XSpace or RunMetadata files, or folders of them")
       .Required();
   AddOutputFlag(set, output);
+  AddStepSpanFlag(set, result);
   AddSummaryFlags(set, result);
   return [&] {
     const std::string path = output ? *output : UnusedPath();
     if (const absl::Status usable = CheckOutputPath(path, inputs); !usable.ok()) {
       return Fail(usable, ExitCode::kUsage);
     }
-    const absl::Status imported = trace::Import(inputs, path);
+    // The file then has the steps, so its summary does not need the flag.
+    const absl::Status imported = trace::Import(inputs, path, std::exchange(result.step_span, {}));
     if (!imported.ok()) return FailSummary({}, imported, result);
     return SummarizeNewFile(path, result);
   };

@@ -32,7 +32,8 @@ ExitCode RunReport(const ReportFlags& flags) {
   if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);
   absl::StatusOr<OutputFile> file = OutputFile::Create(target, OutputFile::Mode::kAllOrNothing);
   if (!file.ok()) return Fail(file.status(), ExitCode::kFailed);
-  const absl::StatusOr<analysis::Summary> summary = analysis::Summarize(*reader);
+  const absl::StatusOr<analysis::Summary> summary = analysis::Summarize(
+      *reader, {.skip_steps = flags.result.skip_steps, .step_span = flags.result.step_span});
   if (!summary.ok()) return Fail(summary.status(), ExitCode::kFailed);
 
   const absl::StatusOr<std::string> page =
@@ -53,6 +54,7 @@ Runner DefineReport(FlagSet& set) {
   auto& flags = set.New<ReportFlags>();
   set.Text("FILE", flags.path, "", "A capture file").Required();
   set.Text("-o,--output", flags.output, "FILE", "Where to write (default FILE with .html)");
+  AddStepFlags(set, flags.result);
   AddPartialFlag(set, flags.result);
   return [&flags] { return RunReport(flags); };
 }

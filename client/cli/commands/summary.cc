@@ -7,7 +7,7 @@ Runner DefineSummary(FlagSet& set) {
   auto& path = set.New<std::string>();
   auto& result = set.New<ResultFlags>();
   set.Text("FILE", path, "", "A capture file").Required();
-  AddSkipFlag(set, result);
+  AddStepFlags(set, result);
   AddSummaryFlags(set, result);
   return [&] { return PrintSummary(path, result); };
 }

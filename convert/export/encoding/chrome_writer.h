@@ -25,6 +25,12 @@ namespace profctl::trace {
 
 inline constexpr std::string_view kChromeStart = R"({"traceEvents":[)";
 
+// Kineto names a step with this and its number.
+inline constexpr std::string_view kProfilerStepPrefix = "ProfilerStep#";
+// The category of the second record that each step has in the export of one rank, under the name
+// that Kineto would give it.
+inline constexpr std::string_view kStepCopyCategory = "profiler_step";
+
 std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses);
 
 // A record's "ph", and the member that qualifies some phases, such as an instant's scope.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -20,11 +21,20 @@
 namespace profctl::trace {
 namespace {
 
+// HolisticTraceAnalysis searches the text for the rank, and needs the space after the colon.
+std::string StartOfOneRank(const WorkerInfo& worker) {
+  if (worker.rank < 0) return std::string(kChromeStart);
+  return absl::StrCat(
+      R"({"distributedInfo":{"rank": )", worker.rank,
+      worker.world_size > 0 ? absl::StrCat(R"(,"world_size": )", worker.world_size) : "", "},\n",
+      kChromeStart.substr(1));
+}
+
 class ChromeExport {
  public:
   ChromeExport(const CaptureInfo& info, const Selection& selection, ExportStream& out)
-      : out_(out), tracks_(info.workers.size()) {
-    out_.Write(kChromeStart);
+      : out_(out), tracks_(info.workers.size()), of_one_rank_(selection.workers.size() == 1) {
+    out_.Write(of_one_rank_ ? StartOfOneRank(info.workers[selection.workers[0]]) : kChromeStart);
     for (size_t i = 0; i < info.workers.size(); ++i) {
       if (selection.Includes(i)) DescribeWorker(TimelinePid(i), info.workers[i]);
     }
@@ -41,6 +51,7 @@ class ChromeExport {
         WriteRecord(EventRecord(name, event, pid, std::nullopt));
         continue;
       }
+      if (of_one_rank_ && name.kind == Kind::kStep) WriteStepCopy(event, pid);
       TimelineTrack& track = tracks_.Find(event, [&](const Track& added, uint64_t tid) {
         WriteRecord(chrome_.Metadata("thread_name", pid, tid, {"name", TrackLabel(added)}));
       });
@@ -108,6 +119,18 @@ class ChromeExport {
     return chrome_.End();
   }
 
+  // Tools for Kineto's traces know a step by this name. The copies have a track of their own, whose
+  // tid no other has, so that they change no span's parent.
+  void WriteStepCopy(const Event& step, uint64_t pid) {
+    const int64_t number = step.args.Find<int64_t>(kStepArg).value_or(-1);
+    if (number < 0) return;
+    if (!std::exchange(has_step_copies_, true)) {
+      WriteRecord(chrome_.Metadata("thread_name", pid, pid, {"name", std::string_view("steps")}));
+    }
+    chrome_.Begin({"X"}, absl::StrCat(kProfilerStepPrefix, number), kStepCopyCategory);
+    WriteRecord(chrome_.Owner(pid, pid).Times(Kind::kStep, step).End());
+  }
+
   // A stretch off the CPU is an asynchronous event, since it need not nest with the thread's spans.
   void WriteOffCpuEdge(const ChromePhase& phase, const Name& name, uint64_t pid, uint64_t tid,
                        int64_t time_ns) {
@@ -142,6 +165,8 @@ class ChromeExport {
 
   ExportStream& out_;
   TimelineTracks tracks_;
+  const bool of_one_rank_;
+  bool has_step_copies_ = false;
   ChromeWriter chrome_{",\n", TypedJsonStyle()};
   std::vector<JsonWriter> starts_;  // By index into the batch's names. Empty until used.
   bool empty_ = true;

@@ -112,6 +112,8 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
   }
   ImportedFile& file = sink.file();
   file.is_one_of_a_series = true;
+  file.is_own = preamble.is_export;
+  file.counts_own_steps = !preamble.is_export;
   if (preamble.is_kineto && workers.size() == 1) file.process = NameProcess(workers[0], path);
   if (const absl::Status written = events.Write(preamble, first_worker, sink); !written.ok()) {
     file.losses.push_back(absl::StrCat(path, ": ", written.message()));

@@ -8,12 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "convert/import/chrome/json_object.h"
-#include "convert/import/common/collective_bounds.h"
+#include "convert/import/common/iterations.h"
+#include "trace/model/collective.h"
 #include "trace/model/op_keys.h"
 
 namespace profctl::trace::chrome {
@@ -25,10 +24,9 @@ constexpr size_t kMaxWaiting = 256;
 constexpr size_t kMaxSeries = 1024;
 constexpr size_t kMaxRecords = 4096;  // Of all threads together.
 constexpr size_t kMaxCollectiveTextBytes = 128;
-// So the third collective of step 12 is number 12000002.
-constexpr int64_t kPerStep = 1'000'000;
 
 constexpr std::string_view kRecordName = "record_param_comms";
+constexpr std::string_view kRecordedNameArg = "Collective name";
 
 enum class Role : uint8_t { kNone, kStep, kBackward, kOperator, kRecord, kRange };
 
@@ -47,16 +45,8 @@ Role RoleOf(const Name& name) {
   return Role::kNone;
 }
 
-// "c10d::_allgather_base_" and "gloo:all_gather" both give "allgather".
-std::string OperationOf(std::string_view name) {
-  name = name.substr(name.rfind(':') + 1, kMaxCollectiveTextBytes);
-  return absl::StrReplaceAll(
-      absl::AsciiStrToLower(name.substr(0, name.find(' '))),
-      {{"_", ""}, {"base", ""}, {"coalesced", ""}, {"into", ""}, {"tensor", ""}, {"sparse", ""}});
-}
-
-bool IsTransfer(std::string_view operation) {
-  return operation == "send" || operation.starts_with("recv");
+bool IsTransfer(Operation operation) {
+  return operation == Operation::kSend || operation == Operation::kReceive;
 }
 
 std::string_view FindText(const LooseEvent& event, std::string_view key) {
@@ -71,7 +61,7 @@ std::string_view ShapeOf(const LooseEvent& event) {
 
 // What is known of one collective.
 struct Request {
-  std::string operation;
+  Operation operation = Operation::kOther;
   std::string shape;
   uint32_t track = 0;
   int64_t start_ns = 0;
@@ -82,6 +72,7 @@ struct Request {
   std::optional<int64_t> group_size;
   std::optional<int64_t> peer;
   std::optional<int64_t> sequence;
+  bool by_order = false;  // The trace does not give the sequence number.
 };
 
 class Matching {
@@ -114,7 +105,7 @@ class Matching {
 
  private:
   struct Worker {
-    int64_t first_number = -kPerStep;  // The number of this step's first collective.
+    int64_t first_number = -kNumbersPerStep;  // The number of this step's first collective.
     bool has_steps = false;
     // By group, peer and whether it sends.
     std::map<std::tuple<std::string, int64_t, bool>, int64_t> counts;
@@ -133,7 +124,7 @@ class Matching {
                   [&](const Request& old) { return old.start_ns < worker.step_start_ns; });
     worker.step_start_ns = step.start_ns;
     const int64_t number = step.args.Find<int64_t>(kStepArg).value_or(0);
-    worker.first_number = number % (kPerStep * kPerStep) * kPerStep;
+    worker.first_number = number % kMaxStepNumber * kNumbersPerStep;
     worker.has_steps = true;
     worker.counts.clear();
   }
@@ -145,22 +136,21 @@ class Matching {
 
   int64_t& CountOf(const Request& request, Worker& worker) const {
     if (worker.counts.size() > kMaxSeries) worker.counts.erase(worker.counts.begin());
-    return worker
-        .counts[{GroupOf(request), request.peer.value_or(-1), request.operation == "send"}];
+    return worker.counts[{GroupOf(request), request.peer.value_or(-1),
+                          request.operation == Operation::kSend}];
   }
 
   void Number(Request& request, Worker& worker) const {
     if (request.sequence || (IsTransfer(request.operation) && !request.peer)) return;
     request.sequence = CountOf(request, worker)++ + worker.first_number;
+    request.by_order = true;
   }
 
   // Numbers go by the order of the calls, since a backend's threads may start them in another.
   void AddOperator(const LooseEvent& span, Worker& worker) {
-    Request request{OperationOf(span.name.text),
-                    std::string(ShapeOf(span)),
-                    span.track,
-                    span.start_ns,
-                    span.end_ns,
+    const Operation operation = CollectiveType::Of(span.name.text).operation;
+    if (operation == Operation::kOther) return;
+    Request request{operation, std::string(ShapeOf(span)), span.track, span.start_ns, span.end_ns,
                     true};
     // A trace has async_op only if it recorded shapes. DDP's calls come from the backward pass.
     const auto backward = backward_until_ns_.find(span.track);
@@ -169,8 +159,9 @@ class Matching {
     for (const std::string_view input : inputs) {
       if (input == "True" || input == "False") request.async = input == "True";
     }
-    if (request.operation == "send" || request.operation == "recv") {
-      if (inputs.size() > 2) request.peer = ParseRank(inputs[2]);
+    // A receive from any source has its tag in the place of the peer.
+    if (IsTransfer(operation) && inputs.size() > 2 && !absl::StrContains(span.name.text, "any")) {
+      request.peer = ParseRank(inputs[2]);
     }
     Number(request, worker);
     if (worker.waiting.size() == kMaxWaiting) worker.waiting.pop_front();
@@ -178,7 +169,7 @@ class Matching {
   }
 
   // The operator that the span is inside, or else the oldest that could have queued it.
-  static Request TakeRequest(const LooseEvent& span, const std::string& operation, bool queued,
+  static Request TakeRequest(const LooseEvent& span, Operation operation, bool queued,
                              Worker& worker) {
     std::deque<Request>& waiting = worker.waiting;
     auto found = std::ranges::find_if(waiting, [&](const Request& call) {
@@ -213,9 +204,9 @@ class Matching {
   }
 
   void AddRecord(const LooseEvent& span, Worker& worker) {
-    const std::string operation = OperationOf(FindText(span, "Collective name"));
-    if (operation.empty() || operation == "wait" || operation == "init" ||
-        preamble_.backend == "gloo") {
+    const Operation operation = CollectiveType::Of(FindText(span, kRecordedNameArg)).operation;
+    // Records such as "wait" and "init" are no collectives.
+    if (operation == Operation::kOther || preamble_.backend == "gloo") {
       builder_.Add(span);
       return;
     }
@@ -237,8 +228,10 @@ class Matching {
     request.group = FindText(span, "Process Group Name").substr(0, kMaxCollectiveTextBytes);
     request.group_size = span.args.Find<int64_t>("Group size");
     request.sequence = span.args.Find<int64_t>("Seq");
+    request.by_order = false;
     if (IsTransfer(operation)) {
-      const auto place = span.args.Find<int64_t>(operation == "send" ? "Dst Rank" : "Src Rank");
+      const auto place =
+          span.args.Find<int64_t>(operation == Operation::kSend ? "Dst Rank" : "Src Rank");
       request.peer = GlobalRank(span, request.group, place ? place : request.peer);
       request.sequence.reset();  // Kineto's counts the transfers with all peers together.
     }
@@ -258,22 +251,22 @@ class Matching {
       builder_.Add(span);
       return;
     }
-    const std::string name = absl::StrCat(kRecordName, ":", record.request.operation);
+    const std::string name = absl::StrCat(
+        kRecordName, ":", FindText(span, kRecordedNameArg).substr(0, kMaxCollectiveTextBytes));
     span.name.text = name;
     Emit(span, record.request, true);
   }
 
   void AddRange(LooseEvent span, Worker& worker) {
     const std::string_view name = span.name.text;
-    const std::string operation = OperationOf(name);
-    // The others' ranges end once the work is queued on the device.
-    const bool waits = name.starts_with("gloo:") || name.starts_with("mpi:");
+    const auto [operation, end] = CollectiveType::Of(name);
+    const bool waits = end != SpanEnd::kQueued;
     Request request;
     const auto record = records_.find(span.track);
     if (record != records_.end() && span.start_ns < record->second.span.end_ns) {
       request = record->second.request;
       Release(span.track, false);
-    } else if (!operation.empty()) {  // "nccl:coalesced" only wraps others.
+    } else if (operation != Operation::kOther) {  // "nccl:coalesced" only wraps others.
       request = TakeRequest(span, operation, waits, worker);
       // "nccl:send 0->1" and "nccl:recv 1<-0".
       if (IsTransfer(operation) && !request.peer) {
@@ -297,10 +290,11 @@ class Matching {
       const bool has_steps = workers_[processes_.WorkerOf(span.track)].has_steps;
       const bool stepless = *request.sequence < 0 && !has_steps;
       AppendArg(args, {kGroupArg, group});
-      AppendArg(args, {kSequenceArg, *request.sequence + (stepless ? kPerStep : 0)});
+      AppendArg(args, {kSequenceArg, *request.sequence + (stepless ? kNumbersPerStep : 0)});
       if (request.peer) AppendArg(args, {kPeerArg, *request.peer});
       if (request.group_size) AppendArg(args, {kGroupSizeArg, *request.group_size});
       if (request.has_call) AppendArg(args, {kQueuedArg, span.start_ns - request.start_ns});
+      if (request.by_order) AppendArg(args, {kByOrderArg, true});
       if (async) AppendArg(args, {kAsyncArg, true});
       span.name.kind = Kind::kCollective;
       span.args = Args(args.append(span.args.bytes()));

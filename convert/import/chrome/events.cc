@@ -11,9 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "convert/export/encoding/chrome_writer.h"
 #include "convert/import/chrome/event_args.h"
 #include "convert/import/chrome/numbers.h"
 #include "convert/import/common/formats.h"
+#include "convert/import/common/iterations.h"
 #include "trace/model/gpu.h"
 #include "trace/model/op_keys.h"
 
@@ -69,10 +71,6 @@ bool IsPhase(std::string_view name) {
          name == "DistributedDataParallel.forward";
 }
 
-std::optional<int64_t> StepNumber(std::string_view name) {
-  return absl::ConsumePrefix(&name, "ProfilerStep#") ? ParseInteger(name) : std::nullopt;
-}
-
 }  // namespace
 
 Events::Events(const std::string& folder, ImportStats& stats)
@@ -118,6 +116,7 @@ bool Events::Hold(std::string_view json, std::vector<std::string>& list) {
 void Events::Convert(const Fields& fields) {
   const char phase = fields.phase.size() == 1 ? fields.phase[0] : '?';
   if (phase == 'M') return AddMetadata(fields);
+  if (fields.category == kStepCopyCategory) return;
   if (absl::StrContains("stf", phase)) return stats_.Add(Reason::kFlow);
   if (!absl::StrContains("XBEbeSFiInRC", phase)) return stats_.Add(Reason::kOtherPhase);
   const std::optional<int64_t> start_ns = ParseMicros(fields.ts);
@@ -167,7 +166,7 @@ bool Events::Describe(const Fields& fields, LooseEvent& span) {
     if (exported) kind = *own;
   }
   if (kind == Kind::kSpan && !exported) {
-    if (const std::optional<int64_t> step = StepNumber(fields.name)) {
+    if (const std::optional<int64_t> step = ProfilerStepNumber(fields.name)) {
       span.name = {Kind::kStep, kStepName};
       AppendArg(args_, {kStepArg, *step});
     } else if (IsPhase(fields.name)) {
@@ -305,7 +304,7 @@ void Events::AddCounters(const Fields& fields, LooseEvent event) {
     if (Admit(event)) usage_.Add(event);
     return;
   }
-  const bool of_process = exported == Kind::kProcessCounter;
+  const bool of_process = exported == Kind::kProcessCounter || exported == Kind::kGpuCounter;
   event.track =
       of_process ? processes_.WholeProcess(process_) : processes_.Thread(process_, fields.tid);
   bool has_value = false;
@@ -318,7 +317,7 @@ void Events::AddCounters(const Fields& fields, LooseEvent event) {
     if (series.key != kValueArg && series.key != name) absl::StrAppend(&full, " ", series.key);
     args_.clear();
     AppendArg(args_, {kValueArg, value});
-    event.name = {of_process ? Kind::kProcessCounter : Kind::kCounter, full};
+    event.name = {of_process ? *exported : Kind::kCounter, full};
     event.args = Args(args_);
     if (Admit(event)) builder_.Add(event);
   }
@@ -353,6 +352,11 @@ absl::StatusOr<std::vector<TraceWorker>> Events::Resolve(Preamble& preamble,
     } else if (losses_.size() < kMaxLosses && object_.Parse(json)) {
       losses_.emplace_back(TextOf(object_.members(), "name").substr(0, 1000));
     }
+  }
+  if (preamble.is_export) {
+    // The export of one rank has Kineto's distributedInfo, but is whole without the other ranks.
+    preamble.is_kineto = false;
+    preamble.world_size.reset();
   }
   preamble.is_kineto |= is_kineto_;
   std::vector<TraceWorker> workers = processes_.MakeWorkers(preamble, file_name);

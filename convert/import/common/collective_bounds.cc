@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "trace/chunk/chunk_format.h"
 
 namespace profctl::trace {
@@ -111,28 +108,6 @@ void AddReferenceTimes(const std::vector<CollectiveTime>& timings, const std::ve
 }
 
 }  // namespace
-
-bool WaitsForAllMembers(std::string_view name) {
-  // Any other backend's span, such as NCCL's, may end once the work is queued.
-  if (!absl::ConsumePrefix(&name, "gloo:")) absl::ConsumePrefix(&name, "mpi:");
-  std::string plain = absl::AsciiStrToLower(name.substr(0, 64));
-  std::erase(plain, '_');
-  if (plain.starts_with("mpi")) plain.erase(0, 3);
-  constexpr std::string_view kNames[] = {"allreduce", "allgather", "reducescatter", "alltoall",
-                                         "barrier"};
-  return std::ranges::find(kNames, plain) != std::end(kNames);
-}
-
-bool KernelWaitsForAllMembers(std::string_view name) {
-  if (!absl::ConsumePrefix(&name, "nccl:") && !absl::ConsumePrefix(&name, "record_param_comms:")) {
-    return false;
-  }
-  std::string plain(name.substr(0, 64));
-  std::erase(plain, '_');
-  // Its all_to_all is sends and receives, of which those with nothing to carry may be left out.
-  return plain.starts_with("allreduce") || plain.starts_with("allgather") ||
-         plain.starts_with("reducescatter");
-}
 
 std::vector<ClockTie> TieClocks(const std::vector<std::vector<CollectiveTime>>& clocks) {
   std::vector<ClockTie> ties(clocks.size());

@@ -6,28 +6,21 @@
 #define PROFCTL_CONVERT_IMPORT_COMMON_COLLECTIVE_BOUNDS_H_
 
 #include <cstdint>
-#include <string_view>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "convert/import/common/iterations.h"
 #include "trace/clock/clock_model.h"
 
 namespace profctl::trace {
-
-// The group of a collective whose trace does not say, in a job that has groups of some ranks only.
-inline constexpr std::string_view kUnknownGroup = "(unknown)";
-
-// Whether every member's result needs every other member, and the span lasts until it is there.
-bool WaitsForAllMembers(std::string_view name);
-
-// Whether that holds for the kernel that a collective of this name launches.
-bool KernelWaitsForAllMembers(std::string_view name);
 
 // One worker's part in a collective.
 struct CollectiveTime {
   std::pair<uint32_t, int64_t> collective;  // Its series, and its number in that.
   int64_t entered_ns = 0;
   int64_t exited_ns = 0;
+  std::optional<PlaceInStep> place;  // Only where the number comes from this.
 };
 
 struct ClockTie {

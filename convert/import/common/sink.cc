@@ -25,9 +25,11 @@ int64_t ImportedWorker::EndNs() const {
 absl::StatusOr<std::unique_ptr<ImportSink>> ImportSink::Create(const std::string& output) {
   ASSIGN_OR_RETURN(CaptureWriter writer,
                    CaptureWriter::Create(absl::StrCat(output, ".scratch", getpid())));
-  // A reader shows only what the header asks for, and alignment needs collectives and kernels.
+  // A reader shows only what the header asks for, and any span may be the step.
   v1::FileHeader header;
   header.mutable_opts()->set_use_step_profiler(true);
+  header.mutable_opts()->set_use_kernel_profiler(true);
+  header.mutable_opts()->set_use_extended_profiler(true);
   header.mutable_opts()->set_use_gpu_profiler(true);
   header.set_imported(true);
   writer.WriteHeader(header);

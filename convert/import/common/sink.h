@@ -31,6 +31,9 @@ struct ImportedFile {
   bool is_one_of_a_series = false;
   // The same in all files of one process, where a file without a rank shows that. Otherwise empty.
   std::string process;
+  bool is_own = false;  // profctl wrote it, so its spans and steps are what they say.
+  // Its step numbers count from when its profiler started, which may differ from rank to rank.
+  bool counts_own_steps = false;
 };
 
 struct ImportedWorker {
