@@ -20,7 +20,7 @@ constexpr size_t kMinWallClockSteps = 2;
 // The steps that it takes to doubt the wall clocks in favour of the traces' numbers, and in favour
 // of any other shift, of which there are many that could fit by chance.
 constexpr size_t kMinStepsToKeepNumbers = 3;
-constexpr size_t kMinPatternSteps = 5;
+constexpr size_t kMinPatternSteps = 6;
 // One shift fits clearly better than another if its scatter is this many times smaller.
 constexpr int64_t kClearlyBetter = 4;
 // Even the members of one collective leave it about this far apart.
@@ -59,7 +59,8 @@ std::vector<Beat> StepBeats(const CountedSteps& worker) {
 }
 
 int64_t Quantile(std::vector<int64_t> values, size_t quarters) {
-  const auto at = values.begin() + static_cast<ptrdiff_t>((values.size() - 1) * quarters / 4);
+  const size_t nearest = (((values.size() - 1) * quarters) + 2) / 4;
+  const auto at = values.begin() + static_cast<ptrdiff_t>(nearest);
   std::ranges::nth_element(values, at);
   return *at;
 }
@@ -104,16 +105,19 @@ class KnownBeats {
     if (std::ranges::none_of(beats, [&](const Beat& beat) { return series_.contains(beat.id); })) {
       return std::nullopt;
     }
-    const Fit unshifted = FitOf(beats, 0);
     const std::optional<Fit> by_wall = FitByWallClocks(beats, step_ns);
-    const Fit& likely = by_wall ? *by_wall : unshifted;
-    if (unshifted.steps >= kMinStepsToKeepNumbers && unshifted.IsClearlyBetterThan(likely)) {
-      return StepShift{0, MatchedBy::kTimingPattern};
-    }
+    const Fit likely = by_wall ? *by_wall : FitOf(beats, 0);
+    if (FitsBetterUnshifted(beats, likely.shift)) return StepShift{0, MatchedBy::kTimingPattern};
     if (const std::optional<Fit> better = FindBetter(beats, likely)) {
       return StepShift{better->shift, MatchedBy::kTimingPattern};
     }
     return StepShift{likely.shift, by_wall ? MatchedBy::kWallClock : MatchedBy::kNothing};
+  }
+
+  bool FitsBetterUnshifted(const std::vector<Beat>& beats, int64_t shift) const {
+    const Fit unshifted = FitOf(beats, 0);
+    return unshifted.steps >= kMinStepsToKeepNumbers &&
+           unshifted.IsClearlyBetterThan(FitOf(beats, shift));
   }
 
  private:
@@ -166,7 +170,8 @@ class KnownBeats {
     return fit;
   }
 
-  // A pattern that repeats fits several shifts. The one that moves the clock least is then taken.
+  // Several shifts may fit, because the pattern repeats or by chance. The one that rests on the
+  // most steps is then taken, and of those the one that moves the clock least.
   std::optional<Fit> FindBetter(const std::vector<Beat>& beats, const Fit& likely) const {
     if (!Fit().IsClearlyBetterThan(likely)) return std::nullopt;
     std::vector<Fit> fits;
@@ -180,7 +185,9 @@ class KnownBeats {
     if (fits.empty()) return std::nullopt;
     const Fit best = std::ranges::min(fits, {}, &Fit::scatter_ns);
     std::erase_if(fits, [&](const Fit& fit) { return best.IsClearlyBetterThan(fit); });
-    return std::ranges::min(fits, {}, [](const Fit& fit) { return std::abs(fit.offset_ns); });
+    return std::ranges::min(fits, {}, [](const Fit& fit) {
+      return std::pair(-static_cast<int64_t>(fit.steps), std::abs(fit.offset_ns));
+    });
   }
 
   std::map<std::pair<int64_t, int64_t>, Series> series_;
@@ -222,9 +229,13 @@ class StepMatcher {
 
   bool SettleByCollectives(size_t i) {
     const std::optional<int64_t> numbered = by_sequence_.ShiftOf(workers_[i].iterations->steps());
-    const std::optional<StepShift> shift =
+    std::optional<StepShift> shift =
         numbered ? StepShift{*numbered, MatchedBy::kSequenceNumbers}
                  : by_collectives_.Match(CollectiveBeats(workers_[i]), StepNs(i));
+    // On a busy host the steps' ends can show a pattern that the collectives' exits blur.
+    if (shift && !numbered && by_steps_.FitsBetterUnshifted(StepBeats(workers_[i]), shift->steps)) {
+      shift = {0, MatchedBy::kTimingPattern};
+    }
     if (shift) Settle(i, *shift);
     return shift.has_value();
   }

@@ -110,8 +110,9 @@ def test_ranks_that_began_at_different_iterations_are_matched(
     result = load(lab, write_job(lab, work, firsts=(2, 0, 5), **job))
     assert_matched(lab, apart_us=0)
     assert [clock["offset_ns"] for clock in result.column("clock")] == [0] * RANKS
-    assert re.search(r"rank 0: by the wall clocks[^\"]* 2 iterations after", result.out)
-    assert re.search(r"rank 2: by the wall clocks[^\"]* 5 iterations after", result.out)
+    text = lab.run("summary", lab.output).out
+    assert re.search("rank 0: by the wall clocks.* 2 iterations after", text)
+    assert re.search("rank 2: by the wall clocks.* 5 iterations after", text)
 
 
 @pytest.mark.parametrize(
@@ -137,9 +138,9 @@ def test_a_wrong_wall_clock_is_not_taken_for_a_late_start(
 def test_a_late_start_on_a_wrong_wall_clock(
     lab: Lab, job: dict[str, Any], evidence: str, ahead_us: int
 ) -> None:
-    result = load(lab, write_job(lab, firsts=(0, 3, 0), ahead_us=(0, ahead_us, 0), **job))
+    load(lab, write_job(lab, firsts=(0, 3, 0), ahead_us=(0, ahead_us, 0), **job))
     assert_matched(lab)
-    assert f"rank 1: by {evidence}" in result.out
+    assert f"rank 1: by {evidence}" in lab.run("summary", lab.output).out
 
 
 @pytest.mark.parametrize("kernel", [CUSTOM, EXPERT, NCCL])
@@ -203,7 +204,7 @@ def test_the_commands_that_read_a_capture_take_the_flag(lab: Lab) -> None:
     flag = ["--step-span", "for*rd"]
     summary = lab.run("summary", lab.output, *flag, "--skip-steps", 1, "--json")
     assert summary.column("steps") == [STEPS - 1] * RANKS
-    assert "--step-span took each `for*rd` for a step" in summary.out
+    assert "--step-span took each `for*rd` for a step" in lab.run("summary", lab.output, *flag).out
     budget = ["check", lab.output, "--max-step-p99=15ms"]
     assert [lab.run(*budget, *more).code for more in ([], flag)] == [4, 0]
     assert lab.run("diff", lab.output, lab.output, *flag).code == 0
