@@ -8,6 +8,19 @@
 namespace profctl::trace {
 namespace {
 
+TEST(CollectiveTest, KnowsWhichSpansNobodyCanLeaveEarly) {
+  const auto waits = [](std::string_view name) {
+    const CollectiveType type = CollectiveType::Of(name);
+    return type.needs_every_member() && type.end != SpanEnd::kQueued;
+  };
+  for (const char* name : {"all_reduce", "gloo:all_gather", "MPI_Barrier", "AllToAll"}) {
+    EXPECT_TRUE(waits(name)) << name;
+  }
+  for (const char* name : {"nccl:all_reduce", "reduce", "gloo:broadcast", "send", "alltoallv"}) {
+    EXPECT_FALSE(waits(name)) << name;
+  }
+}
+
 TEST(CollectiveTest, KnowsOtherLibrariesKernelsAndWhetherTheyNeedEveryMember) {
   constexpr std::pair<std::string_view, bool> kKernels[] = {
       {"ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)", true},

@@ -126,6 +126,9 @@ CollectiveType CollectiveType::Of(std::string_view name) {
     if (letters.starts_with(prefix)) type.end = end;
   }
   std::erase_if(letters, [](char each) { return !absl::ascii_isalpha(each); });
+  // MPI's all-to-alls of varying sizes need not wait for a member that has nothing to send.
+  const bool varies = letters.ends_with("alltoallv") || letters.ends_with("alltoallw");
+  if (varies && type.end == SpanEnd::kDone) return type;
   for (const auto& [word, operation] : kOperationWords) {
     if (!absl::StrContains(letters, word)) continue;
     type.operation = operation;

@@ -26,7 +26,6 @@ constexpr size_t kMaxRecords = 4096;  // Of all threads together.
 constexpr size_t kMaxCollectiveTextBytes = 128;
 
 constexpr std::string_view kRecordName = "record_param_comms";
-constexpr std::string_view kRecordedNameArg = "Collective name";
 
 enum class Role : uint8_t { kNone, kStep, kBackward, kOperator, kRecord, kRange };
 
@@ -51,6 +50,12 @@ bool IsTransfer(Operation operation) {
 
 std::string_view FindText(const LooseEvent& event, std::string_view key) {
   return event.args.Find<std::string_view>(key).value_or("");
+}
+
+// The name that a record has as a collective, such as "record_param_comms:allreduce".
+std::string NameOfRecord(const LooseEvent& record) {
+  return absl::StrCat(kRecordName, ":",
+                      FindText(record, "Collective name").substr(0, kMaxCollectiveTextBytes));
 }
 
 // The first tensor's dimensions.
@@ -204,7 +209,7 @@ class Matching {
   }
 
   void AddRecord(const LooseEvent& span, Worker& worker) {
-    const Operation operation = CollectiveType::Of(FindText(span, kRecordedNameArg)).operation;
+    const Operation operation = CollectiveType::Of(NameOfRecord(span)).operation;
     // Records such as "wait" and "init" are no collectives.
     if (operation == Operation::kOther || preamble_.backend == "gloo") {
       builder_.Add(span);
@@ -251,8 +256,7 @@ class Matching {
       builder_.Add(span);
       return;
     }
-    const std::string name = absl::StrCat(
-        kRecordName, ":", FindText(span, kRecordedNameArg).substr(0, kMaxCollectiveTextBytes));
+    const std::string name = NameOfRecord(span);
     span.name.text = name;
     Emit(span, record.request, true);
   }

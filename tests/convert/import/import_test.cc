@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "convert/import/common/collective_bounds.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "tests/support/capture_builder.h"
 #include "trace/file/capture_reader.h"
@@ -187,15 +186,6 @@ TEST_F(ImportTest, MovesTheWorkersOfAPingedFileTogether) {
   EXPECT_EQ(ApartNs(0, 1), 0);
   EXPECT_EQ(ApartNs(2, 3), 0);
   ExpectAligned(3, 0, 10 * kMs);
-}
-
-TEST(WaitsForAllMembersTest, TakesOnlyThoseThatNobodyCanLeaveEarly) {
-  for (const char* name : {"all_reduce", "gloo:all_gather", "MPI_Barrier", "AllToAll"}) {
-    EXPECT_TRUE(WaitsForAllMembers(name)) << name;
-  }
-  for (const char* name : {"nccl:all_reduce", "reduce", "gloo:broadcast", "send", "alltoallv"}) {
-    EXPECT_FALSE(WaitsForAllMembers(name)) << name;
-  }
 }
 
 }  // namespace

@@ -127,6 +127,7 @@ def test_each_collective_is_found_once_with_what_is_known_of_it(lab):
         span("user_annotation", "nccl:all_gather", 105, 10),
         record("wait", 200, {}),
         record("send", 300, {"Dst Rank": 1, "Seq": 5}),
+        record("all_to_allv", 400, {"Seq": 78}),
     ]
     groups = [{"pg_name": "tp", "ranks": [0, 6]}]
     result = load(lab, write(lab.folder / "a.json", made, pg_config=groups))
@@ -139,6 +140,7 @@ def test_each_collective_is_found_once_with_what_is_known_of_it(lab):
         ("gloo:all_reduce", "0", 3_000_000, None, True, 45_000),
         ("nccl:all_gather", "tp", 77, None, True, None),
         ("record_param_comms:send", "tp", 3_000_000, 6, True, None),
+        ("record_param_comms:all_to_allv", "tp", 78, None, True, None),
     ]
 
 
