@@ -49,6 +49,24 @@ struct profctl_internal_collective {
 PROFCTL_EXPORT profctl_internal_scope profctl_internal_collective_begin(
     profctl_internal_place place, const profctl_internal_collective* collective) noexcept;
 
+// A collective that a wait is for, with the fields that it began with.
+struct profctl_internal_awaited {
+  profctl_text group;
+  int64_t sequence;
+  profctl_internal_direction direction;
+  int32_t peer;
+};
+
+// As many as fit in one event when their groups have the 40-digit names that c10d can give.
+enum : size_t { PROFCTL_INTERNAL_MAX_AWAITED = 16 };
+
+// These begin a wait on the calling thread. With a `count` of 0, the collectives are unknown. Those
+// past PROFCTL_INTERNAL_MAX_AWAITED are left out.
+PROFCTL_EXPORT profctl_internal_scope profctl_internal_collective_wait_begin(
+    profctl_text name, const profctl_internal_awaited* awaited, size_t count) noexcept;
+PROFCTL_EXPORT profctl_internal_scope
+profctl_internal_device_wait_begin(profctl_text name) noexcept;
+
 PROFCTL_EXPORT void profctl_internal_end(const profctl_internal_scope* scope) noexcept;
 
 // Counts an event as dropped, because the caller had no room to track it.

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "agent/bridge/bridge.h"
 #include "agent/record/event_record.h"
 #include "agent/record/progress.h"
 #include "agent/record/step_split.h"
 #include "agent/record/this_thread.h"
+#include "trace/model/collective.h"
 
 namespace profctl::agent {
 namespace {
@@ -80,6 +82,30 @@ profctl_internal_scope profctl_internal_collective_begin(
   profctl_arg* end = std::copy_n(entered.args, entered.count, args);
   end = std::copy_n(collective->args, std::min(collective->count, kMaxExtra), end);
   return agent::Place(place, {trace::Kind::kCollective, name}, {args, end}, entered.ticket);
+}
+
+profctl_internal_scope profctl_internal_collective_wait_begin(
+    profctl_text name, const profctl_internal_awaited* awaited, size_t count) noexcept {
+  constexpr size_t kArgsOfTransfer = 4;
+  profctl_arg args[1 + (kArgsOfTransfer * PROFCTL_INTERNAL_MAX_AWAITED)];
+  profctl_arg* end = args;
+  *end++ = agent::TextArg(trace::kAwaitsArg, agent::ToText(trace::kAwaitsCollective));
+  for (const profctl_internal_awaited& each :
+       std::span(awaited, std::min<size_t>(count, PROFCTL_INTERNAL_MAX_AWAITED))) {
+    *end++ = agent::TextArg(trace::kGroupArg, each.group);
+    *end++ = agent::IntArg(trace::kSequenceArg, each.sequence);
+    if (each.direction == PROFCTL_TO_ALL) continue;
+    *end++ = agent::IntArg(trace::kPeerArg, each.peer);
+    *end++ = {agent::ToText(trace::kSendsArg),
+              PROFCTL_ARG_BOOL,
+              {.uint_value = each.direction == PROFCTL_SEND ? 1U : 0U}};
+  }
+  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {args, end});
+}
+
+profctl_internal_scope profctl_internal_device_wait_begin(profctl_text name) noexcept {
+  const profctl_arg awaits = agent::TextArg(trace::kAwaitsArg, agent::ToText(trace::kAwaitsDevice));
+  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {&awaits, 1});
 }
 
 void profctl_internal_end(const profctl_internal_scope* scope) noexcept {

@@ -23,12 +23,12 @@ PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyO
   return result;
 }
 
-// Phased and Uncompiled
+// Phased, DeviceWait and Uncompiled
 
 struct Wrapper {
   PyObject base;
   PyObject* function;
-  PyObject* phase;  // bytes, or null
+  PyObject* name;  // bytes, or null
 };
 
 constinit PyObject* method_type = nullptr;
@@ -36,21 +36,21 @@ constinit PyObject* compiler_switch = nullptr;
 
 Wrapper& WrapperOf(PyObject* object) { return *reinterpret_cast<Wrapper*>(object); }
 
-template <bool kPhased>
+template <bool kNamed>
 PyObject* NewWrapper(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
   PyObject* function = nullptr;
-  PyObject* phase = nullptr;
-  if (PyArg_ParseTuple(args, kPhased ? "OS" : "O", &function, &phase) == 0) return nullptr;
+  PyObject* name = nullptr;
+  if (PyArg_ParseTuple(args, kNamed ? "OS" : "O", &function, &name) == 0) return nullptr;
   Wrapper* wrapper = PyObject_New(Wrapper, type);
   if (wrapper == nullptr) return nullptr;
   wrapper->function = NewRef(function);
-  wrapper->phase = kPhased ? NewRef(phase) : nullptr;
+  wrapper->name = kNamed ? NewRef(name) : nullptr;
   return &wrapper->base;
 }
 
 void FreeWrapper(PyObject* self) {
   const Ref function(WrapperOf(self).function);
-  const Ref phase(WrapperOf(self).phase);
+  const Ref name(WrapperOf(self).name);
   FreeObject(self);
 }
 
@@ -69,8 +69,17 @@ PyObject* GetWrapped(PyObject* self, PyObject* name) {
 
 PyObject* CallPhased(PyObject* self, PyObject* args, PyObject* keywords) {
   const Wrapper& wrapper = WrapperOf(self);
-  return CallInPhase(profctl_text_of(PyBytes_AsString(wrapper.phase)), wrapper.function, args,
+  return CallInPhase(profctl_text_of(PyBytes_AsString(wrapper.name)), wrapper.function, args,
                      keywords);
+}
+
+PyObject* CallDeviceWait(PyObject* self, PyObject* args, PyObject* keywords) {
+  const Wrapper& wrapper = WrapperOf(self);
+  const profctl_internal_scope wait =
+      profctl_internal_device_wait_begin(profctl_text_of(PyBytes_AsString(wrapper.name)));
+  PyObject* result = PyObject_Call(wrapper.function, args, keywords);
+  profctl_internal_end(&wait);
+  return result;
 }
 
 PyObject* CallUncompiled(PyObject* self, PyObject* args, PyObject* keywords) {
@@ -153,6 +162,7 @@ bool AddPhaseTypes(PyObject* module) {
   PyType_Slot module_call[] = {Slot(Py_tp_descr_get, BindModuleCall), {}};
   return call_impl_name != nullptr &&
          add_wrapper("profctl._native.Phased", NewWrapper<true>, CallPhased) &&
+         add_wrapper("profctl._native.DeviceWait", NewWrapper<true>, CallDeviceWait) &&
          add_wrapper("profctl._native.Uncompiled", NewWrapper<false>, CallUncompiled) &&
          AddType(module, {"profctl._native.ModuleCall", sizeof(PyObject), 0, 0, module_call});
 }

@@ -1,5 +1,6 @@
-// Marks the phases of a PyTorch step, and garbage collections. These are called from the job's own
-// code, so they are native: they cost little, and torch.compile finds no frame in them to compile.
+// Marks the phases of a PyTorch step, its waits, and garbage collections. These are called from the
+// job's own code, so they are native: they cost little, and torch.compile finds no frame in them to
+// compile.
 
 #ifndef PROFCTL_PYTHON_NATIVE_PHASES_H_
 #define PROFCTL_PYTHON_NATIVE_PHASES_H_
@@ -9,6 +10,8 @@
 namespace profctl::python {
 
 // Phased(function, name) is a function or a method that is a phase, unless it is called in one.
+//
+// DeviceWait(function, name) is one that only waits for a device.
 //
 // Uncompiled(function) is one in which torch.compile compiles nothing.
 //

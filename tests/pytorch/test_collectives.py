@@ -7,14 +7,10 @@ import pytest
 
 from harness import Interpreter, read_events, wait_until
 from pytorch.hooks import recording_with_hooks
+from pytorch.ranks import run_all
 
 WORLD = 3
-
-
-def run_all(ranks, code):
-    for rank in ranks:
-        rank.send(code)
-    return [rank.result() for rank in ranks]
+WAITS = ["Work.wait", "DistributedDataParallel.wait", "monitored_barrier"]
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +136,7 @@ def test_names_and_counts_equal_those_of_torch_profiler_under_ddp(job):
     run_all(ranks[1:], "train(2); dist.barrier()")
     theirs = ranks[0].result()
     ours = capture.interrupt().counts
-    for own in ["step", "forward", "backward", "optimizer", "gc"]:
+    for own in ["step", "forward", "backward", "optimizer", "gc", *WAITS]:
         ours.pop(own, None)
     assert ours == theirs
     assert ours["gloo:all_reduce"] == 10

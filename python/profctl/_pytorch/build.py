@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -83,6 +84,23 @@ def _include_folder() -> Path:
     raise Error(f"PyTorch's headers are not in {folders[0]}")
 
 
+def _work_methods() -> list[str]:
+    """The option that tells work.h which methods of c10d's Work to forward.
+
+    There is none if one has parameters. The job then keeps its own Work, and captures say so.
+    """
+    header = _include_folder() / "torch/csrc/distributed/c10d/Work.hpp"
+    if not header.exists():
+        return []
+    source = re.sub(r"//.*|/\*(?s:.*?)\*/", "", header.read_text())
+    found = re.findall(r"\bvirtual\s[^;(~]*?(\w+)\(([^)]*)\)\s*(const)?", source)
+    others = [each for each in found if each[0] not in ("wait", "synchronize", "getFuture")]
+    if any(parameters for _, parameters, _ in others):
+        return []
+    methods = " ".join(f"PROFCTL_FORWARD({name},{const})" for name, _, const in others)
+    return [f"-DPROFCTL_WORK_METHODS={methods}"]
+
+
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
     with path.open("a") as file:
@@ -133,6 +151,7 @@ class Builder:
         command: list[str | Path] = [
             *compiler,
             *_options(),
+            *_work_methods(),
             *("-I", _SOURCES, "-isystem", _include_folder(), _SOURCES / "callback.cc"),
             *("-L", TORCH / "lib", "-lc10", "-ltorch_cpu", _library.path(), "-o", partial),
         ]

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from profctl._pytorch.build import Builder
     from profctl._pytorch.callback import Callback
     from profctl._pytorch.phases import Phases
+    from profctl._pytorch.waits import Waits
 
 _ALL = Kind(sum(Kind))
 _BUILDING = "the native callback is still being built; capture again in a minute"
 _LATE = "operators and collectives begin late, because the native callback was still being built"
 _NO_MODULES = "modules are missing: torch.compile leaves none to see"
-_TOO_MANY_GROUPS = "groups past the first 256 are taken to be of all ranks"
 
 
 class Hooks:
@@ -32,13 +32,13 @@ class Hooks:
         self._lock = threading.RLock()
         self._kinds = Kind(0)
         self._phases: Phases | None = None
+        self._waits: Waits | None = None
         self._builder: Builder | None = None
         self._building: threading.Thread | None = None
         self._following: threading.Thread | None = None
         self._callback: Callback | None = None
         self._no_callback = _BUILDING
         self._late = False
-        self._unnumbered = False
         self._groups = None
         self._on_training: Callable[[], bool] | None = on_training
         _native.set_compiler_switch(torch._C._dynamo.eval_frame.set_eval_frame)
@@ -54,8 +54,10 @@ class Hooks:
         if self._following is None:
             from profctl._pytorch.build import Builder
             from profctl._pytorch.phases import Phases
+            from profctl._pytorch.waits import Waits
 
             self._phases = Phases(self._apply)
+            self._waits = Waits()
             self._builder = Builder()
             if callback := self._builder.load_cached():
                 self._attach(callback)
@@ -97,7 +99,7 @@ class Hooks:
         folder = os.fsencode(os.path.dirname(torch.__file__)) + b"/"
         callback.attach(_stacks.stack_writer(), folder)
         if self._groups is not None:
-            self._unnumbered = not self._groups.attach(callback)
+            self._groups.attach(callback)
         self._callback = callback
         steps.call_at_steps(self._on_step)
 
@@ -124,10 +126,11 @@ class Hooks:
 
     def _switch(self, kinds: Kind) -> list[tuple[Kind, str]]:
         """Returns what is missing, and why."""
-        assert self._phases is not None
+        assert self._phases is not None and self._waits is not None
         callback = self._callback
         set_path = callback.set_path if callback is not None and Kind.MODULES in kinds else 0
         self._phases.switch(bool(kinds & (Kind.PHASE | Kind.MODULES)), set_path)
+        self._waits.switch(Kind.PHASE in kinds, callback)
         if Kind.MEMORY in kinds:
             steps.call_at_steps(self._on_step)
         if kinds and self._groups is not None:
@@ -140,11 +143,11 @@ class Hooks:
         failed = callback.switch(kinds)
         lacks = [
             (_ALL * self._late, _LATE),
-            (Kind.PHASE * self._unnumbered, "collectives are missing: c10d cannot be hooked"),
+            (failed & Kind.PHASE, "waits for reads of a device are missing: they cannot be hooked"),
             (failed & Kind.MEMORY, "allocations are missing: the job has its own CPU allocator"),
             (failed & Kind.STACK, "stacks are missing: this Python's frames cannot be read"),
             (kinds & Kind.MODULES * self._phases.compiles, _NO_MODULES),
-            (Kind.PHASE * (self._groups is not None and self._groups.too_many), _TOO_MANY_GROUPS),
+            *((Kind.PHASE, why) for why in (self._groups.lacks() if self._groups else [])),
         ]
         return [(Kind(missing), why) for missing, why in lacks if missing]
 

@@ -9,6 +9,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from profctl import _native
 from profctl._imports import when_imported
+from profctl._pytorch.patches import Patches
 
 _MODULE_CALL = "_compiled_call_impl"
 _MAX_PATHS = 100_000
@@ -19,7 +20,7 @@ class Phases:
         """`on_compile` is called when the job first compiles, from the thread that does."""
         self._on_compile = on_compile
         self._compiles = False
-        self._phased: dict[tuple[object, str], tuple[Any, _native.Phased]] = {}
+        self._patches = Patches()
         self._classes: list[type] = []
         # The native callback points into these.
         self._paths: dict[str, bytes] = {}
@@ -43,13 +44,7 @@ class Phases:
         self._watch_modules(on, 0 if self.compiles else set_path)
 
     def _wrap(self, on: bool, owner: object, attribute: str, name: bytes) -> None:
-        key, current = (owner, attribute), getattr(owner, attribute)
-        if on and key not in self._phased:
-            self._phased[key] = current, _native.Phased(current, name)
-            setattr(owner, attribute, self._phased[key][1])
-        # If the job has wrapped our wrapper since, leave it in place.
-        elif not on and key in self._phased and current is self._phased[key][1]:
-            setattr(owner, attribute, self._phased.pop(key)[0])
+        self._patches.switch(on, owner, attribute, lambda function: _native.Phased(function, name))
 
     def _watch_modules(self, on: bool, set_path: int) -> None:
         wanted: list[type] = []

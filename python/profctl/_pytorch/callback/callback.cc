@@ -5,16 +5,22 @@
 #include <ATen/record_function.h>
 
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <unordered_set>
 #include <utility>
 
 #include "allocator.h"
-#include "collectives.h"
+#include "device_waits.h"
 #include "operators.h"
 #include "python_ranges.h"
 #include "ranges.h"
+
+#if PROFCTL_DISTRIBUTED
+#include "c10d_kernel.h"
+#include "groups.h"
+#include "reducer.h"
+#include "waits.h"
+#include "work.h"
+#endif
 
 namespace profctl::pytorch {
 namespace {
@@ -43,8 +49,6 @@ std::unordered_set<at::RecordScope> OperatorScopes() {
   scopes.erase(at::RecordScope::USER_SCOPE);
   return scopes;
 }
-
-thread_local std::optional<CollectiveScope> transfer_scope;
 
 using Callback = at::RecordFunctionCallback;
 Subscription ranges(
@@ -86,6 +90,11 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   (detail ? pytorch::detailed : pytorch::plain).Switch(operators);
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;
+  const bool waits = (kinds & PROFCTL_KIND_PHASE) != 0;
+  if (waits && !pytorch::Quietly(pytorch::WatchDeviceReads)) failed |= PROFCTL_KIND_PHASE;
+#if PROFCTL_DISTRIBUTED
+  if (!waits) pytorch::backward_futures.Take();
+#endif
   return failed & kinds;
 }
 
@@ -95,32 +104,64 @@ PROFCTL_EXPORT const char* profctl_torch_set_path(const char* path) {
   return std::exchange(pytorch::open_operators.module, path);
 }
 
+#if PROFCTL_DISTRIBUTED
+
 // Returns 0 if PyTorch refuses.
 PROFCTL_EXPORT int profctl_torch_watch_collectives() {
   return pytorch::Quietly(pytorch::WatchCollectives) ? 1 : 0;
 }
+
+// Returns what could not be recorded so far, as a mask of Unseen.
+PROFCTL_EXPORT uint32_t profctl_torch_unseen() { return pytorch::unseen; }
 
 // Sets the suffix that is appended to c10d's name for each group.
 PROFCTL_EXPORT void profctl_torch_set_group_suffix(const char* suffix) {
   pytorch::groups.SetSuffix(suffix);
 }
 
-// Call these two around a send or a receive, on its thread. `skipped` is how much all transfers
-// have added to the backend's counter.
-PROFCTL_EXPORT void profctl_torch_before_transfer(const char* group, int group_size, int direction,
-                                                  int32_t peer, int64_t sequence) {
-  auto transfer = std::make_shared<pytorch::Collective>();
-  transfer->group = group;
-  transfer->group_size = group_size;
-  transfer->direction = static_cast<profctl_internal_direction>(direction);
-  transfer->peer = peer;
-  transfer->next_sequence = sequence;
-  pytorch::transfer_scope.emplace(std::move(transfer));
+// Gives the group that c10d calls `in_c10d` another name, until the suffix changes.
+PROFCTL_EXPORT void profctl_torch_rename_group(const char* in_c10d, const char* name) {
+  pytorch::groups.Rename(in_c10d, name);
+}
+
+// Says that the group may have had collectives before they were watched.
+PROFCTL_EXPORT void profctl_torch_mark_older_group(const char* group) {
+  pytorch::groups.MarkOlder(group);
+}
+
+// Call these two around a send or a receive, on its thread. A negative `sequence` means that it has
+// no number. `skipped` is how much all such transfers have added to the backend's counter.
+PROFCTL_EXPORT void profctl_torch_before_transfer(int32_t peer, int64_t sequence) {
+  pytorch::announced_transfer = {peer, sequence};
 }
 
 PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, const char* backend,
                                                  int64_t skipped) {
-  pytorch::transfer_scope.reset();
+  pytorch::announced_transfer.reset();
   pytorch::groups.SetSkipped(group, backend, skipped);
 }
+
+// The group's calls on this thread are launched together, at profctl_torch_end_batch.
+PROFCTL_EXPORT void profctl_torch_start_batch(const char* group) { pytorch::batches[group] = {}; }
+
+// The caller then passes the batch's Work through torch.classes.profctl.Batch.track.
+PROFCTL_EXPORT void profctl_torch_end_batch(const char* group) { pytorch::EndBatch(group); }
+
+// Returns the collectives of the future that this thread has just taken from a Work, or null. The
+// caller frees them with profctl_torch_free_awaited.
+PROFCTL_EXPORT pytorch::Awaited* profctl_torch_take_awaited() {
+  const auto awaited = std::exchange(pytorch::awaited_by_last_future, {});
+  return awaited ? new pytorch::Awaited(*awaited) : nullptr;
+}
+
+PROFCTL_EXPORT void profctl_torch_free_awaited(pytorch::Awaited* awaited) { delete awaited; }
+
+// Call these two around a wait for a future, on its thread.
+PROFCTL_EXPORT pytorch::Wait* profctl_torch_begin_wait(const pytorch::Awaited* awaited) {
+  return new pytorch::Wait("Future.wait", *awaited);
+}
+
+PROFCTL_EXPORT void profctl_torch_end_wait(pytorch::Wait* wait) { delete wait; }
+
+#endif
 }

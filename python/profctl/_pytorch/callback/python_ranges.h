@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "ranges.h"
 
@@ -31,29 +32,14 @@ class PythonRanges final : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   c10::Stack* stack) const {
-    const Subscribed subscribed;
+    static const auto kCallback =
+        at::RecordFunctionCallback(BeginRange, EndRange).scopes({at::RecordScope::USER_SCOPE});
+    std::optional<ThreadCallback> subscribed;
+    if (is_on) subscribed.emplace(kCallback);
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
   }
 
  private:
-  class Subscribed {
-   public:
-    Subscribed() {
-      if (!is_on) return;
-      static const auto kCallback =
-          at::RecordFunctionCallback(BeginRange, EndRange).scopes({at::RecordScope::USER_SCOPE});
-      handle_ = at::addThreadLocalCallback(kCallback);
-    }
-    Subscribed(const Subscribed&) = delete;
-    Subscribed& operator=(const Subscribed&) = delete;
-    ~Subscribed() {
-      if (handle_ != 0) at::removeCallback(handle_);
-    }
-
-   private:
-    at::CallbackHandle handle_ = 0;
-  };
-
   // Every call passes this key.
   static constexpr c10::DispatchKey kKey = c10::DispatchKey::BackendSelect;
 
