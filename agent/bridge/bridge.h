@@ -84,6 +84,10 @@ enum : uint32_t { PROFCTL_INTERNAL_KIND_OPERATORS = 1024 };
 PROFCTL_EXPORT int64_t profctl_internal_follow(uint32_t applied) noexcept;
 PROFCTL_EXPORT void profctl_internal_end_following() noexcept;
 
+// Makes profctl_internal_follow return once with the same kinds, so that its thread can describe
+// the framework anew.
+PROFCTL_EXPORT void profctl_internal_wake_follower() noexcept;
+
 // Sets how captures describe the framework's source. `note` says why `missing_kinds` are missing.
 PROFCTL_EXPORT void profctl_internal_describe_framework(profctl_text name, profctl_text method,
                                                         profctl_text note,

@@ -33,6 +33,7 @@ struct State {
   uint32_t late ABSL_GUARDED_BY(mutex) = 0;  // Wanted by a window before they were applied.
   bool followed ABSL_GUARDED_BY(mutex) = false;
   bool ended ABSL_GUARDED_BY(mutex) = false;
+  bool outdated ABSL_GUARDED_BY(mutex) = false;  // The framework has more to say in `info`.
   trace::SourceInfo info ABSL_GUARDED_BY(mutex);
   uint32_t missing ABSL_GUARDED_BY(mutex) = 0;
 };
@@ -91,9 +92,20 @@ int64_t profctl_internal_follow(uint32_t applied) noexcept {
   state.followed = true;
   state.applied = applied;
   state.changed.SignalAll();
-  while (!state.ended && state.wanted == applied) state.changed.Wait(state.mutex);
+  while (!state.ended && !state.outdated && state.wanted == applied) {
+    state.changed.Wait(state.mutex);
+  }
+  state.outdated = false;
   state.applied &= state.wanted;
   return state.ended ? -1 : int64_t{state.wanted};
+}
+
+void profctl_internal_wake_follower() noexcept {
+  if (agent::InForkedChild()) return;
+  agent::State& state = agent::Shared();
+  const profctl::MutexLock lock(state.mutex);
+  state.outdated = true;
+  state.changed.SignalAll();
 }
 
 void profctl_internal_end_following() noexcept {

@@ -31,6 +31,7 @@ class Uncounted(Backend):
 class Queueing(Backend):
     count = 0
     batch = None
+    overlaps = True
 
     def getBackendName(self):  # noqa: N802
         return "nccl2"
@@ -50,6 +51,7 @@ class Queueing(Backend):
         for _ in range(ranges):
             with torch.profiler.record_function(title):
                 pass
+        self.overlaps = options.asyncOp
         return done(tensors) if options.asyncOp else None
 
     def allreduce(self, tensors, options):
@@ -67,11 +69,11 @@ class Queueing(Backend):
     recv = send
 
     def start_coalescing(self):
-        self.batch = []
+        self.batch, self.overlaps = [], True
 
     def end_coalescing(self):
         self.batch = None
-        return done([])
+        return done([]) if self.overlaps else None
 
 
 backends = []  # c10d does not keep the Python objects alive.

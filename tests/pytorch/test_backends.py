@@ -106,12 +106,20 @@ def test_a_rank_that_hangs_before_any_range_says_which_collective_it_is_in(job):
 
 def test_a_backend_that_keeps_no_count_is_counted_or_said_to_be_missing(job):
     lab, python = job
-    python.run("newer = dist.new_group(backend='uncounted'); dist.all_reduce(tensor, group=older)")
-    code = "for group in [newer, older, newer]: dist.all_reduce(tensor, group=group)"
+    python.run("newer = dist.new_group(backend='uncounted')")
+    code = """
+        import threading
+        from unittest.mock import patch
+        described, describe = threading.Event(), profctl._library.describe_framework
+        def noticed(*args): describe(*args); described.set()
+        with patch("profctl._library.describe_framework", noticed):
+            for group in [newer, older, newer]: dist.all_reduce(tensor, group=group)
+            assert described.wait(30)
+        """
     result, events = record(lab, [python], code)
     assert [(each.name, each.args["sequence"]) for each in events if each.kind == "collective"] == [
         ("uncounted:all_reduce", 0),
         ("uncounted:all_reduce", 1),
     ]
     assert [len(awaited(each)) for each in events if each.kind == "wait"] == [1, 0, 1]
-    assert "their backend does not count them" in str(result.column("sources"))
+    assert "keeps no count" in str(result.column("sources"))

@@ -87,6 +87,16 @@ def test_the_wait_of_ddp_leaves_out_the_copies_that_follow_it(job):
         assert copies[-1].start_ns >= waits[-1].end_ns
 
 
+def test_a_work_that_is_waited_for_leaves_the_registry_of_c10d(job):
+    code = """
+        from torch.distributed import _functional_collectives as functional
+        with functional.allow_inflight_collective_as_graph_input_ctx():
+            dist.all_reduce(torch.ones(1), async_op=True).wait()
+            assert torch._C._distributed_c10d._get_work_registry_size() == 0
+        """
+    record(*job, code, "--no-kernel")
+
+
 def test_the_checks_of_the_debug_mode_add_no_collectives_and_are_waits(job):
     lab, ranks = job
     run_all(

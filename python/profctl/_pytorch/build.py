@@ -51,6 +51,7 @@ def _options() -> list[str]:
         *("-O2", "-DNDEBUG", "-fPIC", "-shared", "-w", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
         f"-DPROFCTL_DISTRIBUTED={int(torch.distributed.is_available())}",
+        f"-DPROFCTL_WORK_REGISTRY={int((major, minor) >= (2, 6))}",
     ]
 
 

@@ -17,8 +17,8 @@ from profctl import _library, _native
 from profctl._pytorch.callback import Callback, Unseen
 
 _WHY_UNSEEN = {
-    Unseen.COLLECTIVES: "collectives are missing: their backend does not count them, and their group"
-    " is older than the native callback",
+    Unseen.COLLECTIVES: "collectives are missing: their backend cannot be hooked, or keeps no count"
+    " and was in use before the native callback was loaded",
     Unseen.TRANSFERS: "some sends and receives are missing: those made from C++, and a group's"
     " receives once one was from any source, cannot be numbered",
     Unseen.WAITS: "waits for collectives are missing: the backend's Work cannot be followed",
@@ -170,8 +170,9 @@ class Groups:
             finally:
                 if self._callback is not None:
                     with contextlib.suppress(Exception):
-                        self._callback.end_batch(self._name(group))
-                        work = work.unbox(torch.classes.profctl.Batch.track(work.boxed()))
+                        self._callback.end_batch(self._name(group), work is not None)
+                        if work is not None:
+                            work = work.unbox(torch.classes.profctl.Batch.track(work.boxed()))
             return work
 
         ProcessGroup._start_coalescing = _native.Uncompiled(started)

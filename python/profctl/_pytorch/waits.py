@@ -55,11 +55,12 @@ class Waits:
             with awaited.waiting():
                 return original(future)
 
-        for owner, method in [
+        methods: list[tuple[type, Callable[..., Any]]] = [
             (torch.distributed.Work, get_future),
             (torch._C.Future, then),
             (torch._C.Future, wait),
-        ]:
+        ]
+        for owner, method in methods:
             self._patches.switch(on, owner, method.__name__, functools.partial(_as_method, method))
 
 

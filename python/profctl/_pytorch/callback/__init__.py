@@ -89,8 +89,8 @@ class Callback:
     def start_batch(self, group: str) -> None:
         self._library.profctl_torch_start_batch(group.encode())
 
-    def end_batch(self, group: str) -> None:
-        self._library.profctl_torch_end_batch(group.encode())
+    def end_batch(self, group: str, has_work: bool) -> None:
+        self._library.profctl_torch_end_batch(group.encode(), int(has_work))
 
     def take_awaited(self) -> Awaited | None:
         address = self._library.profctl_torch_take_awaited()

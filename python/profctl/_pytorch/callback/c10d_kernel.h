@@ -41,10 +41,11 @@ struct Batch {
 inline thread_local std::map<std::string, Batch> batches;  // By group.
 inline thread_local Awaited last_batch;
 
-inline void EndBatch(const std::string& group) {
+inline void EndBatch(const std::string& group, bool has_work) {
   last_batch = std::move(batches[group].members);
   batches.erase(group);
   for (const auto& each : last_batch) each->EndOwnEvent();
+  if (!has_work && !last_batch.empty()) Track({}, std::exchange(last_batch, {}), false);
 }
 
 // What is the same for every call of one operator.
@@ -151,7 +152,7 @@ class C10dCall {
       if (announced_transfer && announced_transfer->sequence >= 0) {
         return announced_transfer->sequence;
       }
-      if (op_.returns_work) unseen |= kUnseenTransfers;
+      if (op_.returns_work) NoteUnseen(kUnseenTransfers);
       return std::nullopt;
     }
     // NCCL counts a batch once, so its first collective stands for the rest.
@@ -159,7 +160,7 @@ class C10dCall {
       return std::nullopt;
     }
     const std::optional<int64_t> sequence = groups.Number(group_name_, backend_name_, counter_);
-    if (!sequence) unseen |= kUnseenCollectives;
+    if (!sequence) NoteUnseen(kUnseenCollectives);
     return sequence;
   }
 
@@ -226,13 +227,13 @@ class C10dKernel final : public c10::OperatorKernel {
     std::optional<C10dCall> call;
     // A backend that is written in Python may make other collectives to do this one, and one that
     // is only being traced does not run.
-    if (CurrentCollective() == nullptr && !keys.has_backend(c10::BackendComponent::MetaBit) &&
-        !Quietly([&] { call.emplace(op_, inputs, device); })) {
-      unseen |= kUnseenCollectives;
-    }
+    const bool counts =
+        CurrentCollective() == nullptr && !keys.has_backend(c10::BackendComponent::MetaBit);
+    if (counts) Quietly([&] { call.emplace(op_, inputs, device); });
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
+    if (counts && !call) NoteUnseen(kUnseenCollectives);
     if (call && !Quietly([&] { call->Finish(op_.returns_work ? &stack->back() : nullptr); })) {
-      unseen |= kUnseenWaits;
+      NoteUnseen(kUnseenWaits);
     }
   }
 
@@ -263,7 +264,7 @@ inline void WatchCollectives() {
     C10dOperator op(handle->schema());
     if (!op.group_at) continue;
     if (handle->hasKernelForDispatchKey(C10dKernel::kKey)) {
-      unseen |= kUnseenCollectives;
+      NoteUnseen(kUnseenCollectives);
       continue;
     }
     library.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunctor(

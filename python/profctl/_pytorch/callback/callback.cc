@@ -93,7 +93,7 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   const bool waits = (kinds & PROFCTL_KIND_PHASE) != 0;
   if (waits && !pytorch::Quietly(pytorch::WatchDeviceReads)) failed |= PROFCTL_KIND_PHASE;
 #if PROFCTL_DISTRIBUTED
-  if (!waits) pytorch::backward_futures.Take();
+  if (!waits) pytorch::backward_futures.Forget();
 #endif
   return failed & kinds;
 }
@@ -144,8 +144,10 @@ PROFCTL_EXPORT void profctl_torch_after_transfer(const char* group, const char* 
 // The group's calls on this thread are launched together, at profctl_torch_end_batch.
 PROFCTL_EXPORT void profctl_torch_start_batch(const char* group) { pytorch::batches[group] = {}; }
 
-// The caller then passes the batch's Work through torch.classes.profctl.Batch.track.
-PROFCTL_EXPORT void profctl_torch_end_batch(const char* group) { pytorch::EndBatch(group); }
+// If the batch has a Work, the caller then passes it through torch.classes.profctl.Batch.track.
+PROFCTL_EXPORT void profctl_torch_end_batch(const char* group, int has_work) {
+  pytorch::EndBatch(group, has_work != 0);
+}
 
 // Returns the collectives of the future that this thread has just taken from a Work, or null. The
 // caller frees them with profctl_torch_free_awaited.

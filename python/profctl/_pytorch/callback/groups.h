@@ -14,11 +14,17 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <utility>
 
+#include "agent/bridge/bridge.h"
+
 namespace profctl::pytorch {
 
 // What a capture lacks. __init__.py has the same values.
 enum Unseen : uint32_t { kUnseenCollectives = 1, kUnseenTransfers = 2, kUnseenWaits = 4 };
 inline std::atomic<uint32_t> unseen = 0;
+
+inline void NoteUnseen(Unseen what) {
+  if ((unseen.fetch_or(what) & what) == 0) profctl_internal_wake_follower();
+}
 
 class Groups {
  public:

@@ -19,6 +19,7 @@
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "collectives.h"
 #include "groups.h"
@@ -38,6 +39,7 @@ struct BackwardFuture {
 class BackwardFutures {
  public:
   void Add(BackwardFuture future) {
+    Trim();
     const std::scoped_lock lock(mutex_);
     futures_.push_back(std::move(future));
   }
@@ -49,12 +51,22 @@ class BackwardFutures {
 
   // Lets go of the tensors of complete futures. In a job without DDP nothing else would.
   void Trim() {
-    std::deque<BackwardFuture> futures = Take();
-    while (futures.size() > kMax) futures.pop_front();
-    for (BackwardFuture& each : futures) {
-      if (each.completed()) each.future.reset();
-      Add(std::move(each));
+    // Freeing a tensor may take the GIL, so these outlive the lock.
+    std::vector<c10::intrusive_ptr<c10::ivalue::Future>> released;
+    const std::scoped_lock lock(mutex_);
+    for (; futures_.size() > kMax; futures_.pop_front()) {
+      released.push_back(std::move(futures_.front().future));
     }
+    for (BackwardFuture& each : futures_) {
+      if (each.future && each.completed()) released.push_back(std::move(each.future));
+    }
+  }
+
+  // It does not wait for the mutex, which a forked child may have inherited locked.
+  void Forget() {
+    std::deque<BackwardFuture> released;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock) released.swap(futures_);
   }
 
  private:
@@ -130,7 +142,7 @@ inline void SurroundReducer() {
   backward_futures.Trim();
   torch::autograd::GraphTask* task = CurrentGraphTask();
   if (task == nullptr) {
-    unseen |= kUnseenWaits;
+    NoteUnseen(kUnseenWaits);
     return;
   }
   const std::scoped_lock lock(task->final_callbacks_lock_);

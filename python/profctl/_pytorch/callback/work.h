@@ -72,9 +72,11 @@ class TrackedWork final : public c10d::Work {
 
   // A backend takes its Work out of c10d's registry, which holds this one instead.
   void Unregister() {
+#if PROFCTL_WORK_REGISTRY
     if (c10d::allow_inflight_collective_as_graph_input()) {
       c10d::unregister_work(WorkPtr::unsafe_reclaim_from_nonowning(this));
     }
+#endif
   }
 
   WorkPtr work_;
@@ -92,7 +94,7 @@ inline WorkPtr Track(WorkPtr work, Awaited awaited, bool ends_events) {
     return work;
   }
   if (!TrackedWork::kForwardsAll) {
-    unseen |= kUnseenWaits;
+    NoteUnseen(kUnseenWaits);
     return work;
   }
   if (!ends_events && !RecordsWaits()) return work;
