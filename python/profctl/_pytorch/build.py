@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -50,6 +51,7 @@ def _options() -> list[str]:
         *("-O2", "-DNDEBUG", "-fPIC", "-shared", "-w", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
         f"-DPROFCTL_DISTRIBUTED={int(torch.distributed.is_available())}",
+        f"-DPROFCTL_WORK_REGISTRY={int((major, minor) >= (2, 6))}",
     ]
 
 
@@ -81,6 +83,23 @@ def _include_folder() -> Path:
         if (folder / "ATen/record_function.h").exists():
             return folder
     raise Error(f"PyTorch's headers are not in {folders[0]}")
+
+
+def _work_methods() -> list[str]:
+    """The option that tells work.h which methods of c10d's Work to forward.
+
+    There is none if one has parameters. The job then keeps its own Work, and captures say so.
+    """
+    header = _include_folder() / "torch/csrc/distributed/c10d/Work.hpp"
+    if not header.exists():
+        return []
+    source = re.sub(r"//.*|/\*(?s:.*?)\*/", "", header.read_text())
+    found = re.findall(r"\bvirtual\s[^;(~]*?(\w+)\(([^)]*)\)\s*(const)?", source)
+    others = [each for each in found if each[0] not in ("wait", "synchronize", "getFuture")]
+    if any(parameters for _, parameters, _ in others):
+        return []
+    methods = " ".join(f"PROFCTL_FORWARD({name},{const})" for name, _, const in others)
+    return [f"-DPROFCTL_WORK_METHODS={methods}"]
 
 
 @contextlib.contextmanager
@@ -133,6 +152,7 @@ class Builder:
         command: list[str | Path] = [
             *compiler,
             *_options(),
+            *_work_methods(),
             *("-I", _SOURCES, "-isystem", _include_folder(), _SOURCES / "callback.cc"),
             *("-L", TORCH / "lib", "-lc10", "-ltorch_cpu", _library.path(), "-o", partial),
         ]
