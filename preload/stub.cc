@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "preload/handover.h"
+#include "preload/nccl_plugin.h"
 #include "preload/programs.h"
 #include "preload/python.h"
 #include "preload/report.h"
@@ -64,6 +65,8 @@ bool IsWorkerFromStart(const char* const* arguments) {
   const char* invoked = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   const PythonCommand python = ReadPythonCommand(executable, arguments);
   const bool boots = PrepareBoot(python);
+  // Python may load the agent only after NCCL has looked for its plugin.
+  if (boots) InstallNcclPlugin(Variable(kAgentVariable));
   const Program program{executable, invoked != nullptr ? invoked : "", python.script};
   if (python.is_service || !Matches(program, Variable(kMatchVariable))) return false;
   if (!boots) return true;

@@ -1,7 +1,8 @@
-/* libprofctl.so exports the C interface and nothing else. */
+/* libprofctl.so exports the C interface, NCCL's profiler plugin and nothing else. */
 {
   global:
     profctl_*;
+    ncclProfiler_v*;
   local:
     *;
 };

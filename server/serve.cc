@@ -7,6 +7,7 @@
 #include "agent/consumers/recorder.h"
 #include "agent/record/this_thread.h"
 #include "agent/run/under_run.h"
+#include "agent/sources/nccl/plugin.h"
 #include "agent/worker/settings.h"
 #include "base/status_macros.h"
 #include "profctl/c_api.h"
@@ -23,6 +24,7 @@ absl::StatusOr<std::unique_ptr<profctl::server::Endpoint>> Start(const profctl_o
   ASSIGN_OR_RETURN(const profctl::agent::Settings settings, profctl::agent::ReadSettings(options));
   RETURN_IF_ERROR(profctl::agent::CheckNotForked());
   RETURN_IF_ERROR(profctl::profile::StopRunServer());
+  profctl::agent::nccl::InstallPlugin();
   return profctl::server::Endpoint::Start(settings);
 }
 

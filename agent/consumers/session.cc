@@ -159,7 +159,7 @@ void Session::FinishClosedWindows() {
   for (const Member& member : members_) wanted |= member.consumer->options().categories;
   sources_.KeepOnly(wanted);
   drain_.SetAside(sources_.borrowed_bytes());
-  if ((wanted & trace::kGpuCategory) == 0) drain_.added().ForgetSpans();
+  if ((wanted & (trace::kGpuCategory | trace::kStepCategory)) == 0) drain_.added().ForgetSpans();
   if ((wanted & trace::kKernelCategory) == 0) drain_.added().ForgetScheduling();
 }
 

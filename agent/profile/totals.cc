@@ -68,6 +68,7 @@ std::optional<std::pair<Measure, double>> MeasureOf(Kind kind, const trace::Even
   };
   switch (kind) {
     case Kind::kCounter:
+    case Kind::kGpuCounter:
     case Kind::kProcessCounter: {
       const double value = event.args.Find<double>(trace::kValueArg).value_or(0);
       if (!std::isfinite(value)) return std::nullopt;

@@ -31,6 +31,7 @@
 #include "agent/record/this_thread.h"
 #include "agent/run/descriptors.h"
 #include "agent/run/exit_guard.h"
+#include "agent/sources/nccl/plugin.h"
 #include "base/mutex.h"
 #include "base/status_macros.h"
 #include "base/system_clock.h"
@@ -211,6 +212,8 @@ bool LoadedByPackage() {
     if (offer != nullptr) {
       const preload::Offer answer = offer(Start);
       refused = answer == preload::Offer::kRefused;
+      // This needs the loader's lock, which this thread may hold while another starts the server.
+      if (!refused) agent::nccl::InstallPlugin();
       if (answer == preload::Offer::kAccepted && !LoadedByPackage()) StartInBackground();
     }
   } catch (const std::exception&) {

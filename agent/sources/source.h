@@ -82,6 +82,9 @@ class Source {
   // this returns true.
   virtual bool Settle() { return true; }
 
+  // Whether the process has what the source observes. If not, the worker does not list it.
+  virtual bool applies() const { return true; }
+
   // How it observes, in a word that scripts can test, such as "perf_events". Empty if it could not
   // start after all, and the note then says why.
   virtual std::string method() const = 0;

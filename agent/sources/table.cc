@@ -1,8 +1,11 @@
 #include "agent/sources/counters/counters.h"
 #include "agent/sources/cupti/gpu_source.h"
+#include "agent/sources/nccl/nccl_source.h"
+#include "agent/sources/nvml/nvml_source.h"
 #include "agent/sources/sampler/sampler.h"
 #include "agent/sources/scheduler/scheduler.h"
 #include "agent/sources/source.h"
+#include "trace/model/gpu.h"
 
 namespace profctl::agent {
 
@@ -12,6 +15,8 @@ std::span<const SourceEntry> SourceTable() {
       {"scheduler", trace::kKernelCategory, nullptr, StartScheduler},
       {"sample", trace::kSampleCategory, "use_sample_profiler", StartSampler},
       {"gpu", trace::kGpuCategory, "use_gpu_profiler", StartGpu, /*borrows=*/true},
+      {"nccl", trace::kStepCategory, nullptr, StartNccl},
+      {trace::kNvmlSource.data(), trace::kStepCategory, nullptr, StartNvml},
   };
   return kTable;
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "agent/record/progress.h"
+#include "agent/sources/nccl/communicators.h"
 #include "agent/worker/identity.h"
 #include "base/system_clock.h"
 #include "base/text.h"
@@ -52,11 +53,16 @@ void DescribeWorker(v1::Worker& worker) {
     group.set_name(ToValidUtf8(name));
     group.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   }
+  // A group that is defined with no ranks is taken to have those that have entered it.
+  for (const std::string& name : nccl::GroupsOfUnknownMembers(identity.world_size)) {
+    worker.add_groups()->set_name(name);
+  }
   worker.set_version(kVersion);
 }
 
 void DescribeProgress(const Clock& clock, v1::Progress& progress, size_t recent_steps) {
-  const Progress read = ReadProgress(recent_steps);
+  Progress read = ReadProgress(recent_steps);
+  nccl::DropUnneededMilestones(read.collectives);
   const int64_t now_ns = clock.NowNs();
   progress.set_time_ns(now_ns);
   if (read.step) Describe(*read.step, now_ns, *progress.mutable_step());

@@ -76,7 +76,10 @@ void Timeline::Add(const trace::EventBatch& batch) {
     if (trace::IsInstant(name.kind) || (event.cut() && event.duration_ns() == 0)) continue;
     ++seen_;
     Span span{event.start_ns, event.duration_ns(), event.depth, name.kind, event.cut()};
-    span.communicates = trace::IsCommunicationKernel(name);
+    span.communicates =
+        trace::IsCommunicationKernel(name) || name.kind == trace::Kind::kGpuCollective ||
+        (name.kind == trace::Kind::kWait &&
+         event.args.Find<std::string_view>(trace::kAwaitsArg) == trace::kAwaitsCollective);
     span.blamed =
         blamed < limit / 2 && std::ranges::find(blamed_names_, name.text) != blamed_names_.end();
     blamed += span.blamed;
@@ -111,7 +114,8 @@ void Timeline::Write(JsonWriter& json) const {
       for (const Span* span : spans) {
         std::get<0>(worth) |= span->kind == trace::Kind::kStep;
         std::get<1>(worth) |= span->blamed;
-        std::get<2>(worth) |= trace::RunsOnGpu(span->kind);
+        std::get<2>(worth) |=
+            trace::RunsOnGpu(span->kind) || span->kind == trace::Kind::kGpuCollective;
         std::get<3>(worth) += static_cast<double>(span->duration_ns);
       }
       return worth;

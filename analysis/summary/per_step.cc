@@ -94,7 +94,8 @@ void PerStepStats::AssignToBatch(const Subtotal& subtotal, Worker& worker) {
 }
 
 void PerStepStats::Restart(Slot& slot, const trace::Name& name, int64_t end_ns, Worker& worker) {
-  if (trace::IsInstant(name.kind)) {
+  // A collective's run on the GPU repeats its span on the host, or its kernel.
+  if (trace::IsInstant(name.kind) || name.kind == Kind::kGpuCollective) {
     slot.from_ns = std::numeric_limits<int64_t>::min();
     slot.to_ns = std::numeric_limits<int64_t>::max();
     return;

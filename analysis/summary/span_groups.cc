@@ -90,7 +90,9 @@ void SpanGroups::AddRenamed(const EventBatch& batch) {
     if (IsCharged(kind)) {
       if (Charge* charge = open_.Around(batch, event)) charge->Add(Charge::Of(kind, event));
     }
-    if (trace::IsInstant(kind) || trace::RunsOnGpu(kind)) continue;
+    if (trace::IsInstant(kind) || trace::RunsOnGpu(kind) || kind == trace::Kind::kGpuCollective) {
+      continue;
+    }
     auto& [key, group] = GroupOf(batch, event);
     group.charge.Add(open_.Take(batch, event));
     if (const auto flops = trace::ReadFlops(event.args)) group.AddFlops(event, *flops);

@@ -14,6 +14,7 @@
 #include "analysis/verdict/judge.h"
 #include "base/status_macros.h"
 #include "trace/model/collective.h"
+#include "trace/model/gpu.h"
 #include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis {
@@ -70,6 +71,13 @@ void Count(const trace::EventBatch& batch, int64_t whole_from_ns, WorkerSummary&
       ++worker.samples;
     } else if (name.kind == Kind::kProcessCounter) {
       CountProcessCounter(name.text, event, worker);
+    } else if (name.kind == Kind::kGpuCounter) {
+      AddGpuReading(name.text, event, worker.gpu_readings);
+    } else if (name.kind == Kind::kGpuCollective) {
+      // Further lanes hold runs that overlap those of the first, such as a batch's other sends.
+      if ((batch.tracks[event.track].id >> trace::kLaneShift) % trace::kMaxLanes != 0) continue;
+      worker.gpu_collective_ns =
+          trace::SaturatingAdd(worker.gpu_collective_ns, event.duration_ns());
     } else if (name.kind == Kind::kStep) {
       CountStep(event, whole_from_ns, worker);
     } else if (name.kind == Kind::kCollective || trace::IsCommunicationKernel(name)) {
@@ -84,8 +92,9 @@ void NoteActivity(const trace::EventBatch& batch, Activity& activity) {
     if (activity == Activity::kStepsOrCollectives) return;
     const Kind kind = batch.names[event.name].kind;
     if (trace::IsInstant(kind) || (event.cut_start && event.cut_end)) continue;
-    activity = kind == Kind::kStep || kind == Kind::kCollective ? Activity::kStepsOrCollectives
-                                                                : Activity::kSpans;
+    activity = kind == Kind::kStep || kind == Kind::kCollective || kind == Kind::kGpuCollective
+                   ? Activity::kStepsOrCollectives
+                   : Activity::kSpans;
   }
 }
 
@@ -177,6 +186,9 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     summary.workers[i].allocators = allocators[i].Rows();
     summary.workers[i].gpus = gpus.Devices(i);
+    // The runs on the GPU are the same collectives as the host's spans and the kernels.
+    summary.workers[i].collective_ns =
+        std::max(summary.workers[i].collective_ns, summary.workers[i].gpu_collective_ns);
   }
   summary.kernels = gpus.Kernels();
   summary.info = reader.info();

@@ -16,6 +16,7 @@
 #include "analysis/hang/stack_groups.h"
 #include "analysis/summary/allocator_stats.h"
 #include "analysis/summary/function_stats.h"
+#include "analysis/summary/gpu_readings.h"
 #include "analysis/summary/gpu_stats.h"
 #include "analysis/summary/per_step.h"
 #include "analysis/summary/span_groups.h"
@@ -55,9 +56,11 @@ struct WorkerSummary {
   trace::Durations steps;                      // Only whole steps count.
   std::optional<trace::TimeSplit> step_split;  // Summed over the whole steps that have a split.
   int64_t collective_ns = 0;                   // Summed over its threads.
+  int64_t gpu_collective_ns = 0;  // As NCCL reports it. collective_ns is at least this.
   std::map<std::string, CounterSummary, std::less<>> process_counters;
   std::vector<AllocatorRow> allocators;
   std::vector<GpuRow> gpus;
+  std::map<uint32_t, GpuReadings> gpu_readings;  // By device.
 };
 
 struct Summary {

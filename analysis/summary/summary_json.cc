@@ -77,6 +77,17 @@ void WriteResources(const WorkerSummary& worker, JsonWriter& json) {
     json.Field("exposed_communication_ns", gpu.exposed_communication_ns);
     json.Field("copies", gpu.copies).Field("copied_bytes", gpu.copied_bytes);
   });
+  json.Key("gpu_readings").Objects(worker.gpu_readings, [&](const auto& entry) {
+    const GpuReadings& readings = entry.second;
+    json.Field("device", entry.first).Field("throttle_readings", readings.throttle_readings);
+    json.Field("throttled", readings.throttled);
+    json.Field("throttle_reasons", readings.throttle_reasons);
+    json.Key("counters").Objects(readings.counters, [&](const auto& named) {
+      const auto& [name, counter] = named;
+      json.Field("name", name).Field("count", counter.count).Field("mean", counter.mean);
+      json.Field("min", counter.min).Field("max", counter.max);
+    });
+  });
 }
 
 void WriteWorker(const Summary& summary, size_t index, JsonWriter& json) {

@@ -205,9 +205,9 @@ std::string SummaryText(const Summary& summary, size_t max_rows) {
        {SnapshotTable(summary.info, listed),
         WorkerTable(summary, listed) + DescribeUnlistedWorkers(summary, listed),
         CpuTable(summary, listed), OpTable(summary, max_rows), GpuTable(summary, listed),
-        KernelTable(summary, max_rows), FunctionTable(summary, max_rows),
-        MemoryTable(summary, max_rows), CounterTable(summary, listed),
-        StacksText(summary.info, summary.stacks)}) {
+        GpuReadingsTable(summary, listed), KernelTable(summary, max_rows),
+        FunctionTable(summary, max_rows), MemoryTable(summary, max_rows),
+        CounterTable(summary, listed), StacksText(summary.info, summary.stacks)}) {
     if (!table.empty()) absl::StrAppend(&text, "\n", table);
   }
   for (const std::string& lines :

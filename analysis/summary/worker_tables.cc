@@ -121,6 +121,44 @@ std::string GpuTable(const Summary& summary, std::span<const size_t> listed) {
   return any ? table.ToString() : "";
 }
 
+std::string GpuReadingsTable(const Summary& summary, std::span<const size_t> listed) {
+  Table table({{"worker", kLeft},
+               {"GPU"},
+               Optional("use"),
+               Optional("SM clock"),
+               Optional("lowest"),
+               Optional("power"),
+               Optional("hottest"),
+               Optional("most memory"),
+               Optional("throttled", kLeft)});
+  bool any = false;
+  for (const size_t i : listed) {
+    for (const auto& [device, readings] : summary.workers[i].gpu_readings) {
+      any = true;
+      const auto& counters = readings.counters;
+      const auto cell = [&](std::string_view name, double GpuCounterSummary::* which,
+                            std::string_view unit) {
+        const auto found = counters.find(name);
+        return found != counters.end() ? absl::StrFormat("%.0f%s", found->second.*which, unit) : "";
+      };
+      const auto memory = counters.find("memory_used_bytes");
+      const std::string throttled =
+          absl::StrCat(Percent(static_cast<int64_t>(readings.throttled),
+                               static_cast<int64_t>(readings.throttle_readings)),
+                       " (", DescribeThrottling(readings.throttle_reasons), ")");
+      table.AddRow({summary.info.workers[i].ShortLabel(), absl::StrCat(device),
+                    cell("utilization_percent", &GpuCounterSummary::mean, "%"),
+                    cell("sm_clock_mhz", &GpuCounterSummary::mean, " MHz"),
+                    cell("sm_clock_mhz", &GpuCounterSummary::min, " MHz"),
+                    cell("power_w", &GpuCounterSummary::mean, " W"),
+                    cell("temperature_c", &GpuCounterSummary::max, " C"),
+                    memory != counters.end() ? SignedBytes(ToCount(memory->second.max)) : "",
+                    readings.throttled > 0 ? throttled : ""});
+    }
+  }
+  return any ? table.ToString() : "";
+}
+
 std::string CounterTable(const Summary& summary, std::span<const size_t> listed) {
   Table table({{"process", kLeft},
                Optional("CPU"),

@@ -19,6 +19,7 @@ std::string WorkerTable(const Summary& summary, std::span<const size_t> listed);
 std::string CpuTable(const Summary& summary, std::span<const size_t> listed);
 std::string GpuTable(const Summary& summary, std::span<const size_t> listed);
 // The counters that the agent keeps. All but the resident memory are running totals.
+std::string GpuReadingsTable(const Summary& summary, std::span<const size_t> listed);
 std::string CounterTable(const Summary& summary, std::span<const size_t> listed);
 
 }  // namespace profctl::analysis

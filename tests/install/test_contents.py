@@ -107,7 +107,10 @@ def test_no_symbol_can_meet_one_of_the_hosts(tree):
     rows = [row for row in symbols(*files) if row[1] != "ABS"]
     pythons = {row for row in symbols(*tree.extensions()) if row[2].startswith(("Py", "_Py"))}
     plain = {row for row in rows if not row[2].startswith(("pctl_", "profctl_"))} - pythons
-    assert {name for _, section, name in plain if section != "UND"} == set()
+    # NCCL looks these up in its profiler plugin.
+    plugin = {"ncclProfiler_v4", "ncclProfiler_v5"}
+    assert {name for _, section, name in plain if section != "UND"} == plugin
+    plain = {row for row in plain if row[2] not in plugin}
 
     # References are to glibc and libgcc_s, or are the hooks in every program's start-up code.
     unversioned = {name for _, _, name in plain if not re.search("@(GLIBC|GCC)_", name)}

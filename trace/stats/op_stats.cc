@@ -22,7 +22,8 @@ void OpStats::Add(const EventBatch& batch) {
     if (slot.op == nullptr) [[unlikely]] {
       if (IsInstant(batch.names[event.name].kind)) continue;
       slot.op = Find(batch.names[event.name].text);
-      slot.op->on_gpu &= RunsOnGpu(batch.names[event.name].kind);
+      const Kind kind = batch.names[event.name].kind;
+      slot.op->on_gpu &= RunsOnGpu(kind) || kind == Kind::kGpuCollective;
     }
     const int64_t duration_ns = event.duration_ns();
     (event.cut() ? slot.op->cut : slot.op->whole).Add(duration_ns);

@@ -54,6 +54,7 @@ void AppendArgs(const Record& record, std::string& out) {
 
 bool HeldRecords::Add(Record record, int64_t now_ns) {
   if (record.part != Record::Part::kWhole) return AddHalf(std::move(record), now_ns);
+  if (record.is_suspect && record.kind == Kind::kGpuCall) graph_launches_.Add(record);
   Hold(std::move(record), now_ns);
   return true;
 }
@@ -91,7 +92,10 @@ void HeldRecords::Emit(std::vector<Held>& held, size_t count, SourceSink& sink) 
   if (count == 0) return;
   const SourceTrack track = TrackOf(held.front().record);
   std::string args;
-  for (const auto& [record, due_ns] : std::span(held).first(count)) {
+  for (auto& [record, due_ns] : std::span(held).first(count)) {
+    if (record.is_suspect && trace::RunsOnGpu(record.kind) && !graph_launches_.Agree(record)) {
+      record.correlation = 0;  // No call has it.
+    }
     args.clear();
     AppendArgs(record, args);
     sink.AddSpan(track, record.start_ns, record.end_ns, {record.kind, *record.name},

@@ -40,6 +40,10 @@ static_assert(SameWork<Copy, CUpti_ActivityMemcpy6>() &&
               offsetof(Copy, bytes) == offsetof(CUpti_ActivityMemcpy6, bytes) &&
               offsetof(Copy, copyKind) == offsetof(CUpti_ActivityMemcpy6, copyKind));
 
+// Before CUPTI 13.1 Update 1, graphs' launches and their work can have wrong correlation ids in any
+// session but the first. Another profiler may have had the first, so every session is checked.
+constexpr uint32_t kFirstWithRightGraphIds = 130101;
+
 constexpr size_t kMaxKernelNameBytes = 8 << 10;
 constexpr size_t kMaxRangeNameBytes = 1 << 10;
 
@@ -137,6 +141,7 @@ void Parser::AddWork(const Activity& activity, Record record, std::string_view n
   record.place = activity.streamId;
   record.correlation = activity.correlationId;
   record.graph = activity.graphId;
+  record.is_suspect = library_.version < kFirstWithRightGraphIds;
   Stream& stream = streams_[{record.device, record.place}];
   if (SetTimes(activity.start, activity.end, record)) {
     stream.last_end_ns = std::max(stream.last_end_ns, record.end_ns);
@@ -178,6 +183,8 @@ void Parser::AddCall(const CUpti_ActivityAPI& call, Parsed& out) {
   }
   if (known->second.empty()) return;
   Record record{.kind = Kind::kGpuCall, .place = call.threadId, .correlation = call.correlationId};
+  record.is_suspect = library_.version < kFirstWithRightGraphIds &&
+                      known->second.find("GraphLaunch") != std::string::npos;
   if (!SetTimes(call.start, call.end, record)) {
     // At the very end of a capture this is a call that has not returned yet, which is normal.
     if (!forced_ && !past_end_) ++out.losses.counts[Losses::kNoTimes];

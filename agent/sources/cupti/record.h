@@ -22,6 +22,8 @@ struct Record {
 
   trace::Kind kind = trace::Kind::kGpuKernel;
   Part part = Part::kWhole;
+  // Set on work and on graphs' launches where CUPTI may give those wrong correlation ids.
+  bool is_suspect = false;
   uint16_t device = 0;
   uint32_t place = 0;  // The stream, or the tid of a call or a range.
   int64_t start_ns = 0;

@@ -35,7 +35,8 @@ struct ChromePhase {
 };
 
 constexpr bool IsChromeCounter(Kind kind) {
-  return kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kAllocation;
+  return kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kGpuCounter ||
+         kind == Kind::kAllocation;
 }
 
 // `scope` is an instant's: "t" for its thread, "p" for its process or "g" for global.

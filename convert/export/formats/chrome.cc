@@ -37,7 +37,7 @@ class ChromeExport {
     const uint64_t pid = TimelinePid(batch.worker);
     for (const Event& event : batch.events) {
       const Name& name = batch.names[event.name];
-      if (name.kind == Kind::kProcessCounter || name.kind == Kind::kAllocation) {
+      if (IsChromeCounter(name.kind) && name.kind != Kind::kCounter) {
         WriteRecord(EventRecord(name, event, pid, std::nullopt));
         continue;
       }

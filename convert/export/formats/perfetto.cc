@@ -160,7 +160,8 @@ class PerfettoWriter {
     batch_iids_.assign(batch.names.size(), 0);
     for (const Event& event : batch.events) {
       const Kind kind = batch.names[event.name].kind;
-      if (kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kAllocation) {
+      if (kind == Kind::kCounter || kind == Kind::kProcessCounter || kind == Kind::kGpuCounter ||
+          kind == Kind::kAllocation) {
         AddCounterValue(batch, event);
       } else if (kind == Kind::kOffCpu) {
         AddOffCpu(batch, event, from_ns);

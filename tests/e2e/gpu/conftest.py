@@ -72,12 +72,13 @@ class Job:
 
 @pytest.fixture
 def place(lab):
-    """Copies a stand-in to a path in the lab: CUPTI's if it is named so, and else CUDA's."""
+    """Copies a stand-in to a path in the lab: CUPTI's or NVML's by its name, or else CUDA's."""
 
     def copy(name):
         path = lab.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        built = "stand_in_cupti.so" if path.name.startswith("libcupti") else "stand_in_cuda.so"
+        kind = {"libcupti": "cupti", "libnvidia-ml": "nvml"}.get(path.name.split(".")[0], "cuda")
+        built = f"stand_in_{kind}.so"
         return shutil.copyfile(lab.bin / "tests/agent/gpu" / built, path)
 
     return copy

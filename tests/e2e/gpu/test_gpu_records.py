@@ -67,6 +67,26 @@ def test_a_graphs_nodes_share_its_launch_and_may_overlap_in_each_capture(start_j
         assert not b.parent
 
 
+def test_work_whose_id_an_older_cupti_got_wrong_is_linked_to_no_call(start_job):
+    job = start_job(major=12)
+    job.capture(
+        f"runtime id={LAUNCH} start=100 end=200 correlation=5",
+        f"runtime id={GRAPH_LAUNCH} start=300 end=400 correlation=6",
+        f"runtime id={GRAPH_LAUNCH} start=500 end=600 correlation=7",
+        f"runtime id={GRAPH_LAUNCH} start=700 end=800 correlation=7",
+        f"runtime id={GRAPH_LAUNCH} start=900000 end=900100 correlation=8",
+        kernel("plain", 1000, 1100, "correlation=5"),
+        kernel("node", 1200, 1300, "graph=4 correlation=6"),
+        kernel("plain_with_a_graphs_id", 1400, 1500, "correlation=6"),
+        kernel("node_with_a_plain_id", 1600, 1700, "graph=4 correlation=5"),
+        kernel("node_of_two_launches", 1800, 1900, "graph=4 correlation=7"),
+        kernel("node_before_its_launch", 2000, 2100, "graph=4 correlation=8"),
+    )
+    kernels = job.events("gpu_kernel")
+    assert len(kernels) == 6
+    assert [each.name for each in kernels if "launched_by" in each.args] == ["plain", "node"]
+
+
 def test_reordered_buffers_are_sorted_and_only_late_ones_take_another_lane(start_job):
     job = start_job()
     capture = job.recording()

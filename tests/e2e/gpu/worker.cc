@@ -47,9 +47,18 @@ std::string Fork() {
   return std::to_string(status);
 }
 
+// Whether NCCL would find the agent that is linked into this program.
+bool OffersNcclPlugin() {
+  const char* name = std::getenv("NCCL_PROFILER_PLUGIN");  // NOLINT(concurrency-mt-unsafe)
+  return name != nullptr && std::string_view(name) == "STATIC_PLUGIN" &&
+         dlsym(dlopen(nullptr, RTLD_NOW), "ncclProfiler_v5") != nullptr;
+}
+
 std::string Answer(const std::string& line) {
   if (line == "is_recording") return profctl::IsRecording() ? "1" : "0";
   if (line == "cupti") return LoadedCupti();
+  if (line == "nccl") return OffersNcclPlugin() ? "1" : "0";
+  if (line.starts_with("load ")) return dlopen(line.c_str() + 5, RTLD_NOW) != nullptr ? "1" : "0";
   if (line == "fork") return Fork();
   if (line == "exit") std::exit(7);  // NOLINT(concurrency-mt-unsafe): that is what is tested.
   PROFCTL_SPAN("command");

@@ -1,0 +1,119 @@
+#include "agent/sources/nccl/communicators.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/str_cat.h"
+#include "agent/sources/nccl/abi.h"
+#include "base/mutex.h"
+
+namespace profctl::agent::nccl {
+namespace {
+
+constexpr std::string_view kGroupPrefix = "nccl-";
+// The progress never forgets a group, so a job that keeps making communicators must not fill it.
+constexpr size_t kMaxProgressGroups = 256;
+
+// Relaxed: a launch that sees a change late is timed or not, and either is harmless.
+constinit std::atomic<bool> has_gpu_times = false;
+constinit std::atomic<bool> is_recording = false;
+
+// The mutex is never held across a call into NCCL or CUDA.
+struct Registry {
+  bool HasGraph() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return std::ranges::any_of(live, [](const auto& each) { return each->has_graph.load(); });
+  }
+
+  // Only a live communicator's mask is written, since NCCL may be unloaded after its last one.
+  void UpdateMasks() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    if (!HasGraph()) has_gpu_times.store(is_recording.load(), std::memory_order_relaxed);
+    const int mask = kCollectiveEvent | kTransferEvent | (HasGpuTimes() ? kChannelEvent : 0);
+    for (const auto& each : live) __atomic_store_n(each->mask, mask, __ATOMIC_RELAXED);
+  }
+
+  Mutex mutex;
+  std::vector<std::unique_ptr<Communicator>> live ABSL_GUARDED_BY(mutex);
+  std::map<uint64_t, int32_t> progress_sizes ABSL_GUARDED_BY(mutex);  // By the groups' ids.
+  uint32_t made ABSL_GUARDED_BY(mutex) = 0;
+};
+
+Registry& TheRegistry() {
+  static absl::NoDestructor<Registry> registry;
+  return *registry;
+}
+
+bool IsPluginMilestone(const trace::Milestone& each) {
+  return each.group.starts_with(kGroupPrefix) && std::ranges::count(kMilestoneNames, each.name) > 0;
+}
+
+}  // namespace
+
+std::string GroupName(uint64_t id) {
+  return absl::StrCat(kGroupPrefix, absl::Hex(id, absl::kZeroPad16));
+}
+
+Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask) {
+  auto added = std::make_unique<Communicator>(id, size, rank, mask);
+  added->transfers = std::vector<std::atomic<int64_t>>(2 * static_cast<size_t>(size));
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  added->number = registry.made++;
+  // Of the members that one process holds, the first speaks for it.
+  if (registry.progress_sizes.size() < kMaxProgressGroups &&
+      registry.progress_sizes.try_emplace(id, size).second) {
+    added->progress_group = GroupName(id);
+  }
+  registry.live.push_back(std::move(added));
+  registry.UpdateMasks();
+  return registry.live.back().get();
+}
+
+void RemoveCommunicator(Communicator* communicator) {
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  std::erase_if(registry.live, [&](const auto& each) { return each.get() == communicator; });
+  registry.UpdateMasks();
+}
+
+void SetRecording(bool recording) {
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  is_recording = recording;
+  registry.UpdateMasks();
+}
+
+bool HasGpuTimes() { return has_gpu_times.load(std::memory_order_relaxed); }
+
+bool KeepsGpuTimes() { return HasGpuTimes() && is_recording.load(std::memory_order_relaxed); }
+
+PluginState ReadPluginState() {
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  return {registry.made > 0, registry.HasGraph()};
+}
+
+bool HasFrameworkMilestone(const std::vector<trace::Milestone>& collectives) {
+  return std::ranges::any_of(collectives, [](const trace::Milestone& each) {
+    return each.name.starts_with("nccl") && !IsPluginMilestone(each);
+  });
+}
+
+void DropUnneededMilestones(std::vector<trace::Milestone>& collectives) {
+  if (HasFrameworkMilestone(collectives) || (ReadPluginState().has_graph && !HasGpuTimes())) {
+    std::erase_if(collectives, IsPluginMilestone);
+  }
+}
+
+std::vector<std::string> GroupsOfUnknownMembers(int32_t world_size) {
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  std::vector<std::string> names;
+  for (const auto& [id, size] : registry.progress_sizes) {
+    if (size != world_size) names.push_back(GroupName(id));
+  }
+  return names;
+}
+
+}  // namespace profctl::agent::nccl

@@ -1,0 +1,117 @@
+#include "agent/sources/nvml/poller.h"
+
+#include <cstdlib>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "agent/os/background_thread.h"
+#include "agent/record/this_thread.h"
+#include "base/mutex.h"
+#include "base/system_clock.h"
+
+namespace profctl::agent::nvml {
+namespace {
+
+// How long the job's exit waits for a round, which takes milliseconds unless the driver hangs.
+constexpr int64_t kExitWaitNs = 1'000'000'000;
+
+struct Poller {
+  Mutex mutex;
+  CondVar changed;
+  std::string driver ABSL_GUARDED_BY(mutex);
+  uint64_t requested_round ABSL_GUARDED_BY(mutex) = 0;
+  Polled polled ABSL_GUARDED_BY(mutex);
+  bool started ABSL_GUARDED_BY(mutex) = false;
+  bool busy ABSL_GUARDED_BY(mutex) = false;
+  bool exiting ABSL_GUARDED_BY(mutex) = false;
+};
+
+Poller& ThePoller() {
+  static absl::NoDestructor<Poller> poller;
+  return *poller;
+}
+
+// Gets the thread out of the libraries before exit() destroys their state.
+void StopBeforeExit() {
+  if (InForkedChild()) return;
+  Poller& poller = ThePoller();
+  const MutexLock lock(poller.mutex);
+  if (std::exchange(poller.exiting, true)) return;
+  const int64_t until_ns = MonotonicNs() + kExitWaitNs;
+  for (int64_t ns = kExitWaitNs; poller.busy && ns > 0; ns = until_ns - MonotonicNs()) {
+    poller.changed.WaitFor(poller.mutex, ns);
+  }
+}
+
+void PollOnce(Poller& poller) {
+  uint64_t round = 0;
+  std::string driver;
+  {
+    const MutexLock lock(poller.mutex);
+    poller.busy = false;
+    poller.changed.SignalAll();
+    while (poller.exiting || poller.requested_round == poller.polled.finished_round) {
+      poller.changed.Wait(poller.mutex);
+    }
+    driver = poller.driver;
+    round = poller.requested_round;
+    poller.busy = true;
+  }
+  const std::vector<Device> devices = DevicesInUse(driver);
+  {
+    const MutexLock lock(poller.mutex);
+    poller.polled.checked_round = round;
+    poller.polled.uses_cuda = !devices.empty();
+  }
+  std::vector<Reading> readings;
+  absl::Status status;
+  for (const Device& device : devices) status.Update(ReadDevice(device, readings));
+  if (!devices.empty()) {
+    // Exit handlers run in reverse order, so this one runs before those of CUDA and NVML.
+    [[maybe_unused]] static const int kRegistered = std::atexit(StopBeforeExit);
+  }
+  const MutexLock lock(poller.mutex);
+  poller.polled.error = status.message();
+  poller.polled.readings = std::move(readings);
+  poller.polled.finished_round = round;
+}
+
+void Poll() {
+  std::atexit(StopBeforeExit);
+  Poller& poller = ThePoller();
+  try {
+    for (;;) PollOnce(poller);
+  } catch (const std::exception&) {
+    // Memory ran out. The next request starts another thread.
+    const MutexLock lock(poller.mutex);
+    poller.started = poller.busy = false;
+  }
+}
+
+}  // namespace
+
+uint64_t RequestRound(const std::string& driver) {
+  Poller& poller = ThePoller();
+  const MutexLock lock(poller.mutex);
+  poller.driver = driver;
+  if (!poller.started) {
+    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-nvml", Poll);
+    poller.started = thread.ok();
+    if (thread.ok()) thread->detach();
+  }
+  poller.changed.SignalAll();
+  return ++poller.requested_round;
+}
+
+Polled TakePolled() {
+  Poller& poller = ThePoller();
+  const MutexLock lock(poller.mutex);
+  std::vector<Reading> readings = std::exchange(poller.polled.readings, {});
+  Polled taken = poller.polled;
+  taken.readings = std::move(readings);
+  return taken;
+}
+
+}  // namespace profctl::agent::nvml

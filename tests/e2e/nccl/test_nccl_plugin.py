@@ -1,0 +1,216 @@
+"""NCCL's profiler plugin, fed the calls of real jobs."""
+
+import shutil
+import statistics
+from collections import Counter
+
+import pytest
+
+from harness import wait_until
+from harness.hangs import hang_of, snapshot, snapshot_of_hang
+
+IDLE, TIMING = "6", "70"  # The masks: Coll and P2p, and KernelCh too.
+WORLD, PAIR = "nccl-6c5d0eb2eaa6969d", "nccl-3aa86305c6f2012c"  # The groups of `mixed`.
+INIT = "1 tid=1 init context=1 commId=ab nranks=2 rank=0"
+
+
+def logged_ns(log):
+    """Each all-reduce's time from its earliest channel's start to its latest one's end."""
+    sequences, times = {}, {}
+    for line in log:
+        fields = dict(word.split("=") for word in line.split()[3:])
+        if "seqNumber" in fields:
+            sequences[fields["handle"]] = int(fields["seqNumber"])
+        elif fields.get("type") == "64":
+            sequences[fields["handle"]] = sequences[fields["parent"]]
+        if int(fields.get("pTimer", 0)):
+            times.setdefault(sequences[fields["handle"]], []).append(int(fields["pTimer"]))
+    return {sequence: max(each) - min(each) for sequence, each in times.items()}
+
+
+def send(number, channels, ended):
+    """The calls of a send of which `ended` channels run, for 20 us."""
+    handle, ns = 10 * number, 1000 * number
+    launch = f"func=Send count=3 datatype=ncclBfloat16 peer=1 nChannels={channels}"
+    yield f"{ns} tid=1 start context=1 handle={handle} type=4 parent=0 {launch}"
+    for each in range(handle + 1, handle + 1 + ended):
+        yield f"{ns} tid=1 start context=1 handle={each} type=64 parent={handle} pTimer={ns}"
+        yield f"{ns + 20_000} tid=1 state handle={each} state=22 pTimer={ns + 20_000}"
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_each_collective_has_its_logged_time_and_arguments(replay, version):
+    job = replay("ddp_healthy", version)
+    result = job.capture(steps=True)
+    assert (result.code, result.column("steps")) == (0, [30, 30]), result.err
+    assert job.source(result) == {"name": "nccl", "method": "plugin", "note": ""}
+    for rank, log in enumerate(job.logs):
+        runs = job.runs(rank)
+        found = {run.args["sequence"]: run.end_ns - run.start_ns for run in runs}
+        # The clock model may stretch a worker's times a little.
+        assert len(runs) == len(found)
+        assert found == pytest.approx(logged_ns(log), rel=1e-3, abs=5000)
+        assert {(run.name, run.args["group_size"], run.cut) for run in runs} == {
+            ("AllReduce", 2, False)
+        }
+        assert {run.args["bytes"] for run in runs} == {4 * 262144, 4 * 265856, 4 * 394880}
+        assert set(runs[0].args) == {"group", "group_size", "sequence", "bytes", "queued_ns"}
+        assert 0 < result.column("collective_ns")[rank] <= sum(found.values())
+    assert job.runs(0)[0].args["group"] == job.runs(1)[0].args["group"]
+    assert {op["name"]: op["on_gpu"] for op in result.json["ops"]}["AllReduce"]
+
+
+@pytest.mark.serial
+@pytest.mark.parametrize(
+    ("log", "host_ms", "gpu_ms"), [("ddp_slow_loader", 41, 42), ("ddp_slow_gpu", 0, 29)]
+)
+def test_the_times_show_how_late_a_rank_is_on_the_host_and_on_the_gpu(replay, log, host_ms, gpu_ms):
+    job = replay(log)
+    job.capture()
+    firsts = [[run for run in job.runs(rank) if run.args["sequence"] % 3 == 1] for rank in (0, 1)]
+
+    def lateness_ms(moment):
+        pairs = zip(*firsts, strict=True)
+        return statistics.median(moment(late) - moment(early) for early, late in pairs) / 1e6
+
+    assert lateness_ms(lambda run: run.start_ns) == pytest.approx(gpu_ms, abs=3)
+    called_ms = lateness_ms(lambda run: run.start_ns - run.args["queued_ns"])
+    assert called_ms == pytest.approx(host_ms, abs=3)
+
+
+@pytest.mark.serial
+@pytest.mark.parametrize(
+    ("log", "cost_ms", "on_gpu"),
+    [("ddp_healthy", 0, False), ("ddp_slow_loader", 39, False), ("ddp_slow_gpu", 29, True)],
+)
+def test_the_verdict_gives_the_rank_the_side_and_the_price(replay, log, cost_ms, on_gpu):
+    findings = replay(log).capture(steps=True).json["findings"]
+    assert [finding["ranks"] for finding in findings] == ([[1]] if cost_ms else [])
+    for finding in findings:
+        assert ("on the GPU" in finding["message"]) == on_gpu
+        assert finding["cost_ns_per_step"] / 1e6 == pytest.approx(cost_ms, rel=0.15)
+
+
+def test_groups_transfers_and_graphs_and_no_run_that_never_ended(replay):
+    job = replay("mixed")
+    result = job.capture()
+    assert result.code == 0, result.err
+    runs = job.runs(0)
+    assert Counter((run.name, run.args["group"]) for run in runs) == {
+        ("AllReduce", WORLD): 9,  # Three are the graph's. The tenth is still running.
+        ("AllReduce", PAIR): 6,
+        **{(name, WORLD): 6 for name in ["AllGather", "Broadcast", "Send", "Recv"]},
+    }
+    for name, peer in [("Send", 1), ("Recv", 2)]:
+        keys = ["peer", "group_rank", "sequence"]
+        found = [[run.args[key] for key in keys] for run in runs if run.name == name]
+        assert found == [[peer, 0, sequence] for sequence in range(6)]
+    assert "goes on timing" in job.source(result)["note"]
+    assert job.ranks[0].do("mask") == TIMING
+
+
+def test_gpu_times_are_on_only_while_recording_and_transfers_are_numbered_throughout(replay):
+    job = replay("mixed")
+    # Every rank is idle just before rank 1 begins a round.
+    third, fifth = (job.time_of(f"seqNumber={n} func=AllReduce", 1) - 20_000_000 for n in (2, 4))
+    job.play(end=third)
+    assert job.ranks[0].do("mask") == IDLE
+    job.capture(start=third, end=fifth)
+    assert [run.args["sequence"] for run in job.runs(1) if run.name == "Send"] == [2, 3]
+    wait_until(lambda: job.ranks[0].do("mask") == IDLE, "GPU times are off")
+
+
+def test_a_graph_that_was_captured_before_keeps_gpu_times_off_and_the_capture_says_so(replay):
+    job = replay("mixed")
+    job.play()
+    capture = job.lab.recording(job.ranks)
+    assert job.ranks[0].do("mask") == IDLE
+    result = capture.interrupt()
+    assert job.source(result)["method"] == "none"
+    assert "a CUDA graph holds some" in job.lab.run("summary", job.lab.output).out
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_the_rank_that_skipped_an_all_reduce_is_named_with_no_other_marks(replay, version):
+    job = replay("mixed", version)
+    job.capture()
+    snapshotted = snapshot_of_hang(job.lab, job.ranks)
+    for result in [snapshotted, job.lab.capture(job.ranks)]:
+        found = hang_of(result)
+        assert (found["hang"], found["ranks"]) == ("never_arrived", [1])
+        assert found["waiting_ranks"] == [0, 2]
+        assert "`nccl:AllReduce`" in found["message"]
+
+
+def test_a_rank_outside_a_group_is_not_awaited_and_a_frameworks_marks_replace_the_plugins(replay):
+    job = replay("mixed")
+    job.play(end=job.time_of("graphCaptured=1") - 500_000)
+    result = job.lab.capture(job.ranks, "--duration", "2.5")
+    assert (result.json["findings"], result.json["verdict"]["status"]) == ([], "undecided")
+
+    def entered():
+        (first, *_) = snapshot(job.lab, job.ranks).column("last_collectives")
+        return {each["group"] for each in first}
+
+    assert entered() == {WORLD, PAIR}
+    job.ranks[0].do("mark nccl:all_reduce")
+    assert entered() == {"0"}
+
+
+def test_a_send_on_fewer_channels_than_announced_ends_and_those_with_none_are_counted(replay):
+    silent = [line for number in range(2, 5000) for line in send(number, 1, 0)]
+    job = replay([INIT, *send(1, 4, 2), *silent, "9000000 tid=1 finalize context=1"])
+    capture = job.lab.recording(job.ranks)
+    job.play(end=2000 + 20_000)
+    wait_until(lambda: job.runs(0), "the send has arrived")
+    job.play(start=2000 + 20_000)
+    result = capture.interrupt()
+    assert [(run.name, run.args["bytes"]) for run in job.runs(0)] == [("Send", 6)]
+    assert "no usable GPU times for 902 collectives" in job.source(result)["note"]
+
+
+def test_the_flight_recorder_has_the_runs(replay):
+    job = replay("ddp_healthy", PROFCTL_FLIGHT_RECORDER="1")
+    job.play()
+    assert snapshot(job.lab, job.ranks).code == 0
+    assert len(job.runs(1)) == len(logged_ns(job.logs[1]))
+
+
+def test_profctl_run_installs_it(replay, lab):
+    job = replay("ddp_healthy.rank0", under=[lab.command, "run", "-o", lab.output, "--"])
+    job.play()
+    assert job.ranks[0].wait().code == 0
+    assert len(job.runs(0)) == len(logged_ns(job.logs[0]))
+
+
+@pytest.mark.parametrize("how", ["variable", "settings file", "default name"])
+def test_a_jobs_own_choice_of_plugin_is_kept_and_the_capture_says_so(replay, lab, how):
+    library = lab.bin / "tests/agent/gpu/stand_in_nvml.so"
+    env = {"LD_LIBRARY_PATH": str(lab.folder)}
+    if how == "variable":
+        env["NCCL_PROFILER_PLUGIN"] = "none"
+    elif how == "settings file":
+        (lab.folder / ".nccl.conf").write_text("NCCL_DEBUG=WARN\nNCCL_PROFILER_PLUGIN=theirs\n")
+    else:
+        shutil.copyfile(library, lab.folder / "libnccl-profiler.so")
+    job = replay([INIT], **env)
+    job.play()
+    assert job.ranks[0].do("plugin") == "none"
+    assert job.source(lab.capture(job.ranks)) is None
+    assert (
+        job.ranks[0].do(f"load {shutil.copyfile(library, lab.folder / 'libnccl.so.2')}") == "done"
+    )
+    assert "the job chooses" in job.source(lab.capture(job.ranks))["note"]
+
+
+def test_nccl_that_is_used_without_the_plugin_is_noted_and_nccl_that_is_only_loaded_is_not(
+    replay, lab
+):
+    job = replay([INIT])
+    library = shutil.copyfile(
+        lab.bin / "tests/agent/gpu/stand_in_nvml.so", lab.folder / "libnccl.so.2"
+    )
+    assert job.ranks[0].do(f"load {library}") == "done"
+    assert job.source(lab.capture(job.ranks)) is None
+    job.ranks[0].do("mark nccl:all_reduce")
+    assert "before the first communicator" in job.source(lab.capture(job.ranks))["note"]
