@@ -8,13 +8,15 @@ import sys
 import pytest
 
 from tools import gpu_check
-from tools.gpu_check import BYTES, KERNELS, NODES, REPLAYS, Event
+from tools.gpu_checks import cuda_checks, rank_checks, torch_checks
+from tools.gpu_checks.cuda_checks import BYTES, KERNELS, NODES, REPLAYS
+from tools.gpu_checks.jobs import Event
 
 EVENT_NS = [1_005_000] * KERNELS
 
 
 def faithful_capture():
-    shape = {"grid": "2,3,1", "block": "32,2,1", "launched_by": "launch_plain"}
+    shape = {"grid": "2,3,1", "block": "32,2,1", "launched_by": "inner_range"}
     events = [Event("span", "whole", 0, 100_100_000, "", {})]
     events += [Event("nvtx", "outer_range", 1, 9, "", {})]
     events += [Event("nvtx", "inner_range", 2, 3, "outer_range", {})]
@@ -35,9 +37,9 @@ def failed(checks):
 
 
 def test_a_faithful_capture_passes_and_an_empty_one_fails_every_check():
-    assert failed(gpu_check.judge_work(faithful_capture(), EVENT_NS)) == []
-    assert not any(check.passed for check in gpu_check.judge_work([], EVENT_NS))
-    assert not any(check.passed for check in list(gpu_check.judge_torch([], []))[:3])
+    assert failed(cuda_checks.judge_work(faithful_capture(), EVENT_NS)) == []
+    assert not any(check.passed for check in cuda_checks.judge_work([], EVENT_NS))
+    assert not any(check.passed for check in list(torch_checks.judge_torch([], []))[:3])
 
 
 @pytest.mark.parametrize(
@@ -57,26 +59,54 @@ def test_a_faithful_capture_passes_and_an_empty_one_fails_every_check():
 def test_each_fault_fails_its_own_check(spoil, names):
     events = faithful_capture()
     spoil(events)
-    assert failed(gpu_check.judge_work(events, EVENT_NS)) == names
+    assert failed(cuda_checks.judge_work(events, EVENT_NS)) == names
 
 
 def test_times_may_have_a_few_outliers_but_no_bias():
-    assert gpu_check.judge_times([10**6] * 49 + [2 * 10**6], EVENT_NS).passed
-    assert not gpu_check.judge_times([900_000] * 50, EVENT_NS).passed
+    assert cuda_checks.judge_times([10**6] * 49 + [2 * 10**6], EVENT_NS).passed
+    assert not cuda_checks.judge_times([900_000] * 50, EVENT_NS).passed
 
 
 def test_speed_has_a_limit_during_and_a_tighter_one_after():
-    assert failed(gpu_check.judge_speed(100, 200, 110)) == []
-    assert failed(gpu_check.judge_speed(100, 400, 100)) == ["speed during a capture"]
-    assert failed(gpu_check.judge_speed(100, 200, 200)) == ["speed after a capture"]
+    assert failed(cuda_checks.judge_speed(100, 200, 110)) == []
+    assert failed(cuda_checks.judge_speed(100, 400, 100)) == ["speed during a capture"]
+    assert failed(cuda_checks.judge_speed(100, 200, 200)) == ["speed after a capture"]
 
 
 def test_kernels_are_compared_with_torchs_by_name_count_and_time():
     ours = [Event("gpu_kernel", "f<g<int> >", 0, 1000, "", {"launched_by": "aten::mm"})] * 2
-    assert failed(gpu_check.judge_torch(ours, [("f<g<int>>", 1020)] * 2)) == []
+    assert failed(torch_checks.judge_torch(ours, [("f<g<int>>", 1020)] * 2)) == []
     counts, times = "kernel counts against torch.profiler", "kernel time against torch.profiler"
-    assert failed(gpu_check.judge_torch(ours, [("f<g<int>>", 2000)])) == [counts]
-    assert failed(gpu_check.judge_torch(ours, [("f<g<int>>", 1500)] * 2)) == [times]
+    assert failed(torch_checks.judge_torch(ours, [("f<g<int>>", 2000)])) == [counts]
+    assert failed(torch_checks.judge_torch(ours, [("f<g<int>>", 1500)] * 2)) == [times]
+
+
+def summary(status, *findings):
+    keys = ["ranks", "cost_ns_per_step", "message", "hang"]
+    verdict = {"status": status, "mean_step_ns": 100, "caveats": []}
+    return {
+        "verdict": verdict,
+        "findings": [dict(zip(keys, each, strict=True)) for each in findings],
+    }
+
+
+def test_a_slow_rank_must_come_first_with_its_side_and_price():
+    def passes(*findings):
+        return rank_checks.judge_slow("", summary("slow", *findings), True, 30).passed
+
+    right, innocent = ([1], 33, "on the GPU", None), ([0], 33, "on the GPU", None)
+    assert passes(right)
+    for wrong in [[], [innocent, right], [([1], 33, "", None)], [([1], 36, "on the GPU", None)]]:
+        assert not passes(*wrong)
+
+
+def test_a_healthy_job_must_be_decided_and_a_hang_must_be_the_culprits_alone():
+    assert rank_checks.judge_healthy("", summary("slow", ([0], 9, "", None))).passed
+    assert not rank_checks.judge_healthy("", summary("slow", ([0], 20, "", None))).passed
+    assert not rank_checks.judge_healthy("", summary("undecided")).passed
+    hang = {"kind": "never_arrived"}
+    assert rank_checks.judge_hang("", summary("hung", ([1], 0, "", hang))).passed
+    assert not rank_checks.judge_hang("", summary("hung", ([0, 1], 0, "", hang))).passed
 
 
 def run(*flags):
