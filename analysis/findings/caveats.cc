@@ -129,8 +129,10 @@ std::string WhyTooFewSteps(const JobModel& model) {
     return "too few steps fit the limit on memory; capture fewer workers, or without --gpu";
   }
   if (columns == 0) {
-    return absl::StrCat("there is no whole step; mark steps with PROFCTL_STEP or profctl.step, or ",
-                        longer);
+    return absl::StrCat(
+        "there is no whole step; mark steps with PROFCTL_STEP or profctl.step, name "
+        "a span with --step-span, or ",
+        longer);
   }
   return absl::StrCat("too few steps to ",
                       columns < kFewestSteps ? "judge" : "find anything but a glaring straggler",

@@ -109,7 +109,7 @@ Location Locate(const trace::WorkerInfo& worker, int64_t stalled_ns) {
   if (thread == nullptr) return {};
   Location found{.thread = thread, .function = MeaningfulFunction(*thread)};
   // Recent spans inside an old one are iterations of a loop, so the old span names the place.
-  const int64_t old_ns = Scaled(stalled_ns, kPlaceShare);
+  const int64_t old_ns = Scale(stalled_ns, kPlaceShare);
   for (const trace::OpenSpan& span : thread->open_spans) {
     const bool in_old = found.span != nullptr && found.span->age_ns >= old_ns;
     if (span.kind != Kind::kStep && (!in_old || span.age_ns >= old_ns)) found.span = &span;

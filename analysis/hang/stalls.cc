@@ -249,7 +249,7 @@ class Search {
     const int64_t stalled_ns = membership_[member].stalled_ns + since_ns_;
     if (wait->longest_ns + since_ns_ < needed_ns) {
       late_[Caveat::kNotLongYet].push_back(member);
-    } else if (stalled_ns < Scaled(needed_ns, kAdvancingShare) || busy_[member] ||
+    } else if (stalled_ns < Scale(needed_ns, kAdvancingShare) || busy_[member] ||
                HasJustBegunASpan(member)) {
       late_[Caveat::kAdvances].push_back(member);
     } else {

@@ -39,9 +39,9 @@ HangThresholds ThresholdsOf(const trace::WorkerInfo& worker, const trace::Milest
   const int64_t median_ns =
       std::clamp<int64_t>(intervals[(intervals.size() - 1) / 2], 0, kLongestNs);
   const int64_t longest_ns = std::clamp<int64_t>(intervals.back(), 0, kLongestNs);
-  const int64_t unusual_ns = Scaled(longest_ns, kTimesLongestStep);
+  const int64_t unusual_ns = Scale(longest_ns, kTimesLongestStep);
   const int64_t step_ns =
-      std::max({kMinThresholdNs, Scaled(median_ns, kTimesMedianStep), unusual_ns});
+      std::max({kMinThresholdNs, Scale(median_ns, kTimesMedianStep), unusual_ns});
   const int64_t wait_ns =
       worker.steps_entered == 2 ? std::min(step_ns, kMostAfterFirstStepNs) : step_ns;
   return {std::clamp(unusual_ns, kConclusiveNs, wait_ns), wait_ns, step_ns};
