@@ -70,6 +70,8 @@ inline constexpr double kLeastLongStallCost = 0.01;
 inline constexpr int64_t kSnapshotStallNs = 100'000'000;
 // Any busy machine takes a CPU away now and then, from one rank after another.
 inline constexpr double kLeastPreemptionCost = 0.25;
+// Ranks that share a GPU or a core also take turns being late, in no one span.
+inline constexpr double kLeastUnplacedCost = 0.15;
 // Waiting for data is a fault from the first share on if the thread computes otherwise. Loading
 // that computes, or a thread that mostly sleeps anyway, needs the second.
 inline constexpr double kLeastDataWait = 0.05;

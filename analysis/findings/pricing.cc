@@ -28,11 +28,11 @@ std::vector<int64_t> CostsAlone(const JobModel& model, const std::vector<Suspect
   return costs_ns;
 }
 
-bool IsWorthTelling(const JobModel& model, const Suspect& suspect, int64_t cost_ns) {
-  const bool moves = suspect.finding.cause == Cause::kPreempted &&
-                     suspect.finding.kind == FindingKind::kRotatingStraggler;
-  return cost_ns > 0 &&
-         Ratio(cost_ns, model.mean_step_ns) >= (moves ? kLeastPreemptionCost : suspect.least_cost);
+double LeastCost(const Suspect& suspect) {
+  const Finding& finding = suspect.finding;
+  if (finding.kind != FindingKind::kRotatingStraggler) return suspect.least_cost;
+  if (finding.cause == Cause::kPreempted) return kLeastPreemptionCost;
+  return finding.where == trace::kStepName ? kLeastUnplacedCost : suspect.least_cost;
 }
 
 // Returns what each of those that are kept costs alone.
@@ -41,7 +41,7 @@ std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect
   std::vector<Suspect> kept;
   std::vector<int64_t> kept_ns;
   for (size_t i = 0; i < suspects.size(); ++i) {
-    if (!IsWorthTelling(model, suspects[i], costs_ns[i])) continue;
+    if (costs_ns[i] <= 0 || Ratio(costs_ns[i], model.mean_step_ns) < LeastCost(suspects[i])) continue;
     kept.push_back(std::move(suspects[i]));
     kept_ns.push_back(costs_ns[i]);
   }

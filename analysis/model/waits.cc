@@ -143,9 +143,10 @@ void InferWaits(const QuietStretches& quiet, std::span<const Match> matches,
 
     const Interval probes = Probes(collective, matches);
     QuietStretches::Stretch stretch = quiet.Around(probes.end_ns);
-    // Where every member's end is late, the thread has gone on by then.
+    // The thread may have gone on by then: every member's range may close late, and a GPU's clock
+    // is mapped onto the host's only so well.
     if (const auto earlier = quiet.Around(probes.start_ns);
-        matches[collective.match].ends_late &&
+        (on_gpu || matches[collective.match].ends_late) &&
         (probes.end_ns >= step->end_ns ||
          earlier.time.duration_ns() >
              std::max(stretch.time.duration_ns(), probes.end_ns - earlier.time.end_ns))) {
