@@ -1,9 +1,9 @@
 """Makes programs and libraries that stand apart from whatever else is in their process.
 
 Each file, and each library it needs from the toolchain, is copied with all its dynamic symbols and
-library names renamed, except for profctl's C interface and the names of glibc and libgcc_s. So the
-result loads beside any other gRPC, protobuf, Abseil or libstdc++, and binds to none of them.
-A Python extension also keeps the names of Python's C interface.
+library names renamed, except for profctl's C interface, its NCCL plugin and the names of glibc and
+libgcc_s. So the result loads beside any other gRPC, protobuf, Abseil or libstdc++, and binds to
+none of them. A Python extension also keeps the names of Python's C interface.
 """
 
 import functools
@@ -17,7 +17,8 @@ from pathlib import Path
 
 from tools.checkout import TOOLCHAIN, output_of
 
-PUBLIC_PREFIX = "profctl_"
+# The C interface, and what NCCL looks up in its profiler plugin.
+PUBLIC_PREFIXES = ("profctl_", "ncclProfiler_v")
 PRIVATE_PREFIX = "pctl_"
 PUBLIC_LIBRARY = "libprofctl.so"
 EXTENSION_SUFFIX = ".abi3.so"
@@ -130,7 +131,7 @@ def _privatize(file: Path, rpath: str) -> None:
 
     # References are renamed even where nothing in the bundle defines them. Those are weak, and
     # would otherwise bind to the host's own copy of the library.
-    public = (PUBLIC_PREFIX, *(_PYTHON_PREFIXES if _is_extension(file) else ()))
+    public = (*PUBLIC_PREFIXES, *(_PYTHON_PREFIXES if _is_extension(file) else ()))
     private = (s for s in _symbols(file) - _host_symbols() if not s.startswith(public))
     renames = file.with_name("renames")
     renames.write_text("".join(f"{name} {PRIVATE_PREFIX}{name}\n" for name in sorted(private)))

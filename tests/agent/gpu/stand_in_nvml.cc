@@ -76,7 +76,7 @@ int nvmlDeviceGetMemoryInfo(Gpu* /*gpu*/, uint64_t* total_free_used) {
   return 0;
 }
 
-// Drivers before 535 have only this name for it. The reason 1 is that the GPU is idle.
+// Older drivers have only this name for it. The reason 1 is that the GPU is idle.
 int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu* gpu, uint64_t* reasons) {
   *reasons = gpu->is_hot ? 0x20 : 1;
   return 0;

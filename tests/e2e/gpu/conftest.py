@@ -77,7 +77,7 @@ def place(lab):
     def copy(name):
         path = lab.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        kind = {"libcupti": "cupti", "libnvidia-ml": "nvml"}.get(path.name.split(".")[0], "cuda")
+        kind = "cupti" if "cupti" in path.name else "nvml" if "nvidia-ml" in path.name else "cuda"
         built = f"stand_in_{kind}.so"
         return shutil.copyfile(lab.bin / "tests/agent/gpu" / built, path)
 

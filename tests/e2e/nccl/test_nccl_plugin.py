@@ -2,6 +2,7 @@
 
 import shutil
 import statistics
+import sys
 from collections import Counter
 
 import pytest
@@ -214,3 +215,11 @@ def test_nccl_that_is_used_without_the_plugin_is_noted_and_nccl_that_is_only_loa
     assert job.source(lab.capture(job.ranks)) is None
     job.ranks[0].do("mark nccl:all_reduce")
     assert "before the first communicator" in job.source(lab.capture(job.ranks))["note"]
+
+
+def test_under_run_a_python_becomes_a_worker_when_nccl_loads_the_plugin(installed):
+    code = "import ctypes, os; ctypes.CDLL(os.environ['NCCL_PROFILER_PLUGIN']).ncclProfiler_v5"
+    words = ["run", "-o", installed.output, "--", "env", sys.executable, "-c", code]
+    result = installed.run(*words, env={"HOME": str(installed.folder)})
+    assert result.code == 0, result.err
+    assert installed.run("summary", "--json", installed.output).column("status") == ["ok"]
