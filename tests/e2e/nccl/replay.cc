@@ -79,7 +79,7 @@ struct Event {
 };
 
 void* agent = nullptr;
-#define AGENT(function) reinterpret_cast<decltype(function)*>(dlsym(agent, #function))
+#define AGENT(function) (reinterpret_cast<decltype(function)*>(dlsym(agent, #function)))
 
 void SleepUntil(int64_t wall_ns) {
   std::this_thread::sleep_until(
