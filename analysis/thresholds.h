@@ -61,8 +61,13 @@ inline constexpr double kSlowerStretch = 0.02;
 
 // What is worth a finding
 
-// Healthy jobs vary by less.
+// Anything less is not worth mending, and is within the noise of the quietest jobs.
 inline constexpr double kLeastCost = 0.04;
+// Healthy ranks on CPUs differ by up to 8% for minutes, through page faults and the scheduling of
+// their own threads. So preemption needs this cost, and so does work unless the blamed span takes
+// so many times as long as elsewhere.
+inline constexpr double kLeastDiffuseCost = 0.1;
+inline constexpr double kDistinctFactor = 1.5;
 // A stall of so many steps is worth telling though it costs little on average.
 inline constexpr int64_t kLongStallSteps = 5;
 inline constexpr double kLeastLongStallCost = 0.01;
@@ -90,7 +95,9 @@ inline constexpr double kUnusualDataWait = 1.5;
 inline constexpr double kChanceDeviations = 7;
 // Most ranks are slow, and not one rank lucky, if a gap of this share parts them from the rest.
 inline constexpr double kMajorityGap = 0.1;
-// A fault lasts if the quickest quarter of the steps still has this share of its median.
+// The step at this quantile is ordinary even where a fault strikes every other one.
+inline constexpr double kOrdinaryQuantile = 0.25;
+// A fault lasts if that step still has this share of its median.
 inline constexpr double kLastingShare = 1.0 / 3;
 // A step within so many deviations of a lasting fault has that fault and ordinary noise.
 inline constexpr int64_t kTypicalDeviations = 3;

@@ -108,6 +108,8 @@ struct Verdict {
   int64_t mean_step_ns = 0;
   // A step that crosses the capture's edge, if it is far longer than every whole one. Else 0.
   int64_t cut_step_ns = 0;
+  // What a delay costs each step that is no finding only because healthy jobs have the like.
+  int64_t noise_cost_ns = 0;
   size_t worst_step = 0;             // The first finding's, or else the longest.
   std::vector<WorkerSteps> workers;  // One for each of CaptureInfo::workers.
 };

@@ -69,7 +69,7 @@ clang_tidy_callback() {
     "$lint/bin/clang-tidy" --quiet --config-file=.clang-tidy "$folder/callback.cc" --
     --target="$target" --gcc-toolchain="$toolchain" --sysroot="$toolchain/$target/sysroot"
     -std=c++20 -DNDEBUG -Wall -Wextra -Wno-missing-field-initializers -Wthread-safety
-    -Iagent/include -I. -I"$folder" -isystem "$pytorch/include"
+    -DPROFCTL_DISTRIBUTED=1 -Iagent/include -I. -I"$folder" -isystem "$pytorch/include"
   )
   # PyTorch's headers are slow to parse, so a pass is remembered until an input changes.
   digest=$({

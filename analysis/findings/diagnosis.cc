@@ -46,9 +46,9 @@ void DescribeSteps(const JobModel& model, const std::vector<Peers>& groups, Verd
 }
 
 // Returns whether some delay can be neither told nor ruled out.
-bool AddFindings(const JobModel& model, std::vector<Priced> found, Verdict& verdict) {
+bool AddFindings(const JobModel& model, Prices prices, Verdict& verdict) {
   bool is_unsure = false;
-  for (auto& [finding, alone_ns, excess_ns] : found) {
+  for (auto& [finding, alone_ns, excess_ns] : prices.findings) {
     if (const std::optional<std::string> why = WhyTooSmall(model, excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(model.info(), finding.workers),
                                              " may cost ", FormatDuration(alone_ns),
@@ -62,6 +62,12 @@ bool AddFindings(const JobModel& model, std::vector<Priced> found, Verdict& verd
     }
     finding.sentence = DescribeFinding(model.info(), verdict, finding, alone_ns);
     verdict.findings.push_back(std::move(finding));
+  }
+  if (prices.noise) verdict.noise_cost_ns = prices.noise->alone_ns;
+  if (prices.noise && verdict.findings.empty()) {
+    verdict.caveats.push_back(absl::StrCat(
+        "delays of ", NameWorkers(model.info(), prices.noise->finding.workers), " cost ",
+        FormatDuration(verdict.noise_cost_ns), " a step, but healthy ranks differ by as much"));
   }
   return is_unsure;
 }

@@ -58,22 +58,15 @@ int64_t LeastPauseNs(const Search& search, const PeerWork& peers) {
   return std::max({kPauseDeviations * peers.noise_ns(), search.OfStep(kLeastCost), kLeastPauseNs});
 }
 
-size_t ClosestPeer(const PeerWork& peers, size_t column, int64_t ns) {
-  const std::vector<int64_t> totals = peers.Column(column);
-  return std::ranges::min_element(totals, {}, [ns](int64_t each) { return std::abs(each - ns); }) -
-         totals.begin();
-}
-
 // Steps in which some peers take longer than the others.
 void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Pause>& pauses) {
   const std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
   const int64_t least_ns = IsUneven(peers) ? 1 : LeastPauseNs(search, peers);
   for (size_t column = 0; column < search.columns(); ++column) {
-    const Cell usual{peers.row(ClosestPeer(peers, column, norms_ns[column])), column};
     for (size_t peer = 0; peer < peers.size(); ++peer) {
       const int64_t ns = peers.Total(peer, column) - norms_ns[column];
       if (ns >= least_ns && search.CanBlame(peers.row(peer), peers.side())) {
-        pauses.push_back({&peers, peer, {{peers.row(peer), column}, usual, ns}});
+        pauses.push_back({&peers, peer, {{peers.row(peer), column}, peers.NormFor(peer, column, norms_ns[column]), ns}});
       }
     }
   }
@@ -176,6 +169,7 @@ void FindCommonStall(Search& search, const PeerWork& peers) {
   Suspect suspect{.finding = {.kind = FindingKind::kStall},
                   .side = peers.side(),
                   .least_cost = LeastCostOfPause(search, std::ranges::max(norms_ns) - ordinary_ns),
+.is_common = true,
                   .is_lasting = false};
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     if (!search.CanBlame(peers.row(peer), peers.side())) return;
@@ -200,9 +194,18 @@ void FindPauses(Search& search) {
   for (const Side side : {Side::kDevice, Side::kHost}) {
     std::deque<PeerWork> groups;
     std::vector<Pause> pauses;
-    for (const Peers& group : search.groups) {
-      if (std::ranges::count(search.OwnSides(group.rows), side) == 0) continue;
-      FindOwnPauses(search, groups.emplace_back(search, group.rows, side), pauses);
+    const auto compare = [&](std::span<const size_t> rows, PeerWork::Totals totals) {
+      if (rows.size() < 2 || std::ranges::count(search.OwnSides(rows), side) == 0) return;
+      FindOwnPauses(search, groups.emplace_back(search, rows, side, totals), pauses);
+    };
+    for (const Peers& group : search.groups) compare(group.rows, PeerWork::Totals::kAsMeasured);
+    // A stage with no replica has only the other stages to be compared with.
+    for (const Pipeline& pipeline : FindPipelines(search.model, search.groups)) {
+      std::vector<size_t> rows;
+      for (const Peers* stage : pipeline) {
+        if (stage->rows.size() == 1) rows.push_back(stage->rows[0]);
+      }
+      compare(rows, PeerWork::Totals::kLevelled);
     }
     AddBySize(search, groups, std::move(pauses));
   }

@@ -29,13 +29,32 @@ void CutLongest(std::vector<Suspect::Cut> pieces, int64_t ns, Suspect& suspect) 
 
 }  // namespace
 
-PeerWork::PeerWork(const Search& search, std::span<const size_t> rows, Side side)
-    : search_(search), rows_(rows), side_(side), totals_(rows.size()) {
+size_t CountQuickMinority(std::span<const int64_t> levels_ns, int64_t gap_ns) {
+  for (size_t count = 1; count <= (levels_ns.size() - 1) / 2; ++count) {
+    if (levels_ns[count] - levels_ns[count - 1] >= gap_ns) return count;
+  }
+  return 0;
+}
+
+PeerWork::PeerWork(const Search& search, std::span<const size_t> rows, Side side, Totals totals)
+    : search_(search),
+      rows_(rows.begin(), rows.end()),
+      side_(side),
+      is_levelled_(totals == Totals::kLevelled),
+      totals_(rows.size()) {
+  std::vector<int64_t> ordinary_ns;
   for (size_t peer = 0; peer < size(); ++peer) {
-    totals_[peer].resize(search.columns());
+    std::vector<int64_t>& by_step = totals_[peer];
+    by_step.resize(search.columns());
     for (const Piece& piece : search.model.rows[rows[peer]].of(side)) {
-      totals_[peer][piece.column] += search.Left(piece);
+      by_step[piece.column] += search.Left(piece);
     }
+    ordinary_ns.push_back(Quantile(by_step, kOrdinaryQuantile));
+    ordinary_columns_.push_back(std::ranges::find(by_step, ordinary_ns.back()) - by_step.begin());
+  }
+  const int64_t level_ns = std::ranges::max(ordinary_ns);
+  for (size_t peer = 0; is_levelled_ && peer < size(); ++peer) {
+    for (int64_t& ns : totals_[peer]) ns += level_ns - ordinary_ns[peer];
   }
   MeasureNoise();
   std::vector<size_t> all(size());
@@ -51,6 +70,14 @@ std::vector<int64_t> PeerWork::Column(size_t column) const {
   totals.reserve(size());
   for (const std::vector<int64_t>& each : totals_) totals.push_back(each[column]);
   return totals;
+}
+
+Cell PeerWork::NormFor(size_t peer, size_t column, int64_t norm_ns) const {
+  if (is_levelled_) return {row(peer), OrdinaryColumn(peer)};
+  const auto closest = std::ranges::min_element(totals_, {}, [&](const std::vector<int64_t>& each) {
+    return std::abs(each[column] - norm_ns);
+  });
+  return {row(closest - totals_.begin()), column};
 }
 
 ByStretch PeerWork::Stretches(Cell cell) const {
@@ -103,20 +130,17 @@ void PeerWork::ChooseUsualPeers(std::vector<size_t> among) {
   usual_ns_ = LowerMedian(std::move(totals));
 }
 
-// A minority that a clear gap parts from all the others, or none.
 std::vector<size_t> PeerWork::FindQuickPeers() const {
-  std::vector<std::pair<int64_t, size_t>> levels;
-  levels.reserve(size());
-  for (size_t peer = 0; peer < size(); ++peer) levels.emplace_back(LowerMedian(Above(peer)), peer);
-  std::ranges::sort(levels);
-  const int64_t gap_ns = std::max(search_.OfStep(kMajorityGap), ChanceNs());
-  std::vector<size_t> quick;
-  for (size_t i = 0; i < (size() - 1) / 2; ++i) {
-    if (!search_.CanBlame(row(levels[i].second), side_)) break;
-    quick.push_back(levels[i].second);
-    if (levels[i + 1].first - levels[i].first >= gap_ns) return quick;
-  }
-  return {};
+  std::vector<int64_t> levels_ns;
+  levels_ns.reserve(size());
+  for (size_t peer = 0; peer < size(); ++peer) levels_ns.push_back(LowerMedian(Above(peer)));
+  std::vector<size_t> quick(size());
+  std::iota(quick.begin(), quick.end(), 0);
+  std::ranges::stable_sort(quick, {}, [&](size_t peer) { return levels_ns[peer]; });
+  std::ranges::sort(levels_ns);
+  quick.resize(CountQuickMinority(levels_ns, std::max(search_.OfStep(kMajorityGap), ChanceNs())));
+  std::erase_if(quick, [this](size_t peer) { return !search_.CanBlame(row(peer), side_); });
+  return quick;
 }
 
 void PeerWork::MeasureStretches(std::span<const size_t> quick) {

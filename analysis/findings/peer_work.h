@@ -15,9 +15,18 @@ namespace profctl::analysis {
 // Nanoseconds, for each stretch of a step.
 using ByStretch = std::vector<int64_t>;
 
+// How many of the lowest of these sorted levels are a minority that a gap of `gap_ns` parts from
+// all the others. Most are slow then, and the minority sets the norm. 0 if there is no such gap.
+size_t CountQuickMinority(std::span<const int64_t> levels_ns, int64_t gap_ns);
+
 class PeerWork {
  public:
-  PeerWork(const Search& search, std::span<const size_t> rows, Side side);
+  // Rows that do different work, as a pipeline's stages do, can be compared by how their steps
+  // change. With kLevelled, each one's totals are shifted so that its ordinary step is like the rest.
+  enum class Totals : uint8_t { kAsMeasured, kLevelled };
+
+  PeerWork(const Search& search, std::span<const size_t> rows, Side side,
+           Totals totals = Totals::kAsMeasured);
 
   size_t size() const { return rows_.size(); }
   Side side() const { return side_; }
@@ -31,6 +40,10 @@ class PeerWork {
   // The peer that sets the norm in a step: the median one or, where most peers are slow throughout,
   // the median of the others.
   size_t UsualPeer(size_t column) const { return usual_peers_[column]; }
+  // One of a peer's quicker steps, which a fault that comes and goes has spared.
+  size_t OrdinaryColumn(size_t peer) const { return ordinary_columns_[peer]; }
+  // The step that shows what a peer's step should have been like, if that is `norm_ns` long.
+  Cell NormFor(size_t peer, size_t column, int64_t norm_ns) const;
   int64_t usual_ns() const { return usual_ns_; }
   const ByStretch& usual() const { return usual_; }
   // The deviation of one peer's step from another's, apart from any lasting difference.
@@ -56,8 +69,10 @@ class PeerWork {
   void MeasureStretches(std::span<const size_t> quick);
 
   const Search& search_;
-  std::span<const size_t> rows_;
+  std::vector<size_t> rows_;
   Side side_;
+  bool is_levelled_;
+  std::vector<size_t> ordinary_columns_;
   std::vector<std::vector<int64_t>> totals_;
   std::vector<size_t> usual_peers_;
   std::vector<ByStretch> typical_;  // Each peer's medians.

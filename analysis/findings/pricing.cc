@@ -28,20 +28,40 @@ std::vector<int64_t> CostsAlone(const JobModel& model, const std::vector<Suspect
   return costs_ns;
 }
 
+// Healthy jobs are uneven too, in ways that have no clear place or cause. Those must cost more.
 double LeastCost(const Suspect& suspect) {
   const Finding& finding = suspect.finding;
-  if (finding.kind != FindingKind::kRotatingStraggler) return suspect.least_cost;
-  if (finding.cause == Cause::kPreempted) return kLeastPreemptionCost;
-  return finding.where == trace::kStepName ? kLeastUnplacedCost : suspect.least_cost;
+  if (finding.kind == FindingKind::kRotatingStraggler) {
+    if (finding.cause == Cause::kPreempted) return kLeastPreemptionCost;
+    if (finding.where == trace::kStepName) return kLeastUnplacedCost;
+  }
+  const bool is_diffuse = finding.cause == Cause::kPreempted ||
+                          (finding.cause != Cause::kBlocked && finding.cause != Cause::kGc &&
+                           finding.there_ns < Scale(finding.elsewhere_ns, kDistinctFactor));
+  return suspect.side == Side::kHost && suspect.least_cost == kLeastCost && is_diffuse
+             ? kLeastDiffuseCost
+             : suspect.least_cost;
+}
+
+int64_t UsualExcessNs(const Suspect& suspect) {
+  std::vector<int64_t> sizes_ns;
+  sizes_ns.reserve(suspect.examples.size());
+  for (const Suspect::Example& example : suspect.examples) sizes_ns.push_back(example.excess_ns);
+  return sizes_ns.empty() ? 0 : LowerMedian(std::move(sizes_ns));
 }
 
 // Returns what each of those that are kept costs alone.
-std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects) {
+std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects, std::optional<Priced>& noise) {
   const std::vector<int64_t> costs_ns = CostsAlone(model, suspects);
   std::vector<Suspect> kept;
   std::vector<int64_t> kept_ns;
   for (size_t i = 0; i < suspects.size(); ++i) {
-    if (costs_ns[i] <= 0 || Ratio(costs_ns[i], model.mean_step_ns) < LeastCost(suspects[i])) continue;
+    const double share = Ratio(costs_ns[i], model.mean_step_ns);
+    if (costs_ns[i] <= 0 || share < suspects[i].least_cost) continue;
+    if (share < LeastCost(suspects[i])) {
+      if (!noise || costs_ns[i] > noise->alone_ns) noise = {suspects[i].finding, costs_ns[i], 0};
+      continue;
+    }
     kept.push_back(std::move(suspects[i]));
     kept_ns.push_back(costs_ns[i]);
   }
@@ -74,10 +94,8 @@ double CutNsPerWorker(const Suspect& suspect) {
 bool IsSameFault(const Suspect& larger, double larger_ns, const Suspect& smaller) {
   // A stall of all ranks is not one of some of them, though no span may tell the two apart.
   const auto story = [](const Suspect& each) {
-    const bool is_common =
-        !each.examples.empty() && each.examples[0].slow.row == each.examples[0].usual.row;
     return std::tuple(each.finding.kind, std::string_view(each.finding.where), each.finding.cause,
-                      each.side, each.least_cost == 0, is_common);
+                      each.side, each.least_cost == 0, each.is_common);
   };
   if (story(larger) != story(smaller)) return false;
   const auto is_named = [&](size_t worker) {
@@ -131,13 +149,6 @@ void Classify(const JobModel& model, Suspect& suspect) {
   }
 }
 
-int64_t UsualExcessNs(const Suspect& suspect) {
-  std::vector<int64_t> sizes_ns;
-  sizes_ns.reserve(suspect.examples.size());
-  for (const Suspect::Example& example : suspect.examples) sizes_ns.push_back(example.excess_ns);
-  return sizes_ns.empty() ? 0 : LowerMedian(std::move(sizes_ns));
-}
-
 }  // namespace
 
 void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
@@ -154,21 +165,22 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
   }
 }
 
-std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects) {
+Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
   std::erase_if(suspects, [](const Suspect& suspect) { return suspect.finding.where.empty(); });
   suspects = Merge(std::move(suspects));
   for (Suspect& suspect : suspects) Classify(model, suspect);
   // What is not told will not be fixed, and may hide another.
+  Prices prices;
   std::vector<int64_t> alone_ns;
   for (size_t before = 0; before != suspects.size();) {
     before = suspects.size();
-    alone_ns = KeepWorthTelling(model, suspects);
+    alone_ns = KeepWorthTelling(model, suspects, prices.noise);
   }
   std::vector<size_t> order(suspects.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return alone_ns[i]; });
 
-  std::vector<Priced> findings;
+  std::vector<Priced>& findings = prices.findings;
   Graph::Work work = suspects.empty() ? Graph::Work() : model.graph.work();
   int64_t gained_ns = 0;
   for (const size_t i : order) {
@@ -180,7 +192,7 @@ std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects) 
   }
   std::ranges::stable_sort(findings, std::greater(),
                            [](const Priced& each) { return each.finding.cost_ns_per_step; });
-  return findings;
+  return prices;
 }
 
 }  // namespace profctl::analysis

@@ -4,6 +4,7 @@
 #define PROFCTL_ANALYSIS_FINDINGS_PRICING_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "analysis/findings/search.h"
@@ -16,11 +17,17 @@ struct Priced {
   int64_t excess_ns;  // The usual size of the delay itself.
 };
 
+struct Prices {
+  std::vector<Priced> findings;
+  // The dearest delay that has the size of a finding, but is of a kind that healthy jobs have too.
+  std::optional<Priced> noise;
+};
+
 // Drops the suspects that are not worth explaining.
 void DropCheap(const JobModel& model, std::vector<Suspect>& suspects);
 
 // Merges those with the same explanation. The most costly comes first.
-std::vector<Priced> Price(const JobModel& model, std::vector<Suspect> suspects);
+Prices Price(const JobModel& model, std::vector<Suspect> suspects);
 
 }  // namespace profctl::analysis
 

@@ -40,6 +40,24 @@ std::vector<Peers> GroupPeers(const JobModel& model) {
   return groups;
 }
 
+std::vector<Pipeline> FindPipelines(const JobModel& model, const std::vector<Peers>& groups) {
+  const auto worker_of = [&](const Peers& group) -> const trace::WorkerInfo& {
+    return model.info().workers[model.grid.workers[group.rows[0]]];
+  };
+  std::map<std::string_view, Pipeline> by_job;
+  for (const Peers& group : groups) {
+    if (group.has_transfers) by_job[worker_of(group).job].push_back(&group);
+  }
+  std::vector<Pipeline> pipelines;
+  for (const auto& [job, stages] : by_job) {
+    const auto fits = [&, size = stages[0]->rows.size()](const Peers* stage) {
+      return worker_of(*stage).role.empty() || stage->rows.size() == size;
+    };
+    if (stages.size() > 1 && std::ranges::all_of(stages, fits)) pipelines.push_back(stages);
+  }
+  return pipelines;
+}
+
 void Search::Add(Suspect suspect) {
   if (suspect.cuts.empty()) return;
   suspect.ApplyFix(work);

@@ -37,6 +37,7 @@ struct Suspect {
   std::vector<Cut> cuts;
   std::vector<Example> examples;
   double least_cost = kLeastCost;  // The share of a step from which it is told.
+  bool is_common = false;  // All peers have it.
   bool is_lasting = true;          // Otherwise it comes and goes, as noise does.
 };
 
@@ -46,6 +47,10 @@ struct Peers {
   bool has_transfers = false;
 };
 std::vector<Peers> GroupPeers(const JobModel& model);
+
+// A pipeline's stages: the roles of one job that have the same size and send to each other.
+using Pipeline = std::vector<const Peers*>;
+std::vector<Pipeline> FindPipelines(const JobModel& model, const std::vector<Peers>& groups);
 
 struct Search {
   // Does nothing with one that has no cuts.

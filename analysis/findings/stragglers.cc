@@ -14,8 +14,6 @@
 namespace profctl::analysis {
 namespace {
 
-constexpr double kQuickestQuarter = 0.25;
-
 struct SlowPeer {
   size_t peer;
   int64_t excess_ns;
@@ -49,7 +47,7 @@ std::optional<SlowPeer> MeasurePeer(const Search& search, const PeerWork& peers,
   const auto lasts = [&](const std::vector<int64_t>& by_step, int64_t ns) {
     const int64_t leeway_ns = std::min(2 * peers.noise_ns(), search.OfStep(kLeastCost));
     return ns >= least_ns &&
-           Quantile(by_step, kQuickestQuarter) + leeway_ns >= Scale(ns, kLastingShare);
+           Quantile(by_step, kOrdinaryQuantile) + leeway_ns >= Scale(ns, kLastingShare);
   };
   const int64_t excess_ns = LowerMedian(above);
   ByStretch parts = peers.LastingExcess(peer);
@@ -82,16 +80,13 @@ void AddSlowPeer(const Search& search, const PeerWork& peers, const SlowPeer& sl
     }
     return;
   }
-  const ByStretch lasting = peers.LastingExcess(slow.peer);
   const std::vector<int64_t> above = peers.Above(slow.peer);
   for (size_t column = 0; column < search.columns(); ++column) {
     const int64_t ns = above[column];
     const Suspect::Example example{{row, column}, {peers.row(peers.UsualPeer(column)), column}, ns};
-    if (std::abs(ns - slow.excess_ns) / kTypicalDeviations <= peers.noise_ns()) {
-      peers.AddCuts(slow.peer, column, slow.excess_ns, lasting, suspect);
-    } else {
-      peers.AddCuts(slow.peer, column, ns, peers.Excess(example.slow, example.usual), suspect);
-    }
+    const bool is_typical = std::abs(ns - slow.excess_ns) / kTypicalDeviations <= peers.noise_ns();
+    peers.AddCuts(slow.peer, column, is_typical ? slow.excess_ns : ns,
+                  peers.Excess(example.slow, example.usual), suspect);
     if (ns > Scale(slow.excess_ns, kExampleShare)) {
       suspect.examples.push_back(example);
     }

@@ -1,9 +1,7 @@
-// A pipeline's stage that has more work than the others. The edit gives it as much as the median
-// stage has. Roles of the same size that send to each other are stages.
+// A pipeline's stage that has more work than the others. The edit gives it as much as they have.
 
 #include <algorithm>
-#include <map>
-#include <string_view>
+#include <numeric>
 #include <utility>
 
 #include "analysis/findings/peer_work.h"
@@ -13,55 +11,77 @@
 namespace profctl::analysis {
 namespace {
 
-void CompareStages(Search& search, const std::vector<PeerWork>& stages) {
-  std::vector<int64_t> levels;
-  levels.reserve(stages.size());
-  for (const PeerWork& stage : stages) levels.push_back(stage.usual_ns());
-  const int64_t usual_ns = LowerMedian(levels);
-  const PeerWork& usual = stages[std::ranges::find(levels, usual_ns) - levels.begin()];
-  for (const PeerWork& stage : stages) {
-    const int64_t excess_ns = stage.usual_ns() - usual_ns;
-    if (excess_ns < search.OfStep(kLeastCost) || !search.CanBlame(stage.row(0), stage.side())) {
-      continue;
-    }
-    Suspect suspect{{.kind = FindingKind::kUnbalancedStage}, stage.side()};
+// Its work in an ordinary step, so that a pause in every other one is not taken for imbalance.
+int64_t LevelNs(const PeerWork& stage, size_t columns) {
+  std::vector<int64_t> totals_ns;
+  totals_ns.reserve(columns);
+  for (size_t column = 0; column < columns; ++column) {
+    totals_ns.push_back(stage.Total(stage.UsualPeer(column), column));
+  }
+  return Quantile(std::move(totals_ns), kOrdinaryQuantile);
+}
+
+// Stages have different stretches, so each stretch is compared with the other stage's of the same
+// place by length.
+ByStretch ExcessOver(const ByStretch& slow, ByStretch usual) {
+  std::vector<size_t> order(slow.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&slow](size_t i) { return slow[i]; });
+  std::ranges::sort(usual, std::greater());
+  usual.resize(slow.size());
+  ByStretch excess(slow.size());
+  for (size_t i = 0; i < order.size(); ++i) excess[order[i]] = slow[order[i]] - usual[i];
+  return excess;
+}
+
+void AddStage(Search& search, const PeerWork& stage, const PeerWork& usual, int64_t excess_ns) {
+  Suspect suspect{{.kind = FindingKind::kUnbalancedStage}, stage.side()};
+  const ByStretch weights = ExcessOver(stage.usual(), usual.usual());
+  for (size_t peer = 0; peer < stage.size(); ++peer) {
+    suspect.finding.workers.push_back(stage.worker(peer));
+  }
+  for (size_t column = 0; column < search.columns(); ++column) {
     for (size_t peer = 0; peer < stage.size(); ++peer) {
-      suspect.finding.workers.push_back(stage.worker(peer));
+      stage.AddCuts(peer, column, excess_ns, weights, suspect);
     }
-    for (size_t column = 0; column < search.columns(); ++column) {
-      for (size_t peer = 0; peer < stage.size(); ++peer) {
-        stage.AddCuts(peer, column, excess_ns, {}, suspect);
-      }
-      suspect.examples.push_back({{stage.row(stage.UsualPeer(column)), column},
-                                  {usual.row(usual.UsualPeer(column)), column},
-                                  excess_ns});
+    suspect.examples.push_back({{stage.row(stage.UsualPeer(column)), column},
+                                {usual.row(usual.UsualPeer(column)), column},
+                                excess_ns});
+  }
+  search.Add(std::move(suspect));
+}
+
+void CompareStages(Search& search, const std::vector<PeerWork>& stages) {
+  std::vector<int64_t> levels_ns;
+  levels_ns.reserve(stages.size());
+  for (const PeerWork& stage : stages) levels_ns.push_back(LevelNs(stage, search.columns()));
+  std::vector<int64_t> norms_ns = levels_ns;
+  std::ranges::sort(norms_ns);
+  if (const size_t quick = CountQuickMinority(norms_ns, search.OfStep(kMajorityGap)); quick > 0) {
+    norms_ns.resize(quick);
+  }
+  const int64_t usual_ns = LowerMedian(std::move(norms_ns));
+  const PeerWork& usual = stages[std::ranges::find(levels_ns, usual_ns) - levels_ns.begin()];
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (levels_ns[i] - usual_ns >= search.OfStep(kLeastCost) &&
+        search.CanBlame(stages[i].row(0), stages[i].side())) {
+      AddStage(search, stages[i], usual, levels_ns[i] - usual_ns);
     }
-    search.Add(std::move(suspect));
   }
 }
 
 }  // namespace
 
 void FindUnbalancedStages(Search& search) {
-  std::map<std::string_view, std::vector<const Peers*>> pipelines;  // By job.
-  const auto worker_of = [&](const Peers& group) -> const trace::WorkerInfo& {
-    return search.model.info().workers[search.model.grid.workers[group.rows[0]]];
-  };
-  for (const Peers& group : search.groups) {
-    if (group.has_transfers) pipelines[worker_of(group).job].push_back(&group);
-  }
-  for (const auto& [job, groups] : pipelines) {
+  for (const Pipeline& pipeline : FindPipelines(search.model, search.groups)) {
     std::vector<size_t> rows;
-    bool are_stages = groups.size() > 1;
-    for (const Peers* group : groups) {
-      rows.insert(rows.end(), group->rows.begin(), group->rows.end());
-      are_stages &= worker_of(*group).role.empty() || group->rows.size() == groups[0]->rows.size();
+    for (const Peers* stage : pipeline) {
+      rows.insert(rows.end(), stage->rows.begin(), stage->rows.end());
     }
-    if (!are_stages) continue;
     for (const Side side : search.OwnSides(rows)) {
       std::vector<PeerWork> stages;
-      stages.reserve(groups.size());
-      for (const Peers* group : groups) stages.emplace_back(search, group->rows, side);
+      stages.reserve(pipeline.size());
+      for (const Peers* stage : pipeline) stages.emplace_back(search, stage->rows, side);
       CompareStages(search, stages);
     }
   }

@@ -198,6 +198,9 @@ CheckResult CheckStragglers(const Run& run, double limit) {
   } else if (!all_judged) {
     Withhold(check, absl::StrCat("only ", run.judged_steps, " of ", run.steps,
                                  " steps were judged, so capture fewer"));
+  } else if (run.straggler_cost_ns + run.noise_cost_ns > limit) {
+    Withhold(check, absl::StrCat("another delay costs ", Duration(run.noise_cost_ns),
+                                 " a step, and may be a straggler or noise"));
   } else if (run.judged_workers < run.workers) {
     Withhold(check, absl::StrCat("only ", run.judged_workers, " of the ", run.workers,
                                  " workers with steps were judged; `profctl summary` says why"));

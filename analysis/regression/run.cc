@@ -211,6 +211,7 @@ Run ReadDocument(const Json& document) {
   const std::string status = Text(verdict, "status");
   run.undecided = status != "healthy" && status != "slow";
   run.caveats = Texts(verdict, "caveats");
+  if (Has(verdict, "noise_cost_ns")) run.noise_cost_ns = Number(verdict, "noise_cost_ns");
   if (Number(verdict, "cut_step_ns") > 0) {
     run.losses.emplace_back("a step that is far longer than the others crosses its edge");
   }

@@ -69,6 +69,7 @@ struct Run {
   std::vector<std::string> caveats;
   // This covers only the findings that blame some ranks.
   double straggler_cost_ns = 0;
+  double noise_cost_ns = 0;  // Of a delay that the verdict could not tell from noise.
   std::vector<std::string> findings;
   // By span: the cost of the stragglers that rotate.
   std::map<std::string, double> rotating_cost_ns;

@@ -285,6 +285,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   json.Key("verdict").BeginObject();
   json.Field("status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]);
   json.Field("steps", verdict.step_numbers.size()).Field("mean_step_ns", verdict.mean_step_ns);
+  json.Field("noise_cost_ns", verdict.noise_cost_ns);
   json.Field("cut_step_ns", verdict.cut_step_ns).Field("caveats", verdict.caveats).End();
   WritePerStep(summary, json.Key("per_step").BeginObject());
   return EndDocument(json.End());
