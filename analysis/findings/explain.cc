@@ -4,7 +4,9 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "analysis/findings/peer_work.h"
 #include "analysis/findings/step_profile.h"
 #include "analysis/quantiles.h"
@@ -170,6 +172,30 @@ void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspec
   }
 }
 
+// A rank that must share its CPU also does its part of transfers more slowly, where threads of its
+// own do them. The edit speeds those up as much as its other work, but by no more than those threads
+// were kept waiting.
+void CutTransfers(const JobModel& model, const StepProfile& slow, const StepProfile& usual,
+                  Suspect& suspect) {
+  absl::flat_hash_set<uint32_t> matches;
+  double transfers_ns = 0;
+  for (const Suspect::Example& example : suspect.examples) {
+    for (const Piece& piece : model.Pieces(Side::kTransfer, example.slow)) {
+      if (!model.matches[piece.match].ends_late) continue;
+      matches.insert(piece.match);
+      transfers_ns += static_cast<double>(piece.ns) / static_cast<double>(suspect.examples.size());
+    }
+  }
+  const double kept_ns = (slow.others_preempted_ns - usual.others_preempted_ns) / slow.cells;
+  if (kept_ns <= 0 || transfers_ns == 0 || slow.own_ns <= usual.own_ns) return;
+  const double share = std::min(1 - (usual.own_ns / slow.own_ns), kept_ns / transfers_ns);
+  for (const Row& row : model.rows) {
+    for (const Piece& piece : row.of(Side::kTransfer)) {
+      if (matches.contains(piece.match)) suspect.cuts.push_back({piece.node, Scale(piece.ns, share)});
+    }
+  }
+}
+
 // The largest, where they differ much, and otherwise some from all over the capture.
 std::vector<Suspect::Example> Choose(const Suspect& suspect, size_t most) {
   std::vector<Suspect::Example> examples = suspect.examples;
@@ -251,6 +277,7 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
     }
   }
   RETURN_IF_ERROR(ReadProfiles(reader, model, readings));
+  bool has_cut_transfers = false;
   for (size_t i = 0; i < suspects.size(); ++i) {
     const auto& [slow, usual] = profiles[i];
     if (slow.cells == 0) continue;
@@ -260,6 +287,11 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
       Conclude(model, slow, usual, suspects[i]);
     }
     if (slow.keeps_stretches) MoveCuts(model, slow, suspects[i]);
+    // Two such edits would cut the same transfers, so only the first suspect gets one.
+    if (suspects[i].finding.cause == Cause::kPreempted && suspects[i].is_lasting &&
+        !std::exchange(has_cut_transfers, true)) {
+      CutTransfers(model, slow, usual, suspects[i]);
+    }
   }
   return absl::OkStatus();
 }

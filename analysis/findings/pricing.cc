@@ -94,7 +94,8 @@ double CutNsPerWorker(const Suspect& suspect) {
 bool IsSameFault(const Suspect& larger, double larger_ns, const Suspect& smaller) {
   // A stall of all ranks is not one of some of them, though no span may tell the two apart.
   const auto story = [](const Suspect& each) {
-    return std::tuple(each.finding.kind, std::string_view(each.finding.where), each.finding.cause,
+    const bool is_stage = each.finding.kind == FindingKind::kUnbalancedStage;
+    return std::tuple(is_stage ? FindingKind::kStraggler : each.finding.kind, std::string_view(each.finding.where), each.finding.cause,
                       each.side, each.least_cost == 0, each.is_common);
   };
   if (story(larger) != story(smaller)) return false;
@@ -119,6 +120,9 @@ std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
       continue;
     }
     Suspect& same = merged[i];
+    if (suspect.is_lasting && suspect.finding.kind != same.finding.kind) {
+      same.finding.kind = FindingKind::kStraggler;  // Whole stages, and a part of another.
+    }
     same.cuts.insert(same.cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
     same.least_cost = std::min(same.least_cost, suspect.least_cost);
     same.examples.insert(same.examples.end(), suspect.examples.begin(), suspect.examples.end());

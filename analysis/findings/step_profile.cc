@@ -71,10 +71,12 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& given,
   const auto& [kind, name] = batch.names[event.name];
   const trace::Track& track = batch.tracks[event.track];
   if (trace::IsInstant(kind)) {
-    if (thread == Thread::kOther || (kind != Kind::kSample && kind != Kind::kOffCpu)) return;
+    if (kind != Kind::kSample && kind != Kind::kOffCpu) return;
     const int64_t ns = std::clamp<int64_t>(
         event.args.Find<int64_t>(trace::kDurationArg).value_or(0), 0, event.end_ns);
-    if (kind == Kind::kSample) {
+    if (thread == Thread::kOther) {
+      if (name == trace::kPreemptedName) others_preempted_ns += static_cast<double>(ns);
+    } else if (kind == Kind::kSample) {
       if (own.Within(event.end_ns - 1, event.end_ns) > 0) AddSample(name, static_cast<double>(ns));
     } else if (track.scheduled && thread == Thread::kMain) {
       (name == trace::kPreemptedName ? off_cpu_.preempted : off_cpu_.blocked) +=

@@ -72,6 +72,7 @@ struct StepProfile {
   Time collections;  // Of garbage, on any thread, since they stop the others too.
   std::string collection_name;
   Time samples;
+  double others_preempted_ns = 0;  // Of the threads that do not work on the steps.
   // The work that the steps launched, apart from communication.
   ByName kernels;
   ByName launchers;

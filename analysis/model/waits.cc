@@ -30,10 +30,18 @@ bool LacksWait(const Collective& collective) {
   return collective.form == Collective::Form::kAsync && collective.wait_end_ns < 0;
 }
 
-void SetWait(Interval wait, Collective& collective) {
+void SetWait(Interval wait, std::span<const Match> matches, Collective& collective) {
   collective.wait_start_ns = std::max(wait.start_ns, collective.call_ns);
   collective.wait_end_ns = std::max(wait.end_ns, collective.call_ns);
   collective.end_ns = std::min(collective.end_ns, collective.wait_end_ns);
+  // gloo closes the range of a send or a receive only when it is awaited. So only the time in the
+  // wait is known to be transfer.
+  const trace::Operation operation = collective.type.operation;
+  if (collective.type.end == trace::SpanEnd::kLate &&
+      (operation == trace::Operation::kSend || operation == trace::Operation::kReceive)) {
+    const int64_t early_ns = collective.wait_start_ns - matches[collective.match].last_start_ns;
+    collective.end_ns = std::max(collective.end_ns - std::max<int64_t>(early_ns, 0), collective.call_ns);
+  }
 }
 
 void LinkRecordedWaits(std::span<const Match> matches, WorkerRecords& worker) {
@@ -48,13 +56,13 @@ void LinkRecordedWaits(std::span<const Match> matches, WorkerRecords& worker) {
     if (wait.type != Wait::Type::kCollective) continue;
     if (wait.channel == kNoIndex) unnamed.push_back(&wait);
     const auto node = by_number.extract({wait.channel, wait.sequence});
-    if (!node.empty()) SetWait({wait.start_ns, wait.end_ns}, *node.mapped());
+    if (!node.empty()) SetWait({wait.start_ns, wait.end_ns}, matches, *node.mapped());
   }
   for (Collective& collective : worker.collectives | std::views::filter(LacksWait)) {
     const Interval closing = ClosingTime(collective, matches);
     const auto wait = std::ranges::lower_bound(unnamed, closing.start_ns, {}, &Wait::end_ns);
     if (wait != unnamed.end() && (*wait)->start_ns <= closing.end_ns) {
-      SetWait({(*wait)->start_ns, (*wait)->end_ns}, collective);
+      SetWait({(*wait)->start_ns, (*wait)->end_ns}, matches, collective);
     }
   }
 }
@@ -164,7 +172,7 @@ void InferWaits(const QuietStretches& quiet, std::span<const Match> matches,
     if (on_gpu) {
       worker.waits.push_back({wait.start_ns, wait.end_ns, 0, kNoIndex, 0, Wait::Type::kDevice});
     } else {
-      SetWait(wait, collective);
+      SetWait(wait, matches, collective);
     }
   }
   std::ranges::stable_sort(worker.waits, {}, &Wait::end_ns);

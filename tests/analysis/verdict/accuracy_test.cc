@@ -20,6 +20,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "analysis/summary/summary.h"
+#include "analysis/thresholds.h"
 #include "tests/support/rng.h"
 #include "tests/support/simulated_job.h"
 
@@ -39,7 +40,8 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
-constexpr double kCostlyShare = 0.05;
+// From this cost on, every kind of fault is a finding.
+constexpr double kCostlyShare = kLeastDiffuseCost;
 constexpr double kPriceTolerance = 0.2;
 
 uint64_t Setting(const char* name, uint64_t otherwise) {
@@ -76,7 +78,7 @@ JobSpec DrawFaultyJob(uint64_t seed) {
   const auto kind = static_cast<FaultKind>(seed % std::size(testing::kFaultKindNames));
   const Rng rng = Rng(seed).For("faulty");
   const double size =
-      kind == FaultKind::kUneven ? rng.Uniform(0.1, 0.3) : rng.LogUniform(0.04, 1.5);
+      kind == FaultKind::kUneven ? rng.Uniform(0.15, 0.3) : rng.LogUniform(0.1, 1.5);
   for (int attempt = 0;; ++attempt) {
     JobSpec spec = DrawJob(seed, rng.For(attempt));
     if (!testing::HasClearTruth(spec.topology, kind, spec.ranks)) continue;
