@@ -173,8 +173,8 @@ void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspec
 }
 
 // A rank that must share its CPU also does its part of transfers more slowly, where threads of its
-// own do them. The edit speeds those up as much as its other work, but by no more than those threads
-// were kept waiting.
+// own do them. The edit speeds those up as much as its other work, but by no more than those
+// threads were kept waiting.
 void CutTransfers(const JobModel& model, const StepProfile& slow, const StepProfile& usual,
                   Suspect& suspect) {
   absl::flat_hash_set<uint32_t> matches;
@@ -191,7 +191,8 @@ void CutTransfers(const JobModel& model, const StepProfile& slow, const StepProf
   const double share = std::min(1 - (usual.own_ns / slow.own_ns), kept_ns / transfers_ns);
   for (const Row& row : model.rows) {
     for (const Piece& piece : row.of(Side::kTransfer)) {
-      if (matches.contains(piece.match)) suspect.cuts.push_back({piece.node, Scale(piece.ns, share)});
+      if (matches.contains(piece.match))
+        suspect.cuts.push_back({piece.node, Scale(piece.ns, share)});
     }
   }
 }

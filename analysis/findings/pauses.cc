@@ -66,19 +66,28 @@ void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Paus
     for (size_t peer = 0; peer < peers.size(); ++peer) {
       const int64_t ns = peers.Total(peer, column) - norms_ns[column];
       if (ns >= least_ns && search.CanBlame(peers.row(peer), peers.side())) {
-        pauses.push_back({&peers, peer, {{peers.row(peer), column}, peers.NormFor(peer, column, norms_ns[column]), ns}});
+        pauses.push_back(
+            {&peers,
+             peer,
+             {{peers.row(peer), column}, peers.NormFor(peer, column, norms_ns[column]), ns}});
       }
     }
   }
 }
 
-// The size of the pause that the middle of all their time falls in. They are sorted by size.
+// The size of the pause that the middle of the lost time falls in. Only each step's longest holds
+// the job up. `pauses` are sorted by size.
 int64_t TypicalSize(std::span<const Pause> pauses) {
+  std::set<size_t> columns;
+  std::vector<int64_t> longest_ns;
   double left_ns = 0;
-  for (const Pause& pause : pauses) left_ns += static_cast<double>(pause.example.excess_ns) / 2;
   for (const Pause& pause : pauses) {
-    left_ns -= static_cast<double>(pause.example.excess_ns);
-    if (left_ns <= 0) return pause.example.excess_ns;
+    if (!columns.insert(pause.example.slow.column).second) continue;
+    left_ns += static_cast<double>(longest_ns.emplace_back(pause.example.excess_ns)) / 2;
+  }
+  for (const int64_t ns : longest_ns) {
+    left_ns -= static_cast<double>(ns);
+    if (left_ns <= 0) return ns;
   }
   return 0;
 }
@@ -169,7 +178,7 @@ void FindCommonStall(Search& search, const PeerWork& peers) {
   Suspect suspect{.finding = {.kind = FindingKind::kStall},
                   .side = peers.side(),
                   .least_cost = LeastCostOfPause(search, std::ranges::max(norms_ns) - ordinary_ns),
-.is_common = true,
+                  .is_common = true,
                   .is_lasting = false};
   for (size_t peer = 0; peer < peers.size(); ++peer) {
     if (!search.CanBlame(peers.row(peer), peers.side())) return;

@@ -22,7 +22,8 @@ size_t CountQuickMinority(std::span<const int64_t> levels_ns, int64_t gap_ns);
 class PeerWork {
  public:
   // Rows that do different work, as a pipeline's stages do, can be compared by how their steps
-  // change. With kLevelled, each one's totals are shifted so that its ordinary step is like the rest.
+  // change. With kLevelled, each one's totals are shifted so that its ordinary step is like the
+  // rest.
   enum class Totals : uint8_t { kAsMeasured, kLevelled };
 
   PeerWork(const Search& search, std::span<const size_t> rows, Side side,

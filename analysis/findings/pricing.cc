@@ -51,7 +51,8 @@ int64_t UsualExcessNs(const Suspect& suspect) {
 }
 
 // Returns what each of those that are kept costs alone.
-std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects, std::optional<Priced>& noise) {
+std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects,
+                                      std::optional<Priced>& noise) {
   const std::vector<int64_t> costs_ns = CostsAlone(model, suspects);
   std::vector<Suspect> kept;
   std::vector<int64_t> kept_ns;
@@ -95,15 +96,19 @@ bool IsSameFault(const Suspect& larger, double larger_ns, const Suspect& smaller
   // A stall of all ranks is not one of some of them, though no span may tell the two apart.
   const auto story = [](const Suspect& each) {
     const bool is_stage = each.finding.kind == FindingKind::kUnbalancedStage;
-    return std::tuple(is_stage ? FindingKind::kStraggler : each.finding.kind, std::string_view(each.finding.where), each.finding.cause,
-                      each.side, each.least_cost == 0, each.is_common);
+    return std::tuple(is_stage ? FindingKind::kStraggler : each.finding.kind,
+                      std::string_view(each.finding.where), each.finding.cause, each.side,
+                      each.least_cost == 0, each.is_common);
   };
   if (story(larger) != story(smaller)) return false;
   const auto is_named = [&](size_t worker) {
     return std::ranges::count(larger.finding.workers, worker) > 0;
   };
+  // Where several ranks take turns, chance gives some of them few turns.
+  const bool takes_turns = !larger.is_lasting && larger.finding.workers.size() > 2 &&
+                           UsualExcessNs(smaller) >= Scale(UsualExcessNs(larger), kLesserCulprit);
   return (larger.is_lasting == smaller.is_lasting &&
-          CutNsPerWorker(smaller) >= kLesserCulprit * larger_ns) ||
+          (takes_turns || CutNsPerWorker(smaller) >= kLesserCulprit * larger_ns)) ||
          std::ranges::all_of(smaller.finding.workers, is_named);
 }
 

@@ -37,7 +37,7 @@ struct Suspect {
   std::vector<Cut> cuts;
   std::vector<Example> examples;
   double least_cost = kLeastCost;  // The share of a step from which it is told.
-  bool is_common = false;  // All peers have it.
+  bool is_common = false;          // All peers have it.
   bool is_lasting = true;          // Otherwise it comes and goes, as noise does.
 };
 

@@ -37,7 +37,8 @@ ByStretch ExcessOver(const ByStretch& slow, ByStretch usual) {
 void AddStage(Search& search, const PeerWork& stage, const PeerWork& usual, int64_t excess_ns) {
   Suspect suspect{{.kind = FindingKind::kUnbalancedStage}, stage.side()};
   // Layers on a GPU are slower alike in the forward and the backward pass.
-  const ByStretch weights = stage.side() == Side::kHost ? ExcessOver(stage.usual(), usual.usual()) : ByStretch();
+  const ByStretch weights =
+      stage.side() == Side::kHost ? ExcessOver(stage.usual(), usual.usual()) : ByStretch();
   for (size_t peer = 0; peer < stage.size(); ++peer) {
     suspect.finding.workers.push_back(stage.worker(peer));
   }

@@ -121,7 +121,8 @@ class HostLaneBuilder {
     } else {
       joins_.AddStart(collective, last().node);
     }
-    if (collective.form == Collective::Form::kAsync && (!collective.cut_end || collective.wait_end_ns >= 0)) {
+    if (collective.form == Collective::Form::kAsync &&
+        (!collective.cut_end || collective.wait_end_ns >= 0)) {
       const NodeId end = ends_[index] = graph_.Add(collective.end_ns);
       graph_.Depend(end, last().node);
       // A group's collectives queue up behind each other.

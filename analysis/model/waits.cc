@@ -40,7 +40,8 @@ void SetWait(Interval wait, std::span<const Match> matches, Collective& collecti
   if (collective.type.end == trace::SpanEnd::kLate &&
       (operation == trace::Operation::kSend || operation == trace::Operation::kReceive)) {
     const int64_t early_ns = collective.wait_start_ns - matches[collective.match].last_start_ns;
-    collective.end_ns = std::max(collective.end_ns - std::max<int64_t>(early_ns, 0), collective.call_ns);
+    collective.end_ns =
+        std::max(collective.end_ns - std::max<int64_t>(early_ns, 0), collective.call_ns);
   }
 }
 

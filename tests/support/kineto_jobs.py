@@ -110,7 +110,9 @@ def write_pipeline(folder, paired, slow=(), factor=1):
         programs = [_one_forward_one_backward(rank, paired) for rank in GROUPS["0"]]
         while any(programs):
             for rank, program in enumerate(programs):
-                keys = [(rank, *each, counts[rank, *each]) for each in program[0]] if program else []
+                keys = (
+                    [(rank, *each, counts[rank, *each]) for each in program[0]] if program else []
+                )
                 for key in keys:
                     posted.setdefault(key, now[rank])
                 needs = [need for key in keys for need in _needs(*key, paired)]
