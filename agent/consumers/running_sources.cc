@@ -62,7 +62,7 @@ std::vector<SourceReport> RunningSources::Report(uint32_t categories) const {
   std::vector<SourceReport> reports;
   for (const auto& [entry, source] : running_) {
     if ((entry->category & categories) == 0 || (source.ok() && !(*source)->applies())) continue;
-    reports.push_back({{entry->name, source.ok() ? (*source)->method() : "",
+    reports.push_back({{std::string(entry->name), source.ok() ? (*source)->method() : "",
                         source.ok() ? (*source)->note() : std::string(source.status().message())},
                        entry->field,
                        entry->category});

@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "trace/model/event.h"
@@ -101,7 +102,7 @@ struct SourceOptions {
 };
 
 struct SourceEntry {
-  const char* name;
+  std::string_view name;
   uint32_t category;
   // The request field that asks for the source by name. It is reported as unavailable if the source
   // cannot start. Null for a source that is part of a default category.

@@ -16,7 +16,7 @@ std::span<const SourceEntry> SourceTable() {
       {"sample", trace::kSampleCategory, "use_sample_profiler", StartSampler},
       {"gpu", trace::kGpuCategory, "use_gpu_profiler", StartGpu, /*borrows=*/true},
       {"nccl", trace::kStepCategory, nullptr, StartNccl},
-      {trace::kNvmlSource.data(), trace::kStepCategory, nullptr, StartNvml},
+      {trace::kNvmlSource, trace::kStepCategory, nullptr, StartNvml},
   };
   return kTable;
 }

@@ -153,6 +153,7 @@ void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspec
   const int64_t excess_ns = suspect.examples[0].excess_ns;
   if (time.total < static_cast<double>(excess_ns) * profile.cells) return;
   std::vector<size_t> rows;
+  rows.reserve(suspect.finding.workers.size());
   for (const size_t worker : suspect.finding.workers) {
     rows.push_back(std::ranges::lower_bound(model.grid.workers, worker) -
                    model.grid.workers.begin());

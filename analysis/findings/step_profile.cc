@@ -65,9 +65,8 @@ void StepProfile::AddSample(std::string_view stack, double ns) {
   }
 }
 
-void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& given, const OwnTime& own,
+void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& event, const OwnTime& own,
                       Thread thread) {
-  trace::Event event = given;
   const auto& [kind, name] = batch.names[event.name];
   const trace::Track& track = batch.tracks[event.track];
   if (trace::IsInstant(kind)) {
@@ -97,23 +96,24 @@ void StepProfile::Add(const trace::EventBatch& batch, const trace::Event& given,
     return;
   }
   if (track.scheduled && thread == Thread::kMain) off_cpu_.count = 1;
+  trace::Event span = event;
   // The spans of autograd's thread are inside the backward pass, in which the other only seems
   // blocked.
-  if (thread == Thread::kBackward) event.depth += trace::kMaxDepth;
+  if (thread == Thread::kBackward) span.depth += trace::kMaxDepth;
   if (thread == Thread::kDelegating && (kind == Kind::kStep || name == "backward")) {
-    event.has_split = false;
+    span.has_split = false;
   }
-  if (kind == Kind::kStep) return AddSpan(event, own_ns, steps_);
+  if (kind == Kind::kStep) return AddSpan(span, own_ns, steps_);
   if (kind == Kind::kPhase &&
       (event.parent == trace::kNoName || batch.names[event.parent].kind != Kind::kPhase)) {
-    AddSpan(event, own_ns, phases_);
+    AddSpan(span, own_ns, phases_);
   }
   Time* time = Find(spans, name);
   if (time == nullptr) return;
   if (time->count == 0 && event.parent != trace::kNoName) {
     time->parent = batch.names[event.parent].text.substr(0, kMaxNameBytes);
   }
-  AddSpan(event, own_ns, *time);
+  AddSpan(span, own_ns, *time);
   if (!keeps_stretches) return;
   const size_t stretch = own.StretchAt(event.end_ns);
   time->by_stretch.resize(std::max(time->by_stretch.size(), stretch + 1));

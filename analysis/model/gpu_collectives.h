@@ -10,10 +10,10 @@
 
 namespace profctl::analysis {
 
-// Sorts the worker's GPU work by launch, and leaves one record for each collective. The steps at
-// the capture's end that the GPU had not finished are dropped. Its steps and collectives must be in
-// order of time.
-void ResolveGpuCollectives(size_t worker, Records& records);
+// Sorts the GPU work of the worker at `index` by launch, and leaves one record for each collective.
+// The steps at the capture's end that the GPU had not finished are dropped. Its steps and
+// collectives must be in order of time.
+void ResolveGpuCollectives(size_t index, Records& records);
 
 }  // namespace profctl::analysis
 

@@ -45,6 +45,7 @@ class Ends {
 void AddSilentWaits(const WorkerRecords& worker, std::vector<Wait>& waits) {
   std::vector<int64_t> moments_ns;
   std::vector<Interval> known;
+  moments_ns.reserve(worker.steps.size() + worker.gpu_work.size());
   for (const Step& step : worker.steps) moments_ns.push_back(step.end_ns);
   for (const GpuWork& work : worker.gpu_work) moments_ns.push_back(work.call_ns);
   known.reserve(waits.size());

@@ -25,7 +25,7 @@ class GpuJob:
     runs_ahead: bool = False  # The host waits for the step before, and not for its own.
     nested: bool = False  # Calls are on the thread's own track, as in an import.
     marked: bool = True  # The host has a span for each collective.
-    # What the capture has of the GPU: "kernels", "collectives" as NCCL's plugin gives, or "nothing".
+    # What the capture has of the GPU: "kernels", the NCCL plugin's "collectives", or "nothing".
     shows: str = "kernels"
     throttles: dict[int, int] = field(default_factory=dict)  # NVML's reasons, by rank.
     load_ns: int = 500 * US
