@@ -37,6 +37,9 @@ inline constexpr double kMinorStreamShare = 0.05;
 inline constexpr double kFinishedStepShare = 0.9;
 // A host that waits for room in the launch queue for this share of the time is ahead of its GPU.
 inline constexpr double kFullQueueShare = 0.1;
+// Without kernels, a GPU that seems to lose less than this share of what the worst one does may
+// only be overlapping less of its work.
+inline constexpr double kLesserGpu = 0.5;
 // A GPU is throttled if more than this share of its readings say so. Short brakes are normal.
 inline constexpr double kThrottledShare = 0.5;
 

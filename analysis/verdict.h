@@ -58,7 +58,8 @@ struct Finding {
   // What the job would gain in each step, on average, once the findings with a larger excess are
   // fixed. So the costs add up to what fixing all would gain.
   int64_t cost_ns_per_step = 0;
-  size_t steps = 0;  // How many of the judged steps it touches.
+  bool is_lower_bound = false;  // Collectives hide some of the slow work.
+  size_t steps = 0;             // How many of the judged steps it touches.
   // The time in `where` in such a step, and what is usual.
   int64_t there_ns = 0;
   int64_t elsewhere_ns = 0;

@@ -126,7 +126,10 @@ std::string WhyTooFewSteps(const JobModel& model) {
   const std::string_view longer =
       info.snapshot ? "look further back with --last" : "capture for longer";
   if (model.part != JobModel::Part::kWhole) {
-    return "too few steps fit the limit on memory; capture fewer workers, or without --gpu";
+    const bool has_kernels = std::ranges::any_of(
+        model.records->workers, [](const WorkerRecords& each) { return !each.gpu_work.empty(); });
+    return absl::StrCat("too few steps fit the limit on memory; capture fewer workers",
+                        has_kernels ? ", or without --gpu" : "");
   }
   if (columns == 0) {
     return absl::StrCat(
@@ -176,7 +179,7 @@ std::optional<std::string> WhyTooSmall(const JobModel& model, int64_t excess_ns,
 
 std::optional<std::string> WhyPriceIsUncertain(const JobModel& model, const Finding& finding,
                                                int64_t excess_ns) {
-  if (finding.on_gpu && finding.where == trace::kStepName) {
+  if (finding.is_lower_bound) {
     return "collectives hide some of a GPU's work, so the price may be too low; --gpu gives all of "
            "it, and names the kernel";
   }

@@ -89,6 +89,18 @@ void SetStatus(const JobModel& model, bool is_unsure, Verdict& verdict) {
   }
 }
 
+absl::StatusOr<Prices> Detect(const JobModel& model, const std::vector<Peers>& groups,
+                              bool trusts_estimates, trace::CaptureReader& reader) {
+  Search search{model, groups, trusts_estimates, model.graph.work()};
+  for (const Detector& detector : kDetectors) {
+    if (model.grid.columns() >= detector.least_steps) detector.find(search);
+  }
+  search.work = {};
+  DropCheap(model, search.suspects);
+  RETURN_IF_ERROR(Explain(reader, model, search.suspects));
+  return Price(model, std::move(search.suspects));
+}
+
 absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Verdict& verdict) {
   const size_t steps = model.grid.columns();
   if (steps < kEnoughSteps) verdict.caveats.push_back(WhyTooFewSteps(model));
@@ -102,14 +114,19 @@ absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Ver
     return absl::OkStatus();
   }
 
-  Search search{model, groups, model.graph.work()};
-  for (const Detector& detector : kDetectors) {
-    if (steps >= detector.least_steps) detector.find(search);
+  ASSIGN_OR_RETURN(Prices certain, Detect(model, groups, /*trusts_estimates=*/false, reader));
+  bool is_unsure = AddFindings(model, std::move(certain), verdict);
+  if (verdict.findings.empty() && std::ranges::any_of(model.rows, &Row::has_estimates)) {
+    ASSIGN_OR_RETURN(const Prices possible,
+                     Detect(model, groups, /*trusts_estimates=*/true, reader));
+    if (!possible.findings.empty()) {
+      verdict.caveats.push_back(
+          absl::StrCat("collectives start late on ",
+                       NameWorkers(model.info(), possible.findings[0].finding.workers),
+                       ", but they hide how long each GPU works; capture again with --gpu"));
+      is_unsure = true;
+    }
   }
-  search.work = {};
-  DropCheap(model, search.suspects);
-  RETURN_IF_ERROR(Explain(reader, model, search.suspects));
-  const bool is_unsure = AddFindings(model, Price(model, std::move(search.suspects)), verdict);
   SetStatus(model, is_unsure || steps < kEnoughSteps, verdict);
   return absl::OkStatus();
 }

@@ -128,6 +128,9 @@ void Conclude(const JobModel& model, const StepProfile& slow, const StepProfile&
   finding.elsewhere_ns = static_cast<int64_t>(std::max(slow.own_ns - gap, 0.0) / slow.cells);
   if (suspect.side == Side::kHost) return BlameHost(slow, usual, gap, finding);
   finding.on_gpu = true;
+  finding.is_lower_bound =
+      std::ranges::any_of(model.Pieces(Side::kDevice, suspect.examples[0].usual),
+                          [](const Piece& piece) { return piece.unseen_ns > 0; });
   finding.cause = IsThrottled(model, suspect.examples[0]) ? Cause::kThrottled : Cause::kCompute;
   BlameGpu(slow, usual, finding);
 }
@@ -159,7 +162,7 @@ void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspec
                    model.grid.workers.begin());
   }
   const std::vector<Peers> no_groups;
-  const Search unedited{model, no_groups, model.graph.work()};
+  const Search unedited{.model = model, .groups = no_groups, .work = model.graph.work()};
   const PeerWork stage(unedited, rows, Side::kHost);
   suspect.cuts.clear();
   for (size_t peer = 0; peer < stage.size(); ++peer) {
@@ -254,7 +257,7 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
   const auto add = [&](Cell cell, Side side, StepProfile& profile) {
     profile.cells += 1;
     for (const Piece& piece : model.Pieces(side, cell)) {
-      profile.own_ns += static_cast<double>(piece.ns);
+      profile.own_ns += static_cast<double>(piece.ns + (side == Side::kHost ? piece.unseen_ns : 0));
     }
     if (side == Side::kDevice) return profile.AddGpuWork(*model.records, model.Launched(cell));
     const OwnTime own(model, cell);

@@ -64,13 +64,12 @@ void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Paus
   const int64_t least_ns = IsUneven(peers) ? 1 : LeastPauseNs(search, peers);
   for (size_t column = 0; column < search.columns(); ++column) {
     for (size_t peer = 0; peer < peers.size(); ++peer) {
-      const int64_t ns = peers.Total(peer, column) - norms_ns[column];
-      if (ns >= least_ns && search.CanBlame(peers.row(peer), peers.side())) {
-        pauses.push_back(
-            {&peers,
-             peer,
-             {{peers.row(peer), column}, peers.NormFor(peer, column, norms_ns[column]), ns}});
-      }
+      const Cell slow{peers.row(peer), column};
+      const int64_t estimate_ns = peers.Total(peer, column) - norms_ns[column];
+      if (estimate_ns < least_ns || !search.CanBlame(slow.row, peers.side())) continue;
+      const Cell usual = peers.NormFor(peer, column, norms_ns[column]);
+      const int64_t ns = std::min(estimate_ns, peers.SureExcessNs(slow, usual, estimate_ns));
+      if (ns >= least_ns) pauses.push_back({&peers, peer, {slow, usual, ns}});
     }
   }
 }
@@ -223,6 +222,9 @@ void FindPauses(Search& search) {
 void FindCommonStalls(Search& search) {
   for (const Peers& group : search.groups) {
     for (const Side side : search.OwnSides(group.rows)) {
+      // A step without a collective shows nothing of its GPU, whose work then seems to be
+      // another's.
+      if (side == Side::kDevice && search.model.rows[group.rows[0]].has_estimates) continue;
       FindCommonStall(search, PeerWork(search, group.rows, side));
     }
   }

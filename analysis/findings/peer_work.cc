@@ -41,6 +41,10 @@ PeerWork::PeerWork(const Search& search, std::span<const size_t> rows, Side side
       rows_(rows.begin(), rows.end()),
       side_(side),
       is_levelled_(totals == Totals::kLevelled),
+      has_estimates_(
+          !search.trusts_estimates && side != Side::kTransfer &&
+          std::ranges::any_of(
+              rows, [&search](size_t row) { return search.model.rows[row].has_estimates; })),
       totals_(rows.size()) {
   std::vector<int64_t> ordinary_ns;
   for (size_t peer = 0; peer < size(); ++peer) {
@@ -175,7 +179,9 @@ void PeerWork::MeasureStretches(std::span<const size_t> quick) {
 std::vector<int64_t> PeerWork::Above(size_t peer) const {
   std::vector<int64_t> above = totals_[peer];
   for (size_t column = 0; column < above.size(); ++column) {
-    above[column] -= Total(UsualPeer(column), column);
+    const size_t usual = UsualPeer(column);
+    above[column] = SureExcessNs({row(peer), column}, {row(usual), column},
+                                 above[column] - Total(usual, column));
   }
   return above;
 }
@@ -186,12 +192,39 @@ ByStretch PeerWork::LastingExcess(size_t peer) const {
   return excess;
 }
 
+std::pair<ByStretch, ByStretch> PeerWork::Bounds(Cell cell) const {
+  ByStretch least = Stretches(cell);
+  ByStretch most = least;
+  if (!has_estimates_) return {least, most};
+  for (const Piece& piece : search_.model.Pieces(side_, cell)) {
+    least[piece.stretch] -= piece.may_be_wait ? search_.Left(piece) : 0;
+    most[piece.stretch] += piece.unseen_ns;
+  }
+  return {least, most};
+}
+
 ByStretch PeerWork::Excess(Cell slow, Cell usual) const {
-  ByStretch excess = Stretches(slow);
-  const ByStretch norm = Stretches(usual);
-  if (excess.size() != norm.size()) return {};
-  for (size_t i = 0; i < excess.size(); ++i) excess[i] -= norm[i];
+  const auto [least, most] = Bounds(slow);
+  const auto [usual_least, usual_most] = Bounds(usual);
+  ByStretch excess(least.size() == usual_least.size() ? least.size() : 0);
+  for (size_t i = 0; i < excess.size(); ++i) {
+    excess[i] = std::clamp<int64_t>(0, least[i] - usual_most[i], most[i] - usual_least[i]);
+  }
   return excess;
+}
+
+int64_t PeerWork::SureExcessNs(Cell slow, Cell usual, int64_t estimate_ns) const {
+  if (!has_estimates_) return estimate_ns;
+  const ByStretch excess = Excess(slow, usual);
+  if (excess.empty())
+    return std::min(estimate_ns, std::max<int64_t>(estimate_ns - UnseenNs(usual), 0));
+  return std::accumulate(excess.begin(), excess.end(), int64_t{0});
+}
+
+int64_t PeerWork::UnseenNs(Cell cell) const {
+  int64_t ns = 0;
+  for (const Piece& piece : search_.model.Pieces(side_, cell)) ns += piece.unseen_ns;
+  return has_estimates_ ? ns : 0;
 }
 
 void PeerWork::AddCuts(size_t peer, size_t column, int64_t ns, ByStretch weights,

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/findings/search.h"
@@ -56,14 +57,22 @@ class PeerWork {
   // steps. The second is empty if its stretches are not the usual ones.
   std::vector<int64_t> Above(size_t peer) const;
   ByStretch LastingExcess(size_t peer) const;
-  // By how much one step exceeds another in each stretch. Empty if their stretches differ.
+  // By how much one step exceeds another for certain, in each stretch. Empty if their stretches
+  // differ.
   ByStretch Excess(Cell slow, Cell usual) const;
+  // The same for the whole step, of which `estimate_ns` is the plain difference.
+  int64_t SureExcessNs(Cell slow, Cell usual, int64_t estimate_ns) const;
+  // How much more work than its total a step may have had.
+  int64_t UnseenNs(Cell cell) const;
+  bool has_estimates() const { return has_estimates_; }
 
   // Shortens a step by `ns`, in each stretch by its share of the positive `weights`, or of the work
   // if they do not fit.
   void AddCuts(size_t peer, size_t column, int64_t ns, ByStretch weights, Suspect& suspect) const;
 
  private:
+  // The least and the most that the work of each stretch can be.
+  std::pair<ByStretch, ByStretch> Bounds(Cell cell) const;
   void MeasureNoise();
   void ChooseUsualPeers(std::vector<size_t> among);
   std::vector<size_t> FindQuickPeers() const;
@@ -73,6 +82,7 @@ class PeerWork {
   std::vector<size_t> rows_;
   Side side_;
   bool is_levelled_;
+  bool has_estimates_;
   std::vector<size_t> ordinary_columns_;
   std::vector<std::vector<int64_t>> totals_;
   std::vector<size_t> usual_peers_;

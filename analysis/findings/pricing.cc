@@ -168,6 +168,14 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
            model.rows[suspect.examples[0].slow.row].gpu == GpuDetail::kCollectives;
   };
   DropUnlessTheyGain(model, is_indirect, suspects);
+  // A GPU that waits for a far slower one overlaps less of its work, and so seems slow too.
+  double most_ns = 0;
+  for (const Suspect& suspect : suspects | std::views::filter(is_indirect)) {
+    most_ns = std::max(most_ns, CutNsPerWorker(suspect));
+  }
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    return is_indirect(suspect) && CutNsPerWorker(suspect) < kLesserGpu * most_ns;
+  });
   // Most captures have only noise. A lasting fault may cost more once it is explained.
   if (std::ranges::all_of(suspects, std::not_fn(&Suspect::is_lasting))) {
     DropUnlessTheyGain(model, [](const Suspect& /*suspect*/) { return true; }, suspects);

@@ -67,6 +67,9 @@ struct Search {
 
   const JobModel& model;
   const std::vector<Peers>& groups;
+  // Work that is only estimated counts as measured. Otherwise a rank is slower than another only by
+  // as much as is certain.
+  bool trusts_estimates = false;
   Graph::Work work;  // With the suspects so far fixed.
   std::vector<Suspect> suspects;
 };

@@ -40,7 +40,8 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
   const size_t all = verdict.step_numbers.size();
   const std::string steps =
       absl::StrCat(FormatCount(finding.steps), " of ", FormatCount(all), " steps");
-  const std::string cost = FormatDuration(finding.cost_ns_per_step);
+  const std::string cost = absl::StrCat(finding.is_lower_bound ? "at least " : "",
+                                        FormatDuration(finding.cost_ns_per_step));
   const std::string averaged = absl::StrCat(", which costs ", cost, " a step on average");
   const std::string& role = info.workers[finding.workers[0]].role;
   switch (finding.kind) {

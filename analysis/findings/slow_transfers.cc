@@ -98,7 +98,7 @@ Search WithoutLateEnds(const Search& search) {
       ns = std::min(ns, piece.ns);
     }
   }
-  Search sure{model, search.groups, search.work};
+  Search sure{.model = model, .groups = search.groups, .work = search.work};
   for (const Piece* piece : unsure) sure.work[piece->node] -= piece->ns - least_ns[piece->match];
   return sure;
 }

@@ -40,7 +40,7 @@ OwnTime::OwnTime(const JobModel& model, Cell cell)
   parts.reserve(pieces_.size());
   for (const Piece& piece : pieces_) {
     const int64_t end_ns = model.graph.time_ns(piece.node);
-    parts.push_back({end_ns - piece.ns, end_ns});
+    parts.push_back({end_ns - piece.ns - piece.unseen_ns, end_ns});
   }
   own_ = Intervals(std::move(parts));
 }

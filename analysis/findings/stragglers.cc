@@ -53,7 +53,7 @@ std::optional<SlowPeer> MeasurePeer(const Search& search, const PeerWork& peers,
   ByStretch parts = peers.LastingExcess(peer);
   int64_t parts_ns = 0;
   for (int64_t& ns : parts) parts_ns += ns = ns >= least_ns ? ns : 0;
-  if (parts_ns > 0 && parts_ns / kLocalFaultFactor > excess_ns &&
+  if (!peers.has_estimates() && parts_ns > 0 && parts_ns / kLocalFaultFactor > excess_ns &&
       lasts(ExcessIn(peers, peer, parts, columns), parts_ns)) {
     return SlowPeer{peer, parts_ns, std::move(parts)};
   }

@@ -64,10 +64,12 @@ void CompareStages(Search& search, const std::vector<PeerWork>& stages) {
   }
   const int64_t usual_ns = LowerMedian(std::move(norms_ns));
   const PeerWork& usual = stages[std::ranges::find(levels_ns, usual_ns) - levels_ns.begin()];
+  const size_t middle = search.columns() / 2;
+  const int64_t most_ns = usual_ns + usual.UnseenNs({usual.row(usual.UsualPeer(middle)), middle});
   for (size_t i = 0; i < stages.size(); ++i) {
-    if (levels_ns[i] - usual_ns >= search.OfStep(kLeastCost) &&
+    if (levels_ns[i] - most_ns >= search.OfStep(kLeastCost) &&
         search.CanBlame(stages[i].row(0), stages[i].side())) {
-      AddStage(search, stages[i], usual, levels_ns[i] - usual_ns);
+      AddStage(search, stages[i], usual, levels_ns[i] - most_ns);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/model/blocking_collectives.h"
 #include "analysis/model/collective_lanes.h"
 #include "analysis/model/gpu_collectives.h"
 #include "analysis/model/joins.h"
@@ -103,7 +104,6 @@ void BuildGraph(JobModel& model) {
       }
     }
   }
-  DiscountOverlappedWork(model);
   const std::vector<int64_t> times_ns = graph.Replay(graph.work());
   for (const Row& row : model.rows) {
     model.replayed_finish_ns.push_back(std::max<int64_t>(times_ns[row.finish], 0));
@@ -116,12 +116,16 @@ int64_t MeanStepNs(const JobModel& model) {
   spans_ns.reserve(model.rows.size());
   for (size_t row = 0; row < model.rows.size(); ++row) {
     const std::vector<Step>& steps = model.grid.steps[row];
-    const std::vector<GpuWork>& launched = model.worker(row).gpu_work;
-    const auto done_ns = [&launched](int64_t host_ns) {
+    const WorkerRecords& worker = model.worker(row);
+    const auto done_ns = [&worker](int64_t host_ns) {
       int64_t ns = host_ns;
-      for (auto work = launched.begin(); work != launched.end() && work->call_ns < host_ns;
-           ++work) {
-        ns = std::max(ns, work->end_ns);
+      for (const GpuWork& work : worker.gpu_work) {
+        if (work.call_ns < host_ns) ns = std::max(ns, work.end_ns);
+      }
+      for (const Collective& each : worker.collectives) {
+        if (each.form == Collective::Form::kOnGpu && each.call_ns < host_ns) {
+          ns = std::max(ns, each.end_ns);
+        }
       }
       return ns;
     };
@@ -157,6 +161,7 @@ absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
     RETURN_IF_ERROR(InferCollectives(reader, grid, *model.records));
   }
   model.matches = MatchCollectives(grid, *model.records);
+  MarkBlockingCollectives(grid, model.matches, *model.records);
   RETURN_IF_ERROR(ResolveWaits(reader, grid, model.matches, *model.records));
   BuildGraph(model);
   model.mean_step_ns = MeanStepNs(model);

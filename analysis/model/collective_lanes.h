@@ -18,10 +18,6 @@ namespace profctl::analysis {
 // Returns the last node of each lane.
 std::vector<NodeId> AddCollectiveLanes(size_t row, JobModel& model, Joins& joins);
 
-// A GPU that waits in one collective may compute for the next unseen. So as much of its peers' work
-// before that next one says nothing, and is taken out of their pieces. Call it after the last row.
-void DiscountOverlappedWork(JobModel& model);
-
 }  // namespace profctl::analysis
 
 #endif  // PROFCTL_ANALYSIS_MODEL_COLLECTIVE_LANES_H_

@@ -36,7 +36,11 @@ struct Piece {
   uint32_t column;
   // How many collectives the step had called before it. Peers have the same stretches.
   uint32_t stretch;
-  uint32_t match = kNoIndex;  // The collective that it is the transfer of, or leads up to.
+  uint32_t match = kNoIndex;  // The collective that it is the transfer of.
+  // Without kernels, `ns` is an estimate. The work may have taken this much longer, unseen behind a
+  // collective, or it may all have been a wait for room in the launch queue.
+  int64_t unseen_ns = 0;
+  bool may_be_wait = false;
 };
 
 // One worker's part of the graph.
@@ -48,6 +52,7 @@ struct Row {
   GpuDetail gpu = GpuDetail::kUnused;
   // False where a GPU that the capture does not show may set the host's pace.
   bool knows_host = true;
+  bool has_estimates = false;
   NodeId finish = 0;                // Its last step and all the work that that launched are done.
   std::vector<NodeId> unexplained;  // The ends of waits whose cause the capture lacks.
 };

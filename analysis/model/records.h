@@ -68,6 +68,8 @@ struct Collective {
   Form form = Form::kBlocking;
   bool sends : 1 = false;
   bool caller_waits : 1 = false;  // Of kAsync: the call returns only when it is complete.
+  // Of kOnGpu: the GPU's other work waits for it from its start, and so does not overlap it.
+  bool blocks_stream : 1 = false;
   bool has_call_time : 1 = false;
   bool has_sequence : 1 = false;
   bool cut_end : 1 = false;
