@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/findings/caveats.h"
 #include "analysis/findings/explain.h"
+#include "analysis/findings/merging.h"
 #include "analysis/findings/pricing.h"
 #include "analysis/findings/search.h"
 #include "analysis/findings/sentences.h"
@@ -98,7 +99,7 @@ absl::StatusOr<Prices> Detect(const JobModel& model, const std::vector<Peers>& g
   search.work = {};
   DropCheap(model, search.suspects);
   RETURN_IF_ERROR(Explain(reader, model, search.suspects));
-  return Price(model, std::move(search.suspects));
+  return Price(model, MergeSuspects(model, std::move(search.suspects)));
 }
 
 absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Verdict& verdict) {

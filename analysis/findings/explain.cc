@@ -6,8 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
-#include "analysis/findings/peer_work.h"
+#include "analysis/findings/explained_cuts.h"
 #include "analysis/findings/step_profile.h"
 #include "analysis/quantiles.h"
 #include "base/status_macros.h"
@@ -28,11 +27,6 @@ struct Reading {
 };
 using Readings = std::map<int64_t, Reading>;  // Of one worker, by their ends.
 
-Time Lookup(const StepProfile::ByName& times, const std::string& name) {
-  const auto found = times.find(name);
-  return found != times.end() ? found->second : Time();
-}
-
 // The deepest of the names that explain nearly all of the gap, or else half of it.
 std::optional<std::string> Deepest(const StepProfile::ByName& slow,
                                    const StepProfile::ByName& usual, double gap) {
@@ -40,7 +34,8 @@ std::optional<std::string> Deepest(const StepProfile::ByName& slow,
     std::optional<std::tuple<double, double, std::string>> best;
     for (const auto& [name, time] : slow) {
       const std::tuple candidate(time.depth(), -time.total, name);
-      if (time.total - Lookup(usual, name).total >= share * gap && (!best || candidate > *best)) {
+      if (time.total - StepProfile::Lookup(usual, name).total >= share * gap &&
+          (!best || candidate > *best)) {
         best = candidate;
       }
     }
@@ -64,7 +59,7 @@ std::pair<double, std::string> MostExcess(const StepProfile::ByName& slow,
                                           const StepProfile::ByName& usual) {
   std::pair<double, std::string> most;
   for (const auto& [name, time] : slow) {
-    most = std::max(most, {time.total - Lookup(usual, name).total, name});
+    most = std::max(most, {time.total - StepProfile::Lookup(usual, name).total, name});
   }
   return most;
 }
@@ -78,8 +73,10 @@ void BlameGpu(const StepProfile& slow, const StepProfile& usual, Finding& findin
   const std::string& name = is_span ? span : kernel;
   if (name.empty()) return;
   finding.where = name;
-  finding.there_ns = static_cast<int64_t>(Lookup(slow.*times, name).total / slow.cells);
-  finding.elsewhere_ns = static_cast<int64_t>(Lookup(usual.*times, name).total / usual.cells);
+  finding.there_ns =
+      static_cast<int64_t>(StepProfile::Lookup(slow.*times, name).total / slow.cells);
+  finding.elsewhere_ns =
+      static_cast<int64_t>(StepProfile::Lookup(usual.*times, name).total / usual.cells);
 }
 
 // A GPU's clocks are to blame if they are lowered for a reason that its peer's are not.
@@ -102,7 +99,7 @@ void BlameHost(const StepProfile& slow, const StepProfile& usual, double gap, Fi
     blame(slow.collection_name, slow.collections, usual.collections);
     finding.cause = Cause::kGc;
   } else if (const std::optional<std::string> span = Deepest(slow.spans, usual.spans, gap)) {
-    blame(*span, Lookup(slow.spans, *span), Lookup(usual.spans, *span));
+    blame(*span, StepProfile::Lookup(slow.spans, *span), StepProfile::Lookup(usual.spans, *span));
   }
 
   // Samples count CPU time, so they explain a gap only where they fill it.
@@ -138,7 +135,7 @@ void Conclude(const JobModel& model, const StepProfile& slow, const StepProfile&
 // Goes from the data span down into whichever holds nearly all of its wait.
 void Narrow(const StepProfile& profile, Finding& finding) {
   const auto part = finding.cause == Cause::kBlocked ? &Time::blocked : &Time::total;
-  const double all = Lookup(profile.spans, finding.where).*part;
+  const double all = StepProfile::Lookup(profile.spans, finding.where).*part;
   for (size_t depth = 0; depth < trace::kMaxDepth && all > 0; ++depth) {
     const auto inner = std::ranges::find_if(profile.spans, [&](const auto& span) {
       return span.second.parent == finding.where && span.second.*part >= kNearlyAllOfGap * all;
@@ -146,58 +143,6 @@ void Narrow(const StepProfile& profile, Finding& finding) {
     if (inner == profile.spans.end()) return;
     finding.where = inner->first;
     finding.there_ns = static_cast<int64_t>(inner->second.total / profile.cells);
-  }
-}
-
-// A stage has no peer to show which parts of its step are too long, and a pipeline gains only from
-// shortening those. They are where the span to blame is.
-void MoveCuts(const JobModel& model, const StepProfile& profile, Suspect& suspect) {
-  const Time time = Lookup(profile.spans, suspect.finding.where);
-  const int64_t excess_ns = suspect.examples[0].excess_ns;
-  if (time.total < static_cast<double>(excess_ns) * profile.cells) return;
-  std::vector<size_t> rows;
-  rows.reserve(suspect.finding.workers.size());
-  for (const size_t worker : suspect.finding.workers) {
-    rows.push_back(std::ranges::lower_bound(model.grid.workers, worker) -
-                   model.grid.workers.begin());
-  }
-  const std::vector<Peers> no_groups;
-  const Search unedited{.model = model, .groups = no_groups, .work = model.graph.work()};
-  const PeerWork stage(unedited, rows, Side::kHost);
-  suspect.cuts.clear();
-  for (size_t peer = 0; peer < stage.size(); ++peer) {
-    for (size_t column = 0; column < model.grid.columns(); ++column) {
-      ByStretch weights(stage.Stretches({rows[peer], column}).size());
-      for (size_t i = 0; i < std::min(weights.size(), time.by_stretch.size()); ++i) {
-        weights[i] = static_cast<int64_t>(time.by_stretch[i] / profile.cells);
-      }
-      stage.AddCuts(peer, column, excess_ns, std::move(weights), suspect);
-    }
-  }
-}
-
-// A rank that must share its CPU also does its part of transfers more slowly, where threads of its
-// own do them. The edit speeds those up as much as its other work, but by no more than those
-// threads were kept waiting.
-void CutTransfers(const JobModel& model, const StepProfile& slow, const StepProfile& usual,
-                  Suspect& suspect) {
-  absl::flat_hash_set<uint32_t> matches;
-  double transfers_ns = 0;
-  for (const Suspect::Example& example : suspect.examples) {
-    for (const Piece& piece : model.Pieces(Side::kTransfer, example.slow)) {
-      if (!model.matches[piece.match].ends_late) continue;
-      matches.insert(piece.match);
-      transfers_ns += static_cast<double>(piece.ns) / static_cast<double>(suspect.examples.size());
-    }
-  }
-  const double kept_ns = (slow.others_preempted_ns - usual.others_preempted_ns) / slow.cells;
-  if (kept_ns <= 0 || transfers_ns == 0 || slow.own_ns <= usual.own_ns) return;
-  const double share = std::min(1 - (usual.own_ns / slow.own_ns), kept_ns / transfers_ns);
-  for (const Row& row : model.rows) {
-    for (const Piece& piece : row.of(Side::kTransfer)) {
-      if (matches.contains(piece.match))
-        suspect.cuts.push_back({piece.node, Scale(piece.ns, share)});
-    }
   }
 }
 

@@ -4,8 +4,6 @@
 #include <functional>
 #include <numeric>
 #include <ranges>
-#include <set>
-#include <tuple>
 #include <utility>
 
 #include "analysis/quantiles.h"
@@ -43,13 +41,6 @@ double LeastCost(const Suspect& suspect) {
              : suspect.least_cost;
 }
 
-int64_t UsualExcessNs(const Suspect& suspect) {
-  std::vector<int64_t> sizes_ns;
-  sizes_ns.reserve(suspect.examples.size());
-  for (const Suspect::Example& example : suspect.examples) sizes_ns.push_back(example.excess_ns);
-  return sizes_ns.empty() ? 0 : LowerMedian(std::move(sizes_ns));
-}
-
 // Returns what each of those that are kept costs alone.
 std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect>& suspects,
                                       std::optional<Priced>& noise) {
@@ -85,79 +76,6 @@ void DropUnlessTheyGain(const JobModel& model, const Choose& is_chosen,
     std::erase_if(suspects, is_chosen);
 }
 
-double CutNsPerWorker(const Suspect& suspect) {
-  double ns = 0;
-  for (const Suspect::Cut& cut : suspect.cuts) ns += static_cast<double>(cut.ns);
-  return ns / static_cast<double>(suspect.finding.workers.size());
-}
-
-// Whether the smaller suspect is more of the same fault.
-bool IsSameFault(const Suspect& larger, double larger_ns, const Suspect& smaller) {
-  // A stall of all ranks is not one of some of them, though no span may tell the two apart.
-  const auto story = [](const Suspect& each) {
-    const bool is_stage = each.finding.kind == FindingKind::kUnbalancedStage;
-    return std::tuple(is_stage ? FindingKind::kStraggler : each.finding.kind,
-                      std::string_view(each.finding.where), each.finding.cause, each.side,
-                      each.least_cost == 0, each.is_common);
-  };
-  if (story(larger) != story(smaller)) return false;
-  const auto is_named = [&](size_t worker) {
-    return std::ranges::count(larger.finding.workers, worker) > 0;
-  };
-  // Where several ranks take turns, chance gives some of them few turns.
-  const bool takes_turns = !larger.is_lasting && larger.finding.workers.size() > 2 &&
-                           UsualExcessNs(smaller) >= Scale(UsualExcessNs(larger), kLesserCulprit);
-  return (larger.is_lasting == smaller.is_lasting &&
-          (takes_turns || CutNsPerWorker(smaller) >= kLesserCulprit * larger_ns)) ||
-         std::ranges::all_of(smaller.finding.workers, is_named);
-}
-
-std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
-  std::ranges::stable_sort(suspects, std::greater(), CutNsPerWorker);
-  std::vector<Suspect> merged;
-  std::vector<double> sizes_ns;  // Of the first in each.
-  for (Suspect& suspect : suspects) {
-    size_t i = 0;
-    while (i < merged.size() && !IsSameFault(merged[i], sizes_ns[i], suspect)) ++i;
-    if (i == merged.size()) {
-      sizes_ns.push_back(CutNsPerWorker(suspect));
-      merged.push_back(std::move(suspect));
-      continue;
-    }
-    Suspect& same = merged[i];
-    if (suspect.is_lasting && suspect.finding.kind != same.finding.kind) {
-      same.finding.kind = FindingKind::kStraggler;  // Whole stages, and a part of another.
-    }
-    same.cuts.insert(same.cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
-    same.least_cost = std::min(same.least_cost, suspect.least_cost);
-    same.examples.insert(same.examples.end(), suspect.examples.begin(), suspect.examples.end());
-    std::vector<size_t>& workers = same.finding.workers;
-    workers.insert(workers.end(), suspect.finding.workers.begin(), suspect.finding.workers.end());
-  }
-  return merged;
-}
-
-// Fills in what follows from its examples. Stragglers take turns if they are slow in different
-// steps, or if they are all ranks and so are slow in different parts of a step.
-void Classify(const JobModel& model, Suspect& suspect) {
-  Finding& finding = suspect.finding;
-  const std::set<size_t> workers(finding.workers.begin(), finding.workers.end());
-  finding.workers.assign(workers.begin(), workers.end());
-  if (suspect.examples.empty()) return;
-  std::set<size_t> columns;
-  for (const Suspect::Example& example : suspect.examples) columns.insert(example.slow.column);
-  finding.steps = columns.size();
-  finding.first_step = *columns.begin();
-  finding.worst_step =
-      std::ranges::max(suspect.examples, {}, &Suspect::Example::excess_ns).slow.column;
-  const double together =
-      Ratio(std::ssize(suspect.examples), std::ssize(columns) * std::ssize(workers));
-  if (finding.kind == FindingKind::kStraggler &&
-      (workers.size() == model.rows.size() || (!suspect.is_lasting && together < kTogetherShare))) {
-    finding.kind = FindingKind::kRotatingStraggler;
-  }
-}
-
 }  // namespace
 
 void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
@@ -171,10 +89,10 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
   // A GPU that waits for a far slower one overlaps less of its work, and so seems slow too.
   double most_ns = 0;
   for (const Suspect& suspect : suspects | std::views::filter(is_indirect)) {
-    most_ns = std::max(most_ns, CutNsPerWorker(suspect));
+    most_ns = std::max(most_ns, suspect.CutNsPerWorker());
   }
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    return is_indirect(suspect) && CutNsPerWorker(suspect) < kLesserGpu * most_ns;
+    return is_indirect(suspect) && suspect.CutNsPerWorker() < kLesserGpu * most_ns;
   });
   // Most captures have only noise. A lasting fault may cost more once it is explained.
   if (std::ranges::all_of(suspects, std::not_fn(&Suspect::is_lasting))) {
@@ -183,9 +101,6 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
 }
 
 Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
-  std::erase_if(suspects, [](const Suspect& suspect) { return suspect.finding.where.empty(); });
-  suspects = Merge(std::move(suspects));
-  for (Suspect& suspect : suspects) Classify(model, suspect);
   // What is not told will not be fixed, and may hide another.
   Prices prices;
   std::vector<int64_t> alone_ns;
@@ -204,7 +119,7 @@ Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
     suspects[i].ApplyFix(work);
     const int64_t before_ns = std::exchange(gained_ns, model.GainNs(work));
     findings.push_back(
-        {suspects[i].finding, alone_ns[i], std::max(alone_ns[i], UsualExcessNs(suspects[i]))});
+        {suspects[i].finding, alone_ns[i], std::max(alone_ns[i], suspects[i].UsualExcessNs())});
     findings.back().finding.cost_ns_per_step = gained_ns - before_ns;
   }
   std::ranges::stable_sort(findings, std::greater(),

@@ -26,7 +26,7 @@ struct Prices {
 // Drops the suspects that are not worth explaining.
 void DropCheap(const JobModel& model, std::vector<Suspect>& suspects);
 
-// Merges those with the same explanation. The most costly comes first.
+// The most costly comes first.
 Prices Price(const JobModel& model, std::vector<Suspect> suspects);
 
 }  // namespace profctl::analysis

@@ -26,6 +26,19 @@ std::string TransferPattern(const JobModel& model, size_t row) {
 
 }  // namespace
 
+int64_t Suspect::UsualExcessNs() const {
+  std::vector<int64_t> sizes_ns;
+  sizes_ns.reserve(examples.size());
+  for (const Example& example : examples) sizes_ns.push_back(example.excess_ns);
+  return sizes_ns.empty() ? 0 : LowerMedian(std::move(sizes_ns));
+}
+
+double Suspect::CutNsPerWorker() const {
+  double ns = 0;
+  for (const Cut& cut : cuts) ns += static_cast<double>(cut.ns);
+  return ns / static_cast<double>(finding.workers.size());
+}
+
 std::vector<Peers> GroupPeers(const JobModel& model) {
   std::map<std::tuple<std::string_view, std::string_view, std::string>, size_t> indices;
   std::vector<Peers> groups;

@@ -31,6 +31,9 @@ struct Suspect {
   void ApplyFix(Graph::Work& work) const {
     for (const Cut& cut : cuts) work[cut.node] -= cut.ns;
   }
+  // The size of one of its delays, and of all that one of its workers has.
+  int64_t UsualExcessNs() const;
+  double CutNsPerWorker() const;
 
   Finding finding;  // Its `where` is empty until it is explained.
   Side side = Side::kHost;

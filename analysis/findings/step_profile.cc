@@ -51,6 +51,11 @@ uint32_t OwnTime::StretchAt(int64_t ns) const {
   return piece != pieces_.end() ? piece->stretch : pieces_.back().stretch;
 }
 
+StepProfile::Time StepProfile::Lookup(const ByName& times, const std::string& name) {
+  const auto found = times.find(name);
+  return found != times.end() ? found->second : Time();
+}
+
 void StepProfile::AddSample(std::string_view stack, double ns) {
   samples.total += ns;
   samples.count += 1;

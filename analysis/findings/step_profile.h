@@ -49,6 +49,9 @@ struct StepProfile {
   };
   using ByName = absl::flat_hash_map<std::string, Time>;
 
+  // No time for a name that is absent.
+  static Time Lookup(const ByName& times, const std::string& name);
+
   // What the thread of an event is to the steps.
   enum class Thread : uint8_t {
     kOther,

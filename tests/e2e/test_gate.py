@@ -379,5 +379,9 @@ def test_time_between_steps_counts_and_a_step_that_never_ended_is_no_pass(lab, b
     assert result.code == 4
     assert "with the gap before it" in result.err
 
+    save(lab, "noisy.json", summary | {"verdict": summary["verdict"] | {"noise_cost_ns": 10**6}})
+    assert lab.run("check", "noisy.json", "--max-straggler-cost", "2ms").code == 0
+    assert lab.run("check", "noisy.json", "--max-straggler-cost", "500us").code == 3
+
     save(lab, "hung.json", summary | {"verdict": summary["verdict"] | {"cut_step_ns": 10**9}})
     assert lab.run("check", "hung.json", "--max-step-p99", "1s").code == 3

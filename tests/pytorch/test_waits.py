@@ -75,6 +75,15 @@ def test_every_collective_is_named_by_a_wait_that_outlasts_the_last_call(job, na
     assert {wait.name for wait in check_waits(result, events)} == names
 
 
+@pytest.mark.parametrize("name", ["asynchronous", "tensor_parallel", "fsdp2"])
+def test_the_late_rank_is_blamed_and_the_one_that_waits_is_not(job, name):
+    lab, ranks = job
+    run_all(ranks, f"step = jobs[{name!r}](); step(); step()")
+    result, _ = record(lab, ranks, "for number in range(8):\n  with profctl.step(number): step()")
+    first = result.json["findings"][0]
+    assert (first["kind"], first["ranks"], first["cause"]) == ("straggler", [1], "blocked")
+
+
 def test_the_wait_of_ddp_leaves_out_the_copies_that_follow_it(job):
     lab, ranks = job
     run_all(ranks, "step = jobs['ddp'](); step(); step()")
