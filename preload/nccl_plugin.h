@@ -68,12 +68,15 @@ inline bool InstallNcclPlugin(const char* plugin) {
   size_t count = 0;
   while (old != nullptr && old[count] != nullptr) ++count;
   auto** copy = static_cast<char**>(std::calloc(count + 2, sizeof(char*)));
-  if (copy == nullptr || asprintf(copy, "%s=%s", kNcclPluginVariable, plugin) < 0) {
+  if (copy == nullptr) return true;
+  size_t kept = 0;
+  for (size_t i = 0; i < count; ++i) {
+    if (!SetsNcclPlugin(old[i])) copy[kept++] = old[i];
+  }
+  // It goes last, since setproctitle takes the room of the first variables, while they follow argv.
+  if (asprintf(&copy[kept], "%s=%s", kNcclPluginVariable, plugin) < 0) {
     std::free(static_cast<void*>(copy));
     return true;
-  }
-  for (size_t i = 0, kept = 1; i < count; ++i) {
-    if (!SetsNcclPlugin(old[i])) copy[kept++] = old[i];
   }
   __atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
   return true;

@@ -94,6 +94,8 @@ dumps = _declare("dumps", c_void_p, c_int, Text, Text, c_int)
 follow = _declare("internal_follow", c_int64, c_uint32)
 end_following = _declare("internal_end_following", None)
 describe_framework = _declare("internal_describe_framework", None, Text, Text, Text, c_uint32)
+expect_cuda_graphs = _declare("internal_expect_cuda_graphs", None)
+report_cuda_graph = _declare("internal_report_cuda_graph", None)
 run_flags = _declare("internal_run_flags", c_uint32)
 run_start = _declare("internal_run_start", None)
 

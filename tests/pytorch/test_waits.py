@@ -97,6 +97,50 @@ def test_a_work_that_is_waited_for_leaves_the_registry_of_c10d(job):
     record(*job, code, "--no-kernel")
 
 
+def test_the_plugin_hears_of_a_cuda_graph_before_pytorch_begins_it(job):
+    code = """
+        from unittest.mock import patch
+        with patch("profctl._library.report_cuda_graph", side_effect=EOFError):
+            try: torch.cuda.CUDAGraph.capture_begin(None)
+            except EOFError: result = True
+        """
+    assert run_all(job[1], code) == [True, True]
+
+
+def test_a_future_may_be_unhashable(job):
+    code = """
+        class Own(torch.futures.Future):
+            __hash__ = None
+        future = Own()
+        future.set_result(1)
+        assert future.wait() == future.then(lambda done: 1).wait() == 1
+        """
+    record(*job, code, "--no-kernel")
+
+
+def test_compiled_code_can_call_every_patched_method_and_none_of_ours_is_compiled(job):
+    code = """
+        def calls(x, batches, event):
+            future = dist.all_reduce(x, async_op=True).get_future()
+            future.wait()
+            future.then(lambda done: 1).wait()
+            transfer = dist.group.WORLD.send if rank else dist.group.WORLD.recv
+            transfer([x], 1 - rank, 0).wait()
+            event.synchronize()
+            return x + batches.__next__()
+        from profctl._pytorch import patches, waits
+        class Event:
+            def synchronize(self): pass
+        patches.Patches().switch(True, Event, "synchronize", waits._as_device_wait)
+        batches = iter(torch.utils.data.DataLoader([1.0]))
+        assert torch.compile(calls, backend="eager")(torch.ones(1), batches, Event()) == 3
+        compiled = torch._dynamo.convert_frame.input_codes.seen
+        assert not [each() for each in compiled if each() and "/profctl/_" in each().co_filename]
+        """
+    _, events = record(*job, code, "--no-kernel")
+    assert {"Future.wait", "synchronize", "data_loading"} <= {each.name for each in events}
+
+
 def test_the_checks_of_the_debug_mode_add_no_collectives_and_are_waits(job):
     lab, ranks = job
     run_all(
@@ -116,6 +160,16 @@ def test_the_checks_of_the_debug_mode_add_no_collectives_and_are_waits(job):
         if each.kind == "collective" and each.rank == "0"
     ] == [("gloo:all_reduce", number, 16) for number in range(3)]
     assert {wait.name for wait in waits} == {"TORCH_DISTRIBUTED_DEBUG", "Work.wait"}
+
+    # These collectives have no ranges of gloo's, so only their Work can end them.
+    code = """
+        polled = dist.all_reduce(torch.ones(4), group=checked, async_op=True)
+        while not polled.is_completed(): time.sleep(0.001)
+        dist.all_reduce(torch.ones(4), group=checked)
+        """
+    _, events = record(lab, ranks, code, "--no-kernel")
+    first, second = (each for each in events if (each.kind, each.rank) == ("collective", "0"))
+    assert first.end_ns <= second.start_ns
 
 
 def test_transfers_from_cpp_shift_no_numbers_and_are_said_to_be_missing(job):

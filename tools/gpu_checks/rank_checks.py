@@ -46,6 +46,7 @@ model = torch.nn.parallel.DistributedDataParallel(
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
 batch = torch.randn(32, 512, device=device)
 state = {"fault": "none", "syncs": True, "steps": 0}
+exchanges = sys.argv[3] == "all-to-all"
 
 class Batches(torch.utils.data.IterableDataset):
     def __iter__(self):
@@ -60,6 +61,8 @@ def answer():
     print(os.environ["PROFCTL_LISTEN"].rpartition(":")[2], flush=True)
     for line in sys.stdin:
         state.update(json.loads(line))
+        if state["fault"] == "end":
+            continue
         time.sleep(SETTLE_S)
         before, start = state["steps"], time.monotonic_ns()
         time.sleep(MEASURE_S)
@@ -78,6 +81,14 @@ try:
         if state["syncs"]:
             loss.item()
         state["steps"] += 1
+        if exchanges:
+            dist.all_to_all_single(torch.empty_like(batch), batch)
+            ends = torch.tensor(float(state["fault"] == "end"), device=device)
+            dist.all_reduce(ends)
+            if ends.item():
+                dist.destroy_process_group()
+                print(0, flush=True)
+                break
 except BaseException:
     sys.excepthook(*sys.exc_info())
     os._exit(1)
@@ -193,6 +204,15 @@ def check_faults(ranks: Sequence[Job], on_gpu: bool) -> Iterator[Check]:
         yield judge_hang(name, summarise(ranks, *words))
 
 
+def check_all_to_all(ranks: Sequence[Job], on_gpu: bool) -> Iterator[Check]:
+    summary = summarise(ranks, "capture", "--duration", str(CAPTURE_S))
+    sources = json.dumps([worker["sources"] for worker in summary["workers"]])
+    if on_gpu:
+        yield Check("two ranks, all-to-all, the note", "all-to-all" in sources, sources)
+    # The ranks answer once they have destroyed their group.
+    yield Check("two ranks, all-to-all, the end", set_fault(ranks, Fault("end", "end")) == 0, "")
+
+
 def check_ranks(
     installation: Installation, folder: Path, python: str, device: str = "cuda"
 ) -> Iterator[Check]:
@@ -203,6 +223,13 @@ def check_ranks(
     script = folder / "ranks.py"
     script.write_text(RANK_JOB)
     words = [installation.tree / "bin/profctl", "run", "--", python, script, device, CULPRIT]
+    for job, check in [("ddp", check_faults), ("all-to-all", check_all_to_all)]:
+        with two_ranks([*words, job], installation, folder / job) as ranks:
+            yield from check(ranks, device == "cuda")
+
+
+@contextlib.contextmanager
+def two_ranks(words: list[Any], installation: Installation, folder: Path) -> Iterator[list[Job]]:
     master, *ports = free_ports(3)
     with contextlib.ExitStack() as stack:
         ranks = []
@@ -211,8 +238,8 @@ def check_ranks(
             env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(master), "OMP_NUM_THREADS": "1"}
             env |= {"RANK": str(rank), "WORLD_SIZE": "2", "PROFCTL_LISTEN": f"127.0.0.1:{port}"}
             own = folder / f"rank{rank}"
-            own.mkdir()
+            own.mkdir(parents=True)
             ranks.append(stack.enter_context(running(words, installation.tree, own, **env)))
         for job in ranks:
             job.wait_for_port()
-        yield from check_faults(ranks, device == "cuda")
+        yield ranks

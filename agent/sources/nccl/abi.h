@@ -14,7 +14,9 @@ inline constexpr int kGroupEvent = 1 << 0;
 inline constexpr int kCollectiveEvent = 1 << 1;
 inline constexpr int kTransferEvent = 1 << 2;
 inline constexpr int kChannelEvent = 1 << 6;  // One channel's part of a kernel, with GPU times.
-// Version 5 has these two for the job's own calls. They are the parents of the launches.
+// Version 5 has these for the job's own calls. The first spans a group of the other two, which are
+// the parents of the launches.
+inline constexpr int kGroupCallEvent = 1 << 8;
 inline constexpr int kCollectiveCallEvent = 1 << 9;
 inline constexpr int kTransferCallEvent = 1 << 10;
 

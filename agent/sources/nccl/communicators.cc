@@ -6,6 +6,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
+#include "agent/record/this_thread.h"
 #include "agent/sources/nccl/abi.h"
 #include "base/mutex.h"
 
@@ -20,15 +21,31 @@ constexpr size_t kMaxProgressGroups = 256;
 constinit std::atomic<bool> has_gpu_times = false;
 constinit std::atomic<bool> is_recording = false;
 
+constinit std::atomic<bool> mask_may_change = false;
+constinit std::atomic<int64_t> open_group_calls = 0;
+constinit std::atomic<bool> expects_graph_reports = false;
+
 // The mutex is never held across a call into NCCL or CUDA.
 struct Registry {
-  bool HasGraph() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    return std::ranges::any_of(live, [](const auto& each) { return each->has_graph.load(); });
+  PluginState State() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    PluginState state{.loaded = made > 0};
+    for (const auto& each : live) {
+      state.has_graph |= each->has_graph;
+      state.hides_graphs |= each->hides_graphs;
+      state.has_sent_to_itself |= each->has_sent_to_itself;
+    }
+    return state;
+  }
+
+  void ChooseMask() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    mask_may_change = false;
+    if (const PluginState state = State(); !state.has_graph && !state.hides_graphs) {
+      has_gpu_times.store(is_recording && !state.has_sent_to_itself, std::memory_order_relaxed);
+    }
   }
 
   // Only a live communicator's mask is written, since NCCL may be unloaded after its last one.
-  void UpdateMasks() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    if (!HasGraph()) has_gpu_times.store(is_recording.load(), std::memory_order_relaxed);
+  void WriteMasks() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     const int mask = kCollectiveEvent | kTransferEvent | (HasGpuTimes() ? kChannelEvent : 0);
     for (const auto& each : live) __atomic_store_n(each->mask, mask, __ATOMIC_RELAXED);
   }
@@ -54,9 +71,11 @@ std::string GroupName(uint64_t id) {
   return absl::StrCat(kGroupPrefix, absl::Hex(id, absl::kZeroPad16));
 }
 
-Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask) {
-  auto added = std::make_unique<Communicator>(id, size, rank, mask);
+Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask,
+                              bool reports_graphs) {
+  auto added = std::make_unique<Communicator>(id, size, rank, mask, reports_graphs);
   added->transfers = std::vector<std::atomic<int64_t>>(2 * static_cast<size_t>(size));
+  added->hides_graphs = !reports_graphs && !expects_graph_reports;
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
   added->number = registry.made++;
@@ -65,8 +84,9 @@ Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask
       registry.progress_sizes.try_emplace(id, size).second) {
     added->progress_group = GroupName(id);
   }
+  if (registry.live.empty()) registry.ChooseMask();
   registry.live.push_back(std::move(added));
-  registry.UpdateMasks();
+  registry.WriteMasks();
   return registry.live.back().get();
 }
 
@@ -74,24 +94,57 @@ void RemoveCommunicator(Communicator* communicator) {
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
   std::erase_if(registry.live, [&](const auto& each) { return each.get() == communicator; });
-  registry.UpdateMasks();
+  mask_may_change = true;
 }
 
 void SetRecording(bool recording) {
+  is_recording = recording;
+  mask_may_change = true;
+}
+
+void BeginGroupCall() { ++open_group_calls; }
+
+void EndGroupCall() {
+  --open_group_calls;
+  EndGroupLaunch();
+}
+
+void EndGroupLaunch() {
+  if (!mask_may_change || InForkedChild()) return;
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
-  is_recording = recording;
-  registry.UpdateMasks();
+  if (open_group_calls > 0) return;
+  registry.ChooseMask();
+  registry.WriteMasks();
+}
+
+void NoteSendToItself(Communicator& communicator) {
+  if (!communicator.has_sent_to_itself.exchange(true)) mask_may_change = true;
+}
+
+void ExpectGraphReports() { expects_graph_reports = true; }
+
+void ReportGraph() {
+  if (InForkedChild()) return;
+  Registry& registry = TheRegistry();
+  const MutexLock lock(registry.mutex);
+  // Which of them the graph will use is unknown.
+  for (const auto& each : registry.live) {
+    if (!each->reports_graphs) each->has_graph = true;
+  }
 }
 
 bool HasGpuTimes() { return has_gpu_times.load(std::memory_order_relaxed); }
 
-bool KeepsGpuTimes() { return HasGpuTimes() && is_recording.load(std::memory_order_relaxed); }
+bool KeepsGpuTimes(const Communicator& communicator) {
+  return HasGpuTimes() && is_recording.load(std::memory_order_relaxed) &&
+         !communicator.has_sent_to_itself;
+}
 
 PluginState ReadPluginState() {
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
-  return {registry.made > 0, registry.HasGraph()};
+  return registry.State();
 }
 
 bool HasFrameworkMilestone(const std::vector<trace::Milestone>& collectives) {

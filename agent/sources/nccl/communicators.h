@@ -2,11 +2,19 @@
 // are always reported, for progress and numbering. GPU times cost more, so they are asked for only
 // while a source records.
 //
-// A CUDA graph keeps the events that were on when it was captured. NCCL matches GPU times by counts
-// on the host and the device, and a replay without them advances only the device's. So from the
-// first graph on, GPU times stay as they are, on or off, until its communicator is gone.
+// NCCL matches GPU times to operations by counts on the host and the device. If it waits for a time
+// that the device never writes, its proxy thread spins and the communicator cannot be destroyed.
+// These rules prevent that. The mask is the whole process's, so one communicator decides for all.
 //
-// Thread-safe. A launch takes no lock.
+// - A CUDA graph keeps the mask with which it was captured, and a replay without GPU times advances
+//   only the device's count. So from the first graph on, GPU times stay as they are, on or off.
+//   Where graphs cannot be seen, that holds from the start.
+// - A send to the rank itself advances only the device's count too. GPU times may then go off, but
+//   never on.
+// - A group's send and receive are fused, and must have one mask. NCCL reads it before it reports a
+//   call, so it changes only at the end of a group, on the thread that ends it.
+//
+// Thread-safe. A launch takes a lock only when the mask may have to change.
 
 #ifndef PROFCTL_AGENT_SOURCES_NCCL_COMMUNICATORS_H_
 #define PROFCTL_AGENT_SOURCES_NCCL_COMMUNICATORS_H_
@@ -37,28 +45,47 @@ struct Communicator {
   uint64_t id = 0;
   int32_t size = 0;
   int32_t rank = 0;
-  int* mask = nullptr;  // NCCL's. Each copy of NCCL in the process has one.
+  int* mask = nullptr;          // NCCL's. Each copy of NCCL in the process has one.
+  bool reports_graphs = false;  // NCCL does, from version 5.
+  bool hides_graphs = false;    // Neither NCCL nor a framework does.
   uint32_t number = 0;
   std::string progress_group;           // Empty if it is left out of the progress.
   std::atomic<bool> has_graph = false;  // One of its operations was captured into a CUDA graph.
+  std::atomic<bool> has_sent_to_itself = false;
   std::atomic<int64_t> collectives = 0;
   std::atomic<uint64_t> next_sequences[std::size(kMilestoneNames)] = {};
   std::vector<std::atomic<int64_t>> transfers;  // The receives from each peer, and then the sends.
 };
 
 // Throws if there is no memory. The result is valid until it is removed.
-Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask);
+Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask,
+                              bool reports_graphs);
 void RemoveCommunicator(Communicator* communicator);
 
 void SetRecording(bool recording);
 
-// Whether NCCL reports GPU times, and whether a source also takes them.
+// Version 4 reports only a group's launch, and version 5 its calls too.
+void BeginGroupCall();
+void EndGroupCall();
+void EndGroupLaunch();
+
+void NoteSendToItself(Communicator& communicator);
+
+// A framework promises to report each CUDA graph before it captures one. That covers the
+// communicators that are made from then on.
+void ExpectGraphReports();
+void ReportGraph();
+
+// Whether NCCL reports GPU times, and whether a source also takes this communicator's.
 bool HasGpuTimes();
-bool KeepsGpuTimes();
+bool KeepsGpuTimes(const Communicator& communicator);
 
 struct PluginState {
   bool loaded = false;  // NCCL has made a communicator with the plugin.
+  // Each of these is true of some live communicator.
   bool has_graph = false;
+  bool hides_graphs = false;
+  bool has_sent_to_itself = false;
 };
 PluginState ReadPluginState();
 

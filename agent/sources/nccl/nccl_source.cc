@@ -87,6 +87,22 @@ void AddSpanOf(const Run& run, int64_t offset_ns, SourceSink& sink) {
                {trace::Kind::kGpuCollective, launch.operation}, trace::Args(args));
 }
 
+// Why GPU times are off and must stay so, or nothing.
+std::string_view WhyNoGpuTimes(const PluginState& state) {
+  if (HasGpuTimes()) return "";
+  if (state.has_sent_to_itself) {
+    return "NCCL cannot time them safely once a rank has sent to itself, as in an all-to-all; "
+           "capture with --gpu";
+  }
+  if (state.has_graph) return "a CUDA graph holds some, or may, and hides them; capture with --gpu";
+  if (state.hides_graphs) {
+    return "NCCL 2.27 does not report CUDA graphs, so it is not safe to start timing them in a "
+           "running job; use NCCL 2.28 or later, start the job with the flight recorder on, or "
+           "capture with --gpu";
+  }
+  return "";
+}
+
 class NcclSource final : public Source {
  public:
   NcclSource() {
@@ -120,7 +136,8 @@ class NcclSource final : public Source {
   bool applies() const override { return shows_nccl_ || ReadPluginState().loaded; }
 
   std::string method() const override {
-    return ReadPluginState().loaded && HasGpuTimes() ? "plugin" : "none";
+    const PluginState state = ReadPluginState();
+    return state.loaded && WhyNoGpuTimes(state).empty() ? "plugin" : "none";
   }
 
   std::string note() const override {
@@ -133,15 +150,19 @@ class NcclSource final : public Source {
                    "that needs NCCL 2.27 or later, and serving before the first communicator is "
                    "made; or capture with --gpu";
     }
-    if (!HasGpuTimes()) {
-      return "collectives have no GPU times, because a CUDA graph holds some and hides them; "
-             "capture with --gpu";
+    if (const std::string_view why = WhyNoGpuTimes(state); !why.empty()) {
+      return absl::StrCat("collectives have no GPU times, because ", why);
     }
     std::vector<std::string> notes;
     if (state.has_graph) {
       notes.emplace_back(
           "a CUDA graph was captured while profctl recorded, so NCCL goes on timing collectives "
           "between captures too");
+    }
+    if (state.has_sent_to_itself) {
+      notes.emplace_back(
+          "a communicator has no GPU times once it has sent to itself, as in an all-to-all; "
+          "capture with --gpu to see them");
     }
     if (without_times_ > 0) {
       notes.push_back(absl::StrCat("NCCL gave no usable GPU times for ", without_times_,

@@ -26,6 +26,9 @@ constinit std::atomic<bool> job_chose_plugin = false;
 // A launch's and a channel's is the run's number. A call's is its time, or one of these.
 constexpr uint64_t kNoHandle = 0;
 constexpr uint64_t kGraphHandle = 1;
+// No time or run reaches these, so the end of a group can be told from any other.
+constexpr uint64_t kGroupHandle = ~uint64_t{0};
+constexpr uint64_t kGroupCallHandle = kGroupHandle - 1;
 
 uint64_t NumberOf(void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
@@ -52,12 +55,18 @@ size_t FindFunction(std::string_view name) {
 }
 
 uint64_t StartCall(Communicator& communicator, bool graph_captured) {
-  if (!graph_captured) return KeepsGpuTimes() ? MonotonicNs() : kNoHandle;
+  if (!graph_captured) return KeepsGpuTimes(communicator) ? MonotonicNs() : kNoHandle;
   communicator.has_graph = true;
   return kGraphHandle;
 }
 
-// `call` is the handle of the job's call. Without one, the launch stands for it.
+// `call` is the handle of the job's call. A launch has the mask of its call, so it is not timed if
+// NCCL reported the call and got no handle.
+bool IsTimed(const Communicator& communicator, uint64_t call) {
+  return KeepsGpuTimes(communicator) && (call != kNoHandle || !communicator.reports_graphs);
+}
+
+// Where `call` is not a time, the launch stands for the call.
 uint64_t StartRun(const Communicator& communicator, uint64_t call, Launch launch) {
   launch.group_id = communicator.id;
   launch.communicator = communicator.number;
@@ -84,8 +93,9 @@ void Advance(Communicator& communicator, size_t function, uint64_t sequence) {
 template <typename Fields>
 uint64_t StartCollective(Communicator& communicator, uint64_t call, const Fields& fields) {
   const size_t function = FindFunction(TextOf(fields.function));
-  if (call != kGraphHandle) Advance(communicator, function, fields.sequence);
-  if (!KeepsGpuTimes()) return kNoHandle;
+  // Every replay of a graph is reported only if it has GPU times.
+  if (call != kGraphHandle || HasGpuTimes()) Advance(communicator, function, fields.sequence);
+  if (!IsTimed(communicator, call)) return kNoHandle;
   return StartRun(communicator, call,
                   {.operation = OperationOf(function),
                    .sequence = static_cast<int64_t>(fields.sequence),
@@ -95,6 +105,7 @@ uint64_t StartCollective(Communicator& communicator, uint64_t call, const Fields
 
 template <typename Fields>
 uint64_t StartTransfer(Communicator& communicator, uint64_t call, const Fields& fields) {
+  if (fields.peer == communicator.rank) NoteSendToItself(communicator);
   // Without GPU times, a replay is reported at one end of a transfer and perhaps not at the other.
   if (fields.peer < 0 || fields.peer >= communicator.size ||
       (call == kGraphHandle && !HasGpuTimes())) {
@@ -104,7 +115,7 @@ uint64_t StartTransfer(Communicator& communicator, uint64_t call, const Fields& 
   const int64_t sequence =
       communicator.transfers[static_cast<size_t>(fields.peer) + (sends ? communicator.size : 0)]
           .fetch_add(1, std::memory_order_relaxed);
-  if (!KeepsGpuTimes()) return kNoHandle;
+  if (!IsTimed(communicator, call)) return kNoHandle;
   return StartRun(communicator, call,
                   {.operation = sends ? "Send" : "Recv",
                    .peer = fields.peer,
@@ -126,7 +137,10 @@ uint64_t HandleFor(Communicator* communicator, const Descriptor<Type>& event) {
   const uint64_t call = std::is_same_v<Type, uint64_t> ? parent : kNoHandle;
   switch (type) {
     case kGroupEvent:
-      return kGraphHandle;  // NCCL numbers a graph's replays only if their group has a handle.
+      return kGroupHandle;
+    case kGroupCallEvent:
+      BeginGroupCall();
+      return kGroupCallHandle;
     case kCollectiveCallEvent:
       return StartCall(*communicator, event.collective_call.graph_captured);
     case kTransferCallEvent:
@@ -147,7 +161,11 @@ int StartEvent(void* context, void** handle, Descriptor<Type>* event) noexcept {
   return kSuccess;
 }
 
-int StopEvent(void* /*handle*/) noexcept { return kSuccess; }
+int StopEvent(void* handle) noexcept {
+  if (NumberOf(handle) == kGroupHandle) EndGroupLaunch();
+  if (NumberOf(handle) == kGroupCallHandle) EndGroupCall();
+  return kSuccess;
+}
 
 int RecordState(void* handle, int state, StateArgs* args) noexcept {
   if (state == kChannelStopState && args != nullptr) EndChannel(NumberOf(handle), args->gpu_ns);
@@ -161,21 +179,25 @@ bool IsInRccl(const void* address) {
 }
 
 // It never fails, since NCCL would then unload the plugin under its other communicators.
-int InitV5(void** context, uint64_t id, int* mask, const char* /*name*/, int /*nodes*/, int size,
-           int rank, void* /*logger*/) noexcept {
+int Init(void** context, uint64_t id, int* mask, int size, int rank, bool reports_graphs) noexcept {
   *context = nullptr;
   if (size <= 0 || InForkedChild() || IsInRccl(mask)) return kSuccess;
   try {
-    *context = AddCommunicator(id, size, rank, mask);
+    *context = AddCommunicator(id, size, rank, mask, reports_graphs);
   } catch (const std::exception&) {
     return kSuccess;  // The communicator's events are ignored.
   }
   return kSuccess;
 }
 
-int InitV4(void** context, int* mask, const char* name, uint64_t id, int nodes, int size, int rank,
-           void* logger) noexcept {
-  return InitV5(context, id, mask, name, nodes, size, rank, logger);
+int InitV4(void** context, int* mask, const char* /*name*/, uint64_t id, int /*nodes*/, int size,
+           int rank, void* /*logger*/) noexcept {
+  return Init(context, id, mask, size, rank, /*reports_graphs=*/false);
+}
+
+int InitV5(void** context, uint64_t id, int* mask, const char* /*name*/, int /*nodes*/, int size,
+           int rank, void* /*logger*/) noexcept {
+  return Init(context, id, mask, size, rank, /*reports_graphs=*/true);
 }
 
 int Finalize(void* context) noexcept {
@@ -199,6 +221,12 @@ void InstallPlugin() {
 }
 
 bool JobChosePlugin() { return job_chose_plugin; }
+
+// The Python package calls these for PyTorch, through ctypes.
+extern "C" {
+[[gnu::visibility("default")]] void profctl_internal_expect_cuda_graphs() { ExpectGraphReports(); }
+[[gnu::visibility("default")]] void profctl_internal_report_cuda_graph() { ReportGraph(); }
+}
 
 // They are weak, so that a program can link a plugin of its own beside the agent.
 // NOLINTBEGIN(readability-identifier-naming): NCCL fixes the names.

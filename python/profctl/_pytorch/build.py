@@ -95,7 +95,8 @@ def _work_methods() -> list[str]:
         return []
     source = re.sub(r"//.*|/\*(?s:.*?)\*/", "", header.read_text())
     found = re.findall(r"\bvirtual\s[^;(~]*?(\w+)\(([^)]*)\)\s*(const)?", source)
-    others = [each for each in found if each[0] not in ("wait", "synchronize", "getFuture")]
+    own = ("wait", "isCompleted", "synchronize", "getFuture")
+    others = [each for each in found if each[0] not in own]
     if any(parameters for _, parameters, _ in others):
         return []
     methods = " ".join(f"PROFCTL_FORWARD({name},{const})" for name, _, const in others)

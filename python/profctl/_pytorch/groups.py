@@ -15,6 +15,7 @@ from torch.distributed import distributed_c10d as c10d
 
 from profctl import _library, _native
 from profctl._pytorch.callback import Callback, Unseen
+from profctl._pytorch.patches import as_method
 
 _WHY_UNSEEN = {
     Unseen.COLLECTIVES: "collectives are missing: their backend cannot be hooked, or keeps no count"
@@ -59,6 +60,11 @@ class Groups:
         # A group's members are known only once it has been made. A job may hang in it at once.
         if hasattr(c10d, "_new_group_with_tag"):
             _follow(c10d, "_new_group_with_tag", self.define_quietly)
+        # Until there is a group, NCCL may be another framework's, whose graphs PyTorch does not
+        # see. A group is named before its communicator is made.
+        _follow(c10d, "_process_group_name", _library.expect_cuda_graphs)
+        if c10d.is_initialized():
+            _library.expect_cuda_graphs()
         self._count("send", _Direction.SEND)
         self._count("recv", _Direction.RECEIVE)
         self._count("recv_anysource", None)
@@ -155,14 +161,12 @@ class Groups:
     def _follow_batches(self) -> None:
         start, end = ProcessGroup._start_coalescing, ProcessGroup._end_coalescing
 
-        @functools.wraps(start)
         def started(group: Any, *args: Any, **kwargs: Any) -> None:
             start(group, *args, **kwargs)
             if self._callback is not None:
                 with contextlib.suppress(Exception):  # A group of the job's own may have no name.
                     self._callback.start_batch(self._name(group))
 
-        @functools.wraps(end)
         def ended(group: Any, *args: Any, **kwargs: Any) -> Any:
             work = None
             try:
@@ -175,13 +179,12 @@ class Groups:
                             work = work.unbox(torch.classes.profctl.Batch.track(work.boxed()))
             return work
 
-        ProcessGroup._start_coalescing = _native.Uncompiled(started)
-        ProcessGroup._end_coalescing = _native.Uncompiled(ended)
+        ProcessGroup._start_coalescing = as_method(_native.Uncompiled(started), start)
+        ProcessGroup._end_coalescing = as_method(_native.Uncompiled(ended), end)
 
     def _count(self, method: str, direction: _Direction | None) -> None:
         original = getattr(ProcessGroup, method)
 
-        @functools.wraps(original)
         def counted(group: Any, *args: Any, **kwargs: Any) -> Any:
             try:
                 name = self._name(group)
@@ -208,7 +211,7 @@ class Groups:
                 if self._callback is not None:
                     self._callback.after_transfer(*key, self._skipped[key])
 
-        setattr(ProcessGroup, method, _native.Uncompiled(counted))
+        setattr(ProcessGroup, method, as_method(_native.Uncompiled(counted), original))
 
 
 def _all_groups() -> list[ProcessGroup]:

@@ -10,7 +10,7 @@ import torch
 
 from profctl import _library, _native, _stacks
 from profctl._library import Kind, text
-from profctl._pytorch import steps
+from profctl._pytorch import graphs, steps
 
 if TYPE_CHECKING:
     from profctl._pytorch.build import Builder
@@ -47,6 +47,7 @@ class Hooks:
         if torch.distributed.is_available():
             from profctl._pytorch.groups import Groups
 
+            graphs.report_captures()
             self._groups = Groups(on_process_group, self._on_groups)
 
     def start(self, wait: bool) -> None:

@@ -22,7 +22,17 @@ _SYNCHRONIZE_DEVICE = ["_cuda_synchronize", "_xpu_synchronize", "_accelerator_sy
 class Waits:
     def __init__(self) -> None:
         self._patches = Patches()
-        self._awaited: weakref.WeakKeyDictionary[Any, Awaited] = weakref.WeakKeyDictionary()
+        # By the futures' ids, since a subclass may be unhashable. An entry ends with its future.
+        self._awaited: dict[int, tuple[Awaited, object]] = {}
+
+    def _remember(self, future: object, awaited: Awaited) -> None:
+        key = id(future)
+        forget = _native.Uncompiled(lambda _: self._awaited.pop(key, None))
+        self._awaited[key] = awaited, weakref.ref(future, forget)
+
+    def _awaited_by(self, future: object) -> Awaited | None:
+        entry = self._awaited.get(id(future))
+        return entry[0] if entry is not None else None
 
     def switch(self, on: bool, callback: Callback | None) -> None:
         places: list[tuple[object, str]] = [(torch._C, name) for name in _SYNCHRONIZE_DEVICE]
@@ -39,17 +49,17 @@ class Waits:
             callback.take_awaited()  # DDP leaves those of the futures that it takes.
             future = original(work)
             if (awaited := callback.take_awaited()) is not None and future is not None:
-                self._awaited[future] = awaited
+                self._remember(future, awaited)
             return future
 
         def then(original: Callable[..., Any], future: Any, *args: Any, **kwargs: Any) -> Any:
             chained = original(future, *args, **kwargs)
-            if (awaited := self._awaited.get(future)) is not None:
-                self._awaited[chained] = awaited
+            if (awaited := self._awaited_by(future)) is not None:
+                self._remember(chained, awaited)
             return chained
 
         def wait(original: Callable[..., Any], future: Any) -> Any:
-            awaited = self._awaited.get(future)
+            awaited = self._awaited_by(future)
             if awaited is None:  # It is not the future of a collective.
                 return original(future)
             with awaited.waiting():
@@ -61,14 +71,12 @@ class Waits:
             (torch._C.Future, wait),
         ]
         for owner, method in methods:
-            self._patches.switch(on, owner, method.__name__, functools.partial(_as_method, method))
+            self._patches.switch(on, owner, method.__name__, functools.partial(_uncompiled, method))
 
 
-def _as_device_wait(original: Callable[..., Any]) -> object:
+def _as_device_wait(original: Callable[..., Any]) -> Callable[..., Any]:
     return _native.DeviceWait(original, b"synchronize")
 
 
-def _as_method(method: Callable[..., Any], original: Callable[..., Any]) -> object:
-    return _native.Uncompiled(
-        functools.update_wrapper(functools.partial(method, original), original)
-    )
+def _uncompiled(method: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    return _native.Uncompiled(functools.partial(method, original))

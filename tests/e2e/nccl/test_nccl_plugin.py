@@ -3,6 +3,7 @@
 import shutil
 import statistics
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -37,6 +38,93 @@ def send(number, channels, ended):
     for each in range(handle + 1, handle + 1 + ended):
         yield f"{ns} tid=1 start context=1 handle={each} type=64 parent={handle} pTimer={ns}"
         yield f"{ns + 20_000} tid=1 state handle={each} state=22 pTimer={ns + 20_000}"
+
+
+def group(number, *peers):
+    """The calls of a group of sends, in the `number`th millisecond. It launches halfway through."""
+    handle, ns = 100 * number, 1_000_000 * number
+    start = "tid=1 start context=1 handle="
+    calls = list(enumerate(peers, handle + 2))
+    yield f"{ns} {start}{handle} type=256 parent=0"
+    yield from (f"{ns} {start}{call} type=1024 parent={handle}" for call, _ in calls)
+    ns += 500_000
+    yield f"{ns} {start}{handle + 1} type=1 parent=0"
+    for call, peer in calls:
+        launch = f"func=Send count=3 datatype=ncclInt8 peer={peer} nChannels=1"
+        yield f"{ns} {start}{call + 10} type=4 parent={call} {launch}"
+        yield f"{ns} {start}{call + 20} type=64 parent={call + 10} pTimer={ns}"
+        yield f"{ns} tid=1 state handle={call + 20} state=22 pTimer={ns + 1}"
+    yield from (f"{ns} tid=1 stop handle={each}" for each in (handle + 1, handle))
+
+
+def mask_after(job, start_ms, end_ms):
+    job.play(int(start_ms * 1e6), int(end_ms * 1e6))
+    return job.ranks[0].do("mask")
+
+
+EXPECT_GRAPHS, REPORT_GRAPH = (
+    f"call profctl_internal_{name}" for name in ("expect_cuda_graphs", "report_cuda_graph")
+)
+
+
+def start_groups(replay, version, *peers, graphs_are_reported=True):
+    """A job with a group of sends to each of `peers`, whose communicator has been made."""
+    groups = [line for number, each in enumerate(peers, 1) for line in group(number, *each)]
+    job = replay([INIT, *groups], version)
+    if graphs_are_reported:
+        job.ranks[0].do(EXPECT_GRAPHS)
+    assert mask_after(job, 0, 1) == IDLE
+    return job
+
+
+def end(job, capture):
+    result = capture.interrupt()
+    job.ranks[0].wait_recording(False)
+    return job.source(result)
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_the_mask_changes_only_at_the_end_of_a_group(replay, version):
+    job = start_groups(replay, version, *[(1, 1)] * 3)
+    assert mask_after(job, 1, 1.2) == IDLE
+    capture = job.lab.recording(job.ranks)
+    assert job.ranks[0].do("mask") == IDLE
+    assert mask_after(job, 1.2, 3.2) == TIMING
+    assert end(job, capture) == {"name": "nccl", "method": "plugin", "note": ""}
+    assert [run.args["sequence"] for run in job.runs(0)] == [2, 3]
+    assert job.ranks[0].do("mask") == TIMING
+    assert mask_after(job, 3.2, 4) == IDLE
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_a_send_to_the_rank_itself_ends_gpu_times_for_good(replay, version):
+    job = start_groups(replay, version, [1], [1], [0, 1], [1], [1])
+    capture = job.lab.recording(job.ranks)
+    assert [mask_after(job, n, n + 1) for n in (1, 2, 3, 4)] == [TIMING, TIMING, IDLE, IDLE]
+    assert "all-to-all" in end(job, capture)["note"]
+    assert [run.args["sequence"] for run in job.runs(0)] == [1]
+    capture = job.lab.recording(job.ranks)
+    assert mask_after(job, 5, 6) == IDLE
+    assert end(job, capture)["method"] == "none"
+
+
+@pytest.mark.parametrize(("reported", "words"), [(False, "NCCL 2.27"), (True, "a CUDA graph")])
+def test_version_4_is_not_timed_where_there_may_be_a_graph(replay, reported, words):
+    job = start_groups(replay, 4, [1], graphs_are_reported=reported)
+    if reported:
+        job.ranks[0].do(REPORT_GRAPH)
+    capture = job.lab.recording(job.ranks)
+    assert mask_after(job, 1, 2) == IDLE
+    source = end(job, capture)
+    assert source["method"] == "none" and words in source["note"]
+
+
+def test_version_4_that_is_timed_from_the_start_stays_so_while_graphs_are_hidden(replay):
+    job = replay([INIT, *group(1, 1)], 4)
+    capture = job.lab.recording(job.ranks)
+    assert mask_after(job, 0, 1) == TIMING
+    end(job, capture)
+    assert mask_after(job, 1, 2) == TIMING
 
 
 @pytest.mark.parametrize("version", [4, 5])
@@ -108,6 +196,8 @@ def test_groups_transfers_and_graphs_and_no_run_that_never_ended(replay):
         assert found == [[peer, 0, sequence] for sequence in range(6)]
     assert "goes on timing" in job.source(result)["note"]
     assert job.ranks[0].do("mask") == TIMING
+    (entered, *_) = snapshot(job.lab, job.ranks).column("last_collectives")
+    assert {each["group"]: each["number"] for each in entered} == {WORLD: 21, PAIR: 5}
 
 
 def test_gpu_times_are_on_only_while_recording_and_transfers_are_numbered_throughout(replay):
@@ -118,7 +208,9 @@ def test_gpu_times_are_on_only_while_recording_and_transfers_are_numbered_throug
     assert job.ranks[0].do("mask") == IDLE
     job.capture(start=third, end=fifth)
     assert [run.args["sequence"] for run in job.runs(1) if run.name == "Send"] == [2, 3]
-    wait_until(lambda: job.ranks[0].do("mask") == IDLE, "GPU times are off")
+    job.ranks[0].wait_recording(False)
+    job.play(start=fifth, end=job.time_of("graphCaptured=1") - 500_000)
+    assert job.ranks[0].do("mask") == IDLE
 
 
 def test_a_graph_that_was_captured_before_keeps_gpu_times_off_and_the_capture_says_so(replay):
@@ -136,6 +228,8 @@ def test_the_rank_that_skipped_an_all_reduce_is_named_with_no_other_marks(replay
     job = replay("mixed", version)
     job.capture()
     snapshotted = snapshot_of_hang(job.lab, job.ranks)
+    # A capture has no stacks to rule out a pause, so it waits 4 s where a snapshot waits 2.
+    time.sleep(2)
     for result in [snapshotted, job.lab.capture(job.ranks)]:
         found = hang_of(result)
         assert (found["hang"], found["ranks"]) == ("never_arrived", [1])
@@ -160,7 +254,7 @@ def test_a_rank_outside_a_group_is_not_awaited_and_a_frameworks_marks_replace_th
 
 def test_a_send_on_fewer_channels_than_announced_ends_and_those_with_none_are_counted(replay):
     silent = [line for number in range(2, 5000) for line in send(number, 1, 0)]
-    job = replay([INIT, *send(1, 4, 2), *silent, "9000000 tid=1 finalize context=1"])
+    job = replay([INIT, *send(1, 4, 2), *silent, "9000000 tid=1 finalize context=1"], 4)
     capture = job.lab.recording(job.ranks)
     job.play(end=2000 + 20_000)
     wait_until(lambda: job.runs(0), "the send has arrived")
@@ -215,6 +309,19 @@ def test_nccl_that_is_used_without_the_plugin_is_noted_and_nccl_that_is_only_loa
     assert job.source(lab.capture(job.ranks)) is None
     job.ranks[0].do("mark nccl:all_reduce")
     assert "before the first communicator" in job.source(lab.capture(job.ranks))["note"]
+
+
+def test_the_variable_comes_after_the_jobs_own_as_setproctitle_needs(installed):
+    code = """if True:
+        import ctypes, itertools
+        environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+        ours = list(itertools.takewhile(bool, environ))
+        given = open("/proc/self/environ", "rb").read().split(b"\\0")[:-1]
+        assert ours[0] == given[0], ours
+        assert sum(each.startswith(b"NCCL_PROFILER_PLUGIN=") for each in ours) == 1
+        """
+    result = installed.run("run", "--", sys.executable, "-c", code, env={"HOME": "/nonexistent"})
+    assert result.code == 0, result.err
 
 
 def test_under_run_a_python_becomes_a_worker_when_nccl_loads_the_plugin(installed):

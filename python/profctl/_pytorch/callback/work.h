@@ -36,6 +36,12 @@ class TrackedWork final : public c10d::Work {
     return completed;
   }
 
+  bool isCompleted() override {
+    const bool completed = work_->isCompleted();
+    if (completed) EndEvents(awaited_);
+    return completed;
+  }
+
   void synchronize() override {
     work_->synchronize();
     Unregister();
