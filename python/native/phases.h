@@ -15,6 +15,8 @@ namespace profctl::python {
 //
 // Uncompiled(function) is one in which torch.compile compiles nothing.
 //
+// torch.compile passes no `self` to these three, so a class gets them through patches.as_method.
+//
 // ModuleCall() stands in for Module._compiled_call_impl, through which a module's call goes where
 // it is not None. It is None but for the outermost module, whose call is the phase "forward".
 // Module hooks would put every module on PyTorch's slow path, be pickled with the model, and be

@@ -114,6 +114,7 @@ def test_a_future_may_be_unhashable(job):
         future = Own()
         future.set_result(1)
         assert future.wait() == future.then(lambda done: 1).wait() == 1
+        dist.barrier()
         """
     record(*job, code, "--no-kernel")
 
@@ -124,8 +125,7 @@ def test_compiled_code_can_call_every_patched_method_and_none_of_ours_is_compile
             future = dist.all_reduce(x, async_op=True).get_future()
             future.wait()
             future.then(lambda done: 1).wait()
-            transfer = dist.group.WORLD.send if rank else dist.group.WORLD.recv
-            transfer([x], 1 - rank, 0).wait()
+            (dist.isend if rank else dist.irecv)(x, 1 - rank).wait()
             event.synchronize()
             return x + batches.__next__()
         from profctl._pytorch import patches, waits
