@@ -55,6 +55,8 @@ inline constexpr double kResolution = 0.05;
 // Waits with no known cause could hide a culprit from this share on. Below it, they are the
 // ordinary latency of transfers and of the GPU's driver.
 inline constexpr double kUnexplainedWaitShare = 0.25;
+// Ranks whose steps end within this share of each other wait for each other somewhere.
+inline constexpr double kLockstep = 0.1;
 // A step at the capture's edge is a stall if it is so many times the longest whole one, and this
 // share of the capture.
 inline constexpr int64_t kCutStepFactor = 3;
@@ -84,6 +86,9 @@ inline constexpr double kLeastUnplacedCost = 0.15;
 // that computes, or a thread that mostly sleeps anyway, needs the second.
 inline constexpr double kLeastDataWait = 0.05;
 inline constexpr double kLeastDataTime = 0.3;
+// A loader with time to spare has finished its batches when the next is asked for. One with this
+// share of its workers busy then is at its limit.
+inline constexpr double kBusyLoader = 0.4;
 // At least this share of those must hold the step up.
 inline constexpr double kExposedDataShare = 0.5;
 // The input is to blame if more than this share of the peers wait for it. A rank that waits this
@@ -109,6 +114,8 @@ inline constexpr double kExampleShare = 0.25;
 // A rank is slow only between some collectives if it loses there this many times what it loses in
 // the whole step.
 inline constexpr int64_t kLocalFaultFactor = 2;
+// A pipeline's stages work at the same time, for at least this share of the lighter one's work.
+inline constexpr double kStageOverlap = 0.25;
 // A transfer is slow if it takes this share longer than on the peers, and this share of a step.
 // Those who slept in a collective leave it a little later than the one who came last.
 inline constexpr double kSlowTransfer = 0.25;
@@ -146,7 +153,8 @@ inline constexpr double kHalfOfGap = 0.5;
 inline constexpr double kLauncherFactor = 1.25;
 // Fewer extra samples name a function by chance.
 inline constexpr double kLeastSamples = 5;
-// A finding says what it would cost alone if others hide it down to this share of that.
+// A finding says so if its cost and what fixing only it would gain, or what it would cost with
+// nothing else slow, are further apart than this share.
 inline constexpr double kHiddenCostShare = 0.75;
 
 // Hangs: how long a stall must last

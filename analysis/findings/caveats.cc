@@ -70,12 +70,46 @@ bool NoteUnseenGpus(const JobModel& model, Verdict& verdict) {
   return true;
 }
 
+// Whether in most steps all ranks end at about the same moment.
+bool RunInLockstep(const JobModel& model) {
+  std::vector<int64_t> spreads_ns;
+  spreads_ns.reserve(model.grid.columns());
+  for (size_t column = 0; column < model.grid.columns(); ++column) {
+    const auto end_of = [column](const std::vector<Step>& steps) { return steps[column].end_ns; };
+    const auto [first, last] = std::ranges::minmax_element(model.grid.steps, {}, end_of);
+    spreads_ns.push_back(end_of(*last) - end_of(*first));
+  }
+  return Ratio(LowerMedian(std::move(spreads_ns)), model.mean_step_ns) < kLockstep;
+}
+
+// A rank that waits where the capture does not show it looks as slow as the one it waits for.
+bool NoteUnseenCollectives(const JobModel& model, Verdict& verdict) {
+  if (model.rows.size() < 2) return false;
+  const auto lacks_hooks = [&model](size_t worker) {
+    return std::ranges::any_of(model.info().workers[worker].sources, [](const auto& source) {
+      return source.name == "pytorch" && source.method != "record_function";
+    });
+  };
+  if (std::ranges::any_of(model.grid.workers, lacks_hooks)) {
+    verdict.caveats.emplace_back(
+        "PyTorch's collectives were not recorded, so a rank that waits looks like one that works; "
+        "capture again once the native callback is built");
+    return true;
+  }
+  if (!model.matches.empty() || !verdict.findings.empty() || !RunInLockstep(model)) return false;
+  verdict.caveats.emplace_back(
+      "the ranks keep in step, but nothing shows where they wait for each other; mark that with "
+      "PROFCTL_COLLECTIVE or profctl.collective");
+  return true;
+}
+
 bool NoteUnexplainedWaits(const JobModel& model, Verdict& verdict) {
   const double share = model.UnexplainedShare();
   if (share < kUnexplainedWaitShare) return false;
   verdict.caveats.push_back(absl::StrCat(
       "a rank waits for ", AsPercent(std::min(share, 1.0)),
-      " of a step for something that is not in the capture; capture all ranks of the job"));
+      " of a step for something that is not in the capture; capture all ranks of the job, and "
+      "define the members of each group that is not of all"));
   return true;
 }
 
@@ -110,7 +144,8 @@ bool NotePart(const JobModel& model, Verdict& verdict) {
 }
 
 constexpr bool (*kCaveats[])(const JobModel&, Verdict&) = {
-    NoteCutStep, NoteWallClock, NoteUnseenGpus, NoteUnexplainedWaits, NoteOmissions, NotePart};
+    NoteCutStep,   NoteWallClock, NoteUnseenCollectives, NoteUnseenGpus, NoteUnexplainedWaits,
+    NoteOmissions, NotePart};
 
 }  // namespace
 

@@ -55,15 +55,16 @@ DataTime MeasureData(const Search& search, size_t row) {
   return time;
 }
 
-// In each step, the time that most of the peers reach. What a rank has beyond it is its own fault.
-std::vector<int64_t> CommonTimes(const std::vector<DataTime>& times,
+// In each step, the time that the peer at `quantile` has. What a rank has beyond it is its own
+// fault.
+std::vector<int64_t> CommonTimes(const std::vector<DataTime>& times, double quantile,
                                  std::vector<int64_t> DataTime::* part) {
   std::vector<int64_t> common_ns;
   for (size_t column = 0; column < (times[0].*part).size(); ++column) {
     std::vector<int64_t> each_ns;
     each_ns.reserve(times.size());
     for (const DataTime& time : times) each_ns.push_back((time.*part)[column]);
-    common_ns.push_back(Quantile(std::move(each_ns), 1 - kInputBoundPeers));
+    common_ns.push_back(Quantile(std::move(each_ns), quantile));
   }
   return common_ns;
 }
@@ -99,14 +100,22 @@ void FindInputBound(Search& search, std::span<const size_t> rows) {
     if (!search.CanBlame(row, Side::kHost)) return;
     times.push_back(MeasureData(search, row));
   }
+  // Where every loader is at its limit, the others load ahead while one rank waits for its own.
+  // That rank's wait is then everyone's.
+  const bool all_are_busy = std::ranges::all_of(rows, [&search](size_t row) {
+    const WorkerRecords& worker = search.model.worker(row);
+    return worker.loader_readings > 0 && worker.loader_busy >= kBusyLoader * worker.loader_readings;
+  });
+  const double quantile = all_are_busy ? 1 : 1 - kInputBoundPeers;
   const bool has_split = std::ranges::all_of(times, &DataTime::has_split);
   const bool computes_otherwise =
       2 * std::ranges::count_if(times, &DataTime::computes_otherwise) > std::ssize(times);
-  const std::vector<int64_t> totals_ns = CommonTimes(times, &DataTime::total_ns);
-  const std::vector<int64_t> blocked_ns = CommonTimes(times, &DataTime::blocked_ns);
-  const double least_blocked = computes_otherwise ? kLeastDataWait : kLeastDataTime;
+  const std::vector<int64_t> totals_ns = CommonTimes(times, quantile, &DataTime::total_ns);
+  const std::vector<int64_t> blocked_ns = CommonTimes(times, quantile, &DataTime::blocked_ns);
+  const double least_blocked = computes_otherwise || all_are_busy ? kLeastDataWait : kLeastDataTime;
   const bool is_blocked = has_split && MeanNs(blocked_ns) >= search.OfStep(least_blocked);
-  if (!is_blocked && MeanNs(totals_ns) < search.OfStep(kLeastDataTime)) return;
+  const double least_total = all_are_busy && !has_split ? kLeastDataWait : kLeastDataTime;
+  if (!is_blocked && MeanNs(totals_ns) < search.OfStep(least_total)) return;
 
   std::map<uint16_t, int64_t> by_name;
   for (const DataTime& time : times) {
@@ -121,14 +130,16 @@ void FindInputBound(Search& search, std::span<const size_t> rows) {
                    .there_ns = MeanNs(totals_ns)}};
   // Work that the GPU has queued may hide some of it.
   suspect.least_cost =
-      std::max(kLeastCost, kExposedDataShare * (is_blocked ? least_blocked : kLeastDataTime));
+      std::max(kLeastCost, kExposedDataShare * (is_blocked ? least_blocked : least_total));
   const std::vector<int64_t>& common_ns = is_blocked ? blocked_ns : totals_ns;
   for (size_t peer = 0; peer < rows.size(); ++peer) {
     suspect.finding.workers.push_back(search.model.grid.workers[rows[peer]]);
     CutLoading(search, rows[peer], times[peer], is_blocked, common_ns, suspect);
   }
   for (size_t column = 0; column < search.columns(); ++column) {
-    const Cell cell{rows[column % rows.size()], column};
+    const auto in_step = [column](const DataTime& time) { return time.total_ns[column]; };
+    const size_t longest = std::ranges::max_element(times, {}, in_step) - times.begin();
+    const Cell cell{rows[all_are_busy ? longest : column % rows.size()], column};
     suspect.examples.push_back({cell, cell, common_ns[column]});
   }
   search.Add(std::move(suspect));

@@ -49,7 +49,7 @@ void DescribeSteps(const JobModel& model, const std::vector<Peers>& groups, Verd
 // Returns whether some delay can be neither told nor ruled out.
 bool AddFindings(const JobModel& model, Prices prices, Verdict& verdict) {
   bool is_unsure = false;
-  for (auto& [finding, alone_ns, excess_ns] : prices.findings) {
+  for (auto& [finding, alone_ns, excess_ns, first_ns] : prices.findings) {
     if (const std::optional<std::string> why = WhyTooSmall(model, excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(model.info(), finding.workers),
                                              " may cost ", FormatDuration(alone_ns),
@@ -61,7 +61,7 @@ bool AddFindings(const JobModel& model, Prices prices, Verdict& verdict) {
         why && verdict.findings.empty()) {
       verdict.caveats.push_back(*why);
     }
-    finding.sentence = DescribeFinding(model.info(), verdict, finding, alone_ns);
+    finding.sentence = DescribeFinding(model.info(), verdict, finding, alone_ns, first_ns);
     verdict.findings.push_back(std::move(finding));
   }
   if (prices.noise) verdict.noise_cost_ns = prices.noise->alone_ns;

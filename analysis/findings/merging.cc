@@ -49,6 +49,7 @@ std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
       same.finding.kind = FindingKind::kStraggler;  // Whole stages, and a part of another.
     }
     same.cuts.insert(same.cuts.end(), suspect.cuts.begin(), suspect.cuts.end());
+    same.is_partial &= suspect.is_partial;
     same.least_cost = std::min(same.least_cost, suspect.least_cost);
     same.examples.insert(same.examples.end(), suspect.examples.begin(), suspect.examples.end());
     std::vector<size_t>& workers = same.finding.workers;

@@ -26,6 +26,12 @@ std::vector<int64_t> CostsAlone(const JobModel& model, const std::vector<Suspect
   return costs_ns;
 }
 
+int64_t GainOfOnly(const JobModel& model, const Suspect& suspect) {
+  Graph::Work work = model.graph.work();
+  suspect.ApplyFix(work);
+  return model.GainNs(work);
+}
+
 // Healthy jobs are uneven too, in ways that have no clear place or cause. Those must cost more.
 double LeastCost(const Suspect& suspect) {
   const Finding& finding = suspect.finding;
@@ -101,6 +107,11 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
 }
 
 Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
+  // Ranks that only call a collective at another point of the same work hold nobody up.
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    return suspect.is_partial &&
+           Ratio(GainOfOnly(model, suspect), model.mean_step_ns) < suspect.least_cost;
+  });
   // What is not told will not be fixed, and may hide another.
   Prices prices;
   std::vector<int64_t> alone_ns;
@@ -121,6 +132,7 @@ Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
     findings.push_back(
         {suspects[i].finding, alone_ns[i], std::max(alone_ns[i], suspects[i].UsualExcessNs())});
     findings.back().finding.cost_ns_per_step = gained_ns - before_ns;
+    findings.back().first_ns = i == order[0] ? gained_ns : GainOfOnly(model, suspects[i]);
   }
   std::ranges::stable_sort(findings, std::greater(),
                            [](const Priced& each) { return each.finding.cost_ns_per_step; });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -12,16 +13,23 @@
 namespace profctl::analysis {
 namespace {
 
-// A letter for each send and receive in the row's middle step, in order.
-std::string TransferPattern(const JobModel& model, size_t row) {
+struct Transfers {
+  std::string pattern;  // A letter for each send and receive, in order.
+  std::set<uint32_t> channels;
+};
+
+// Those of the row's middle step.
+Transfers ListTransfers(const JobModel& model, size_t row) {
   const Interval step = model.HostTime({row, model.grid.columns() / 2});
   const std::vector<Collective>& all = model.worker(row).collectives;
-  std::string pattern;
+  Transfers transfers;
   for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
        each != all.end() && each->call_ns < step.end_ns; ++each) {
-    if (model.records->channels[each->channel].is_transfer) pattern += each->sends ? 's' : 'r';
+    if (!model.records->channels[each->channel].is_transfer) continue;
+    transfers.pattern += each->sends ? 's' : 'r';
+    transfers.channels.insert(each->channel);
   }
-  return pattern;
+  return transfers;
 }
 
 }  // namespace
@@ -42,31 +50,35 @@ double Suspect::CutNsPerWorker() const {
 std::vector<Peers> GroupPeers(const JobModel& model) {
   std::map<std::tuple<std::string_view, std::string_view, std::string>, size_t> indices;
   std::vector<Peers> groups;
+  std::set<std::pair<size_t, uint32_t>> used;  // A group, and a channel of one of its rows.
   for (size_t row = 0; row < model.rows.size(); ++row) {
     const trace::WorkerInfo& worker = model.info().workers[model.grid.workers[row]];
-    const std::string pattern = TransferPattern(model, row);
+    const auto [pattern, channels] = ListTransfers(model, row);
     const auto [entry, added] = indices.try_emplace(
         {worker.job, worker.role, worker.role.empty() ? pattern : ""}, groups.size());
     if (added) groups.push_back({.has_transfers = !pattern.empty()});
     groups[entry->second].rows.push_back(row);
+    for (const uint32_t channel : channels) {
+      groups[entry->second].exchanges |= !used.emplace(entry->second, channel).second;
+    }
   }
   return groups;
 }
 
 std::vector<Pipeline> FindPipelines(const JobModel& model, const std::vector<Peers>& groups) {
-  const auto worker_of = [&](const Peers& group) -> const trace::WorkerInfo& {
-    return model.info().workers[model.grid.workers[group.rows[0]]];
-  };
   std::map<std::string_view, Pipeline> by_job;
   for (const Peers& group : groups) {
-    if (group.has_transfers) by_job[worker_of(group).job].push_back(&group);
+    const trace::WorkerInfo& worker = model.info().workers[model.grid.workers[group.rows[0]]];
+    if (group.has_transfers) by_job[worker.job].push_back(&group);
   }
   std::vector<Pipeline> pipelines;
   for (const auto& [job, stages] : by_job) {
-    const auto fits = [&, size = stages[0]->rows.size()](const Peers* stage) {
-      return worker_of(*stage).role.empty() || stage->rows.size() == size;
-    };
-    if (stages.size() > 1 && std::ranges::all_of(stages, fits)) pipelines.push_back(stages);
+    // Neighbouring stages with the same order of transfers are one group, of a larger size.
+    std::set<size_t> sizes;
+    for (const Peers* stage : stages) {
+      if (!stage->exchanges) sizes.insert(stage->rows.size());
+    }
+    if (stages.size() > 1 && sizes.size() <= 1) pipelines.push_back(stages);
   }
   return pipelines;
 }

@@ -40,18 +40,21 @@ struct Suspect {
   std::vector<Cut> cuts;
   std::vector<Example> examples;
   double least_cost = kLeastCost;  // The share of a step from which it is told.
-  bool is_common = false;          // All peers have it.
-  bool is_lasting = true;          // Otherwise it comes and goes, as noise does.
+  bool is_partial = false;  // Its steps are no longer than its peers', and only some stretches are.
+  bool is_common = false;   // All peers have it.
+  bool is_lasting = true;   // Otherwise it comes and goes, as noise does.
 };
 
 // The rows of one role in one job. Without roles, a pipeline's stages are told by their transfers.
 struct Peers {
   std::vector<size_t> rows;
   bool has_transfers = false;
+  bool exchanges = false;  // Its own rows send to each other.
 };
 std::vector<Peers> GroupPeers(const JobModel& model);
 
-// A pipeline's stages: the roles of one job that have the same size and send to each other.
+// A pipeline's stages: the groups of one job that send and receive, and have as many replicas each.
+// A server and its clients do not.
 using Pipeline = std::vector<const Peers*>;
 std::vector<Pipeline> FindPipelines(const JobModel& model, const std::vector<Peers>& groups);
 

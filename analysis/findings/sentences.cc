@@ -72,7 +72,7 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
 }  // namespace
 
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
-                            const Finding& finding, int64_t alone_ns) {
+                            const Finding& finding, int64_t alone_ns, int64_t first_ns) {
   std::string text =
       absl::StrCat(What(info, verdict, finding), " (",
                    std::llround(100 * Ratio(finding.cost_ns_per_step, verdict.mean_step_ns)),
@@ -109,6 +109,8 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
   }
   if (Ratio(finding.cost_ns_per_step, alone_ns) < kHiddenCostShare) {
     absl::StrAppend(&text, " With nothing else slow it would cost ", FormatDuration(alone_ns), ".");
+  } else if (Ratio(first_ns, finding.cost_ns_per_step) < kHiddenCostShare) {
+    text += " To gain that, another of these findings must be fixed too.";
   }
   return text;
 }

@@ -11,9 +11,10 @@
 
 namespace profctl::analysis {
 
-// `alone_ns` is what it would cost if nothing else were slow.
+// `alone_ns` is what it would cost if nothing else were slow, and `first_ns` what fixing only it
+// would gain.
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
-                            const Finding& finding, int64_t alone_ns);
+                            const Finding& finding, int64_t alone_ns, int64_t first_ns);
 
 }  // namespace profctl::analysis
 

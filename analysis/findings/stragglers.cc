@@ -66,6 +66,7 @@ void AddSlowPeer(const Search& search, const PeerWork& peers, const SlowPeer& sl
   suspect.finding.workers.push_back(peers.worker(slow.peer));
   const size_t row = peers.row(slow.peer);
   if (!slow.in_parts.empty()) {
+    suspect.is_partial = true;
     // The peer that is quickest where this one loses most.
     const size_t worst = std::ranges::max_element(slow.in_parts) - slow.in_parts.begin();
     std::pair<int64_t, size_t> other(slow.excess_ns, slow.peer);

@@ -57,6 +57,12 @@ void CompareStages(Search& search, const std::vector<PeerWork>& stages) {
   std::vector<int64_t> levels_ns;
   levels_ns.reserve(stages.size());
   for (const PeerWork& stage : stages) levels_ns.push_back(LevelNs(stage, search.columns()));
+  // Two ranks that only take turns, as a server and its client do, gain nothing from equal shares.
+  if (const auto [lighter_ns, heavier_ns] = std::ranges::minmax(levels_ns);
+      stages.size() == 2 && stages[0].size() == stages[1].size() &&
+      Scale(lighter_ns, 1 - kStageOverlap) <= search.model.mean_step_ns - heavier_ns) {
+    return;
+  }
   std::vector<int64_t> norms_ns = levels_ns;
   std::ranges::sort(norms_ns);
   if (const size_t quick = CountQuickMinority(norms_ns, search.OfStep(kMajorityGap)); quick > 0) {

@@ -210,6 +210,11 @@ void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event
   if (kind == Kind::kCollective || kind == Kind::kGpuCollective) return AddCollective(batch, event);
   if (kind == Kind::kWait) return AddWait(batch, event);
   if (kind == Kind::kGpuCounter) return CountThrottling(event, worker);
+  if (kind == Kind::kCounter) {
+    worker.loader_readings += 1;
+    worker.loader_busy += event.args.Find<double>(trace::kValueArg).value_or(0);
+    return;
+  }
   if (kind == Kind::kPhase) AddPhase(batch, event);
 
   const uint32_t tid = batch.tracks[event.track].tid;
@@ -251,6 +256,8 @@ Records::NameInfo Records::Describe(const trace::Name& name, WorkerRecords& work
     }
     case Kind::kGpuCounter:
       return {.least_ns = name.text.ends_with(trace::kThrottleCounterSuffix) ? 0 : kNever};
+    case Kind::kCounter:
+      return {.least_ns = name.text == kLoaderBusyCounter ? 0 : kNever};
     case Kind::kGpuCall: {
       const SpanRole role = RoleOf(name);
       return {.role = role, .least_ns = role == SpanRole::kDeviceWait ? 0 : kLeastWaitNs};

@@ -151,6 +151,8 @@ struct WorkerRecords {
   int64_t step_running_ns = 0;  // On a CPU, in those steps and in all phases, where that is known.
   int64_t phase_running_ns = 0;
   int64_t kept_until_ns = trace::kMaxTimeNs;  // Where the limit was reached.
+  double loader_readings = 0;                 // Of kLoaderBusyCounter, and their sum.
+  double loader_busy = 0;
   uint32_t throttle_readings = 0;
   std::array<uint32_t, 8> throttled_readings{};     // By the bit of the reason.
   absl::flat_hash_map<uint64_t, uint32_t> tids;     // By track.

@@ -21,6 +21,9 @@ enum class SpanRole : uint8_t {
   kCollection,      // Of garbage.
 };
 
+// A counter: the share of a data loader's workers that are busy.
+inline constexpr std::string_view kLoaderBusyCounter = "data_loader busy";
+
 SpanRole RoleOf(const trace::Name& name);
 
 // Whether a thread of this name runs backward passes on a device.

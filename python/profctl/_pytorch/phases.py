@@ -1,11 +1,12 @@
 """Marks data loading, forward and backward. PyTorch is patched only while something records."""
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils.data.dataloader import _BaseDataLoaderIter
+from torch.utils.data.dataloader import _BaseDataLoaderIter, _MultiProcessingDataLoaderIter
 
 from profctl import _native
 from profctl._imports import when_imported
@@ -13,6 +14,21 @@ from profctl._pytorch.patches import Patches
 
 _MODULE_CALL = "_compiled_call_impl"
 _MAX_PATHS = 100_000
+
+
+def _counting_workers(next_data: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Records the share of a loader's workers that are busy when a batch is asked for.
+
+    A rank whose loader only just keeps up never waits for it while another rank holds the job up.
+    """
+
+    def counted(loader: Any) -> Any:
+        with contextlib.suppress(Exception):  # These attributes are private.
+            unfinished = loader._tasks_outstanding - loader._data_queue.qsize()
+            _native.counter("data_loader busy", min(max(unfinished / loader._num_workers, 0), 1))
+        return next_data(loader)
+
+    return counted
 
 
 class Phases:
@@ -39,6 +55,7 @@ class Phases:
         if not hasattr(torch.autograd, backward):
             backward = "backward"
         self._wrap(on, _BaseDataLoaderIter, "__next__", b"data_loading")
+        self._patches.switch(on, _MultiProcessingDataLoaderIter, "_next_data", _counting_workers)
         self._wrap(on, torch.autograd, backward, b"backward")
         self._watch_compiler()
         self._watch_modules(on, 0 if self.compiles else set_path)

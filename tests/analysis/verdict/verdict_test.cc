@@ -170,7 +170,10 @@ TEST_F(VerdictTest, CountsNoGainTwice) {
 TEST_F(VerdictTest, IsSilentOnHealthyJobs) {
   for (size_t topology = 0; topology < std::size(testing::kTopologyNames); ++topology) {
     Judge(Exact(static_cast<Topology>(topology), 8));
-    EXPECT_EQ(verdict.status, Status::kHealthy) << testing::kTopologyNames[topology] << Said();
+    // Without noise, no rank is ever seen to wait in an unmarked collective.
+    const bool is_unmarked = static_cast<Topology>(topology) == Topology::kUnmarked;
+    EXPECT_EQ(verdict.status, is_unmarked ? Status::kUndecided : Status::kHealthy)
+        << testing::kTopologyNames[topology] << Said();
     ExpectConsistent(8);
   }
 }
