@@ -32,6 +32,15 @@ int64_t ClockErrorNs(const JobModel& model, trace::AlignedBy by) {
   return error_ns;
 }
 
+bool LacksPytorchHooks(const JobModel& model) {
+  const auto is_partial = [](const trace::SourceInfo& source) {
+    return source.name == "pytorch" && source.method != "record_function";
+  };
+  return std::ranges::any_of(model.grid.workers, [&](size_t worker) {
+    return std::ranges::any_of(model.info().workers[worker].sources, is_partial);
+  });
+}
+
 // Each of these adds its caveat if it applies, and returns whether a culprit could hide behind it.
 
 bool NoteCutStep(const JobModel& model, Verdict& verdict) {
@@ -85,14 +94,9 @@ bool RunInLockstep(const JobModel& model) {
 // A rank that waits where the capture does not show it looks as slow as the one it waits for.
 bool NoteUnseenCollectives(const JobModel& model, Verdict& verdict) {
   if (model.rows.size() < 2) return false;
-  const auto lacks_hooks = [&model](size_t worker) {
-    return std::ranges::any_of(model.info().workers[worker].sources, [](const auto& source) {
-      return source.name == "pytorch" && source.method != "record_function";
-    });
-  };
-  if (std::ranges::any_of(model.grid.workers, lacks_hooks)) {
+  if (LacksPytorchHooks(model)) {
     verdict.caveats.emplace_back(
-        "PyTorch's collectives were not recorded, so a rank that waits looks like one that works; "
+        "PyTorch's collectives are missing, so a rank that waits looks like one that works; "
         "capture again once the native callback is built");
     return true;
   }
@@ -185,6 +189,14 @@ std::optional<std::string> WhyModelFails(const JobModel& model) {
     if (worker.rank < 0 || ranks.emplace(worker.job, worker.role, worker.rank).second) continue;
     return absl::StrCat("several workers are rank ", worker.rank,
                         ", so they are not one job; name each job with PROFCTL_JOB");
+  }
+  // A callback that was built during the capture shows the waits of only some steps and ranks.
+  const auto has_waits = [](const Collective& each) { return each.wait_end_ns >= 0; };
+  const bool lacks_hooks = model.rows.size() > 1 && LacksPytorchHooks(model);
+  for (size_t row = 0; lacks_hooks && row < model.rows.size(); ++row) {
+    if (std::ranges::any_of(model.worker(row).collectives, has_waits)) {
+      return "the waits were recorded for only a part of the capture";
+    }
   }
   if (const double error = model.ReplayError(); error > kResolution) {
     return absl::StrCat("a replay of the job's waits misses the measured step time by ",
