@@ -9,6 +9,7 @@ from harness import Interpreter, read_events, wait_until
 from harness.faults import delivered
 from harness.repeats import measured
 from pytorch.hooks import recording_with_hooks
+from pytorch.ranks import run_all, start_ranks
 
 MODELS = Path(__file__).with_name("models.py")
 START = f"import runpy; training = runpy.run_path({str(MODELS)!r})['Training'](); training.step()"
@@ -39,6 +40,28 @@ def test_without_a_compiler_there_are_steps_and_phases_and_the_capture_says_what
         phases = {event.name for event in read_events(installed) if event.kind == "phase"} - {"gc"}
         assert phases == {"data_loading", "forward", "backward", "optimizer"}
     assert "report_input_shapes" in result.err
+
+
+def test_without_a_compiler_ranks_that_wait_unseen_are_not_healthy(
+    installed, torch_python, package_env
+):
+    env = package_env | {"XDG_CACHE_HOME": str(installed.folder), "PATH": "/nonexistent", "CXX": ""}
+    ranks = start_ranks(installed, torch_python, env, 2)
+    store = f"file://{installed.folder}/store"
+    run_all(ranks, f"dist.init_process_group('gloo', {store!r}, rank=rank, world_size=2)")
+    capture = installed.recording(ranks)
+    run_all(
+        ranks,
+        """
+        for number in range(8):
+            with profctl.step(number):
+                time.sleep(0.02 * rank)
+                dist.barrier()
+        """,
+    )
+    verdict = capture.interrupt().json["verdict"]
+    assert verdict["status"] != "healthy"
+    assert "native callback" in " ".join(verdict["caveats"])
 
 
 @pytest.mark.usefixtures("built_callback")
