@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include "analysis/regression/gate.h"
 
@@ -14,6 +15,9 @@ namespace profctl::analysis {
 // These list at most `top` ops.
 std::string GateText(const GateResult& result, size_t top);
 std::string GateMarkdown(const GateResult& result, size_t top);
+
+// Whether a file that begins with `leading` is one that GateMarkdown wrote.
+bool IsGateMarkdown(std::string_view leading);
 
 // A test case for each check. With `allow_partial` an inconclusive one is skipped, and otherwise it
 // is an error, so that the file agrees with the exit code.

@@ -20,6 +20,7 @@ using Row = std::vector<std::string>;
 
 constexpr std::string_view kHeadlines[] = {"Passed", "Inconclusive", "Could not be checked",
                                            "Failed"};
+constexpr std::string_view kDiffHeadline = "Changes";
 
 std::string_view OutcomeName(Outcome outcome) {
   return kOutcomeNames[static_cast<size_t>(outcome)];
@@ -32,9 +33,9 @@ std::string DescribeInput(const GateResult::Input& input) {
 }
 
 std::string Headline(const GateResult& result) {
-  std::string line =
-      absl::StrCat(result.is_check ? kHeadlines[static_cast<size_t>(result.outcome())] : "Changes",
-                   ": ", DescribeInput(result.run));
+  std::string line = absl::StrCat(
+      result.is_check ? kHeadlines[static_cast<size_t>(result.outcome())] : kDiffHeadline, ": ",
+      DescribeInput(result.run));
   if (result.baselines.size() == 1) {
     absl::StrAppend(&line, " against ", DescribeInput(result.baselines[0]));
   } else if (!result.baselines.empty()) {
@@ -153,6 +154,13 @@ std::string GateText(const GateResult& result, size_t top) {
   if (!lines.empty()) text += "\n";
   for (const std::string& line : lines) absl::StrAppend(&text, ToTerminalText(line), "\n");
   return text;
+}
+
+bool IsGateMarkdown(std::string_view leading) {
+  const auto begins = [leading](std::string_view headline) {
+    return leading.starts_with(absl::StrCat("### ", headline, ": "));
+  };
+  return begins(kDiffHeadline) || std::ranges::any_of(kHeadlines, begins);
 }
 
 std::string GateMarkdown(const GateResult& result, size_t top) {

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "client/capture/capture.h"
 #include "client/cli/interrupts.h"
-#include "client/cli/output_path.h"
 #include "client/cli/summary_report.h"
 
 namespace profctl::cli {
@@ -34,12 +33,16 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
 }  // namespace
 
 ExitCode CaptureToFile(client::CaptureOptions options, const TargetFlags& targets,
-                       const std::optional<std::string>& output, const ResultFlags& result) {
+                       const OutputFlags& output, const ResultFlags& result) {
+  if (output.path) {
+    const absl::Status usable = CheckOutputPath(*output.path, kCaptureKind, output.force);
+    if (!usable.ok()) return Fail(usable, ExitCode::kUsage);
+  }
   absl::StatusOr<client::Targets> found = ReadTargets(targets);
   client::CaptureResult captured{found.status()};
   if (found.ok()) {
     options.targets = *std::move(found);
-    options.path = output ? *output : UnusedPath();
+    options.path = output.path ? *output.path : UnusedPath();
     captured = CaptureWithProgress(options);
   }
   if (absl::IsInvalidArgument(captured.status)) return Fail(captured.status, ExitCode::kUsage);

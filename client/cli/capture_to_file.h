@@ -3,10 +3,8 @@
 #ifndef PROFCTL_CLIENT_CLI_CAPTURE_TO_FILE_H_
 #define PROFCTL_CLIENT_CLI_CAPTURE_TO_FILE_H_
 
-#include <optional>
-#include <string>
-
 #include "client/capture/capture_options.h"
+#include "client/cli/output_path.h"
 #include "client/cli/result_flags.h"
 #include "client/cli/target_flags.h"
 
@@ -17,7 +15,7 @@ inline constexpr char kDefaultLast[] = "10";
 
 // Completes `options` with the targets and the path, and runs the capture.
 ExitCode CaptureToFile(client::CaptureOptions options, const TargetFlags& targets,
-                       const std::optional<std::string>& output, const ResultFlags& result);
+                       const OutputFlags& output, const ResultFlags& result);
 
 }  // namespace profctl::cli
 

@@ -17,12 +17,13 @@ absl::Status CheckOutputs(std::span<const std::string> inputs, const ComparisonF
   if (flags.markdown && flags.markdown == flags.junit) {
     return absl::InvalidArgumentError("--markdown and --junit name the same file");
   }
-  for (const std::optional<std::string>& output : {flags.markdown, flags.junit}) {
+  for (const auto& [output, kind] :
+       {std::pair(flags.markdown, kMarkdownKind), std::pair(flags.junit, kJunitKind)}) {
     if (!output) continue;
     if (flags.result.json && *output == "-") {
       return absl::InvalidArgumentError("standard output is taken by --json; name a file");
     }
-    RETURN_IF_ERROR(CheckOutputPath(*output, inputs));
+    RETURN_IF_ERROR(CheckOutputPath(*output, kind, flags.force, inputs));
   }
   return absl::OkStatus();
 }
@@ -78,6 +79,7 @@ absl::Status WriteFile(const std::string& path, std::string_view text) {
 void AddComparisonFlags(FlagSet& set, ComparisonFlags& flags) {
   AddStepFlags(set, flags.result);
   set.Text("--markdown", flags.markdown, "FILE", "Also write the result as Markdown");
+  AddForceFlag(set, flags.force);
   AddTopFlag(set, flags.result);
   AddResultFlags(set, flags.result);
 }

@@ -16,6 +16,7 @@ namespace profctl::cli {
 struct ComparisonFlags {
   std::optional<std::string> markdown;
   std::optional<std::string> junit;
+  bool force = false;
   ResultFlags result;
 };
 

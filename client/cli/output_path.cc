@@ -9,8 +9,13 @@
 
 namespace profctl::cli {
 
-void AddOutputFlag(FlagSet& set, std::optional<std::string>& output) {
-  set.Text("-o,--output", output, "FILE", "Where to write (default profctl-DATE-TIME.pctl)");
+void AddForceFlag(FlagSet& set, bool& force) {
+  set.Switch("--force", force, "Replace a file of another kind");
+}
+
+void AddOutputFlags(FlagSet& set, OutputFlags& output) {
+  set.Text("-o,--output", output.path, "FILE", "Where to write (default profctl-DATE-TIME.pctl)");
+  AddForceFlag(set, output.force);
 }
 
 std::string UnusedPath(const std::string& folder) {
@@ -24,7 +29,8 @@ std::string UnusedPath(const std::string& folder) {
   return path;
 }
 
-absl::Status CheckOutputPath(const std::string& output, std::span<const std::string> inputs) {
+absl::Status CheckOutputPath(const std::string& output, std::string_view kind, bool force,
+                             std::span<const std::string> inputs) {
   if (output.empty()) return absl::InvalidArgumentError("the output path is empty");
   if (output == "-") return absl::OkStatus();
   for (const std::string& input : inputs) {
@@ -33,7 +39,13 @@ absl::Status CheckOutputPath(const std::string& output, std::span<const std::str
           absl::StrCat("the output ", output, " is one of the inputs; name another"));
     }
   }
-  return absl::OkStatus();
+  // Only a regular file has a size. A pipe or a device is written in place, and loses nothing.
+  std::error_code no_size;
+  const bool holds_data = std::filesystem::file_size(output, no_size) > 0 && !no_size;
+  if (force || !holds_data || KindOfFile(output) == kind) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(output, " exists and is not a ", kind,
+                   " file; name another output, or give --force to replace it"));
 }
 
 }  // namespace profctl::cli

@@ -6,20 +6,31 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
+#include "client/cli/file_kind.h"
 #include "client/cli/flag_set.h"
 
 namespace profctl::cli {
 
-// Adds --output for a subcommand that writes a capture file.
-void AddOutputFlag(FlagSet& set, std::optional<std::string>& output);
+struct OutputFlags {
+  std::optional<std::string> path;
+  bool force = false;
+};
+
+// Adds --force.
+void AddForceFlag(FlagSet& set, bool& force);
+// Adds --output and --force for a subcommand that writes a capture file.
+void AddOutputFlags(FlagSet& set, OutputFlags& output);
 
 // Returns a name for a new capture file, from the date and time.
 std::string UnusedPath(const std::string& folder = "");
 
-// Refuses a path that is empty, or is one of `inputs` under any name. That is bad usage.
-absl::Status CheckOutputPath(const std::string& output, std::span<const std::string> inputs);
+// Refuses a path that is empty, or is one of `inputs` under any name. Without `force`, it also
+// refuses a file that holds anything but an output of this `kind`. Each refusal is bad usage.
+absl::Status CheckOutputPath(const std::string& output, std::string_view kind, bool force,
+                             std::span<const std::string> inputs = {});
 
 }  // namespace profctl::cli
 

@@ -15,6 +15,7 @@ def capture(
     num_steps: int | None = None,
     skip_steps: int | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     shared_dir: str | os.PathLike[str] | None = None,
     hostfile: str | os.PathLike[str] | None = None,
     slurm_job: int | str | None = None,
@@ -70,6 +71,7 @@ def capture(
         "sort": sort,
     }
     switches = {
+        "force": force,
         "use_proxy": use_proxy,
         "no_step": not step,
         "no_kernel": not kernel,
@@ -92,6 +94,7 @@ def snapshot(
     last: float | str | None = None,
     *,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     hostfile: str | os.PathLike[str] | None = None,
     slurm_job: int | str | None = None,
     k8s: str | None = None,
@@ -125,5 +128,6 @@ def snapshot(
         "group_by": group_by,
         "sort": sort,
     }
-    words = ["snapshot", *_child.flag_words(flags), *_child.switch_words({"use_proxy": use_proxy})]
+    switches = {"force": force, "use_proxy": use_proxy}
+    words = ["snapshot", *_child.flag_words(flags), *_child.switch_words(switches)]
     return summarise(words, path, allow_partial)

@@ -63,7 +63,7 @@ def test_a_link_stays_and_its_file_is_replaced(lab):
     target.write_text("old")
     target.chmod(0o600)
     lab.output.symlink_to(target.name)
-    assert lab.capture([lab.worker(0)], "--allow-partial").code == 0
+    assert lab.capture([lab.worker(0)], "--allow-partial", "--force").code == 0
     assert lab.output.is_symlink()
     assert target.read_bytes().startswith(b"\x89PCTL")
     assert target.stat().st_mode & 0o777 == 0o600

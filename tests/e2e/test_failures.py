@@ -103,7 +103,7 @@ def test_when_all_fail_there_is_json_but_no_file_and_the_old_file_stays(lab, clo
     assert list(lab.folder.iterdir()) == []
 
     lab.output.write_text("precious")
-    assert lab.capture([closed_port]).code == 1
+    assert lab.capture([closed_port], "--force").code == 1
     assert [path.read_text() for path in lab.folder.iterdir()] == ["precious"]
 
 
@@ -169,7 +169,7 @@ def test_a_killed_client_leaves_nothing_on_and_a_file_that_reads_up_to_the_cut(l
     if replacing:
         lab.output.write_text("precious")
     partial = lab.folder / "out.pctl.partial" if replacing else lab.output
-    capture = lab.recording([worker])
+    capture = lab.recording([worker], "--force")
     worker.do("spans 4000")
     lab.wait_for_spans([4000], partial)
     capture.kill()
@@ -179,7 +179,7 @@ def test_a_killed_client_leaves_nothing_on_and_a_file_that_reads_up_to_the_cut(l
     assert (cut.code, cut.counts) == (3, {"work": 4000})
     assert "cut short" in cut.err
     assert not replacing or lab.output.read_text() == "precious"
-    capture = lab.recording([worker])
+    capture = lab.recording([worker], "--force")
     worker.do("spans 3")
     assert capture.interrupt().counts == {"work": 3}
 
@@ -187,7 +187,7 @@ def test_a_killed_client_leaves_nothing_on_and_a_file_that_reads_up_to_the_cut(l
 def test_a_full_disk_ends_the_capture_and_replaces_nothing(lab):
     worker = lab.worker(0)
     lab.output.write_text("precious")
-    capture = lab.recording([worker])
+    capture = lab.recording([worker], "--force")
     worker.do("spans 100")
     lab.wait_for_spans([100], lab.folder / "out.pctl.partial")
     resource.prlimit(capture.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
@@ -331,7 +331,7 @@ def test_two_captures_cannot_write_one_path(lab, replacing):
     first, second = lab.worker(0), lab.worker(1)
     if replacing:
         lab.output.write_text("old")
-    capture = lab.recording([first])
-    refused = lab.capture([second])
+    capture = lab.recording([first], "--force")
+    refused = lab.capture([second], "--force")
     assert (refused.code, "another capture is writing it" in refused.err) == (1, True)
     assert capture.interrupt().column("rank") == [0]

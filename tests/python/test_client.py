@@ -294,3 +294,15 @@ show(
     assert ranks == [0, 2]
     assert (both[0], "--slurm-job and --k8s" in both[1]) == ("ValueError", True)
     assert stray == ["ValueError", "--namespace needs --k8s"]
+
+
+@pytest.mark.parametrize("call", ["capture, sys.argv[1], 0.1", "snapshot, sys.argv[1]"])
+def test_a_file_of_another_kind_needs_force(installed, python, call):
+    path = installed.folder / "mine"
+    path.write_text("print(1)")
+    address = installed.worker(0).address
+    script = f"show(raised(profctl.{call}, output='mine', timeout=30, force=%s))"
+    ((kind, message),) = python(script % False, address).json
+    assert (kind, "--force" in message, path.read_text()) == ("ValueError", True, "print(1)")
+    assert python(script % True, address).json == [None]
+    assert path.read_bytes().startswith(b"\x89PCTL")

@@ -45,7 +45,7 @@ def test_a_failure_names_its_cause_and_keeps_an_earlier_page(lab, write_capture)
 
     lab.output.write_text("not a capture")
     (lab.folder / "out.html").write_text("earlier")
-    result = lab.run("report", "out.pctl")
+    result = lab.run("report", "out.pctl", "--force")
     assert (result.code, result.out) == (1, "")
     assert "out.pctl" in result.err
     assert (lab.folder / "out.html").read_text() == "earlier"

@@ -15,7 +15,7 @@ struct CaptureFlags {
   std::optional<std::string> duration;
   uint32_t num_steps = 0;
   uint32_t skip_steps = 0;
-  std::optional<std::string> output;
+  OutputFlags output;
   std::optional<std::string> shared_dir;
   client::Sources sources;
   ResultFlags result;
@@ -52,7 +52,7 @@ Runner DefineCapture(FlagSet& set) {
             "Keep the first N steps that are whole on every worker");
   set.Count("--skip-steps", flags.skip_steps, kMaxSteps, "With --num-steps, first let N steps pass",
             nullptr, /*min=*/0);
-  AddOutputFlag(set, flags.output);
+  AddOutputFlags(set, flags.output);
   set.Text("--shared-dir", flags.shared_dir, "DIR",
            "A folder that TensorFlow's own profiler servers see under the same path");
   AddSourceFlags(set, flags.sources);

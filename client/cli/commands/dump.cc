@@ -6,10 +6,10 @@ namespace profctl::cli {
 
 Runner DefineDump(FlagSet& set) {
   auto& targets = set.New<TargetFlags>();
-  auto& output = set.New<std::optional<std::string>>();
+  auto& output = set.New<OutputFlags>();
   auto& result = set.New<ResultFlags>();
   AddTargetFlags(set, targets);
-  AddOutputFlag(set, output);
+  AddOutputFlags(set, output);
   AddSummaryFlags(set, result);
   return [&] {
     // A dump fetches whatever was recorded. This duration only fills in the file's header.

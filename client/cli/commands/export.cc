@@ -18,6 +18,7 @@ struct ExportFlags {
   std::string path;
   std::string format;
   std::string output;
+  bool force = false;
   std::optional<std::string> ranks;
   std::optional<std::string> from;
   std::optional<std::string> to;
@@ -74,7 +75,9 @@ bool HasEvent(trace::CaptureReader& reader, absl::FunctionRef<bool(trace::Kind)>
 
 ExitCode RunExport(const ExportFlags& flags) {
   const std::string& path = flags.path;
-  if (const absl::Status usable = CheckOutputPath(flags.output, {&path, 1}); !usable.ok()) {
+  if (const absl::Status usable =
+          CheckOutputPath(flags.output, flags.format, flags.force, {&path, 1});
+      !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
@@ -107,6 +110,7 @@ Runner DefineExport(FlagSet& set) {
   set.Text("-o,--output", flags.output, "FILE",
            "Where to write: gzipped if it ends in .gz, standard output if it is -")
       .Required();
+  AddForceFlag(set, flags.force);
   set.Text("--ranks", flags.ranks, "LIST", "Only these ranks, as 0,2-3");
   set.Text("--from", flags.from, "TIME", "Only from this long after the start");
   set.Text("--to", flags.to, "TIME", "Only until this long after the start");

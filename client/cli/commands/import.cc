@@ -10,17 +10,18 @@ namespace profctl::cli {
 
 Runner DefineImport(FlagSet& set) {
   auto& inputs = set.New<std::vector<std::string>>();
-  auto& output = set.New<std::optional<std::string>>();
+  auto& output = set.New<OutputFlags>();
   auto& result = set.New<ResultFlags>();
   set.List("FILES", inputs, "",
            "Dumps, Chrome JSON, XSpace or RunMetadata files, or folders of them")
       .Required();
-  AddOutputFlag(set, output);
+  AddOutputFlags(set, output);
   AddStepSpanFlag(set, result);
   AddSummaryFlags(set, result);
   return [&] {
-    const std::string path = output ? *output : UnusedPath();
-    if (const absl::Status usable = CheckOutputPath(path, inputs); !usable.ok()) {
+    const std::string path = output.path ? *output.path : UnusedPath();
+    if (const absl::Status usable = CheckOutputPath(path, kCaptureKind, output.force, inputs);
+        !usable.ok()) {
       return Fail(usable, ExitCode::kUsage);
     }
     // The file then has the steps, so its summary does not need the flag.

@@ -16,7 +16,7 @@ namespace {
 
 struct ReportFlags {
   std::string path;
-  std::optional<std::string> output;
+  OutputFlags output;
   ResultFlags result;
 };
 
@@ -24,8 +24,10 @@ ExitCode RunReport(const ReportFlags& flags) {
   const std::string& path = flags.path;
   namespace fs = std::filesystem;
   const std::string target =
-      flags.output.value_or(fs::path(path).replace_extension(".html").string());
-  if (const absl::Status usable = CheckOutputPath(target, {&path, 1}); !usable.ok()) {
+      flags.output.path.value_or(fs::path(path).replace_extension(".html").string());
+  if (const absl::Status usable =
+          CheckOutputPath(target, kReportKind, flags.output.force, {&path, 1});
+      !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
@@ -53,7 +55,8 @@ ExitCode RunReport(const ReportFlags& flags) {
 Runner DefineReport(FlagSet& set) {
   auto& flags = set.New<ReportFlags>();
   set.Text("FILE", flags.path, "", "A capture file").Required();
-  set.Text("-o,--output", flags.output, "FILE", "Where to write (default FILE with .html)");
+  set.Text("-o,--output", flags.output.path, "FILE", "Where to write (default FILE with .html)");
+  AddForceFlag(set, flags.output.force);
   AddStepFlags(set, flags.result);
   AddPartialFlag(set, flags.result);
   return [&flags] { return RunReport(flags); };

@@ -16,6 +16,7 @@
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
+#include "client/cli/output_path.h"
 #include "client/cli/source_flags.h"
 #include "client/run/child_process.h"
 #include "client/run/forked_children.h"
@@ -36,7 +37,7 @@ constexpr int64_t kNotablePercent = 10;
 struct RunFlags {
   std::vector<std::string> words;
   std::vector<std::string> patterns;
-  std::optional<std::string> output;
+  OutputFlags output;
   client::Sources sources;
   bool sources_given = false;
 };
@@ -48,19 +49,20 @@ absl::Status ValidateRunFlags(const RunFlags& flags) {
   for (const std::string& pattern : flags.patterns) {
     if (pattern.empty()) return absl::InvalidArgumentError("--match is empty");
   }
-  return absl::OkStatus();
+  if (!flags.output.path) return absl::OkStatus();
+  return CheckOutputPath(*flags.output.path, kCaptureKind, flags.output.force);
 }
 
 // The profiles go beside the file that they become, where there is room for them.
 absl::StatusOr<RunFolder> MakeFolder(const RunFlags& flags) {
-  if (!flags.output) {
+  if (!flags.output.path) {
     std::error_code error;
     const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
     return RunFolder::Create((error ? "/tmp" : temporary.string()) + "/profctl-run-");
   }
-  ASSIGN_OR_RETURN(trace::CaptureWriter trial, trace::CaptureWriter::Create(*flags.output));
+  ASSIGN_OR_RETURN(trace::CaptureWriter trial, trace::CaptureWriter::Create(*flags.output.path));
   trial.Discard();
-  absl::StatusOr<RunFolder> folder = RunFolder::Create(*flags.output + ".parts-");
+  absl::StatusOr<RunFolder> folder = RunFolder::Create(*flags.output.path + ".parts-");
   if (!folder.ok()) return folder;
   client::Sources sources = flags.sources;
   // A program that was not written for profctl has nothing else to show.
@@ -128,8 +130,8 @@ ExitCode RunProgram(RunFlags flags) {
   if (absl::Status checked = ValidateRunFlags(flags); !checked.ok()) {
     return Fail(checked, ExitCode::kUsage);
   }
-  if (flags.sources_given && !flags.output) {
-    flags.output =
+  if (flags.sources_given && !flags.output.path) {
+    flags.output.path =
         absl::StrCat(absl::FormatTime("profctl-%Y%m%d-%H%M%S-", absl::Now(), absl::LocalTimeZone()),
                      getpid(), ".pctl");
   }
@@ -162,9 +164,9 @@ ExitCode RunProgram(RunFlags flags) {
                       folder->HasWaitedForTraining() ? plan->python_advice : plan->advice));
   }
   ReportForkedChildren(forked.cpu_time());
-  if (!flags.output) {
+  if (!flags.output.path) {
     folder->Remove();
-  } else if (absl::Status written = WriteCapture(*folder, *flags.output); !written.ok()) {
+  } else if (absl::Status written = WriteCapture(*folder, *flags.output.path); !written.ok()) {
     const ExitCode code = Fail(written, ExitCode::kFailed);
     if (*status == 0) return code;
   }
@@ -178,8 +180,9 @@ Runner DefineRun(FlagSet& set) {
   set.Usage("profctl run [OPTIONS] -- COMMAND...");
   set.Footer("It exits as COMMAND does, or with 126 or 127 if that cannot be run.");
   set.Program(flags.words);
-  set.Text("-o,--output", flags.output, "FILE",
+  set.Text("-o,--output", flags.output.path, "FILE",
            "Capture the whole run into this file (by default with --sample and --extended)");
+  AddForceFlag(set, flags.output.force);
   set.Repeated("--match", flags.patterns, "PATTERN",
                "Make workers of the programs with such a name, as 'python*' (default COMMAND)");
   AddSourceFlags(set, flags.sources);

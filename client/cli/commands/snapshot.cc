@@ -9,7 +9,7 @@ namespace {
 struct SnapshotFlags {
   TargetFlags targets;
   std::optional<std::string> last;
-  std::optional<std::string> output;
+  OutputFlags output;
   ResultFlags result;
 };
 
@@ -27,7 +27,7 @@ Runner DefineSnapshot(FlagSet& set) {
   auto& flags = set.New<SnapshotFlags>();
   AddTargetFlags(set, flags.targets);
   set.Text("--last", flags.last, "TIME", "How far to look back (default 10s)");
-  AddOutputFlag(set, flags.output);
+  AddOutputFlags(set, flags.output);
   AddSummaryFlags(set, flags.result);
   return [&flags] { return RunSnapshot(flags); };
 }

@@ -307,7 +307,7 @@ def test_a_static_program(lab, runs):
     assert "nothing was profiled" in result.err
 
     lab.output.write_text("earlier")
-    assert runs.whole("-o", lab.output, "--", program).code == 1
+    assert runs.whole("-o", lab.output, "--force", "--", program).code == 1
     assert lab.output.read_text() == "earlier"
 
 

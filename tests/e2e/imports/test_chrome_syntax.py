@@ -205,12 +205,13 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_a_refusal_names_its_cause_and_keeps_the_output(lab, cause):
-    lab.output.write_text("earlier")
+    earlier = b"\x89PCTL\r\n\x1a earlier"
+    lab.output.write_bytes(earlier)
     result = load(lab, REFUSED[cause]())
     assert result.code == 1
     assert cause in result.err
     assert "trace.json" in result.err
-    assert lab.output.read_text() == "earlier"
+    assert lab.output.read_bytes() == earlier
     assert sorted(path.name for path in lab.folder.iterdir()) == ["out.pctl", "trace.json"]
 
 

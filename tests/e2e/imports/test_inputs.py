@@ -46,7 +46,7 @@ def test_an_earlier_import_in_the_folder_is_not_counted_again(lab, name):
 
 def test_the_output_may_not_replace_a_trace_in_the_folder(lab):
     files = {"rank0.json.gz": chrome(), "rank1.json.gz": chrome()}
-    result = load(lab, files, output="rank1.json.gz")
+    result = load(lab, files, ".", "--force", output="rank1.json.gz")
     assert result.code == 1
     assert "both an input and the output" in result.err
     named = lab.run("import", "rank1.json.gz", "-o", "rank1.json.gz")

@@ -58,7 +58,8 @@ def load(lab, data, name="trace.pb"):
 
 
 def export(lab, format_name):
-    assert lab.run("export", lab.output, "--format", format_name, "-o", "back.pb").code == 0
+    flags = ["--format", format_name, "-o", "back.pb", "--force"]
+    assert lab.run("export", lab.output, *flags).code == 0
     return (lab.folder / "back.pb").read_bytes()
 
 
