@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from typing import Any
 
 _CELL = re.compile(rb'("[^"]*(?:""[^"]*)*"|[^,]*),')
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _ROWS_AT_ONCE = 256
 # Equal cells share one object, as long as fewer than this many others come between them.
 _REMEMBERED_CELLS = 1 << 16
@@ -39,7 +40,10 @@ def _rows(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
 def _text(cell: bytes) -> str:
     if cell.startswith(b'"'):
         cell = cell[1:-1].replace(b'""', b'"')
-    return cell.removeprefix(b"'").decode()  # The export's guard against spreadsheet formulas.
+    if not cell.startswith(b"'"):
+        return cell.decode()
+    # The export has guarded this cell against spreadsheets and terminals.
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), cell[1:].decode())
 
 
 def _arguments(cell: bytes) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def show_events(capture, **choice):
 NAMES = [
     *(b"a,b", b'say "hi"', b'"', b"two\nlines", b"cr\r\nlf", b"\r", b"semi;colon", b"\ttab"),
     *(b"=1+1", b"-x", b"+", b"@", b"'quoted", b"''", b'=",\n', b" padded ", "µs\u2028".encode()),
+    *(b" \n=1", b"\x1b[2J\x7f\xc2\x9b", b"\\u001b", b"=\\u001b", b"\\\x1b\\\\u"),
 ]
 SPELLED = {b"bad\xff": "bad\\xff", b"nul\0": "nul\\x00"}
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 
 from readers.captures import Event, Track, Worker
 
@@ -17,6 +18,9 @@ def test_every_byte_comes_back_and_no_cell_is_a_formula(write_capture, export):
     assert [int(row["start_ns"]) for row in rows] == list(range(256))
     for name, row in zip(names, rows, strict=True):
         text = name.decode(errors="backslashreplace")
-        assert row["name"].removeprefix("'") == text.replace("\0", "\\x00")
+        spelled = row["name"].removeprefix("'")
+        restored = re.sub(r"\\u(....)", lambda escape: chr(int(escape[1], 16)), spelled)
+        assert restored == text.replace("\0", "\\x00")
         assert json.loads(row["args"]) == {"text": text}
         assert not any(cell.startswith(tuple("=+-@\t\r")) for cell in row.values())
+        assert not re.search(r"[\0-\10\13\14\16-\37\177]", "".join(row.values()))

@@ -215,10 +215,28 @@ TEST_F(CsvTest, HasTheSplitSamplesAndProcessCounters) {
 
 TEST_F(CsvTest, UsersTextStaysText) {
   const std::vector<std::pair<std::string_view, std::string>> cells = {
-      {"a,b", "\"a,b\""}, {"a\"b", R"("a""b")"}, {"a\nb", "\"a\nb\""}, {"a\0b"sv, "a\\x00b"},
-      {"\xff", "\\xff"},  {"=1+1", "'=1+1"},     {"+1", "'+1"},        {"-1", "'-1"},
-      {"@a", "'@a"},      {"\ta", "\"'\ta\""},   {"\ra", "\"'\ra\""},  {"'a", "''a"},
-      {"a=b", "a=b"},     {"a;=1", "\"a;=1\""}};
+      {"a,b", "\"a,b\""},
+      {"a\"b", R"("a""b")"},
+      {"a\nb", "\"a\nb\""},
+      {"a\0b"sv, "a\\x00b"},
+      {"\xff", "\\xff"},
+      {"=1+1", "'=1+1"},
+      {"+1", "'+1"},
+      {"-1", "'-1"},
+      {"@a", "'@a"},
+      {"\ta", "\"'\ta\""},
+      {"\ra", "\"'\ra\""},
+      {"'a", "''a"},
+      {"a=b", "a=b"},
+      {"a;=1", "\"a;=1\""},
+      {"  =1", "'  =1"},
+      {"\n @a", "\"'\n @a\""},
+      {" a", " a"},
+      {"\u00a0=1", "'\u00a0=1"},
+      {"a\x1b[2J", R"('a\u001b[2J)"},
+      {"a\xc2\x9b", R"('a\u009b)"},
+      {R"(a\u001b)", R"(a\u001b)"},
+      {R"(=\u001b)", R"('=\u005cu001b)"}};
   AddWorker(0);
   Record(0, [&](ChunkEncoder& chunk) {
     for (const auto& [name, cell] : cells) AddSpan(chunk, name, 1, 1);
