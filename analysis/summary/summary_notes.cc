@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -105,12 +106,27 @@ void ExplainSnapshot(Summary& summary) {
   }
 }
 
+// The message of a worker that failed is among the losses. Any other is a note.
+void AddWorkersMessages(Summary& summary) {
+  std::map<std::string_view, std::vector<size_t>> by_message;
+  for (size_t i = 0; i < summary.info.workers.size(); ++i) {
+    const trace::WorkerInfo& worker = summary.info.workers[i];
+    if (worker.status == trace::WorkerStatus::kOk && !worker.message.empty()) {
+      by_message[worker.message].push_back(i);
+    }
+  }
+  for (const auto& [message, workers] : by_message) {
+    summary.notes.push_back(absl::StrCat(Who(summary.info, workers), ": ", message));
+  }
+}
+
 }  // namespace
 
 void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary) {
   summary.losses = trace::ListLosses(summary.info);
   std::ranges::copy(summary.info.job_notes, std::back_inserter(summary.notes));
   if (summary.info.interrupted) summary.notes.emplace_back("the capture was stopped early");
+  AddWorkersMessages(summary);
   if (std::string absent = trace::DescribeOtherRanks(summary.info); !absent.empty()) {
     summary.notes.push_back(std::move(absent));
   }

@@ -362,6 +362,10 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
                absl::StrCat("the worker started ", FormatDuration(delay_ns),
                             " after the others were to, and missed that much; it may have been "
                             "stopped or overloaded")});
+  } else if (options().mode == Mode::kDump && ended.reason() == v1::CaptureEnded::REASON_DEADLINE) {
+    SetStatus({WorkerStatus::kOk,
+               "the recording ended at its time limit, and has nothing from after that; for more, "
+               "give `profctl start` a longer --duration"});
   } else {
     SetStatus({WorkerStatus::kOk});
   }

@@ -88,3 +88,16 @@ def test_clocks_are_measured_at_the_start_as_well(lab, control):
     rounds = [Parsed(payload) for _, kind, payload in records(lab.output.read_bytes()) if kind == 3]
     sent_ns = [ping[1] for each in rounds for ping in each.every(1)]
     assert min(sent_ns) < started_ns < max(sent_ns)
+
+
+def test_a_recording_that_ended_at_its_limit_says_so(lab, control):
+    worker = lab.worker(0)
+    control("start", [worker])
+    assert "time limit" not in control("dump", [worker]).out
+
+    control("start", [worker], "--duration", 0.2)
+    worker.wait_recording(False)
+    dumped = control("dump", [worker])
+    assert dumped.column("status") == ["ok"]
+    assert "ended at its time limit" in dumped.column("message")[0]
+    assert "time limit" in " ".join(lab.run("summary", lab.output).out.split())
