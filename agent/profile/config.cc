@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "agent/profile/default_file.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "trace/file/messages.h"
@@ -106,7 +107,7 @@ absl::Status Check(const v1::ProfileConfig& config) {
 
 v1::ProfileConfig DefaultConfig() {
   v1::ProfileConfig config;
-  config.set_filename("profile.json");
+  config.set_filename(kDefaultFilename);
   config.set_profile_all(false);
   config.set_profile_symbolic(true);
   config.set_profile_imperative(true);

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/os/background_thread.h"
 #include "agent/profile/config.h"
+#include "agent/profile/default_file.h"
 #include "agent/profile/growing_file.h"
 #include "agent/profile/recording.h"
 #include "base/status_macros.h"
@@ -46,7 +47,12 @@ absl::Status Profile::Configure(const v1::ProfileConfig& config) {
         R"(the profile is running; call SetState("stop") or Dump before SetConfig)");
   }
   absl::StatusOr<std::string> path = Absolute(config.filename());
-  if (absl::Status tried = path.ok() ? GrowingFile::Try(*path) : path.status(); !tried.ok()) {
+  absl::Status tried = path.status();
+  if (tried.ok()) {
+    // A trial of the default file itself would get in the way of the process that takes it.
+    tried = GrowingFile::Try(config.filename() == kDefaultFilename ? PathWithPid(*path) : *path);
+  }
+  if (!tried.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("filename: ", tried.message()));
   }
   if (recording_ != nullptr) {
@@ -79,7 +85,7 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
     return absl::FailedPreconditionError(absl::StrCat(
         path_, " is the parent process's; call SetConfig with another filename after forking"));
   }
-  ASSIGN_OR_RETURN(const std::string path, Absolute(path_.empty() ? config_.filename() : path_));
+  ASSIGN_OR_RETURN(std::string path, Absolute(path_.empty() ? config_.filename() : path_));
   if (!has_thread_) {
     absl::StatusOr<std::thread> thread =
         agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); });
@@ -87,10 +93,28 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
     thread->detach();  // It serves an object that is never destroyed.
     has_thread_ = true;
   }
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Recording> recording,
-      Recording::Create(recorder, config_, path, config_.aggregate_stats() ? &totals_ : nullptr));
-  recording_ = std::move(recording);
+  const std::string asked = path;
+  const bool claims = config_.filename() == kDefaultFilename && !claimed_.contains(asked);
+  if (claims) {
+    ASSIGN_OR_RETURN(path, ClaimDefaultFile(asked));
+    claimed_[asked] = path;
+  } else if (config_.filename() == kDefaultFilename) {
+    path = claimed_[asked];
+  }
+  absl::StatusOr<std::unique_ptr<Recording>> recording =
+      Recording::Create(recorder, config_, path, config_.aggregate_stats() ? &totals_ : nullptr);
+  if (!recording.ok()) {
+    if (claims) {
+      unlink(path.c_str());
+      claimed_.erase(asked);
+    }
+    return recording.status();
+  }
+  if (path != asked) {
+    path_ = path;
+    config_.set_filename(std::filesystem::path(path).filename().string());
+  }
+  recording_ = *std::move(recording);
   opened_.SignalAll();
   return absl::OkStatus();
 }

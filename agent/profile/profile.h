@@ -13,6 +13,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -58,6 +59,8 @@ class Profile {
   CondVar opened_;
   v1::ProfileConfig config_ ABSL_GUARDED_BY(mutex_);
   std::string path_ ABSL_GUARDED_BY(mutex_);  // Absolute. Empty until Configure.
+  // The file that this process has taken for each absolute path with the default filename.
+  std::map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);
   pid_t configured_by_ ABSL_GUARDED_BY(mutex_) = 0;
   bool has_thread_ ABSL_GUARDED_BY(mutex_) = false;
   Totals totals_ ABSL_GUARDED_BY(mutex_);

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -291,3 +292,42 @@ def test_memory_is_flat(program):
 
     early = peak_after(4)
     assert peak_after(16) - early < 20  # The file has grown by 70 MiB.
+
+
+def test_processes_do_not_share_the_default_file(lab):
+    first, beside = Program(lab), Program(lab)
+    time.sleep(0.05)  # The kernel knows a process's start only to 10 ms.
+    first.must("state run", "spans first 1", "dump finished")
+    time.sleep(0.05)
+    later = Program(lab)
+    later.must("config sample=0", "state run", "spans later 2", "dump finished")
+    assert f"filename=profile.{later.pid}.json " in later.do("get_config")
+    first.wait()
+    beside.must("state run", "dump finished", "config sample=0", "state run", "spans beside 3")
+    beside.wait()
+    assert {path.name: spans(lab, path.name) for path in lab.folder.iterdir()} == {
+        "profile.json": {"first": 1},
+        f"profile.{later.pid}.json": {"later": 2},
+        f"profile.{beside.pid}.json": {"beside": 3},
+    }
+
+
+def test_one_process_of_each_run_replaces_the_default_file(lab):
+    for run in ["first", "second"]:
+        programs = [Program(lab) for _ in range(4)]
+        for each in programs:
+            each.send("state run")
+        assert [each.answer() for each in programs] == ["ok"] * 4
+        for each in programs:
+            each.must(f"spans {run} 1")
+            each.wait()
+        assert spans(lab, "profile.json") == {run: 1}
+        assert sum(spans(lab, path.name)[run] for path in lab.folder.iterdir()) == 4
+
+
+def test_a_default_file_that_is_no_profile_stays(lab):
+    (lab.folder / "profile.json").write_text('{"user": "me"}')
+    program = Program(lab)
+    program.must("state run", "spans work 1", "dump finished")
+    assert (lab.folder / "profile.json").read_text() == '{"user": "me"}'
+    assert spans(lab, f"profile.{program.pid}.json") == {"work": 1}
