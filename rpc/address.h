@@ -14,7 +14,7 @@ namespace profctl::rpc {
 
 // The agents on one host take the first free port in this range.
 inline constexpr uint16_t kFirstPort = 7470;
-inline constexpr uint16_t kLastPort = 7533;
+inline constexpr uint16_t kLastPort = 7981;
 
 struct Address {
   std::string host;  // Without brackets.

@@ -15,10 +15,19 @@ using trace::WorkerStatus;
 
 // A polled worker is shown as silent after this long, though its call may still succeed.
 constexpr int64_t kSilentNs = 1'000'000'000;
-// The time between two scans of a host. It grows with the number of hosts, since each scan makes 64
-// connections.
+// The time between two scans of a host. It grows with the number of hosts, since each scan makes
+// many connections.
 constexpr int64_t kRescanNs = 2'000'000'000;
 constexpr int64_t kRescanPerHostNs = 100'000'000;
+
+// Any one worker lists all the others, and workers take the lowest free ports. So a scan of more
+// hosts than this stops at the 64th port, which keeps hosts without workers cheap.
+constexpr size_t kMaxHostsScannedWhole = 8;
+constexpr int kLastCommonPort = rpc::kFirstPort + 63;
+
+int LastPortToScan(const Targets& targets) {
+  return targets.addresses.size() <= kMaxHostsScannedWhole ? rpc::kLastPort : kLastCommonPort;
+}
 
 }  // namespace
 
@@ -74,15 +83,15 @@ bool PortSearch::PrepareRescan(int64_t now_ns) {
   next_scan_ns_ =
       now_ns + std::max(kRescanNs, kRescanPerHostNs * std::ssize(context_.targets.addresses));
   scanned_port_ = rpc::kFirstPort;
-  scan_limit_ = rpc::kLastPort;
+  scan_limit_ = LastPortToScan(context_.targets);
   return true;
 }
 
-// For a search that asks once, a host that is down costs three attempts and not 64: the scan begins
-// with the second port and the last, and goes further only as ports give some reply.
+// For a search that asks once, a host that is down costs only three attempts: the scan begins
+// with the second port and the 64th, and goes further only as ports give some reply.
 void PortSearch::Scan(int64_t now_ns) {
   if (!scanning() || fresh(now_ns)) return;
-  if (scanned_port_ == rpc::kFirstPort) Add(rpc::kLastPort);
+  if (scanned_port_ == rpc::kFirstPort) Add(kLastCommonPort);
   while (scanned_port_ < scan_limit_) Add(++scanned_port_);
 }
 
@@ -181,10 +190,10 @@ void PortSearch::TakeFailure(Port& port, const absl::Status& error) {
   const uint16_t number = *contact.address.port;
   if (number == rpc::kFirstPort) host_down_ = failure.whole_host;
   if (!failure.whole_host && failure.status != WorkerStatus::kTimeout) {
-    // A firewall that lets the last port through hides none. One that does not may pass the first
+    // A firewall that lets the 64th port through hides none. One that does not may pass the first
     // few.
-    scan_limit_ =
-        std::min<int>(number == rpc::kLastPort ? number : scan_limit_ + 2, rpc::kLastPort);
+    const int last = LastPortToScan(context_.targets);
+    scan_limit_ = number == kLastCommonPort ? last : std::min(scan_limit_ + 2, last);
   }
   contact.failure = std::move(failure);
 }

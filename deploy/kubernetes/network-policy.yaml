@@ -23,4 +23,4 @@ spec:
       ports:
         - protocol: TCP
           port: 7470
-          endPort: 7533
+          endPort: 7981

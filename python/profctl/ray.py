@@ -5,7 +5,7 @@
     profctl.capture(profctl.ray.workers(), duration=5)
 
 Each worker leaves its address in Ray's key-value store. A list of nodes would not do: some have
-none of the job's workers, and some have more than the 64 that a bare host name stands for.
+none of the job's workers, and some have more than the 512 that a bare host name stands for.
 """
 
 import contextlib

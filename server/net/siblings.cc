@@ -3,16 +3,24 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <set>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "base/system_clock.h"
 #include "rpc/address.h"
 
 namespace profctl::server {
 namespace {
+
+// Trying every port takes milliseconds of the job's CPU, so a worker that is polled does it only
+// this often. In between it looks this far past the highest port in use, which is enough because a
+// new agent takes the lowest free port.
+constexpr int64_t kFullSearchNs = 1'000'000'000;
+constexpr int kPortsPastHighest = 64;
 
 std::string PortName(std::string_view ip, int port) {
   return absl::StrCat("profctl/", ip, "/", port);
@@ -51,11 +59,20 @@ std::vector<Sibling> Siblings::List() const {
   if (ips.size() == 2) ips.insert({"127.0.0.1", "::1"});
   const Socket probe = NewSocket();
   std::vector<Sibling> siblings;
+  const MutexLock lock(mutex_);
+  const int64_t now_ns = MonotonicNs();
+  const bool full = now_ns >= next_full_search_ns_;
+  if (full) {
+    next_full_search_ns_ = now_ns + kFullSearchNs;
+    highest_port_ = rpc::kFirstPort;
+  }
   for (uint16_t port = rpc::kFirstPort; port <= rpc::kLastPort; ++port) {
+    if (!full && port > highest_port_ + kPortsPastHighest) break;
     for (const std::string_view ip : ips) {
       const std::string name = PortName(ip, port);
       if (!CallWithName(connect, probe, name)) continue;
       siblings.push_back({port, CallWithName(connect, probe, name + job_suffix_)});
+      highest_port_ = std::max<int>(highest_port_, port);
       break;
     }
   }

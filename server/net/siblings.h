@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/net/socket.h"
 
 namespace profctl::server {
@@ -34,6 +35,10 @@ class Siblings {
   std::string job_suffix_;
   Socket job_name_;  // Bound first, so that nobody sees the port without the job.
   Socket port_name_;
+  // These two spare List most of its work.
+  mutable Mutex mutex_;
+  mutable int highest_port_ ABSL_GUARDED_BY(mutex_) = 0;
+  mutable int64_t next_full_search_ns_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace profctl::server

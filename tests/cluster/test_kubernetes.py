@@ -247,7 +247,7 @@ def test_the_policy_admits_the_ranks_and_the_capture_job_alone(cluster, ranks, c
 
     assert all(selects(policy["spec"], rank.pod) and admits(rank.pod, 29500) for rank in ranks)
     ports = [port for port in range(1, 65536) if admits(capture_pod, port)]
-    assert ports == list(range(7470, 7534))
+    assert ports == list(range(7470, 7982))
     assert not admits(pod("other", "other"), 7470)
     (endpoints,) = [
         each for each in cluster.get("endpointslices", "--namespace=ml") if each["endpoints"]

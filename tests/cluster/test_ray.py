@@ -184,10 +184,10 @@ print(*profctl.ray.workers("{cluster.job}"), sep=",")
     assert set(cluster.pids) <= set(cluster.status("-w", listed.strip()))
 
 
-def test_a_worker_past_the_64_ports_is_found_until_it_ends(cluster):
+def test_a_worker_past_the_512_ports_is_found_until_it_ends(cluster):
     pid, port = cluster.run("""
         held = []
-        for port in range(7470, 7534):
+        for port in range(7470, 7982):
             try:
                 held.append(socket.create_server(("127.0.0.1", port)))
             except OSError:
@@ -197,7 +197,7 @@ def test_a_worker_past_the_64_ports_is_found_until_it_ends(cluster):
         for each in held:
             each.close()
     """)
-    assert port > 7533
+    assert port > 7981
     summary = cluster.run("""
         result = profctl.capture(profctl.ray.workers(), 0.1, timeout=30, allow_partial=True).summary
     """)

@@ -1,9 +1,12 @@
 """Finding exactly the workers that an address means."""
 
+import contextlib
 import signal
 import socket
 
 import pytest
+
+from harness import wait_until
 
 
 def ranks_on(lab, host, count, **settings):
@@ -18,6 +21,31 @@ def test_workers_on_a_host_take_distinct_ports_and_a_bare_host_means_all(lab, ne
     assert lab.capture([first, second]).column("pid") == [worker.pid for worker in workers]
     assert lab.capture([second]).column("rank") == [3]
     assert lab.capture([f"{first}:7471"]).column("rank") == [1]
+
+
+def test_workers_are_found_on_all_512_ports(lab, new_host):
+    host = new_host()
+    first = lab.worker(0, listen=host)
+    assert lab.run("status", "--json", "-w", host).column("rank") == [0]
+    with contextlib.ExitStack() as taken:
+        for port in range(7471, 7981):
+            taken.enter_context(socket.create_server((host, port)))
+        assert lab.worker(1, listen=host).port == 7981
+        assert "are all taken" in lab.worker(2, listen=host).greeting
+
+    def ranks():
+        return lab.run("status", "--json", "-w", host, "--timeout", 30).column("rank")
+
+    wait_until(lambda: ranks() == [0, 1], "the first worker lists the last")
+    assert ranks() == [0, 1]
+    first.kill()
+    assert ranks() == [1]
+
+
+def test_seventy_workers_are_all_captured(lab, new_host):
+    host = new_host()
+    workers = ranks_on(lab, host, 70)
+    assert lab.capture([host]).column("pid") == [worker.pid for worker in workers]
 
 
 def test_a_port_other_than_the_default_is_never_shared_or_swapped(lab):
