@@ -224,7 +224,7 @@ void FindCommonStalls(Search& search) {
     for (const Side side : search.OwnSides(group.rows)) {
       // A step without a collective shows nothing of its GPU, whose work then seems to be
       // another's.
-      if (side == Side::kDevice && search.model.rows[group.rows[0]].has_estimates) continue;
+      if (side == Side::kDevice && search.model.rows[group.rows[0]].has_estimates()) continue;
       FindCommonStall(search, PeerWork(search, group.rows, side));
     }
   }

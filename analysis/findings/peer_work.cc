@@ -44,7 +44,7 @@ PeerWork::PeerWork(const Search& search, std::span<const size_t> rows, Side side
       has_estimates_(
           !search.trusts_estimates && side != Side::kTransfer &&
           std::ranges::any_of(
-              rows, [&search](size_t row) { return search.model.rows[row].has_estimates; })),
+              rows, [&search](size_t row) { return search.model.rows[row].has_estimates(); })),
       totals_(rows.size()) {
   std::vector<int64_t> ordinary_ns;
   for (size_t peer = 0; peer < size(); ++peer) {

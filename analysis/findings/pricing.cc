@@ -89,7 +89,7 @@ void DropCheap(const JobModel& model, std::vector<Suspect>& suspects) {
   // show that work, it is to blame only if the job gains from fixing it with nothing else fixed.
   const auto is_indirect = [&](const Suspect& suspect) {
     return suspect.side == Side::kDevice && !suspect.examples.empty() &&
-           model.rows[suspect.examples[0].slow.row].gpu == GpuDetail::kCollectives;
+           model.rows[suspect.examples[0].slow.row].has_estimates();
   };
   DropUnlessTheyGain(model, is_indirect, suspects);
   // A GPU that waits for a far slower one overlaps less of its work, and so seems slow too.

@@ -122,10 +122,7 @@ class CollectiveLane {
     graph_.Depend(end, start);
     joins_.AddStart(collective, start);
     joins_.AddEnd(collective, end);
-    if (model_.matches[collective.match].members <
-        model_.records->channels[collective.channel].members) {
-      row_.unexplained.push_back(end);
-    }
+    if (model_.LacksMember(collective)) row_.unexplained.push_back(end);
   }
 
   // The collectives that were called before it must have been added.
@@ -222,7 +219,6 @@ void AddSeenGpu(size_t row, const HostLane& host, JobModel& model, Joins& joins,
   for (; wait != host.device_waits.end(); ++wait) lane.AddWait(*wait);
   lane.MarkSlack(host.moments.back().time_ns);
   lane.AddLast(lasts);
-  model.rows[row].has_estimates = true;
 }
 
 }  // namespace

@@ -138,7 +138,7 @@ class HostLaneBuilder {
     joins_.AddEnd(collective, end);
     const Match& match = model_.matches[collective.match];
     const Channel& channel = model_.records->channels[match.channel];
-    if (match.members < channel.members && is_awaited) row_.unexplained.push_back(end);
+    if (model_.LacksMember(collective) && is_awaited) row_.unexplained.push_back(end);
     // Waiting would pass for transfer where a member is absent, or is matched or timed wrongly.
     if (match.members >= std::max<size_t>(channel.members, 2) && !channel.is_inferred &&
         !collective.type.has_root() && !model_.grid.has_wall_clock &&

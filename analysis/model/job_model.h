@@ -47,12 +47,13 @@ struct Piece {
 struct Row {
   std::vector<Piece>& of(Side side) { return pieces[static_cast<size_t>(side)]; }
   const std::vector<Piece>& of(Side side) const { return pieces[static_cast<size_t>(side)]; }
+  // Whether some of its pieces are only estimates.
+  bool has_estimates() const { return gpu == GpuDetail::kCollectives; }
 
   std::array<std::vector<Piece>, kSideCount> pieces;  // Each in order of their columns.
   GpuDetail gpu = GpuDetail::kUnused;
   // False where a GPU that the capture does not show may set the host's pace.
   bool knows_host = true;
-  bool has_estimates = false;
   NodeId finish = 0;                // Its last step and all the work that that launched are done.
   std::vector<NodeId> unexplained;  // The ends of waits whose cause the capture lacks.
 };
@@ -66,6 +67,10 @@ struct JobModel {
   Interval HostTime(Cell cell) const;
   // The GPU work that was launched in that time.
   std::span<const GpuWork> Launched(Cell cell) const;
+  // Whether some member of its group has no record of it in the capture.
+  bool LacksMember(const Collective& collective) const {
+    return matches[collective.match].members < records->channels[collective.channel].members;
+  }
 
   // How much shorter a step would be, on average, with this work in place of the graph's own.
   int64_t GainNs(const Graph::Work& work) const;

@@ -185,8 +185,7 @@ class KernelLanes {
       if (collective->kernel != index) continue;
       joins_.AddStart(*collective, start);
       joins_.AddEnd(*collective, end);
-      lacks_member |= model_.matches[collective->match].members <
-                      model_.records->channels[collective->channel].members;
+      lacks_member |= model_.LacksMember(*collective);
     }
     if (lacks_member) row_.unexplained.push_back(end);
   }
