@@ -17,6 +17,7 @@ _LIBRARIES = {
     "gtest_main": ["gmock_main"],
     "json": [],
     "libdeflate": ["libdeflate"],
+    "nghttp2": ["libnghttp2"],
     "openssl": ["openssl"],
     "protobuf": ["protobuf"],
     "simdjson": ["simdjson"],

@@ -10,9 +10,9 @@
 #include <sys/time.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <iostream>
 #include <optional>
@@ -94,9 +94,9 @@ void Fuzz(const Target& target, Inputs inputs, uint64_t seed, std::optional<doub
     Require(Feed(target, input), "a target takes its seeds", target.name);
   }
   Random random(seed);
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [start] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  // CPU time, so that targets which share a core each get their time.
+  const auto elapsed = [start = std::clock()] {
+    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   };
   int64_t rounds = 0;
   int64_t taken = 0;

@@ -5,6 +5,7 @@ dependencies:
   - gxx_linux-64=14.4
   - sysroot_linux-64=2.28
   - libgrpc=1.78.1
+  - libnghttp2=1.68
   - libprotobuf=6.33.5
   - libabseil=20260107.1
   - spdlog=1.17
