@@ -8,6 +8,10 @@ namespace profctl::rpc {
 
 inline constexpr char kTokenRefusal[] =
     "this worker requires a token: send the metadata `authorization: Bearer TOKEN`";
+inline constexpr char kOtherUserRefusal[] =
+    "this worker has no token, so it admits only its own user and root";
+inline constexpr char kUnknownUserRefusal[] =
+    "this worker has no token, and its kernel cannot say which user is calling";
 inline constexpr char kPlainTextRefusal[] = "this worker requires TLS";
 inline constexpr char kNoCertificateRefusal[] = "this worker requires a client certificate";
 inline constexpr char kCertificateDatesRefusal[] =

@@ -1,0 +1,20 @@
+// Turns a token into the key and certificates of mutual TLS, so that two ends that share a token
+// recognise each other without sending it. Thread-safe.
+
+#ifndef PROFCTL_RPC_TOKEN_TLS_H_
+#define PROFCTL_RPC_TOKEN_TLS_H_
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "rpc/tls_files.h"
+
+namespace profctl::rpc {
+
+// A worker and a client both use the result. It is slow on purpose, to make guessing a token from a
+// certificate costly, so keep it.
+absl::StatusOr<TlsTexts> DeriveTlsTexts(std::string_view token);
+
+}  // namespace profctl::rpc
+
+#endif  // PROFCTL_RPC_TOKEN_TLS_H_
