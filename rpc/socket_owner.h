@@ -9,7 +9,9 @@
 
 namespace profctl::rpc {
 
-// The user of the socket that `connected` is connected to. Fails wherever the kernel cannot say.
+// The user of the socket that `connected` is connected to. Fails wherever the kernel cannot say:
+// for a peer on another host, one that has not yet accepted the connection or has closed it, and a
+// user that this user namespace does not map.
 absl::StatusOr<uid_t> PeerUser(int connected);
 
 }  // namespace profctl::rpc

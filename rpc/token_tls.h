@@ -11,6 +11,9 @@
 
 namespace profctl::rpc {
 
+// The name in every derived certificate. The key shows who an end is, so no host's name matters.
+inline constexpr char kTokenTlsName[] = "profctl";
+
 // A worker and a client both use the result. It is slow on purpose, to make guessing a token from a
 // certificate costly, so keep it.
 absl::StatusOr<TlsTexts> DeriveTlsTexts(std::string_view token);

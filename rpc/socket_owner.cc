@@ -1,0 +1,166 @@
+#include "rpc/socket_owner.h"
+
+#include <arpa/inet.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "base/status_macros.h"
+
+namespace profctl::rpc {
+namespace {
+
+// One end of a connection, in network byte order. An IPv4-mapped address counts as IPv4.
+struct SocketEnd {
+  bool ipv4 = false;
+  std::array<uint32_t, 4> address{};
+  uint16_t port = 0;
+};
+
+// What the kernel's tables say about one socket.
+struct SocketEntry {
+  int state = 0;
+  uid_t user = 0;
+  uint64_t inode = 0;
+};
+
+// `ask` is getsockname or getpeername.
+absl::StatusOr<SocketEnd> GetEnd(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
+  union {
+    sockaddr any;
+    sockaddr_in v4;
+    sockaddr_in6 v6;
+  } name{};
+  socklen_t size = sizeof name;
+  if (ask(fd, &name.any, &size) != 0) return absl::ErrnoToStatus(errno, "the connection has ended");
+  if (name.any.sa_family == AF_INET) {
+    return SocketEnd{true, {name.v4.sin_addr.s_addr}, name.v4.sin_port};
+  }
+  if (name.any.sa_family != AF_INET6) return absl::InvalidArgumentError("not a TCP connection");
+  SocketEnd end{.port = name.v6.sin6_port};
+  std::memcpy(end.address.data(), &name.v6.sin6_addr, sizeof end.address);
+  if (IN6_IS_ADDR_V4MAPPED(&name.v6.sin6_addr)) return SocketEnd{true, {end.address[3]}, end.port};
+  return end;
+}
+
+// One lookup in a hash table. If there is no such connection, the answer may be a listener.
+std::optional<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& remote) {
+  // Finds sockets that are bound to the loopback device, as well as those bound to none.
+  constexpr uint32_t kLoopbackIndex = 1;
+  const int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+  if (fd < 0) return std::nullopt;
+  const absl::Cleanup closer = [fd] { close(fd); };
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header = {
+      .nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST};
+  request.body.sdiag_family = local.ipv4 ? AF_INET : AF_INET6;
+  request.body.sdiag_protocol = IPPROTO_TCP;
+  request.body.id = {.idiag_sport = local.port,
+                     .idiag_dport = remote.port,
+                     .idiag_if = kLoopbackIndex,
+                     .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+  std::memcpy(request.body.id.idiag_src, local.address.data(), sizeof local.address);
+  std::memcpy(request.body.id.idiag_dst, remote.address.data(), sizeof remote.address);
+  // The kernel answers within send(). The attributes that follow the body are cut off.
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } reply{};
+  sockaddr_nl sender{};
+  socklen_t sender_size = sizeof sender;
+  if (send(fd, &request, sizeof request, 0) != sizeof request ||
+      recvfrom(fd, &reply, sizeof reply, MSG_DONTWAIT, reinterpret_cast<sockaddr*>(&sender),
+               &sender_size) != sizeof reply ||
+      sender.nl_pid != 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
+    return std::nullopt;
+  }
+  return SocketEntry{reply.body.idiag_state, reply.body.idiag_uid, reply.body.idiag_inode};
+}
+
+std::string TableText(const SocketEnd& end, bool ipv6_table) {
+  const uint16_t port = ntohs(end.port);
+  if (!ipv6_table) return absl::StrFormat("%08X:%04X", end.address[0], port);
+  const std::array<uint32_t, 4> words =
+      end.ipv4 ? std::array<uint32_t, 4>{0, 0, htonl(0xffff), end.address[0]} : end.address;
+  return absl::StrFormat("%08X%08X%08X%08X:%04X", words[0], words[1], words[2], words[3], port);
+}
+
+// Walks every socket, so it is only for kernels and sandboxes without sock_diag.
+std::optional<SocketEntry> SearchTable(const SocketEnd& local, const SocketEnd& remote,
+                                       bool ipv6_table) {
+  enum Column : uint8_t { kLocal = 1, kRemote = 2, kState = 3, kUser = 7, kInode = 9 };
+  const std::string local_text = TableText(local, ipv6_table);
+  const std::string remote_text = TableText(remote, ipv6_table);
+  std::ifstream table(ipv6_table ? "/proc/net/tcp6" : "/proc/net/tcp");
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<std::string_view> row = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    SocketEntry entry;
+    if (row.size() > kInode && row[kLocal] == local_text && row[kRemote] == remote_text &&
+        absl::SimpleHexAtoi(row[kState], &entry.state) &&
+        absl::SimpleAtoi(row[kUser], &entry.user) && absl::SimpleAtoi(row[kInode], &entry.inode)) {
+      return entry;
+    }
+  }
+  return std::nullopt;
+}
+
+// A socket has no inode before it is accepted and after it is closed, and may then show as root's.
+bool IsHeldConnection(const SocketEntry& entry) {
+  return entry.inode != 0 && (entry.state == TCP_ESTABLISHED || entry.state == TCP_FIN_WAIT1 ||
+                              entry.state == TCP_FIN_WAIT2 || entry.state == TCP_CLOSE_WAIT);
+}
+
+// The kernel shows one number for all users that this user namespace does not map.
+bool StandsForUnmappedUsers(uid_t user) {
+  constexpr uid_t kDefaultOverflowUser = 65534;
+  uid_t overflow = 0;
+  if (!(std::ifstream("/proc/sys/kernel/overflowuid") >> overflow)) overflow = kDefaultOverflowUser;
+  if (user != overflow) return false;
+  uid_t inside = 0;
+  uid_t outside = 0;
+  uint32_t count = 0;
+  std::ifstream("/proc/thread-self/uid_map") >> inside >> outside >> count;
+  return count != UINT32_MAX;
+}
+
+}  // namespace
+
+absl::StatusOr<uid_t> PeerUser(int connected) {
+  ASSIGN_OR_RETURN(const SocketEnd here, GetEnd(connected, getsockname));
+  ASSIGN_OR_RETURN(const SocketEnd peer, GetEnd(connected, getpeername));
+  std::optional<SocketEntry> entry = AskSockDiag(peer, here);
+  if (!entry && peer.ipv4) entry = SearchTable(peer, here, /*ipv6_table=*/false);
+  if (!entry) entry = SearchTable(peer, here, /*ipv6_table=*/true);
+  if (!entry || !IsHeldConnection(*entry)) {
+    return absl::NotFoundError("the kernel shows no process at the other end");
+  }
+  // Had the connection been reset meanwhile, another one could have taken its ports.
+  RETURN_IF_ERROR(GetEnd(connected, getpeername).status());
+  if (StandsForUnmappedUsers(entry->user)) {
+    return absl::PermissionDeniedError("the other end's user is outside this user namespace");
+  }
+  return entry->user;
+}
+
+}  // namespace profctl::rpc
