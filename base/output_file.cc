@@ -20,8 +20,12 @@ absl::Status CannotWrite(const std::string& path, int error) {
   return absl::ErrnoToStatus(error, absl::StrCat("cannot write ", path));
 }
 
+// A capture holds a job's arguments, paths and stacks, which a shared host's other users may not
+// ask a worker for. A file that is replaced keeps its own mode.
+constexpr mode_t kOwnerOnly = 0600;
+
 int CreateNew(const std::string& path) {
-  return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kOwnerOnly);
 }
 
 // A symbolic link stays, and the file that it names is written, whether or not that exists yet.
@@ -62,7 +66,7 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path, Mode mode
     // one.
     const std::filesystem::path folder = std::filesystem::path(file.path_).parent_path() / ".";
     if (access("/proc/self/fd", X_OK) == 0)
-      file.fd_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+      file.fd_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kOwnerOnly);
     file.unnamed_ = file.fd_ >= 0;
   } else {
     if (!exists) file.fd_ = CreateNew(file.path_);

@@ -65,7 +65,7 @@ void DumpFile::Begin(std::string_view stem, int64_t wall_ns) {
     AppendNumber(path_, count);
     path_.append(".pctl");
     partial_path_.assign(path_).append(".partial");
-    fd_ = open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    fd_ = open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     error_ = fd_ < 0 ? errno : 0;
     if (fd_ >= 0 && access(path_.c_str(), F_OK) == 0) {
       Discard();

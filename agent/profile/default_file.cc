@@ -76,7 +76,7 @@ bool EmptyIfOfEarlierRun(const std::string& path) {
 
 // Returns false if something has that name already.
 absl::StatusOr<bool> CreateIfFree(const std::string& path) {
-  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   const int error = errno;
   if (fd < 0 && error == EEXIST) return false;
   if (fd < 0) return absl::ErrnoToStatus(error, absl::StrCat("cannot write ", path));

@@ -4,6 +4,7 @@
 #define PROFCTL_CLIENT_CAPTURE_CAPTURE_OPTIONS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "client/transport/targets.h"
@@ -48,6 +49,8 @@ struct CaptureOptions {
   bool needs_past = false;
   // For kLive: a folder that TensorFlow's own profiler servers see under the same path.
   std::string shared_dir;
+  // The space to leave on the disk. The default is BytesToKeepFree as the capture begins.
+  std::optional<uint64_t> keep_free_bytes;
 };
 
 }  // namespace profctl::client

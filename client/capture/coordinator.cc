@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -27,7 +28,7 @@ constexpr int64_t kReportNs = 100'000'000;
 // A longer gap between ticks means that this process was paused, and not the workers.
 constexpr int64_t kPauseNs = 500'000'000;
 // From sending the requests to the start: time for them to arrive and for buffers to be readied.
-constexpr int64_t kLeadNs = 60'000'000;
+constexpr int64_t kLeadNs = 55'000'000;
 constexpr int64_t kLeadPerWorkerNs = 300'000;
 // A worker that is further away than this starts late, instead of holding up the others.
 constexpr int64_t kMaxRoundTripNs = 5'000'000'000;
@@ -48,7 +49,12 @@ class Coordinator {
         pacer_(endpoints.agents.size()),
         folder_(std::move(endpoints.folder)) {
     std::vector<Contact>& contacts = endpoints.agents;
-    if (writer != nullptr) writer->WriteHeader(MakeHeader(options));
+    if (writer != nullptr) {
+      const std::string& path = writer->working_path();
+      context_.disk = &disk_.emplace(path, options.keep_free_bytes.value_or(BytesToKeepFree(path)),
+                                     contacts.size() + endpoints.stock_servers.size());
+      writer->WriteHeader(MakeHeader(options));
+    }
     if (options.num_steps > 0) {
       context_.steps = &steps_.emplace(contacts.size(), options.num_steps, options.skip_steps);
       const auto has_rank = [](const Contact& contact) {
@@ -60,8 +66,7 @@ class Coordinator {
         if (!has_rank(contacts[i]) && !contacts[i].reply.progress().has_step()) steps_->Remove(i);
       }
     }
-    const SendLimit send_limit(options.mode == Mode::kDump ? kDumpNs : options.duration_ns,
-                               writer != nullptr ? writer->working_path() : "");
+    const SendLimit send_limit(options.mode == Mode::kDump ? kDumpNs : options.duration_ns);
     for (Contact& contact : contacts) {
       participants_.push_back(std::make_unique<WorkerCapture>(
           context_, participants_.size(), std::move(contact), pacer_, send_limit));
@@ -88,7 +93,7 @@ class Coordinator {
       }
       pacer_.Advance(now_ns);
       if (!start_ns_ || now_ns < report_ns) continue;
-      report(Progress(now_ns - *start_ns_));
+      report(Progress(now_ns - (window_ ? window_->start_ns() : *start_ns_)));
       report_ns = now_ns + kReportNs;
     }
     CaptureResult result{Finish()};
@@ -115,9 +120,11 @@ class Coordinator {
       return EndAll("the capture was interrupted before this worker had delivered everything");
     }
     if (!start_ns_ && std::ranges::all_of(participants_, &Participant::ready)) Start();
+    if (window_ && !window_->closed()) FollowWindow(now_ns);
     if (now_ns < end_ns_ && start_ns_ && (interrupts_ > 0 || (steps_ && steps_->complete()))) {
       interrupted_ = interrupts_ > 0;
       end_ns_ = now_ns;
+      if (window_) window_->Close();
       for (const auto& each : participants_) each->Stop(now_ns);
     }
     if (now_ns - std::max(end_ns_, resumed_ns_) > kMaxDeliveryNs + options_.targets.timeout_ns) {
@@ -130,6 +137,19 @@ class Coordinator {
     for (const auto& each : participants_) each->Advance(now_ns, steps_ || now_ns >= end_ns_);
   }
 
+  // Stops the agents once all have recorded for the duration. A stock server ends by itself.
+  void FollowWindow(int64_t now_ns) {
+    end_ns_ = window_->end_ns();
+    const auto agents = std::span(participants_).first(agents_);
+    const auto is_starting = [](const auto& agent) { return !agent->recorded() && !agent->done(); };
+    if (now_ns < end_ns_ || (interrupts_ == 0 && window_->CanWait(now_ns) &&
+                             std::ranges::any_of(agents, is_starting))) {
+      return;
+    }
+    window_->Close();
+    for (const auto& agent : agents) agent->Stop(now_ns);
+  }
+
   void Start() {
     int64_t round_trip_ns = 0;
     for (const auto& each : participants_) {
@@ -140,6 +160,9 @@ class Coordinator {
                              (kLeadPerWorkerNs * agents_);
     start_ns_ = start_ns;
     end_ns_ = start_ns + (fetches ? 0 : options_.duration_ns);
+    if (options_.mode == Mode::kLive && !steps_) {
+      context_.window = &window_.emplace(start_ns, options_.duration_ns);
+    }
     for (const auto& each : participants_) each->Start(start_ns);
   }
 
@@ -172,6 +195,8 @@ class Coordinator {
     if (steps_) {
       footer.set_steps_kept(steps_->count());
       for (const auto& each : participants_) each->KeepCommonSteps();
+    } else if (window_) {
+      for (const auto& each : participants_) each->KeepCommonWindow();
     }
     absl::Status finished = writer_->Finish(footer);
     if (finished.ok()) return finished;
@@ -183,6 +208,8 @@ class Coordinator {
   const std::atomic<int>& interrupts_;
   trace::CaptureWriter* const writer_;  // Null for Mode::kStart.
   CaptureContext context_;
+  std::optional<DiskBudget> disk_;
+  std::optional<CommonWindow> window_;
   std::optional<CommonSteps> steps_;
   const int64_t agents_;  // How many participants are agents. They come first, as in the file.
   PingPacer pacer_;

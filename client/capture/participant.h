@@ -13,6 +13,8 @@
 
 #include "client/capture/capture_options.h"
 #include "client/capture/common_steps.h"
+#include "client/capture/common_window.h"
+#include "client/capture/disk_budget.h"
 #include "client/transport/event_loop.h"
 #include "client/transport/failure.h"
 #include "profctl/v1/capture_file.pb.h"
@@ -25,6 +27,8 @@ struct CaptureContext {
   const CaptureOptions& options;
   EventLoop& loop;
   trace::CaptureWriter* writer = nullptr;  // Null for Mode::kStart.
+  DiskBudget* disk = nullptr;              // The same.
+  CommonWindow* window = nullptr;          // Null unless a timed capture has started.
   CommonSteps* steps = nullptr;            // Null unless the capture counts steps.
   // A stock server's trace is being converted. Each takes much memory, so they take turns.
   bool converting = false;
@@ -52,6 +56,8 @@ class Participant {
   virtual void ResetSilence(int64_t now_ns) = 0;
   // Ends its part now. If it has not delivered everything, `failure` becomes its status.
   virtual void End(const Failure& failure) = 0;
+  // Leaves out of its window in the file what it recorded long after the common one.
+  virtual void KeepCommonWindow() {}
   // Narrows its window in the file to the steps that all workers have.
   virtual void KeepCommonSteps() = 0;
 

@@ -1,8 +1,6 @@
 #include "client/capture/send_limit.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "trace/chunk/chunk_format.h"
@@ -16,16 +14,9 @@ constexpr uint64_t kBaseBytes = 64 * kMib;
 constexpr uint64_t kBytesPerSecond = 256 * kMib;
 // A message counts as at least this size, since even a small one takes time.
 constexpr uint64_t kMessageBytes = 4 << 10;
-// A disk with less than this free is the trouble itself, and no worker is to blame for filling it.
-constexpr uint64_t kMinStoredBytes = 1024 * kMib;
 
 uint64_t BytesIn(int64_t duration_ns) {
   return kBytesPerSecond * (std::max<int64_t>(duration_ns, 0) / 1'000'000) / 1000;
-}
-
-uint64_t FreeBytes(const std::string& path) {
-  std::error_code unknown;  // On an error, `available` is the largest number.
-  return std::filesystem::space(path, unknown).available;
 }
 
 }  // namespace
@@ -42,22 +33,14 @@ std::optional<uint64_t> UnpackedBytes(std::string_view chunk) {
   return reader.ok() ? std::optional(bytes) : std::nullopt;
 }
 
-SendLimit::SendLimit(int64_t duration_ns, const std::string& path)
-    : max_stored_(std::max(FreeBytes(path) / 2, kMinStoredBytes)),
-      max_unpacked_(kBaseBytes + BytesIn(duration_ns)) {}
+SendLimit::SendLimit(int64_t duration_ns) : max_unpacked_(kBaseBytes + BytesIn(duration_ns)) {}
 
 absl::Status SendLimit::Count(size_t stored_bytes, uint64_t unpacked_bytes) {
-  stored_ += stored_bytes;
   unpacked_ += std::max({stored_bytes, unpacked_bytes, kMessageBytes});
   if (unpacked_ > max_unpacked_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the worker sent more than ", max_unpacked_ / kMib,
                      " MiB unpacked, which is the limit for a capture of this length"));
-  }
-  if (stored_ > max_stored_) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the worker sent more than ", max_stored_ / kMib,
-                     " MiB, and so took half of the disk's free space"));
   }
   return absl::OkStatus();
 }

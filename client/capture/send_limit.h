@@ -1,5 +1,5 @@
-// How much one worker may send in a capture, so that it can neither fill the disk nor leave a file
-// that takes hours to read. docs/reference/limits.md states the limits. Not thread-safe.
+// How much one worker may send in a capture, so that it cannot leave a file that takes hours to
+// read. docs/reference/limits.md states the limit. Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_
 #define PROFCTL_CLIENT_CAPTURE_SEND_LIMIT_H_
@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -20,19 +19,17 @@ std::optional<uint64_t> UnpackedBytes(std::string_view chunk);
 
 class SendLimit {
  public:
-  // The limits are for a recording of `duration_ns` into the file at `path`.
-  SendLimit(int64_t duration_ns, const std::string& path);
+  // The limit is for a recording of `duration_ns`.
+  explicit SendLimit(int64_t duration_ns);
 
-  // Counts a message. Past a limit it fails, and says which.
+  // Counts a message. Past the limit it fails with ResourceExhausted.
   absl::Status Count(size_t stored_bytes, uint64_t unpacked_bytes);
 
   // Lowers the limit for a recording that ends early, after `duration_ns`.
   void Shorten(int64_t duration_ns);
 
  private:
-  uint64_t max_stored_;
   uint64_t max_unpacked_;
-  uint64_t stored_ = 0;
   uint64_t unpacked_ = 0;
 };
 

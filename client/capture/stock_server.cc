@@ -277,7 +277,12 @@ void StockServer::TakeTrace(absl::StatusOr<StockTrace> trace) {
 void StockServer::WriteChunks() {
   const size_t end = std::min(chunks_written_ + kChunksPerTurn, trace_.chunks.size());
   for (; chunks_written_ < end; ++chunks_written_) {
-    context().writer->WriteChunk(index(), std::exchange(trace_.chunks[chunks_written_], {}));
+    const std::string chunk = std::exchange(trace_.chunks[chunks_written_], {});
+    if (const absl::Status room = context().disk->Take(index(), chunk.size()); !room.ok()) {
+      return End({WorkerStatus::kLost,
+                  absl::StrCat(room.message(), ". The file has the start of its trace")});
+    }
+    context().writer->WriteChunk(index(), chunk);
   }
   if (end == trace_.chunks.size()) End({WorkerStatus::kOk});
 }

@@ -21,9 +21,6 @@ constexpr int64_t kLastRoundSilenceNs = 150'000'000;
 // A window that reaches far back from the first round needs the drift, from two rounds this far
 // apart.
 constexpr int64_t kDriftBaseNs = 500'000'000;
-// A worker is late if it misses a tenth of the window, within these bounds.
-constexpr int64_t kMinLateNs = 150'000'000;
-constexpr int64_t kMaxLateNs = 1'000'000'000;
 constexpr int64_t kStopTimeoutNs = 60'000'000'000;
 // How long ago a dump or a snapshot may have begun.
 constexpr int64_t kMaxAgeNs = int64_t{366} * 24 * 3600 * 1'000'000'000;
@@ -86,11 +83,12 @@ void WorkerCapture::CutOff(std::string_view cause) {
 
 bool WorkerCapture::WantsRound(int64_t now_ns) const {
   if (done() || stage_ == Stage::kReady || in_round() || !can_ping_) return false;
+  const int64_t end_ns = context().window != nullptr ? context().window->end_ns()
+                                                     : planned_end_ns_ - clock_.offset_ns();
   // Among many workers, a round just before the last one would only hold up chunks.
-  const bool last_is_near =
-      stage_ == Stage::kStreaming && planned_start_ns_ && next_round_ns_ != 0 &&
-      interval_ns_ > kMinRoundIntervalNs &&
-      planned_end_ns_ - clock_.offset_ns() - next_round_ns_ < interval_ns_ / 2;
+  const bool last_is_near = stage_ == Stage::kStreaming && planned_start_ns_ &&
+                            next_round_ns_ != 0 && interval_ns_ > kMinRoundIntervalNs &&
+                            end_ns - next_round_ns_ < interval_ns_ / 2;
   return now_ns >= next_round_ns_ && !last_is_near;
 }
 
@@ -166,11 +164,15 @@ void WorkerCapture::Profile(int64_t start_ns) {
   BeginStreaming(start_ns);
   v1::ProfileRequest request = MakeRequest(options());
   request.set_start_ns(start_ns + clock_.offset_ns());
+  if (context().window != nullptr) {
+    const auto longest_ns = static_cast<double>(options().duration_ns + CommonWindow::kMaxDelayNs);
+    request.mutable_opts()->set_duration(
+        std::min<double>(longest_ns / 1e9, trace::kMaxDurationSeconds));
+  }
   const auto duration_ns = static_cast<int64_t>(request.opts().duration() * 1e9);
   earliest_start_ns_ = start_ns;
   planned_start_ns_ = request.start_ns();
   planned_end_ns_ = request.start_ns() + duration_ns;
-  allowed_delay_ns_ = std::clamp(duration_ns / 10, kMinLateNs, kMaxLateNs);
   connection_->Profile(
       request, [this](const v1::ProfileResponse& response) { Take(response); },
       [this](const absl::Status& status) { TakeClose(status); });
@@ -212,7 +214,7 @@ void WorkerCapture::Snapshot() {
 void WorkerCapture::Stop(int64_t now_ns) {
   if (std::exchange(stopping_, true) || stage_ != Stage::kStreaming) return;
   if (planned_start_ns_) {
-    planned_end_ns_ = now_ns + clock_.offset_ns();
+    planned_end_ns_ = std::min(planned_end_ns_, now_ns + clock_.offset_ns());
     send_limit_.Shorten(planned_end_ns_ - *planned_start_ns_);
   }
   SendStop();
@@ -231,9 +233,11 @@ void WorkerCapture::Take(const v1::ProfileResponse& response) {
   }
   const std::optional<uint64_t> unpacked =
       response.has_chunk() ? UnpackedBytes(response.chunk()) : 0;
+  const size_t stored = response.ByteSizeLong();
   absl::Status status = unpacked
-                            ? send_limit_.Count(response.ByteSizeLong(), *unpacked)
+                            ? send_limit_.Count(stored, *unpacked)
                             : ProtocolError("a chunk is garbage, or unpacks to more than any may");
+  if (status.ok()) status = context().disk->Take(index(), stored);
   if (status.ok()) status = TakeContent(response);
   if (absl::IsResourceExhausted(status)) {
     End({WorkerStatus::kLost,
@@ -304,6 +308,7 @@ absl::Status WorkerCapture::TakeStart(const v1::CaptureStarted& started) {
   Write(update);
   if (started.capture_id() != 0) capture_id_ = started.capture_id();
   if (stopping_) SendStop();
+  if (context().window != nullptr) context().window->Join(started.start_ns() - clock_.offset_ns());
   if (context().steps != nullptr) context().steps->Start(index(), started.start_ns());
   if (started.has_earlier_pings() && context().writer != nullptr && !LocalClockId().empty() &&
       started.earlier_pings().clock_id() == LocalClockId()) {
@@ -345,30 +350,7 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   *update.mutable_sources() = ended.sources();
   *update.mutable_worker()->mutable_groups() = ended.groups();
   Write(update);
-  const std::string after = FormatDuration(ended.end_ns() - record().start_ns());
-  if (ended.reason() == v1::CaptureEnded::REASON_SHUTDOWN) {
-    SetStatus({WorkerStatus::kLost,
-               absl::StrCat("the worker shut down ", after,
-                            " into the capture; all that it recorded until then is in the file")});
-  } else if (ended.reason() == v1::CaptureEnded::REASON_STOPPED && planned_start_ns_ &&
-             !stopping_) {
-    SetStatus({WorkerStatus::kLost,
-               absl::StrCat("another client stopped the capture after ", after,
-                            "; all that the worker recorded until then is in the file")});
-  } else if (const int64_t delay_ns =
-                 record().start_ns() - planned_start_ns_.value_or(record().start_ns());
-             context().steps == nullptr && delay_ns > allowed_delay_ns_) {
-    SetStatus({WorkerStatus::kTimeout,
-               absl::StrCat("the worker started ", FormatDuration(delay_ns),
-                            " after the others were to, and missed that much; it may have been "
-                            "stopped or overloaded")});
-  } else if (options().mode == Mode::kDump && ended.reason() == v1::CaptureEnded::REASON_DEADLINE) {
-    SetStatus({WorkerStatus::kOk,
-               "the recording ended at its time limit, and has nothing from after that; for more, "
-               "give `profctl start` a longer --duration"});
-  } else {
-    SetStatus({WorkerStatus::kOk});
-  }
+  SetStatus(StatusAt(ended));
   stage_ = Stage::kLastRound;
   next_round_ns_ = 0;
   if (record().has_flight() && ended.end_ns() - record().start_ns() > 2 * kDriftBaseNs) {
@@ -376,6 +358,48 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   }
   if (!can_ping_) End({WorkerStatus::kOk});
   return absl::OkStatus();
+}
+
+Failure WorkerCapture::StatusAt(const v1::CaptureEnded& ended) const {
+  const CommonWindow* const window = context().window;
+  const std::string after = FormatDuration(ended.end_ns() - record().start_ns());
+  const bool reached_end =
+      window != nullptr && ended.end_ns() - clock_.offset_ns() >= window->end_ns();
+  if (ended.reason() == v1::CaptureEnded::REASON_SHUTDOWN && !reached_end) {
+    return {WorkerStatus::kLost,
+            absl::StrCat("the worker shut down ", after,
+                         " into the capture; all that it recorded until then is in the file")};
+  }
+  // A stream that lags may show another client's stop only after this one's has been sent.
+  const bool stopped_here =
+      stopping_ && (window == nullptr || ended.end_ns() >= planned_end_ns_ - EndToleranceNs());
+  if (ended.reason() == v1::CaptureEnded::REASON_STOPPED && planned_start_ns_ && !stopped_here &&
+      !reached_end) {
+    return {WorkerStatus::kLost,
+            absl::StrCat("another client stopped the capture after ", after,
+                         "; all that the worker recorded until then is in the file")};
+  }
+  if (window != nullptr) {
+    const int64_t delay_ns = record().start_ns() - clock_.offset_ns() - window->start_ns();
+    if (delay_ns > window->tolerance_ns()) {
+      return {WorkerStatus::kTimeout,
+              absl::StrCat("the worker started ", FormatDuration(delay_ns),
+                           " after the others were to, and missed that much; it may have been "
+                           "stopped or overloaded")};
+    }
+  }
+  if (options().mode == Mode::kDump && ended.reason() == v1::CaptureEnded::REASON_DEADLINE) {
+    return {WorkerStatus::kOk,
+            "the recording ended at its time limit, and has nothing from after that; for more, "
+            "give `profctl start` a longer --duration"};
+  }
+  return {WorkerStatus::kOk};
+}
+
+// The clock's offset is from before the capture, and may have drifted since.
+int64_t WorkerCapture::EndToleranceNs() const {
+  return context().window->tolerance_ns() +
+         static_cast<int64_t>(trace::kDriftLimit * static_cast<double>(options().duration_ns));
 }
 
 void WorkerCapture::TakeClose(const absl::Status& status) {
@@ -419,6 +443,14 @@ void WorkerCapture::CheckSilence(int64_t now_ns, bool data_due) {
 
 std::string_view WorkerCapture::warning() const {
   return replaced_ ? "an earlier capture, which was never dumped, is gone" : "";
+}
+
+void WorkerCapture::KeepCommonWindow() {
+  const int64_t end_ns = context().window->end_ns() + clock_.offset_ns();
+  if (!record().has_end_ns() || record().end_ns() <= end_ns + EndToleranceNs()) return;
+  v1::WorkerRecord update;
+  update.set_end_ns(std::max(end_ns, record().start_ns()));
+  Write(update);
 }
 
 void WorkerCapture::KeepCommonSteps() {

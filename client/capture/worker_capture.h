@@ -37,6 +37,7 @@ class WorkerCapture final : public Participant {
   void Advance(int64_t now_ns, bool data_due) override;
   void ResetSilence(int64_t now_ns) override { heard_ns_ = std::max(heard_ns_, now_ns); }
   void End(const Failure& failure) override;
+  void KeepCommonWindow() override;
   void KeepCommonSteps() override;
   bool recording() const override { return recorded() && !done(); }
   bool delivered() const override { return done(); }
@@ -74,6 +75,10 @@ class WorkerCapture final : public Participant {
   absl::Status TakeStart(const v1::CaptureStarted& started);
   absl::Status TakeChunk(std::string_view chunk);
   absl::Status TakeEnd(const v1::CaptureEnded& ended);
+  // The status of a worker that has delivered everything up to this end.
+  Failure StatusAt(const v1::CaptureEnded& ended) const;
+  // How far its end may be from that of the common window, which must exist.
+  int64_t EndToleranceNs() const;
   void TakeThreads(const v1::Threads& threads);
   void TakeClose(const absl::Status& status);
 
@@ -98,7 +103,6 @@ class WorkerCapture final : public Participant {
   int64_t planned_end_ns_ = 0;
   int64_t last_chunk_ns_ = 0;
   int64_t overrun_ns_ = 0;  // How long it has recorded past the end.
-  int64_t allowed_delay_ns_ = 0;
   std::optional<uint64_t> capture_id_;
   bool stopping_ = false;
   uint64_t events_ = 0;

@@ -20,14 +20,12 @@ constexpr int64_t kSilentNs = 1'000'000'000;
 constexpr int64_t kRescanNs = 2'000'000'000;
 constexpr int64_t kRescanPerHostNs = 100'000'000;
 
-// Any one worker lists all the others, and workers take the lowest free ports. So a scan of more
-// hosts than this stops at the 64th port, which keeps hosts without workers cheap.
-constexpr size_t kMaxHostsScannedWhole = 8;
+// Workers take the lowest free ports, and any one lists all the others. So nearly every search ends
+// by the 64th port, and a firewall may pass no more than those.
 constexpr int kLastCommonPort = rpc::kFirstPort + 63;
-
-int LastPortToScan(const Targets& targets) {
-  return targets.addresses.size() <= kMaxHostsScannedWhole ? rpc::kLastPort : kLastCommonPort;
-}
+// A search that polls tries the later ports in only one of this many scans, which keeps hosts
+// without workers cheap.
+constexpr uint64_t kScansPerWholeScan = 8;
 
 }  // namespace
 
@@ -79,11 +77,10 @@ bool PortSearch::PrepareRescan(int64_t now_ns) {
   if (!listed_) Add(rpc::kFirstPort);
   if (!scanning() || fresh(now_ns) || now_ns < next_scan_ns_) return true;
   if (!context_.pacer.HasRoom(now_ns)) return false;
-  ++full_scans_;
+  scan_limit_ = full_scans_++ % kScansPerWholeScan == 0 ? rpc::kLastPort : kLastCommonPort;
   next_scan_ns_ =
       now_ns + std::max(kRescanNs, kRescanPerHostNs * std::ssize(context_.targets.addresses));
   scanned_port_ = rpc::kFirstPort;
-  scan_limit_ = LastPortToScan(context_.targets);
   return true;
 }
 
@@ -189,13 +186,18 @@ void PortSearch::TakeFailure(Port& port, const absl::Status& error) {
   }
   const uint16_t number = *contact.address.port;
   if (number == rpc::kFirstPort) host_down_ = failure.whole_host;
-  if (!failure.whole_host && failure.status != WorkerStatus::kTimeout) {
-    // A firewall that lets the 64th port through hides none. One that does not may pass the first
-    // few.
-    const int last = LastPortToScan(context_.targets);
-    scan_limit_ = number == kLastCommonPort ? last : std::min(scan_limit_ + 2, last);
-  }
+  const bool replied = !failure.whole_host && failure.status != WorkerStatus::kTimeout;
+  if (replied && !context_.polling && scanning()) ExtendScan(number);
   contact.failure = std::move(failure);
+}
+
+// A firewall that lets the 64th or the last port through is taken to hide none before it. One that
+// does not may pass the first few.
+void PortSearch::ExtendScan(int replied_port) {
+  if (replied_port == kLastCommonPort) Add(rpc::kLastPort);
+  const int reach = replied_port < kLastCommonPort ? std::min(scan_limit_ + 2, kLastCommonPort)
+                                                   : replied_port + 2;
+  scan_limit_ = std::clamp<int>(reach, scan_limit_, rpc::kLastPort);
 }
 
 void PortSearch::AskIfStock(Port& port) {

@@ -80,6 +80,7 @@ class PortSearch {
   void TakeAnswer(Port& port, int64_t asked_ns, v1::StatusResponse reply);
   void TakeSiblings(const v1::StatusResponse& reply);
   void TakeFailure(Port& port, const absl::Status& error);
+  void ExtendScan(int replied_port);
   void AskIfStock(Port& port);
   void KeepMostUsefulFailures();
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
@@ -10,10 +11,12 @@
 #include <optional>
 #include <ranges>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/system_clock.h"
 #include "base/text.h"
+#include "client/capture/disk_budget.h"
 #include "preload/handover.h"
 #include "profctl/v1/capture_file.pb.h"
 #include "profctl/v1/profile_config.pb.h"
@@ -27,6 +30,11 @@ using trace::RecordType;
 
 // The most that a worker which is killed loses, apart from its unsealed chunk.
 constexpr double kDumpPeriodSeconds = 0.05;
+
+// A profile that was cut off has this before its suffix.
+constexpr char kCutOffMark[] = ".cut";
+
+bool WasCutOff(const fs::path& part) { return part.stem().extension() == kCutOffMark; }
 
 std::string ThisHost() {
   char host[HOST_NAME_MAX + 1] = "";
@@ -87,7 +95,8 @@ std::vector<fs::path> ListParts(const std::string& folder) {
   return {paths.begin(), paths.end()};
 }
 
-void Copy(Part& part, uint32_t worker, trace::CaptureWriter& writer) {
+// Returns whether the worker had finished its profile.
+bool Copy(Part& part, uint32_t worker, trace::CaptureWriter& writer) {
   auto& [reader, header, described] = part;
   if (worker == 0) {
     v1::FileHeader merged = header;
@@ -104,12 +113,27 @@ void Copy(Part& part, uint32_t worker, trace::CaptureWriter& writer) {
     } else if (record->type == RecordType::kWorker && described.ParseFromString(record->payload)) {
       // A worker that is still running may write on over its ending.
       writer.WriteWorker(worker, described);
-      break;
+      return described.status() == v1::WorkerRecord::STATUS_OK;
     }
   }
+  return false;
+}
+
+void NoteCutOff(uint32_t worker, trace::CaptureWriter& writer) {
+  v1::WorkerRecord record;
+  record.set_status(v1::WorkerRecord::STATUS_LOST);
+  record.set_message(
+      "the worker wrote more than its share of the disk's free space. Its profile was cut off, and "
+      "the file has what came before; record less with --no-kernel");
+  writer.WriteWorker(worker, record);
 }
 
 }  // namespace
+
+// The merged file needs as much room again.
+RunFolder::RunFolder(std::string path)
+    : path_(std::move(path)),
+      budget_bytes_((client::FreeBytes(path_) - client::BytesToKeepFree(path_)) / 2) {}
 
 absl::StatusOr<RunFolder> RunFolder::Create(const std::string& prefix) {
   std::error_code error;
@@ -150,6 +174,29 @@ std::vector<std::string> RunFolder::TakeNewErrors() {
   return errors;
 }
 
+// Nobody knows how many workers will come, so they cannot have fixed shares. Instead none may be
+// larger than what is left of the budget, which stops the large ones while the small ones have
+// room.
+void RunFolder::CutOffLargeProfiles() const {
+  std::vector<std::pair<fs::path, uint64_t>> growing;
+  uint64_t left_bytes = budget_bytes_;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
+    if (entry.path().extension() != preload::kPartSuffix) continue;
+    const uint64_t bytes = entry.file_size(error);
+    if (error) continue;
+    left_bytes -= std::min(left_bytes, bytes);
+    if (!WasCutOff(entry.path())) growing.emplace_back(entry.path(), bytes);
+  }
+  for (const auto& [path, bytes] : growing) {
+    if (bytes <= left_bytes) continue;
+    // A worker opens its file by name for each write, and stops recording if that fails.
+    fs::rename(path,
+               fs::path(path).replace_extension(absl::StrCat(kCutOffMark, preload::kPartSuffix)),
+               error);
+  }
+}
+
 bool RunFolder::HasHadWorker() const {
   return access((path_ + preload::kStartedFile).c_str(), F_OK) == 0;
 }
@@ -161,7 +208,11 @@ bool RunFolder::HasWaitedForTraining() const {
 absl::Status RunFolder::Merge(trace::CaptureWriter& writer) const {
   uint32_t workers = 0;
   for (const fs::path& path : ListParts(path_)) {
-    if (std::optional<Part> part = OpenPart(path)) Copy(*part, workers++, writer);
+    std::optional<Part> part = OpenPart(path);
+    if (!part) continue;
+    const bool whole = Copy(*part, workers, writer);
+    if (!whole && WasCutOff(path)) NoteCutOff(workers, writer);
+    ++workers;
   }
   if (workers == 0) return absl::NotFoundError("no process left a profile");
   if (absl::Status finished = writer.Finish({}); !finished.ok()) {

@@ -4,10 +4,10 @@
 #ifndef PROFCTL_CLIENT_RUN_RUN_FOLDER_H_
 #define PROFCTL_CLIENT_RUN_RUN_FOLDER_H_
 
+#include <cstdint>
 #include <ios>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +29,9 @@ class RunFolder {
   // Returns the errors that workers have written since the last call, without repeats.
   std::vector<std::string> TakeNewErrors();
 
+  // Ends the profiles that have grown too large for the disk. Call it often while workers write.
+  void CutOffLargeProfiles() const;
+
   bool HasHadWorker() const;
   bool HasWaitedForTraining() const;
 
@@ -39,9 +42,10 @@ class RunFolder {
   void Remove() const;
 
  private:
-  explicit RunFolder(std::string path) : path_(std::move(path)) {}
+  explicit RunFolder(std::string path);
 
   std::string path_;
+  uint64_t budget_bytes_;  // For all profiles together.
   std::streamoff errors_read_ = 0;
   std::set<std::string> errors_;
 };

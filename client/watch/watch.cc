@@ -139,7 +139,8 @@ class Session {
         .duration_ns = std::min(std::max(options_.last_ns, needed_ns), kMaxLastNs),
         .path = options_.new_path(),
         .mode = Mode::kSnapshot,
-        .needs_past = alarm.kind == Alarm::Kind::kSlowStep};
+        .needs_past = alarm.kind == Alarm::Kind::kSlowStep,
+        .keep_free_bytes = options_.keep_free_bytes};
     CaptureResult result = Capture(capture, interrupts_, [](const CaptureProgress&) {});
     triggers_.Acknowledge(alarm, MonotonicNs());
     if (absl::IsCancelled(result.status)) {

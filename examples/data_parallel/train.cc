@@ -1,8 +1,4 @@
-// One rank of a data-parallel training job. It trains until it, or another rank, is ended.
-//
-//   RANK=0 WORLD_SIZE=4 PROFCTL_JOB=demo SLOW_RANK=2 train
-//
-// The rank named by SLOW_RANK takes 20 ms longer to load each batch, as if its disk were slow.
+// One rank of a data-parallel training job. kUsage says how to run it.
 
 #include <profctl/profctl.h>
 
@@ -15,6 +11,7 @@
 #include <random>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #include "examples/data_parallel/model.h"
@@ -22,6 +19,12 @@
 
 namespace example {
 namespace {
+
+constexpr std::string_view kUsage =
+    "Usage: [RANK=0] [WORLD_SIZE=1] [PROFCTL_JOB=NAME] [SLOW_RANK=N] train\n"
+    "\n"
+    "Runs one rank of a data-parallel training job, until it or another rank is ended.\n"
+    "SLOW_RANK takes 20 ms longer to load each batch, as if its disk were slow.\n";
 
 std::string Variable(const char* name, const char* fallback) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
@@ -69,7 +72,14 @@ void Train() {
 }  // namespace
 }  // namespace example
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc > 1) {
+    const std::string_view word = argv[1];
+    const bool asked = word == "--help" || word == "-h";
+    if (!asked) std::cerr << "train: unknown argument " << word << '\n';
+    (asked ? std::cout : std::cerr) << example::kUsage;
+    return asked ? 0 : 2;
+  }
   try {
     example::Train();
   } catch (const std::exception& error) {

@@ -14,6 +14,13 @@ from harness.repeats import measured
 SCRIPT = Path(__file__).parents[2] / "examples/data_parallel/demo.sh"
 
 
+def test_the_example_prints_its_usage(lab):
+    train = lab.bin / "examples/data_parallel/train"
+    asked, wrong = (Running(lab.spawn([train, word])).wait() for word in ["--help", "--steps=3"])
+    assert (asked.code, asked.out.startswith("Usage:"), asked.err) == (0, True, "")
+    assert (wrong.code, wrong.err) == (2, "train: unknown argument --steps=3\n" + asked.out)
+
+
 @pytest.mark.serial
 def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
     train = lab.bin / "examples/data_parallel/train"

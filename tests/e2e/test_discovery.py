@@ -1,6 +1,7 @@
 """Finding exactly the workers that an address means."""
 
 import contextlib
+import itertools
 import signal
 import socket
 
@@ -40,6 +41,14 @@ def test_workers_are_found_on_all_512_ports(lab, new_host):
     assert ranks() == [0, 1]
     first.kill()
     assert ranks() == [1]
+
+
+@pytest.mark.parametrize("words", [["status"], ["watch", "--interval", "50ms"]])
+def test_a_worker_on_the_last_port_is_found_among_many_hosts(lab, new_host, words):
+    hosts = [new_host() for _ in range(9)]
+    worker = lab.worker(0, listen=f"{hosts[4]}:7981")
+    command = lab.start(*words, "--json", "--timeout", 30, "-w", ",".join(hosts))
+    assert any(worker.address in line for line in itertools.islice(command.process.stdout, 400))
 
 
 def test_seventy_workers_are_all_captured(lab, new_host):

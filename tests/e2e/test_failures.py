@@ -318,12 +318,23 @@ def test_one_delayed_ping_does_not_shift_a_workers_window(lab):
         assert worker["start_ns"] < 750_000_000 or was_late(worker)
 
 
+@pytest.mark.parametrize("duration_s", [0.1, 1])
+def test_the_window_opens_once_a_late_worker_records(lab, duration_s):
+    link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 0.6)
+    result = lab.capture([stepping(lab, 0), link.address], "--duration", duration_s)
+    assert (link.delay_s, result.code) == (0, 0)
+    common_ns = min(result.column("end_ns")) - max(result.column("start_ns"))
+    assert 0.9 * duration_s < common_ns / 1e9 < duration_s + 0.2
+
+
 @only_waits
 def test_a_worker_that_misses_its_window_is_not_called_idle(lab):
-    link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 2)
+    link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 4)
     result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)
     assert (result.code, result.column("status")[1]) == (3, "timeout")
     assert "missed that much" in result.err
+    # The other recorded on while the late one was awaited.
+    assert result.column("end_ns")[0] - result.column("start_ns")[0] < 1.2e9
 
 
 @pytest.mark.parametrize("replacing", [False, True])

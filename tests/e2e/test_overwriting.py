@@ -85,3 +85,13 @@ def test_a_refusal_comes_before_anything_is_recorded_or_run(lab):
     worker.do("spans 3")
     assert_refused(lab, ["dump", *target], script)
     assert lab.run("dump", *target, "--force", "--json").counts == {"work": 3}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_only_the_user_can_read_a_new_file_and_a_replaced_one_keeps_its_mode(lab, recorded, kind):
+    path = lab.folder / "output"
+    lab.run(*WRITERS[kind], path, umask=0)
+    assert [each.stat().st_mode & 0o777 for each in (lab.output, path)] == [0o600, 0o600]
+    path.chmod(0o644)
+    lab.run(*WRITERS[kind], path)
+    assert path.stat().st_mode & 0o777 == 0o644

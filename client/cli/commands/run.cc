@@ -156,6 +156,7 @@ ExitCode RunProgram(RunFlags flags) {
   for (int64_t wait_ns = kErrorPollNs; !status;) {
     status = child->Wait(wait_ns);
     wait_ns = std::min(kErrorPollNs, forked.Poll());
+    if (!status) folder->CutOffLargeProfiles();
     for (const std::string& error : folder->TakeNewErrors()) Warn(error);
   }
 

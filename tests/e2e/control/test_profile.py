@@ -30,6 +30,11 @@ class Program(Worker):
         return json.loads(self.do(" ".join(["dumps json", *(options or ["total"])]))[:-1])
 
 
+def test_only_the_user_can_read_the_default_file(lab):
+    Program(lab).must("state run")
+    assert (lab.folder / "profile.json").stat().st_mode & 0o777 == 0o600
+
+
 def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 

@@ -26,6 +26,7 @@ def end(job, command):
 
 def only_dump(lab, folder, code=0):
     (path,) = folder.iterdir()
+    assert path.stat().st_mode & 0o777 == 0o600
     summary = lab.run("summary", "--json", path)
     assert summary.code == code, summary.err
     assert summary.counts["work"] == 10

@@ -318,7 +318,8 @@ def test_a_full_disk_ends_the_capture_and_leaves_what_fitted(job, lab):
     disk.mkdir()
     job.head.shell(f"mount -t tmpfs -o size=2m tmpfs '{disk}'")
     job.open_capture(disk / "full.pctl")
-    job.far.do("heavy 1200")
+    job.head.shell(f"cat /dev/zero > '{disk}/other' || true")
+    job.far.do("heavy 100")
     filled = time.monotonic()
     result = job.coordinator.wait()
 
@@ -333,5 +334,5 @@ def test_a_full_disk_ends_the_capture_and_leaves_what_fitted(job, lab):
     job.start_capture("-o", disk / "refused.pctl")
     refused = job.coordinator.wait()
     assert (refused.code, "No space left on device" in refused.err) == (1, True)
-    job.head.shell(f"test ! -e '{disk}/refused.pctl'; rm '{disk}/full.pctl'")
+    job.head.shell(f"test ! -e '{disk}/refused.pctl'; rm '{disk}'/*")
     job.check_goes_on(disk / "next.pctl")

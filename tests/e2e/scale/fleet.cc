@@ -26,6 +26,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/system_clock.h"
+#include "client/capture/common_window.h"
 #include "client/transport/descriptors.h"
 #include "tests/e2e/scale/endpoint.h"
 #include "tests/e2e/scale/hostile.h"
@@ -127,7 +128,10 @@ class Call {
       const int64_t start_ns =
           request.has_start_ns() ? endpoint_->TrueTimeOf(request.start_ns()) : now_ns;
       fleet_.late_requests += start_ns < now_ns ? 1 : 0;
-      Begin(start_ns, request.opts().duration());
+      // A timed capture asks for more than its window, and the job has to fit in the window.
+      const double seconds = request.opts().duration();
+      const double spare = client::CommonWindow::kMaxDelayNs / 1e9;
+      Begin(start_ns, seconds > spare ? seconds - spare : seconds);
     } else if (method.ends_with("/Snapshot")) {
       const double seconds = Parse<v1::SnapshotRequest>().last();
       Begin(now_ns - static_cast<int64_t>(seconds * 1e9), seconds);

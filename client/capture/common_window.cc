@@ -1,0 +1,29 @@
+#include "client/capture/common_window.h"
+
+#include <algorithm>
+
+namespace profctl::client {
+namespace {
+
+// A worker is late if it misses a tenth of the window, within these bounds.
+constexpr int64_t kMinLateNs = 150'000'000;
+constexpr int64_t kMaxLateNs = 1'000'000'000;
+
+}  // namespace
+
+CommonWindow::CommonWindow(int64_t planned_ns, int64_t duration_ns)
+    : duration_ns_(duration_ns),
+      latest_start_ns_(planned_ns + kMaxDelayNs),
+      start_ns_(planned_ns) {}
+
+void CommonWindow::Join(int64_t began_ns) {
+  if (!closed_ && began_ns > start_ns_ + tolerance_ns() && began_ns <= latest_start_ns_) {
+    start_ns_ = began_ns;
+  }
+}
+
+int64_t CommonWindow::tolerance_ns() const {
+  return std::clamp(duration_ns_ / 10, kMinLateNs, kMaxLateNs);
+}
+
+}  // namespace profctl::client

@@ -1,0 +1,41 @@
+// The time in which all workers of a timed capture record. It is planned a little ahead, and opens
+// later if a worker is late, as on a busy host. So workers are asked to record for longer than it
+// lasts, and are stopped at its end. Times are on MonotonicNs. Not thread-safe.
+
+#ifndef PROFCTL_CLIENT_CAPTURE_COMMON_WINDOW_H_
+#define PROFCTL_CLIENT_CAPTURE_COMMON_WINDOW_H_
+
+#include <cstdint>
+
+namespace profctl::client {
+
+class CommonWindow {
+ public:
+  // A worker that begins later than this after the plan does not hold up the others.
+  static constexpr int64_t kMaxDelayNs = 3'000'000'000;
+
+  CommonWindow(int64_t planned_ns, int64_t duration_ns);
+
+  // A worker began to record at `began_ns`. The window moves there if the worker would be late.
+  void Join(int64_t began_ns);
+  // Whether a worker that has yet to begin can still move the window.
+  bool CanWait(int64_t now_ns) const { return now_ns < latest_start_ns_; }
+  // The workers are being stopped, so the window moves no more.
+  void Close() { closed_ = true; }
+
+  bool closed() const { return closed_; }
+  int64_t start_ns() const { return start_ns_; }
+  int64_t end_ns() const { return start_ns_ + duration_ns_; }
+  // How far a worker's own start or end may be from the window's.
+  int64_t tolerance_ns() const;
+
+ private:
+  const int64_t duration_ns_;
+  const int64_t latest_start_ns_;
+  int64_t start_ns_;
+  bool closed_ = false;
+};
+
+}  // namespace profctl::client
+
+#endif  // PROFCTL_CLIENT_CAPTURE_COMMON_WINDOW_H_
