@@ -57,6 +57,7 @@ std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid) {
           kAgentNames, [&](std::string_view prefix) { return name.starts_with(prefix); }),
       .state = state[0],
       .name = std::string(name),
+      .preemptions = NumberAfter(text, "nonvoluntary_ctxt_switches:").value_or(0),
   };
 }
 
@@ -71,12 +72,11 @@ std::vector<uint32_t> ListThreads() {
   return tids;
 }
 
-// This is the kernel's encoding. pthread_getcpuclockid gives the same, but needs a pthread_t.
-clockid_t ThreadCpuClock(uint32_t tid) { return static_cast<clockid_t>((~tid << 3) | 6); }
-
 std::optional<int64_t> ReadThreadCpuNs(uint32_t tid) {
+  // This is the kernel's encoding. pthread_getcpuclockid gives the same, but needs a pthread_t.
+  const auto clock = static_cast<clockid_t>((~tid << 3) | 6);
   timespec used{};
-  if (clock_gettime(ThreadCpuClock(tid), &used) != 0) return std::nullopt;
+  if (clock_gettime(clock, &used) != 0) return std::nullopt;
   return (used.tv_sec * 1'000'000'000) + used.tv_nsec;
 }
 

@@ -10,7 +10,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <ctime>
 #include <deque>
 #include <optional>
 #include <span>
@@ -27,6 +26,7 @@ struct ThreadStatus {
   bool has_agent_name = false;
   char state = 0;  // The state letter from /proc, such as R or S.
   std::string name;
+  uint64_t preemptions = 0;
 
   // Whether the thread is the agent's, or is just being created by one of the agent's.
   bool IsAgents() const;
@@ -38,8 +38,6 @@ std::optional<int64_t> ReadThreadCpuNs(uint32_t tid);
 
 // Every thread of the process, the agent's too. Empty if they cannot be listed just now.
 std::vector<uint32_t> ListThreads();
-
-clockid_t ThreadCpuClock(uint32_t tid);
 
 class JobThreads {
  public:

@@ -2,7 +2,6 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <limits>
@@ -10,7 +9,6 @@
 
 #include "agent/os/perf_ring.h"
 #include "agent/os/proc_file.h"
-#include "agent/os/seccomp_trial.h"
 #include "base/status_macros.h"
 #include "base/system_clock.h"
 
@@ -56,9 +54,6 @@ std::optional<int64_t> MeasureClockOffset(PerfRing& ring) {
 }  // namespace
 
 absl::StatusOr<PerfAccess> TryPerfEvents(size_t ring_bytes) {
-  if (!SurvivesSystemCall(SYS_perf_event_open)) {
-    return absl::PermissionDeniedError("perf_event_open: a seccomp filter forbids it");
-  }
   perf_event_attr attributes = SoftwareEvent(PERF_COUNT_SW_DUMMY);
   attributes.comm = 1;
   ASSIGN_OR_RETURN(PerfRing ring, PerfRing::Open(attributes, 0, ring_bytes));

@@ -1,6 +1,7 @@
 #include "agent/os/perf_ring.h"
 
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,6 +10,9 @@
 #include <cerrno>
 #include <ctime>
 #include <string>
+
+#include "agent/os/job_threads.h"
+#include "agent/os/seccomp_trial.h"
 
 namespace profctl::agent {
 namespace {
@@ -34,14 +38,20 @@ perf_event_attr SoftwareEvent(uint64_t config) {
   attributes.exclude_hv = 1;
   attributes.use_clockid = 1;
   attributes.clockid = CLOCK_MONOTONIC_RAW;
-  // Nobody waits on a ring, and each wake-up would cost the job an interrupt.
+  // Most rings have nobody waiting on them, and each wake-up would cost the job an interrupt.
   attributes.watermark = 1;
   attributes.wakeup_watermark = 1U << 30;
   return attributes;
 }
 
 absl::StatusOr<PerfRing> PerfRing::Open(const perf_event_attr& attributes, uint32_t tid,
-                                        size_t bytes) {
+                                        size_t bytes, int epoll) {
+  if (const Trial trial = TrySystemCall(SYS_perf_event_open); trial != Trial::kSurvived) {
+    return absl::PermissionDeniedError(
+        trial == Trial::kKilled
+            ? "perf_event_open: a seccomp filter forbids it"
+            : "perf_event_open: a seccomp filter might kill for it, see PROFCTL_TRUST_SECCOMP");
+  }
   LockDescriptor();
   const int descriptor =
       syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
@@ -49,6 +59,11 @@ absl::StatusOr<PerfRing> PerfRing::Open(const perf_event_attr& attributes, uint3
                                 : mmap(nullptr, Cost(bytes), PROT_READ | PROT_WRITE, MAP_SHARED,
                                        descriptor, 0);
   const int error = errno;
+  if (epoll >= 0 && memory != MAP_FAILED) {
+    // Edge-triggered, because the event of a thread that has ended is ready for ever.
+    epoll_event wanted{.events = EPOLLIN | EPOLLET, .data = {.u32 = tid}};
+    epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &wanted);
+  }
   if (descriptor >= 0) close(descriptor);
   UnlockDescriptor();
   if (descriptor < 0 && error == ESRCH) return absl::NotFoundError("the thread has ended");
@@ -59,7 +74,7 @@ absl::StatusOr<PerfRing> PerfRing::Open(const perf_event_attr& attributes, uint3
   ring.page_ = static_cast<perf_event_mmap_page*>(memory);
   ring.bytes_ = bytes;
   // The id may have passed to another process since the caller learnt it.
-  if (tid != 0 && syscall(SYS_tgkill, getpid(), tid, 0) != 0) {
+  if (tid != 0 && !ReadThreadCpuNs(tid)) {
     return absl::NotFoundError("the thread has ended");
   }
   return ring;

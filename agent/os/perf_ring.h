@@ -34,9 +34,10 @@ class PerfRing {
   using Visitor = absl::FunctionRef<void(const perf_event_header&, std::string_view body)>;
 
   // `bytes` is a power of two, and at least a page. Tid 0 is the caller. NotFound if the thread has
-  // ended.
+  // ended. If `epoll` is given, it gets an event with the tid as its data at each of the ring's
+  // wake-ups, for as long as the ring lasts.
   static absl::StatusOr<PerfRing> Open(const perf_event_attr& attributes, uint32_t tid,
-                                       size_t bytes);
+                                       size_t bytes, int epoll = -1);
 
   // The locked memory that a ring of `bytes` takes.
   static size_t Cost(size_t bytes) { return bytes == 0 ? 0 : bytes + kPageBytes; }

@@ -28,10 +28,10 @@ PythonThreads::PythonThreads(const MemoryCopier* copier, size_t threads) : copie
     states_.emplace(each.tid, each.state);
 }
 
-FramesWritten PythonThreads::Write(uint32_t tid, char* out, size_t room) const {
+FramesWritten PythonThreads::Write(uint32_t tid, FrameLine line, char* out, size_t room) const {
   const auto found = states_.find(tid);
   if (found == states_.end()) return {};
-  return reader_->write(*copier_, {tid, found->second}, out, room);
+  return reader_->write(*copier_, {tid, found->second}, line, out, room);
 }
 
 }  // namespace profctl::agent

@@ -21,9 +21,8 @@ class PythonThreads {
 
   bool Has(uint32_t tid) const { return states_.contains(tid); }
 
-  // Writes a thread's Python frames. The thread should not run meanwhile, unless it is the caller,
-  // in a signal handler.
-  FramesWritten Write(uint32_t tid, char* out, size_t room) const;
+  // See PythonThreadReader::write.
+  FramesWritten Write(uint32_t tid, FrameLine line, char* out, size_t room) const;
 
   // What is missing, and why.
   const std::string& note() const { return note_; }

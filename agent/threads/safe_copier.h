@@ -15,6 +15,9 @@ class SafeCopier {
   SafeCopier& operator=(const SafeCopier&) = delete;
   ~SafeCopier();
 
+  // Call it before each use of a copier that is kept, since a seccomp filter may have been added.
+  void Recheck();
+
   // Null if the process is allowed no safe way to copy.
   const MemoryCopier* get() const {
     return copier_.by_kernel || copier_.file >= 0 ? &copier_ : nullptr;

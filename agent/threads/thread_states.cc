@@ -47,6 +47,8 @@ constexpr size_t kLongCopyBytes = 2 << 20;
 // The limit is in CPU time, so that a busy machine does not cost a snapshot its stacks.
 constexpr int64_t kMaxWorkNs = 1'500'000'000;
 constexpr int64_t kMaxWaitNs = 500'000'000;
+// Without perf events, a running thread has a native stack only if it blocks within this time.
+constexpr int64_t kWaitToBlockNs = 20'000'000;
 constexpr int kShortestPauseUs = 200;
 constexpr int kLongestPauseUs = 4000;
 
@@ -79,8 +81,6 @@ std::string StackText(std::string_view frames, bool whole) {
 }
 
 struct PythonStack {
-  bool operator==(const PythonStack&) const = default;
-
   std::string frames;
   bool whole = true;
   bool holds_gil = false;
@@ -109,7 +109,7 @@ class ThreadScan {
     }
     TakeCopies();
     for (const uint32_t tid : awaited_) {
-      Keep(threads_.at(tid), {}, IsOutOfTime() ? Unread(tid) : ReadMovingPython(tid));
+      Keep(threads_.at(tid), {}, IsOutOfTime() ? Unread(tid) : ReadPython(tid));
     }
 
     ThreadStates result{.source = {kSourceName, "proc", Note()}};
@@ -138,9 +138,13 @@ class ThreadScan {
       ++skipped_;
       Keep(thread, {}, Unread(tid));
     } else if (status->runnable || !ReadBlocked(thread, cpu_ns)) {
-      awaited_.insert(tid);
-      running_.Ask(tid, *status);
-      return;
+      if (running_.Ask(tid) || !status->runnable ||
+          (!python_.Has(tid) && MonotonicNs() - start_ns_ < kWaitToBlockNs)) {
+        awaited_.insert(tid);
+        return;
+      }
+      ++without_perf_;
+      Keep(thread, {}, ReadPython(tid));
     }
     running_.Forget(tid);
   }
@@ -208,33 +212,18 @@ class ThreadScan {
   }
 
   void TakeCopies() {
-    running_.Take([&](uint32_t tid, const StackCopy& stack, const SignalCopier::Copy* signalled) {
+    running_.Take([&](uint32_t tid, const StackCopy& stack) {
       awaited_.erase(tid);
       ThreadState& thread = threads_.at(tid);
       thread.state = RunState::kRunning;
-      Keep(thread, UnwindStack(code_map_, copier_.get(), stack, Room()),
-           signalled == nullptr ? ReadMovingPython(tid)
-                                : PythonStack{std::string(signalled->python.text),
-                                              signalled->python.whole, signalled->holds_gil});
+      const PythonStack python = ReadPython(tid);  // First, since unwinding can take long.
+      Keep(thread, UnwindStack(code_map_, copier_.get(), stack, Room()), python);
     });
   }
 
   PythonStack ReadPython(uint32_t tid) {
-    const FramesWritten written = python_.Write(tid, python_text_.data(), Room());
+    const FramesWritten written = python_.Write(tid, FrameLine::kExecuting, python_text_.data(), Room());
     return {python_text_.substr(0, written.bytes), written.whole, written.holds_gil};
-  }
-
-  // Reads until two readings agree. Frames that change during a reading can come out mixed, but
-  // hardly twice in the same way.
-  PythonStack ReadMovingPython(uint32_t tid) {
-    constexpr int kTries = 32;
-    PythonStack last = ReadPython(tid);
-    for (int tries = 0; tries < kTries; ++tries) {
-      PythonStack next = ReadPython(tid);
-      if (next == last) return next;
-      last = std::move(next);
-    }
-    return {.whole = false, .holds_gil = last.holds_gil};
   }
 
   PythonStack Unread(uint32_t tid) const { return {.whole = !python_.Has(tid)}; }
@@ -262,9 +251,8 @@ class ThreadScan {
     count(unpublished_,
           "/proc/self/task/TID/syscall cannot be read, as in a process that is not dumpable: see "
           "PR_SET_DUMPABLE");
-    count(awaited_.size(),
-          "neither a perf event nor a CPU-time timer gave one in time: a running thread needs a "
-          "turn on a CPU, and either perf events or an unblocked real-time signal");
+    count(without_perf_, "that of a running thread needs perf events, which are not available");
+    count(awaited_.size(), "a running thread gives one only when it gets a turn on a CPU");
     count(skipped_, "the time for reading stacks ran out");
     if (copier_.get() == nullptr) {
       notes.emplace_back(
@@ -277,10 +265,11 @@ class ThreadScan {
 
   CodeMap& code_map_;
   const std::vector<uint32_t> tids_;
+  const int64_t start_ns_ = MonotonicNs();
   const int64_t start_cpu_ns_ = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   const SafeCopier copier_;
   const PythonThreads python_;
-  RunningCopier running_{python_};
+  RunningCopier running_;
   std::map<uint32_t, ThreadState> threads_;
   std::set<uint32_t> awaited_;
   std::string copy_;
@@ -288,6 +277,7 @@ class ThreadScan {
   size_t text_bytes_ = 0;
   uint32_t gil_holder_ = 0;  // The last thread seen with the GIL, as threads are read one by one.
   size_t unpublished_ = 0;
+  size_t without_perf_ = 0;
   size_t skipped_ = 0;
 };
 

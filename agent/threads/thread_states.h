@@ -1,5 +1,5 @@
 // What each of the job's threads is doing now. It needs no help from them: it takes no lock that
-// they may hold, and interrupts none of their system calls. Thread-safe.
+// they may hold, and sends them no signal. Thread-safe.
 
 #ifndef PROFCTL_AGENT_THREADS_THREAD_STATES_H_
 #define PROFCTL_AGENT_THREADS_THREAD_STATES_H_

@@ -6,7 +6,6 @@
 namespace profctl::agent {
 namespace {
 
-constinit std::atomic<FrameReader> current_reader = nullptr;
 constinit std::atomic<const PythonThreadReader*> thread_reader = nullptr;
 constinit std::atomic<bool> obstacle_claimed = false;
 constinit std::atomic<const char*> obstacle = nullptr;
@@ -14,17 +13,11 @@ constinit char obstacle_text[512] = {};
 
 }  // namespace
 
-FrameReader CurrentFrameReader() { return current_reader; }
-
 const PythonThreadReader* CurrentPythonThreadReader() { return thread_reader; }
 
 const char* FrameReaderObstacle() { return obstacle; }
 
 }  // namespace profctl::agent
-
-void profctl_internal_set_frame_reader(profctl::agent::FrameReader reader) noexcept {
-  profctl::agent::current_reader = reader;
-}
 
 void profctl_internal_set_python_thread_reader(
     const profctl::agent::PythonThreadReader* reader) noexcept {

@@ -15,15 +15,11 @@ namespace profctl::agent {
 struct FramesWritten {
   size_t bytes = 0;
   bool whole = true;       // It reached the outermost frame.
-  bool holds_gil = false;  // Only a PythonThreadReader sets this.
+  bool holds_gil = false;
 };
 
-// Writes a line for each Python frame of the calling thread, innermost first. It is called in a
-// signal handler, and must stay callable for as long as the process lives.
-using FrameReader = FramesWritten (*)(const MemoryCopier& copier, char* out, size_t room);
-
-// Null until one is set.
-FrameReader CurrentFrameReader();
+// Which of its lines a Python frame is shown with.
+enum class FrameLine : uint8_t { kFirst, kExecuting };
 
 struct PythonThread {
   uint32_t tid = 0;
@@ -34,9 +30,10 @@ struct PythonThread {
 struct PythonThreadReader {
   // The threads that are running Python code or hold the GIL. Returns false if some may be missing.
   bool (*list)(const MemoryCopier& copier, PythonThread* out, size_t room, size_t& count);
-  // Like FrameReader, but with the line that each frame is executing. It may be called in a signal
-  // handler.
-  FramesWritten (*write)(const MemoryCopier& copier, PythonThread thread, char* out, size_t room);
+  // Writes a line for each frame, innermost first. The thread may be running. Frames that do not
+  // last through the reading are left out, and if none does the result is empty and not whole.
+  FramesWritten (*write)(const MemoryCopier& copier, PythonThread thread, FrameLine line, char* out,
+                         size_t room);
 };
 
 // Null until one is set.
@@ -49,10 +46,7 @@ const char* FrameReaderObstacle();
 
 extern "C" {
 
-// It takes effect in a running capture too.
-PROFCTL_EXPORT void profctl_internal_set_frame_reader(profctl::agent::FrameReader reader) noexcept;
-
-// `reader` must last as long as the process.
+// `reader` must last as long as the process. It takes effect in a running capture too.
 PROFCTL_EXPORT void profctl_internal_set_python_thread_reader(
     const profctl::agent::PythonThreadReader* reader) noexcept;
 

@@ -1,6 +1,6 @@
 // Copies from addresses of this process that may not be mapped. Each function returns how many
-// bytes it copied, and stops at the first page that is not there. They may be called in a signal
-// handler, and change errno. They need no library, so a Python extension can use them too.
+// bytes it copied, and stops at the first page that is not there. They change errno.
+// They need no library, so a Python extension can use them too.
 
 #ifndef PROFCTL_AGENT_UNWIND_MEMORY_COPY_H_
 #define PROFCTL_AGENT_UNWIND_MEMORY_COPY_H_

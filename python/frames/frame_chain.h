@@ -53,6 +53,7 @@ class FrameChain {
         std::max({layout_.frame_code, layout_.frame_previous, layout_.frame_instruction});
     const char* fields = memory_.View(next_, last + sizeof(uint64_t));
     if (fields == nullptr) return std::nullopt;
+    last_ = next_;
     next_ = Field<uint64_t>(fields, layout_.frame_previous);
     const uint64_t code = Field<uint64_t>(fields, layout_.frame_code) & ~kReferenceFlags;
     if (!layout_.inline_instructions) {
@@ -66,12 +67,16 @@ class FrameChain {
   // Whether the outermost frame has been given.
   bool whole() const { return next_ == 0; }
 
+  // The address of the frame that was given last, or 0.
+  uint64_t last() const { return last_; }
+
  private:
   static constexpr size_t kMaxFrames = 4096;  // A half-written chain can form a cycle.
 
   const Layout& layout_;
   Memory& memory_;
   uint64_t next_;
+  uint64_t last_ = 0;
   size_t count_ = 0;
 };
 

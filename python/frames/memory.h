@@ -1,5 +1,5 @@
 // Two ways to read the interpreter's memory, with one interface. View gives `size` bytes that stay
-// valid until the next call, or null. Both may be used in a signal handler.
+// valid until the next call, or null.
 
 #ifndef PROFCTL_PYTHON_FRAMES_MEMORY_H_
 #define PROFCTL_PYTHON_FRAMES_MEMORY_H_
@@ -74,7 +74,7 @@ class CheckedMemory {
   const Nearby nearby_;
   uint64_t start_ = 0;
   size_t size_ = 0;
-  char copy_[kMaxViewBytes];  // Small, since the handler may be on a small stack of the job's.
+  char copy_[kMaxViewBytes];
 };
 
 }  // namespace profctl::frames

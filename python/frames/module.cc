@@ -9,7 +9,6 @@
 
 #include "agent/unwind/frame_reader.h"
 #include "python/frames/calibration.h"
-#include "python/frames/own_state.h"
 #include "python/frames/stack_text.h"
 #include "python/frames/thread_list.h"
 
@@ -24,7 +23,6 @@ constinit std::atomic<State> state = State::kUntried;
 constinit std::atomic<int> readers = 0;
 // Written once, before kReading.
 constinit Layout layout;
-constinit OwnState own_state;
 constinit std::optional<ThreadList> thread_list;
 
 // Counts a reader in progress. Disable does not return while an allowed one exists.
@@ -37,13 +35,6 @@ class Reading {
 
   bool allowed() const { return state == State::kReading; }
 };
-
-agent::FramesWritten ReadSample(const agent::MemoryCopier& copier, char* out, size_t room) {
-  const Reading reading;
-  const uint64_t thread_state = reading.allowed() ? own_state.Get(copier) : 0;
-  if (thread_state == 0) return {};
-  return WriteFunctions(layout, copier, thread_state, out, room);
-}
 
 size_t WriteStack(char* out, size_t room) {
   // Check before counting, so that threads which never stop calling cannot keep Disable waiting.
@@ -62,11 +53,11 @@ bool ListThreads(const agent::MemoryCopier& copier, agent::PythonThread* out, si
 }
 
 agent::FramesWritten ReadThread(const agent::MemoryCopier& copier, agent::PythonThread thread,
-                                char* out, size_t room) {
+                                agent::FrameLine line, char* out, size_t room) {
   const Reading reading;
   if (!reading.allowed() || !thread_list || !thread_list->StillHas(copier, thread)) return {};
   agent::FramesWritten written =
-      WriteFunctions(layout, copier, thread.state, out, room, Line::kExecuting);
+      WriteFunctions(layout, copier, thread.state, out, room, line);
   written.holds_gil = thread_list->GilHolder(copier) == thread.state;
   return written;
 }
@@ -77,7 +68,6 @@ void EnableOnce() {
   if (state != State::kUntried) return;
   Layout found;
   const char* failure = Calibrate(found);
-  const std::optional<OwnState> way = OwnState::Find();
   const std::optional<ThreadList> threads = ThreadList::Find();
   if (state != State::kUntried) return;  // Other threads may have run meanwhile.
   if (failure != nullptr) {
@@ -86,15 +76,12 @@ void EnableOnce() {
     return;
   }
   layout = found;
-  own_state = way.value_or(OwnState());
   thread_list = threads;
   state = State::kReading;
-  profctl_internal_set_python_thread_reader(&kThreadReader);
-  if (way) {
-    profctl_internal_set_frame_reader(ReadSample);
+  if (threads) {
+    profctl_internal_set_python_thread_reader(&kThreadReader);
   } else {
-    profctl_internal_set_frame_obstacle(
-        "this interpreter was loaded with dlopen, so a signal handler cannot find its threads");
+    profctl_internal_set_frame_obstacle("this interpreter's threads are not listed as expected");
   }
 }
 

@@ -7,6 +7,7 @@
 #include "python/frames/frame_chain.h"
 #include "python/frames/line_table.h"
 #include "python/frames/memory.h"
+#include "python/frames/steady_frames.h"
 #include "python/frames/text.h"
 
 namespace profctl::frames {
@@ -28,10 +29,23 @@ void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, 
   lines.Add(")");
 }
 
-}  // namespace
+// A freed object keeps its fields until its memory is used again. But its reference count is zero,
+// or has been replaced by the allocator's link to another free block.
+bool IsAlive(const Layout& layout, const agent::MemoryCopier& copier, uint64_t code) {
+  // Counts fit in 32 bits, and since 3.14 have flags above the 47 bits of an address.
+  constexpr uint64_t kLeastLink = uint64_t{1} << 32;
+  constexpr uint64_t kLeastFlag = uint64_t{1} << 47;
+  CheckedMemory memory(copier);
+  const auto count = Load<uint64_t>(memory, code);
+  return count != 0 && (count < kLeastLink || count >= kLeastFlag) &&
+         Load<uint64_t>(memory, code + kObjectType) == layout.code_type;
+}
 
-agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
-                                    uint64_t thread_state, char* out, size_t room, Line line) {
+// Returns nothing if some code was freed before its names had been read.
+std::optional<agent::FramesWritten> NameFrames(const Layout& layout,
+                                               const agent::MemoryCopier& copier,
+                                               const FrameCopy& copy, agent::FrameLine line,
+                                               Lines lines) {
   // Recursion and wrappers put the same code in a stack many times. It is read once.
   struct Seen {
     uint64_t address = 0;
@@ -42,28 +56,39 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
   constexpr size_t kSeen = 13;
   Seen seen[kSeen];
 
-  CheckedMemory frames(copier, CheckedMemory::Nearby::kBefore);
   CheckedMemory objects(copier);
-  Lines lines(out, room);
-  FrameChain chain(layout, frames, thread_state);
-  while (const std::optional<Frame> frame = chain.Next()) {
-    Seen& known = seen[frame->code % kSeen];
-    if (known.address != frame->code) known = {frame->code, ReadCode(layout, objects, frame->code)};
-    if (!known.code || !IsShown(layout, *frame, *known.code)) continue;
-    if (!known.line.empty() && (line == Line::kFirst || known.instruction == frame->instruction)) {
+  const bool first_line = line == agent::FrameLine::kFirst;
+  for (const Frame& frame : copy.frames()) {
+    Seen& known = seen[frame.code % kSeen];
+    if (known.address != frame.code) known = {frame.code, ReadCode(layout, objects, frame.code)};
+    if (!known.code || !IsShown(layout, frame, *known.code)) continue;
+    if (!known.line.empty() && (first_line || known.instruction == frame.instruction)) {
       lines.Add(known.line);
     } else {
       const int32_t offset =
-          line == Line::kFirst
-              ? 0
-              : LineOffset(layout, objects, known.code->line_table, frame->instruction);
+          first_line ? 0 : LineOffset(layout, objects, known.code->line_table, frame.instruction);
       AddFunction(layout, objects, *known.code, offset, lines);
+      if (!IsAlive(layout, copier, frame.code)) return std::nullopt;
     }
-    known.instruction = frame->instruction;
+    known.instruction = frame.instruction;
     known.line = lines.End();
     if (lines.full()) break;
   }
-  return {lines.size(), chain.whole() && !lines.full()};
+  return agent::FramesWritten{lines.size(), copy.whole && !lines.full()};
+}
+
+}  // namespace
+
+agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
+                                    uint64_t thread_state, char* out, size_t room,
+                                    agent::FrameLine line) {
+  constexpr int kReadings = 4;
+  FrameCopy copy;
+  for (int reading = 0; reading < kReadings; ++reading) {
+    if (!CopySteadyFrames(layout, copier, thread_state, copy)) continue;
+    if (const auto written = NameFrames(layout, copier, copy, line, {out, room})) return *written;
+  }
+  return {.whole = false};
 }
 
 size_t WriteOwnLines(const Layout& layout, uint64_t thread_state, char* out, size_t room) {

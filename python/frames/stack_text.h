@@ -13,14 +13,12 @@
 
 namespace profctl::frames {
 
-enum class Line : uint8_t { kFirst, kExecuting };
-
-// Each line is `qualified.name (file.py:LINE)`. The state may be any thread's, at any instant.
-// Names are read at once, while the frames keep their code alive: later, other code may have its
-// address.
+// Each line is `qualified.name (file.py:LINE)`. The state may be any thread's, and that may be
+// running: see PythonThreadReader::write. Names are read at once and never kept, since other code
+// may later have the same address.
 agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
                                     uint64_t thread_state, char* out, size_t room,
-                                    Line line = Line::kFirst);
+                                    agent::FrameLine line = agent::FrameLine::kFirst);
 
 // Each line is `/path/file.py:LINE name`, with the line that is executing. It reads without checks,
 // so the state must be the caller's own, and the caller not a signal handler.

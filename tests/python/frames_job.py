@@ -9,7 +9,6 @@ import hashlib
 import itertools
 import json
 import os
-import signal
 import sys
 import threading
 import time
@@ -42,6 +41,48 @@ def split():
     Model().seventy()
     twenty()
     ten()
+
+
+def naps():
+    time.sleep(0.004)
+
+
+def bursts():
+    """The CPU time is all in `spin`, though most of the wall time is in `naps`."""
+    for _ in range(100):
+        spin(0.002)
+        naps()
+
+
+def yields():
+    while True:
+        yield left_leaf()
+
+
+def left_leaf():
+    pass
+
+
+def right_leaf():
+    pass
+
+
+def left(generator):
+    next(generator)
+
+
+def right():
+    right_leaf()
+
+
+def flickers():
+    """The stack changes many times while it is being read."""
+    generator = yields()
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end:
+        for _ in range(1000):
+            left(generator)
+            right()
 
 
 def sleeps(until):
@@ -245,11 +286,6 @@ def enable_on_thread():
     thread = threading.Thread(target=_stacks.enable)
     thread.start()
     thread.join()
-
-
-def take_signals():
-    for number in range(signal.SIGRTMIN, signal.SIGRTMAX + 1):
-        signal.signal(number, signal.SIG_IGN)
 
 
 def hide_extension():

@@ -5,14 +5,14 @@ import json
 import os
 import re
 import sys
-import time
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
-from harness import Lab, Result, Worker, wait_until
+from harness import WITHOUT_PERF, Lab, Result, Worker, wait_until
 from harness.repeats import assert_measured
 
 JOB = Path(__file__).with_name("frames_job.py")
@@ -63,10 +63,10 @@ class Job:
             ]
 
 
-def start(lab, env, python=sys.executable):
+def start(lab, env, python=sys.executable, under=()):
     library = lab.command.parents[1] / "lib/libprofctl.so"
     args = ["-W", "ignore::DeprecationWarning", JOB, library]  # Python warns of fork with threads.
-    return Job(lab, lab.worker(0, program=python, args=args, PYTHONUTF8="1", **env))
+    return Job(lab, lab.worker(0, program=python, args=args, under=under, PYTHONUTF8="1", **env))
 
 
 def source(result):
@@ -93,10 +93,15 @@ def python(request):
     return request.param
 
 
+@pytest.fixture(scope="module", params=["perf_events", "cpu_clocks"])
+def method(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def job(python, make_installed, package_env, tmp_path_factory):
+def job(python, method, make_installed, package_env, tmp_path_factory):
     lab = make_installed(tmp_path_factory.mktemp("frames"))
-    job = start(lab, package_env, python)
+    job = start(lab, package_env, python, WITHOUT_PERF if method == "cpu_clocks" else ())
     job.do("enable_on_thread")
     job.do("enable")
     yield job
@@ -107,13 +112,15 @@ def job(python, make_installed, package_env, tmp_path_factory):
 def result(job):
     """The first capture that has samples of every load. A drain that is held up can miss one."""
     functions = ["seventy", "hashes", "spins", "produces", "awaited", "shallow", "größe_计算"]
-    wanted = Counter(dict.fromkeys([*functions, "too deep"], 3), churns=20)
+    wanted = Counter(dict.fromkeys([*functions, "too deep"], 3), churns=20, flickers=20, bursts=20)
     results = []
 
     def has_all():
         capture = job.recording(*FASTEST)
         for load in ["split", "threads", "resumes", "shallow", "deep", "größe_计算", "churns"]:
             job.do(load)
+        job.do("bursts")
+        job.do("flickers")
         results.append(capture.interrupt())
         stacks = [each.python for each in job.samples()]
         seen = Counter(name for stack in stacks for name in set(stack))
@@ -126,8 +133,8 @@ def result(job):
 
 
 @pytest.fixture(scope="module")
-def samples(job, result):
-    assert source(result)["method"] == "cpu_timers", source(result)
+def samples(job, result, method):
+    assert source(result)["method"] == method, source(result)
     return job.samples()
 
 
@@ -155,23 +162,45 @@ def test_a_known_split_is_measured(job, samples):
     assert_measured(sums_are_right, "the shares are within 5 points")
 
 
-def test_python_frames_take_the_place_of_the_interpreter_loop(samples, result):
+def test_python_frames_take_the_place_of_the_interpreter_loop(samples, result, method):
     spin = f"spin (frames_job.py:{first_line('def spin(seconds):')})"
     seventy = rf"(Model\.)?seventy \(frames_job.py:{first_line('    def seventy(self):')}\)"
     for each in spinning_under(samples, "seventy"):
         assert each.python == ["spin", "seventy", "split", "main", "<module>"]
         assert re.fullmatch(seventy, each.frames[each.frames.index(spin) + 1])
         assert "_PyEval_EvalFrameDefault" not in each.frames
-    assert [each for each in within(samples, "seventy") if "Py_BytesMain" in each.frames]
+    native = [each for each in within(samples, "seventy") if "Py_BytesMain" in each.frames]
+    assert bool(native) == (method == "perf_events")
     assert [row for row in result.json["functions"] if row["name"] == spin and row["self_samples"]]
 
 
-def test_each_thread_has_its_own_frames_and_a_sleeping_one_has_no_samples(samples):
+def test_each_thread_has_its_own_frames_and_a_sleeping_one_has_no_samples(samples, method):
     assert all(each.python[-1] == "_bootstrap" for each in spinning_under(samples, "spins"))
     hashing = within(samples, "hashes")
-    assert [each for each in hashing if not each.frames[0].startswith("hashes ")]
+    in_c = [each for each in hashing if not each.frames[0].startswith("hashes ")]
+    assert bool(in_c) == (method == "perf_events")
     assert all("spin" not in each.python for each in hashing)
     assert not [each for each in samples if "sleeps" in each.python]
+
+
+def test_cpu_time_is_not_charged_to_where_a_thread_waits(samples):
+    def spent_ns(function):
+        return sum(each.ns for each in samples if function in each.python)
+
+    assert spent_ns("naps") < 0.15 * spent_ns("bursts")
+
+
+def test_a_stack_that_changes_while_it_is_read_is_one_that_the_thread_had(samples):
+    calls = {"left_leaf": "yields", "yields": "left", "right_leaf": "right"}
+    calls |= {"left": "flickers", "right": "flickers", "flickers": "main"}
+    stacks = [each.python for each in samples if calls.keys() & each.python]
+    torn = [
+        stack
+        for stack in stacks
+        if any(calls.get(name, caller) != caller for name, caller in pairwise([*stack, None]))
+    ]
+    print(Counter(map(tuple, stacks)))
+    assert len(torn) <= 0.05 * len(stacks)
 
 
 def test_generators_and_coroutines_sit_under_what_resumed_them(samples):
@@ -207,13 +236,6 @@ def test_code_that_is_freed_at_once_has_its_own_names(samples):
         numbers.add(n)
     # A name that outlived its code would repeat.
     assert len(numbers) > max(5, len(made) * 0.8)
-
-
-def test_the_note_speaks_only_of_a_rate_that_timers_cannot_give(job, result, samples):
-    coarse_clock = 6
-    tick_hz = int(1e9 // round(time.clock_getres(coarse_clock) * 1e9))
-    assert (f"at most {tick_hz} times" in (source(result)["note"] or "")) == (tick_hz < 1000)
-    assert not source(job.lab.capture([job.worker], "--sample"))["note"]
 
 
 def test_the_stack_writer_agrees_with_traceback(job):
@@ -254,14 +276,9 @@ def test_a_running_capture_gains_frames_and_survives_fork_and_exit(installed, pa
     assert not [each for each in samples if "ten" in each.python]
 
 
-@pytest.mark.parametrize(
-    ("load", "cause"),
-    [("hide_extension", "cannot be loaded"), ("take_signals", "no real-time signal is free")],
-)
-def test_the_note_says_why_there_are_no_frames(installed, package_env, load, cause):
+def test_the_note_says_why_there_are_no_frames(installed, package_env):
     job = start(installed, package_env)
-    job.do(load)
+    job.do("hide_extension")
     job.do("enable")
-    found = source(installed.capture([job.worker], "--sample"))
-    assert cause in found["note"]
-    assert "no Python frames" in found["note"] or not found["method"]
+    note = source(installed.capture([job.worker], "--sample"))["note"]
+    assert re.search("no Python frames, because .* cannot be loaded", note)

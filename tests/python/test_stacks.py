@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import WITHOUT_PERF, wait_until
 
 JOB = Path(__file__).with_name("stacks_job.py")
 OTHER_PYTHONS = [path for path in os.environ.get("PROFCTL_TEST_PYTHONS", "").split(":") if path]
@@ -97,6 +97,18 @@ def test_a_thread_that_keeps_the_gil(job, function, state):
     assert threads[job.pid]["python"][-1].startswith("<module> (stacks_job.py:")
     assert "_PyEval_EvalFrameDefault" in threads[job.pid]["native"]
     assert threads[reader]["python"][:2] == [frame("load_batch"), frame("train_step")]
+
+
+def test_without_perf_events_a_running_thread_has_its_python_stack(installed, package_env):
+    options = {"program": sys.executable, "args": [JOB], "under": WITHOUT_PERF}
+    job = Job(installed, installed.worker(0, **options, **package_env))
+    job.worker.send("spin_in_python")
+    wait_until(
+        lambda: job.threads()[job.pid]["python"][:1] == [frame("spin_in_python")], "it is seen"
+    )
+    thread = job.threads()[job.pid]
+    assert (thread["state"], thread["holds_gil"]) == ("running", True)
+    assert thread["native"] == ["[incomplete]"]
 
 
 def test_during_a_sampling_capture(job):

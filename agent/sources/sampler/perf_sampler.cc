@@ -3,16 +3,21 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "agent/os/job_threads.h"
 #include "agent/os/perf_access.h"
 #include "agent/os/perf_ring.h"
+#include "agent/sources/sampler/python_follower.h"
+#include "agent/sources/sampler/python_stacks.h"
 #include "agent/sources/sampler/sample_writer.h"
 #include "agent/sources/sampler/unsampled_time.h"
+#include "agent/unwind/frame_reader.h"
 #include "agent/unwind/perf_stack.h"
 #include "base/status_macros.h"
 #include "base/system_clock.h"
@@ -37,12 +42,14 @@ class PerfSampler final : public Source {
       : period_ns_(plan.period_ns),
         budget_bytes_(std::min(plan.copy_bytes, access.lockable_bytes)),
         clock_offset_ns_(access.clock_offset_ns),
+        python_bytes_(plan.cache_bytes / 4),
         event_(event),
-        writer_(plan.cache_bytes) {}
+        writer_(plan.cache_bytes - python_bytes_) {}
 
   void Collect(const SourcePass& pass, SourceSink& sink) override {
     now_ns_ = MonotonicNs();
     writer_.BeginPass();
+    if (python_ == nullptr && CurrentPythonThreadReader() != nullptr) FollowPython(sink);
     const JobThreads::Changes changes = job_threads_.Update(pass.recording_tids);
     for (Thread* thread : sampled_) Read(*thread, pass.closing, sink);
     for (const uint32_t tid : changes.ended) {
@@ -66,9 +73,11 @@ class PerfSampler final : public Source {
   std::string method() const override { return "perf_events"; }
 
   std::string note() const override {
-    if (event_.exclude_kernel == 0) return "";
-    return "time inside the kernel is not sampled, since that needs kernel.perf_event_paranoid <= "
-           "1";
+    std::string python = PythonStacks::Note(python_ == nullptr || python_->can_read());
+    if (event_.exclude_kernel == 0) return python;
+    return absl::StrCat(
+        python, python.empty() ? "" : "; ",
+        "time inside the kernel is not sampled, since that needs kernel.perf_event_paranoid <= 1");
   }
 
  private:
@@ -84,6 +93,25 @@ class PerfSampler final : public Source {
     int64_t full_until_ns = 0;
   };
 
+  // The rings that are open wake nobody, so their threads get new ones.
+  void FollowPython(SourceSink& sink) {
+    python_ = std::make_unique<PythonFollower>(python_bytes_);
+    for (Thread* thread : std::vector(sampled_)) {
+      Read(*thread, /*last=*/true, sink);
+      SetRing(*thread, {});
+      thread->unsampled.Restart();
+    }
+  }
+
+  // Returns whether a longer copy would have given more frames.
+  bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink) {
+    if (python_ == nullptr) return writer_.Add(sample, stack, sink);
+    const PythonFollower::Match match = python_->Find(sample.tid, sample.time_ns);
+    if (match.goes_with_native) return writer_.Add(sample, stack, sink, match.python.frames());
+    SampleWriter::AddNamed(sample, match.python.frames(), sink);
+    return false;
+  }
+
   void Read(Thread& thread, bool last, SourceSink& sink) {
     int64_t time_ns = 0;
     const size_t held =
@@ -96,7 +124,7 @@ class PerfSampler final : public Source {
           if (header.type != PERF_RECORD_SAMPLE) return;
           time_ns = static_cast<int64_t>(TakeField(body)) + clock_offset_ns_;
           const StackCopy stack = ParseStack(body);
-          const bool cut = writer_.Add({thread.tid, time_ns, period_ns_}, stack, sink);
+          const bool cut = Add({thread.tid, time_ns, period_ns_}, stack, sink);
           thread.is_deep |= cut && stack.bytes.size() == thread.copy_bytes;
           thread.sampled_ns = now_ns_;
         });
@@ -197,7 +225,8 @@ class PerfSampler final : public Source {
     if (!Fits(thread, bytes)) return false;
     perf_event_attr event = event_;
     event.sample_stack_user = thread.is_deep ? kLongCopyBytes : kShortCopyBytes;
-    absl::StatusOr<PerfRing> ring = PerfRing::Open(event, thread.tid, bytes);
+    absl::StatusOr<PerfRing> ring = python_ != nullptr ? python_->OpenRing(event, thread.tid, bytes)
+                                                       : PerfRing::Open(event, thread.tid, bytes);
     if (!ring.ok()) return false;
     Read(thread, /*last=*/true, sink);
     SetRing(thread, *std::move(ring));
@@ -209,14 +238,17 @@ class PerfSampler final : public Source {
     used_bytes_ += PerfRing::Cost(ring.bytes()) - PerfRing::Cost(thread.ring.bytes());
     std::erase(sampled_, &thread);
     if (ring.bytes() != 0) sampled_.push_back(&thread);
+    if (ring.bytes() == 0 && python_ != nullptr) python_->Forget(thread.tid);
     thread.ring = std::move(ring);
   }
 
   const int64_t period_ns_;
   const size_t budget_bytes_;
   const int64_t clock_offset_ns_;
+  const size_t python_bytes_;
   const perf_event_attr event_;
   SampleWriter writer_;
+  std::unique_ptr<PythonFollower> python_;  // Null until the process has Python frames to read.
   JobThreads job_threads_;
   std::map<uint32_t, Thread> threads_;
   std::vector<Thread*> sampled_;  // Those with a ring.

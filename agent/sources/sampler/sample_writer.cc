@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
 #include "agent/unwind/frame_cursor.h"
 
 namespace profctl::agent {
@@ -9,35 +10,25 @@ namespace {
 
 using Step = UnwindRule::Step;
 
-void Write(const Sample& sample, std::string_view frames, SourceSink& sink) {
-  char args[64];
-  const char* end = trace::PutArg(args, {trace::kDurationArg, sample.cpu_ns});
-  sink.AddToThread(sample.tid, sample.time_ns, {trace::Kind::kSample, frames},
-                   trace::Args(std::string_view(args, end - args)));
-}
-
 }  // namespace
 
 bool SampleWriter::Add(const Sample& sample, const StackCopy& stack, SourceSink& sink,
                        const FrameList& python) {
   constexpr size_t kRoom = SourceSink::kMaxNameBytes - trace::kIncompleteFrame.size();
   const Step last = Unwind(stack, kRoom - python.text.size());
-  bool whole = last == Step::kOutermost;
-  if (!python.text.empty()) {
-    whole = MergePythonFrames({frames_, whole}, python, merged_).whole;
-    frames_.swap(merged_);
-  }
-  if (whole) {
-    frames_.pop_back();
-  } else {
-    frames_ += trace::kIncompleteFrame;
-  }
-  Write(sample, frames_, sink);
+  const FrameList native{frames_, last == Step::kOutermost};
+  AddNamed(sample, python.text.empty() ? native : MergePythonFrames(native, python, merged_), sink);
   return last == Step::kPastTheCopy;
 }
 
-void SampleWriter::AddWithoutStack(const Sample& sample, SourceSink& sink) {
-  Write(sample, trace::kIncompleteFrame, sink);
+void SampleWriter::AddNamed(const Sample& sample, const FrameList& frames, SourceSink& sink) {
+  const std::string name = frames.whole && !frames.text.empty()
+                               ? std::string(frames.text.substr(0, frames.text.size() - 1))
+                               : absl::StrCat(frames.text, trace::kIncompleteFrame);
+  char args[64];
+  const char* end = trace::PutArg(args, {trace::kDurationArg, sample.cpu_ns});
+  sink.AddToThread(sample.tid, sample.time_ns, {trace::Kind::kSample, name},
+                   trace::Args(std::string_view(args, end - args)));
 }
 
 // Leaves a separator after every frame.

@@ -32,8 +32,8 @@ class SampleWriter {
   bool Add(const Sample& sample, const StackCopy& stack, SourceSink& sink,
            const FrameList& python = {});
 
-  // Adds a sample for CPU time that was used while no stack was taken.
-  static void AddWithoutStack(const Sample& sample, SourceSink& sink);
+  // Adds a sample of frames that have their names already. There may be none.
+  static void AddNamed(const Sample& sample, const FrameList& frames, SourceSink& sink);
 
  private:
   UnwindRule::Step Unwind(const StackCopy& stack, size_t room);

@@ -1,5 +1,5 @@
-// The source of sampled stacks: by perf events where they are allowed, and by timers where they are
-// not or where there are Python frames to read.
+// The source of sampled stacks: by perf events where they are allowed, and otherwise by the
+// threads' CPU clocks. Neither method sends a signal or runs code on the job's threads.
 
 #ifndef PROFCTL_AGENT_SOURCES_SAMPLER_SAMPLER_H_
 #define PROFCTL_AGENT_SOURCES_SAMPLER_SAMPLER_H_

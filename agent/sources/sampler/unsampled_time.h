@@ -5,6 +5,7 @@
 #define PROFCTL_AGENT_SOURCES_SAMPLER_UNSAMPLED_TIME_H_
 
 #include <cstdint>
+#include <utility>
 
 #include "agent/os/job_threads.h"
 #include "agent/sources/source.h"
@@ -25,6 +26,9 @@ class UnsampledTime {
   // sampled from now on, and the second for one that cannot be.
   void AddWithoutStacks(SourceSink& sink);
   void CountAsDropped(SourceSink& sink) { sink.CountDropped(TakeSamples()); }
+
+  // Returns ns(), for a sample that accounts for all of it.
+  int64_t TakeAll() { return seen_ns_ - std::exchange(settled_ns_, seen_ns_); }
 
   // Discards the time so far, because it was sampled.
   void Restart();

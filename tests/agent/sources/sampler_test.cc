@@ -8,9 +8,8 @@
 #include <sstream>
 
 #include "agent/os/perf_access.h"
+#include "agent/sources/sampler/clock_sampler.h"
 #include "agent/sources/sampler/perf_sampler.h"
-#include "agent/sources/sampler/timer_sampler.h"
-#include "agent/unwind/signal_copier.h"
 #include "tests/agent/sources/driven_source.h"
 #include "tests/agent/sources/parked_threads.h"
 
@@ -48,21 +47,18 @@ constexpr agent::SamplingPlan kPlan{
   asm volatile("" : : "r"(aligned) : "memory");
 }
 
-class SamplerTest : public ::testing::TestWithParam<std::string> {
+class SamplerTest : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (const auto access = agent::TryPerfEvents(kPlan.copy_bytes / 2); perf() && !access.ok()) {
+    if (const auto access = agent::TryPerfEvents(kPlan.copy_bytes / 2); !access.ok()) {
       GTEST_SKIP() << access.status();
     }
     Start(kPlan);
   }
 
-  static bool perf() { return GetParam() == "perf_events"; }
-
   void Start(const agent::SamplingPlan& plan) {
     sampler.reset();
-    sampler.emplace(perf() ? agent::StartPerfSampler(plan)
-                           : agent::StartTimerSampler(plan, "test"));
+    sampler.emplace(agent::StartPerfSampler(plan));
     sampler->Pass();
   }
 
@@ -95,7 +91,7 @@ class SamplerTest : public ::testing::TestWithParam<std::string> {
   std::optional<DrivenSource> sampler;
 };
 
-TEST_P(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
+TEST_F(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
   std::signal(SIGUSR1, InHandler);
   EXPECT_TRUE(Finds(Interrupted, {"::Spin()\n", "::InHandler(int)\n", "::Interrupted()\n"}));
   EXPECT_TRUE(Finds([] { Realigned(100); }, {"::Spin()\n", "::Realigned(unsigned long)\n"}));
@@ -106,12 +102,12 @@ TEST_P(SamplerTest, UnwindsThroughSignalFramesRealignedFramesAndTheVdso) {
       {"clock_gettime"}));
 }
 
-TEST_P(SamplerTest, ADeepStackIsWholeAndOneTooDeepIsMarked) {
+TEST_F(SamplerTest, ADeepStackIsWholeAndOneTooDeepIsMarked) {
   EXPECT_TRUE(Finds([] { Recurse(20); }, std::vector<std::string>(21, "::Recurse(int)\n")));
   EXPECT_TRUE(Finds([] { Recurse(200); }, {"::Spin()\n", "::Recurse(int)\n"}, /*whole=*/false));
 }
 
-TEST_P(SamplerTest, FollowsLibrariesThatTakeEachOthersPlace) {
+TEST_F(SamplerTest, FollowsLibrariesThatTakeEachOthersPlace) {
   for (const std::string name : {"first", "second", "first", "stripped"}) {
     void* library = dlopen(("tests/agent/sources/" + name + ".so").c_str(), RTLD_NOW);
     ASSERT_NE(library, nullptr);
@@ -122,7 +118,7 @@ TEST_P(SamplerTest, FollowsLibrariesThatTakeEachOthersPlace) {
   }
 }
 
-TEST_P(SamplerTest, AFunctionWithoutASymbolIsNamedByItsStart) {
+TEST_F(SamplerTest, AFunctionWithoutASymbolIsNamedByItsStart) {
   void* library = dlopen("tests/agent/sources/stripped.so", RTLD_NOW);
   ASSERT_NE(library, nullptr);
   const auto run = reinterpret_cast<void (*)(int64_t)>(dlsym(library, "Run"));
@@ -135,7 +131,7 @@ TEST_P(SamplerTest, AFunctionWithoutASymbolIsNamedByItsStart) {
   dlclose(library);
 }
 
-TEST_P(SamplerTest, FollowsFramePointersThroughGeneratedCode) {
+TEST_F(SamplerTest, FollowsFramePointersThroughGeneratedCode) {
   // push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
   constexpr unsigned char kCode[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
   void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -146,12 +142,12 @@ TEST_P(SamplerTest, FollowsFramePointersThroughGeneratedCode) {
   munmap(page, 4096);
 }
 
-TEST_P(SamplerTest, NamesStayRightWhenNothingCanBeCached) {
+TEST_F(SamplerTest, NamesStayRightWhenNothingCanBeCached) {
   Start({kPlan.period_ns, kPlan.copy_bytes, /*cache_bytes=*/0});
   EXPECT_TRUE(Finds([] { Recurse(1); }, {"::Spin()\n", "::Recurse(int)\n", "::Recurse(int)\n"}));
 }
 
-TEST_P(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
+TEST_F(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
   std::deque<ParkedThread> threads(300);
   for (int i = 0; i < 20; ++i) sampler->Pass();
   for (size_t index = 0; index < threads.size(); index += 60) {
@@ -170,7 +166,7 @@ TEST_P(SamplerTest, AnyOfManyThreadsIsSampledOnceItRunsWithinTheMemory) {
   EXPECT_LE(std::ranges::count_if(threads, has_samples), 10);
 }
 
-TEST_P(SamplerTest, SamplesWithNoRoomAreCounted) {
+TEST_F(SamplerTest, SamplesWithNoRoomAreCounted) {
   Start({kPlan.period_ns, /*copy_bytes=*/160 << 10, kPlan.cache_bytes});
   ASSERT_TRUE(Finds(Spin, {"::Spin()\n"}));
   sampler->sink = {};
@@ -187,7 +183,7 @@ TEST_P(SamplerTest, SamplesWithNoRoomAreCounted) {
   EXPECT_GE(sampler->sink.dropped, 10U);
 }
 
-TEST_P(SamplerTest, AThreadThatBlocksSignalsIsSampledOrItsLossIsCounted) {
+TEST_F(SamplerTest, AThreadThatBlocksSignalsIsSampled) {
   runner.Start([] {
     sigset_t all;
     sigfillset(&all);
@@ -196,19 +192,36 @@ TEST_P(SamplerTest, AThreadThatBlocksSignalsIsSampledOrItsLossIsCounted) {
   runner.Settle();
   EXPECT_TRUE(sampler->PassUntil([&] {
     if (!runner.busy()) runner.Start(Spin);
-    return perf() ? sampler->sink.TotalNs(runner_tid, "::Spin()") > 0 : sampler->sink.dropped > 0;
+    return sampler->sink.TotalNs(runner_tid, "::Spin()") > 0;
   }));
 }
 
-TEST_P(SamplerTest, GoesOnWhenTheJobTakesItsSignal) {
-  const int taken = agent::ClaimCopySignal();
-  std::signal(taken, SIG_IGN);
-  EXPECT_TRUE(Finds(Spin, {"::Spin()\n"}));
-  EXPECT_EQ(std::signal(taken, SIG_DFL), SIG_IGN);
+TEST(ClockSamplerTest, AnyOfManyThreadsHasItsCpuTimeOnceItRuns) {
+  std::deque<ParkedThread> threads(300);
+  for (const ParkedThread& thread : threads) thread.Settle();
+  DrivenSource sampler(agent::StartClockSampler(kPlan, "test"));
+  for (size_t index = 0; index < threads.size(); index += 60) {
+    ParkedThread& thread = threads[index];
+    const uint32_t tid = thread.Settle();
+    EXPECT_TRUE(sampler.PassUntil([&] {
+      if (!thread.busy()) thread.Start(Spin);
+      return sampler.sink.TotalNs(tid) > 4 * kPlan.period_ns;
+    }));
+    EXPECT_LE(sampler.sink.TotalNs(tid), agent::ReadThreadCpuNs(tid));
+    EXPECT_EQ(sampler.sink.TotalNs(threads[index + 1].Settle()), 0);
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(, SamplerTest, ::testing::Values("perf_events", "cpu_timers"),
-                         [](const auto& info) { return info.param; });
+TEST(ClockSamplerTest, SamplesWithNoRoomAreCounted) {
+  ParkedThread runner;
+  runner.Settle();
+  DrivenSource sampler(agent::StartClockSampler({.period_ns = kMs, .copy_bytes = 0}, "test"));
+  EXPECT_TRUE(sampler.PassUntil([&] {
+    if (!runner.busy()) runner.Start(Spin);
+    return sampler.sink.dropped > 0;
+  }));
+  EXPECT_TRUE(sampler.sink.instants.empty());
+}
 
 }  // namespace
 }  // namespace profctl::testing

@@ -1,7 +1,5 @@
 #include "agent/threads/thread_states.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -20,10 +18,9 @@
 #include <vector>
 
 #include "agent/os/background_thread.h"
-#include "agent/os/cpu_timer.h"
-#include "agent/unwind/signal_copier.h"
 #include "base/system_clock.h"
 #include "gtest/gtest.h"
+#include "tests/agent/seccomp_filter.h"
 #include "tests/agent/threads/waits.h"
 #include "tests/agent/threads/watched_thread.h"
 
@@ -89,40 +86,17 @@ void RunApart(void (*test)()) {
   EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
 }
 
-void Forbid(uint32_t call, uint32_t action = SECCOMP_RET_ERRNO | EPERM) {
-  sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-                          BPF_STMT(BPF_RET | BPF_K, action),
-                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  const sock_fprog program{std::size(filter), filter};
-  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
-}
-
 std::string Contents(const char* path) {
   std::ifstream file(path);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-void BlockSignals() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);
-}
-
 auto Holdings() {
-  std::vector<bool> defaults;
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) {
-    struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    defaults.push_back(action.sa_handler == SIG_DFL);
-  }
   return std::tuple(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}),
-                    Contents("/proc/self/timers"), defaults,
                     Contents("/proc/self/maps").find("[perf_event]"));
 }
 
-void ExpectBothKindsAndNothingLeft() {
+TEST(ThreadStatesTest, ReadsRunningAndBlockedThreadsAndLeavesNothing) {
   const Spinner spinner;
   const Reader reader;
   const auto before = Holdings();
@@ -131,40 +105,18 @@ void ExpectBothKindsAndNothingLeft() {
   EXPECT_EQ(Holdings(), before);
 }
 
-TEST(ThreadStatesTest, ReadsRunningAndBlockedThreads) { ExpectBothKindsAndNothingLeft(); }
-
-TEST(ThreadStatesTest, WhereAFilterKillsForPerfEventsAndKernelCopies) {
+TEST(ThreadStatesTest, WithoutPerfEventsOnlyARunningThreadHasNoStack) {
   RunApart([] {
-    Forbid(SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS);
-    Forbid(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
-    ExpectBothKindsAndNothingLeft();
-  });
-}
-
-TEST(ThreadStatesTest, WhileTimersSample) {
-  RunApart([] {
-    Forbid(SYS_perf_event_open);
+    ASSERT_TRUE(Forbid(SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS));
+    ASSERT_TRUE(Forbid(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS));
     const Spinner spinner;
-    const auto copier = agent::SignalCopier::Start(1 << 20);
-    agent::CpuTimer timer;
-    ASSERT_TRUE(timer.Start(spinner.thread().tid(), agent::ClaimCopySignal(), kMs));
-    for (int samples = 0; samples < 20;) {
-      spinner.ExpectSeen();
-      copier->Take([&](const agent::SignalCopier::Copy&) { ++samples; });
-    }
-  });
-}
-
-TEST(ThreadStatesTest, SaysWhyARunningThreadHasNoStack) {
-  RunApart([] {
-    Forbid(SYS_perf_event_open);
-    BlockSignals();
-    const Spinner spinner;
+    const Reader reader;
+    EXPECT_EQ(OwnFrames(reader.thread().BlockedIn("read")), (Names{"Read", "Middle", "ReadsPipe"}));
     spinner.thread().Until(
         [](const trace::ThreadState& each) { return each.state == RunState::kRunning; });
     const agent::ThreadStates states = ReadThreadStates();
     EXPECT_EQ(Find(states, spinner.thread().tid()).native_stack, "[incomplete]");
-    EXPECT_NE(states.source.note.find("neither a perf event nor"), std::string::npos);
+    EXPECT_NE(states.source.note.find("needs perf events"), std::string::npos);
   });
 }
 
@@ -188,7 +140,7 @@ TEST(ThreadStatesTest, GivesWhatItCanWhenNotDumpable) {
 }
 
 // None of these calls is restarted after a handler, whatever its flags.
-void ExpectNoInterruption() {
+TEST(ThreadStatesTest, InterruptsNoSystemCall) {
   std::atomic<bool> stop = false;
   std::atomic<int> interrupted = 0;
   const auto work = [&] {
@@ -215,15 +167,6 @@ void ExpectNoInterruption() {
     }
   }
   EXPECT_EQ(interrupted, 0);
-}
-
-TEST(ThreadStatesTest, InterruptsNoSystemCall) { ExpectNoInterruption(); }
-
-TEST(ThreadStatesTest, TimersInterruptNoSystemCall) {
-  RunApart([] {
-    Forbid(SYS_perf_event_open);
-    ExpectNoInterruption();
-  });
 }
 
 TEST(ThreadStatesTest, NamesThreadsAndLeavesOutTheAgents) {

@@ -97,7 +97,9 @@ def test_extra_work(job):
 def test_samples_name_the_function_with_the_extra_work(job):
     def check(result):
         assert blame(result) == ([CULPRIT], "matmul", "compute")
-        assert "SlowFallback" in (first_finding(result)["function"] or "")
+        function = first_finding(result)["function"]
+        # Without perf events samples have no native frames, and no function may be made up.
+        assert function is None if job.setting == "forbidden" else "SlowFallback" in (function or "")
 
     job.culprit.do("work")
     measured(lambda: job.capture("--sample"), check)

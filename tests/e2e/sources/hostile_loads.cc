@@ -1,10 +1,11 @@
 // Loads that other samplers have hung, crashed or disturbed.
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -48,7 +49,7 @@ namespace profctl::testing {
 namespace {
 
 // Without allocating, which a sanitizer does not survive in the child of a threaded process.
-bool HasPerfEventOrTimer() {
+bool HasPerfEvent() {
   char text[64];
   for (int descriptor = 0; descriptor < 100; ++descriptor) {
     std::snprintf(text, sizeof text, "/proc/self/fd/%d", descriptor);
@@ -56,8 +57,7 @@ bool HasPerfEventOrTimer() {
     if (readlink(text, target, sizeof target - 1) > 0 && std::strstr(target, "perf_event"))
       return true;
   }
-  const int timers = open("/proc/self/timers", O_RDONLY);
-  return timers >= 0 && read(timers, text, sizeof text) > 0;
+  return false;
 }
 
 void Fork() {
@@ -65,7 +65,7 @@ void Fork() {
   if (child == 0) {
     PROFCTL_STEP(0);
     Spin(2);
-    _exit(HasPerfEventOrTimer() ? 1 : 0);
+    _exit(HasPerfEvent() ? 1 : 0);
   }
   int status = -1;
   if (waitpid(child, &status, 0) != child || status != 0)
@@ -89,7 +89,7 @@ void Stress(const std::string& library) {
   }
 }
 
-// The calls are short and many, so that timers often expire inside them.
+// The calls are short and many, so that samples often fall inside them.
 int64_t CountInterruptions() {
   int64_t interruptions = 0;
   Repeat(150, [&] {
@@ -125,6 +125,48 @@ bool SignalsWork() {
   return true;
 }
 
+// The stack has no room for a signal's frame, and a guard page below it.
+void SpinOnFiber() {
+  constexpr size_t kPageBytes = 4096;
+  constexpr size_t kStackBytes = 512;
+  auto* pages = static_cast<char*>(
+      mmap(nullptr, 2 * kPageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages, kPageBytes, PROT_NONE);
+  Repeat(100, [&] {
+    ucontext_t caller{};
+    ucontext_t fiber{};
+    getcontext(&fiber);
+    fiber.uc_stack = {.ss_sp = pages + kPageBytes, .ss_flags = 0, .ss_size = kStackBytes};
+    fiber.uc_link = &caller;
+    const auto spin = [] {
+      for (int i = 0; i < 1'000'000; ++i) asm volatile("");
+    };
+    makecontext(&fiber, spin, 0);
+    swapcontext(&caller, &fiber);
+  });
+  munmap(pages, 2 * kPageBytes);
+}
+
+// Returns a signal that came while this thread computed with all of them blocked, or -1.
+int WaitForAnySignal() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  Spin(30);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  Spin(30);
+  const timespec no_wait{};
+  const int signal = sigtimedwait(&all, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return signal;
+}
+
+void ResetHandlers() {
+  Repeat(100, [] {
+    for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  });
+}
+
 }  // namespace
 
 void AddHostileLoads(Loads& loads) {
@@ -135,6 +177,15 @@ void AddHostileLoads(Loads& loads) {
     return "survived";
   };
   loads["interruptions"] = [](std::istream&) { return std::to_string(CountInterruptions()); };
+  loads["fiber"] = [](std::istream&) {
+    SpinOnFiber();
+    return "unharmed";
+  };
+  loads["sigwait"] = [](std::istream&) { return WaitForAnySignal() < 0 ? "unharmed" : "signalled"; };
+  loads["reset_handlers"] = [](std::istream&) {
+    ResetHandlers();
+    return "unharmed";
+  };
   loads["take_signals"] = [](std::istream&) {
     TakeSignals();
     return "";

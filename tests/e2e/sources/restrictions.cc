@@ -1,37 +1,21 @@
 #include "tests/e2e/sources/restrictions.h"
 
 #include <grp.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
 #include <stdexcept>
 #include <string>
+
+#include "tests/agent/seccomp_filter.h"
 
 namespace profctl::testing {
 namespace {
 
-bool Forbid(uint32_t call, uint32_t action) {
-  sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, action),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
-  const sock_fprog program{std::size(filter), filter};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
-}
-
 bool Apply(std::string_view how) {
-  if (how == "refuse") return Forbid(SYS_perf_event_open, SECCOMP_RET_ERRNO | EPERM);
+  if (how == "refuse") return Forbid(SYS_perf_event_open);
+  if (how == "harmless") return Forbid(SYS_acct);
   if (how == "kill") {
     return Forbid(SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS) &&
            Forbid(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);

@@ -10,6 +10,7 @@ namespace profctl::testing {
 // Call it before any thread starts. Throws if it fails.
 //
 //   refuse      perf_event_open returns EPERM
+//   harmless    a filter that forbids nothing that the agent uses
 //   kill        perf_event_open and process_vm_readv kill the process
 //   nobody      gives up root, if it has it
 //   no_memlock  RLIMIT_MEMLOCK is 0

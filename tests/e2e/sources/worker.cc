@@ -19,6 +19,10 @@ int main(int argc, char** argv) try {
   profctl::testing::AddMeasuredLoads(loads);
   profctl::testing::AddHostileLoads(loads);
   loads["is_recording"] = [](std::istream&) { return profctl::IsRecording() ? "1" : "0"; };
+  loads["restrict"] = [](std::istream& words) {
+    for (std::string how; words >> how;) profctl::testing::Restrict(how);
+    return "";
+  };
   for (std::string line; std::getline(std::cin, line);) {
     std::istringstream words(line);
     std::string name;
