@@ -1,6 +1,9 @@
 #include "python/frames/stack_text.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -77,6 +80,12 @@ std::optional<agent::FramesWritten> NameFrames(const Layout& layout,
   return agent::FramesWritten{lines.size(), copy.whole && !lines.full()};
 }
 
+int64_t CountOwnSwitches() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
 }  // namespace
 
 agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCopier& copier,
@@ -84,9 +93,24 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
                                     agent::FrameLine line) {
   constexpr int kReadings = 4;
   FrameCopy copy;
-  for (int reading = 0; reading < kReadings; ++reading) {
+  const auto name = [&] { return NameFrames(layout, copier, copy, line, {out, room}); };
+  const auto hash = [&](const agent::FramesWritten& written) {
+    return std::hash<std::string_view>()({out, written.bytes});
+  };
+  for (int reading = 1; reading <= kReadings; ++reading) {
+    const int64_t switches = CountOwnSwitches();
     if (!CopySteadyFrames(layout, copier, thread_state, copy)) continue;
-    if (const auto written = NameFrames(layout, copier, copy, line, {out, room})) return *written;
+    const std::optional<agent::FramesWritten> written = name();
+    if (!written) continue;
+    // The code of a frame that has returned may be giving way to other code.
+    if (!StillHasFrames(layout, copier, thread_state, copy)) {
+      const size_t first = hash(*written);
+      const std::optional<agent::FramesWritten> again = name();
+      if (!again || hash(*again) != first) continue;
+    }
+    // While this thread was off the CPU, new code may have taken all the same addresses. But under
+    // a tracer every reading is interrupted, so the last one stands.
+    if (reading == kReadings || CountOwnSwitches() == switches) return *written;
   }
   return {.whole = false};
 }

@@ -68,4 +68,11 @@ bool CopySteadyFrames(const Layout& layout, const agent::MemoryCopier& copier,
   return EndsAtRoot(layout, copier, copy);
 }
 
+bool StillHasFrames(const Layout& layout, const agent::MemoryCopier& copier, uint64_t thread_state,
+                    const FrameCopy& copy) {
+  FrameCopy now;
+  return Walk(layout, copier, thread_state, now) &&
+         CountCommonCallers(now, copy) == copy.frames().size();
+}
+
 }  // namespace profctl::frames

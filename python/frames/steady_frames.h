@@ -35,6 +35,10 @@ struct FrameCopy {
 bool CopySteadyFrames(const Layout& layout, const agent::MemoryCopier& copier,
                       uint64_t thread_state, FrameCopy& copy);
 
+// Whether the thread still has all of these frames, which keep their code alive.
+bool StillHasFrames(const Layout& layout, const agent::MemoryCopier& copier, uint64_t thread_state,
+                    const FrameCopy& copy);
+
 }  // namespace profctl::frames
 
 #endif  // PROFCTL_PYTHON_FRAMES_STEADY_FRAMES_H_

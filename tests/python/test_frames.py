@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import WITHOUT_PERF, Lab, Result, Worker, wait_until
+from harness import Lab, Result, Worker, wait_until
+from harness.faults import WITHOUT_PERF
 from harness.repeats import assert_measured
 
 JOB = Path(__file__).with_name("frames_job.py")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import WITHOUT_PERF, wait_until
+from harness import wait_until
+from harness.faults import WITHOUT_PERF
 
 JOB = Path(__file__).with_name("stacks_job.py")
 OTHER_PYTHONS = [path for path in os.environ.get("PROFCTL_TEST_PYTHONS", "").split(":") if path]
