@@ -12,7 +12,7 @@
 namespace profctl::agent {
 namespace {
 
-constexpr int64_t kDelayNs = 100'000;  // In the thread's CPU time.
+constexpr int64_t kDelayNs = 100'000;                            // In the thread's CPU time.
 constexpr size_t kRingBytes = std::bit_ceil(kMaxPerfCopyBytes);  // For one sample.
 constexpr size_t kMaxRings = 64;
 
@@ -26,7 +26,8 @@ bool RunningCopier::Ask(uint32_t tid) {
   }
   if (rings_.size() < *max_rings_ && !rings_.contains(tid)) {
     const auto open = [&] {
-      return PerfRing::Open(SamplingEvent(kDelayNs, in_kernel_, kMaxPerfCopyBytes), tid, kRingBytes);
+      return PerfRing::Open(SamplingEvent(kDelayNs, in_kernel_, kMaxPerfCopyBytes), tid,
+                            kRingBytes);
     };
     absl::StatusOr<PerfRing> ring = open();
     if (absl::IsPermissionDenied(ring.status()) && std::exchange(in_kernel_, false)) ring = open();

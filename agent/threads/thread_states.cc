@@ -222,7 +222,8 @@ class ThreadScan {
   }
 
   PythonStack ReadPython(uint32_t tid) {
-    const FramesWritten written = python_.Write(tid, FrameLine::kExecuting, python_text_.data(), Room());
+    const FramesWritten written =
+        python_.Write(tid, FrameLine::kExecuting, python_text_.data(), Room());
     return {python_text_.substr(0, written.bytes), written.whole, written.holds_gil};
   }
 

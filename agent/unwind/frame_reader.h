@@ -14,7 +14,7 @@ namespace profctl::agent {
 
 struct FramesWritten {
   size_t bytes = 0;
-  bool whole = true;       // It reached the outermost frame.
+  bool whole = true;  // It reached the outermost frame.
   bool holds_gil = false;
 };
 

@@ -56,8 +56,7 @@ agent::FramesWritten ReadThread(const agent::MemoryCopier& copier, agent::Python
                                 agent::FrameLine line, char* out, size_t room) {
   const Reading reading;
   if (!reading.allowed() || !thread_list || !thread_list->StillHas(copier, thread)) return {};
-  agent::FramesWritten written =
-      WriteFunctions(layout, copier, thread.state, out, room, line);
+  agent::FramesWritten written = WriteFunctions(layout, copier, thread.state, out, room, line);
   written.holds_gil = thread_list->GilHolder(copier) == thread.state;
   return written;
 }

@@ -1,6 +1,6 @@
 // Samples without perf events. A thread of the agent reads the CPU clocks of the job's threads at
-// irregular ticks. When it finds one computing that has used a period of CPU time, that time becomes
-// a sample with the thread's Python frames.
+// irregular ticks. When it finds one computing that has used a period of CPU time, that time
+// becomes a sample with the thread's Python frames.
 //
 // Only a signal could get the registers of a running thread, and a signal can kill a job that has a
 // small stack, waits for signals or resets its handlers. So these samples have no native frames.

@@ -20,8 +20,7 @@ bool UnsampledTime::Poll() {
 
 void UnsampledTime::AddWithoutStacks(SourceSink& sink) {
   const Sample sample{tid_, MonotonicNs(), period_ns_};
-  for (int64_t count = TakeSamples(); count > 0; --count)
-    SampleWriter::AddNamed(sample, {}, sink);
+  for (int64_t count = TakeSamples(); count > 0; --count) SampleWriter::AddNamed(sample, {}, sink);
 }
 
 void UnsampledTime::Restart() {

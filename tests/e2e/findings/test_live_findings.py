@@ -99,7 +99,9 @@ def test_samples_name_the_function_with_the_extra_work(job):
         assert blame(result) == ([CULPRIT], "matmul", "compute")
         function = first_finding(result)["function"]
         # Without perf events samples have no native frames, and no function may be made up.
-        assert function is None if job.setting == "forbidden" else "SlowFallback" in (function or "")
+        assert (
+            function is None if job.setting == "forbidden" else "SlowFallback" in (function or "")
+        )
 
     job.culprit.do("work")
     measured(lambda: job.capture("--sample"), check)

@@ -181,7 +181,9 @@ void AddHostileLoads(Loads& loads) {
     SpinOnFiber();
     return "unharmed";
   };
-  loads["sigwait"] = [](std::istream&) { return WaitForAnySignal() < 0 ? "unharmed" : "signalled"; };
+  loads["sigwait"] = [](std::istream&) {
+    return WaitForAnySignal() < 0 ? "unharmed" : "signalled";
+  };
   loads["reset_handlers"] = [](std::istream&) {
     ResetHandlers();
     return "unharmed";
