@@ -65,9 +65,6 @@ def _prefix_libraries_impl(ctx):
     build = [
         'package(default_visibility = ["//visibility:public"])',
         "exports_files(%r)" % _PROGRAMS,
-        # Nothing names a symbol of the reflection library: it registers itself when loaded.
-        "cc_library(name = 'grpc_reflection', deps = [':grpc'], linkopts = %r)" %
-        ["-Wl,--push-state,--no-as-needed,-lgrpc++_reflection,--pop-state"],
         # Its pkg-config file asks for modules that the toolchain does not have.
         "cc_library(name = 'elfutils', linkopts = %r)" %
         ["-Wl,--as-needed", "-Wl,-rpath," + prefix + "/lib", "-L" + prefix + "/lib", "-ldw", "-lelf"],

@@ -1,10 +1,10 @@
-// Keeps gRPC's log out of the job's standard error; GRPC_VERBOSITY still brings it back. This is
+// Keeps protobuf's log, which a malformed request adds to, out of the job's standard error. This is
 // linked only into libprofctl.so, which has its own copy of Abseil.
 
 #include "absl/log/globals.h"
 
 namespace {
 
-[[gnu::constructor]] void SilenceGrpc() { absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal); }
+[[gnu::constructor]] void SilenceLog() { absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal); }
 
 }  // namespace

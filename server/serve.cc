@@ -23,7 +23,7 @@ namespace {
 absl::StatusOr<std::unique_ptr<profctl::server::Endpoint>> Start(const profctl_options* options) {
   ASSIGN_OR_RETURN(const profctl::agent::Settings settings, profctl::agent::ReadSettings(options));
   RETURN_IF_ERROR(profctl::agent::CheckNotForked());
-  RETURN_IF_ERROR(profctl::profile::StopRunServer());
+  profctl::profile::StopRunServer();
   profctl::agent::nccl::InstallPlugin();
   return profctl::server::Endpoint::Start(settings);
 }

@@ -1,36 +1,107 @@
 #include "agent/os/background_thread.h"
 
-#include <pthread.h>
+#include <semaphore.h>
 
-#include <system_error>
-#include <utility>
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <memory>
 
-#include "absl/strings/str_cat.h"
+#include "absl/cleanup/cleanup.h"
+#include "agent/os/descriptor_table.h"
+#include "agent/os/keeper.h"
+#include "agent/os/thread_setup.h"
 
 namespace profctl::agent {
+namespace {
 
-SignalsBlocked::SignalsBlocked() {
-  sigset_t signals;
-  sigfillset(&signals);
-  // A fault must still reach the job's crash handler.
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP}) {
-    sigdelset(&signals, fault);
+constexpr size_t kStackBytes = 512 << 10;
+// Other people's code may expect Linux's usual stack.
+constexpr size_t kForeignStackBytes = 8 << 20;
+
+// It lives on the starter's stack, so the thread must not touch it after posting `ready`.
+struct Launch {
+  const char* name;
+  ThreadKind kind;
+  bool leaves_jobs_table;
+  bool has_own_table;
+  std::function<void()>* body;
+  bool has_copy = false;
+  int error = 0;
+  sem_t ready{};
+};
+
+void* RunBackgroundThread(void* argument) {
+  Launch& launch = *static_cast<Launch*>(argument);
+  pthread_setname_np(pthread_self(), launch.name);
+  ReleaseThreadLocalPages();
+  if (launch.leaves_jobs_table) launch.error = LeaveJobsTable(launch.has_copy);
+  if (launch.has_own_table) NoteOwnTable();
+  if (launch.error == 0 && launch.kind != ThreadKind::kDormant && !PrepareToAllocate()) {
+    launch.error = ENOMEM;
   }
-  pthread_sigmask(SIG_BLOCK, &signals, &before_);
+  if (launch.error != 0) {
+    sem_post(&launch.ready);
+    return nullptr;
+  }
+  const AgentThreadScope counted;
+  const std::function<void()> body = std::move(*launch.body);
+  sem_post(&launch.ready);
+  try {
+    body();
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+  return nullptr;
 }
 
-SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+}  // namespace
 
-absl::StatusOr<std::thread> StartBackgroundThread(const char* name, std::function<void()> body) {
-  const SignalsBlocked blocked;
-  try {
-    return std::thread([name, body = std::move(body)] {
-      pthread_setname_np(pthread_self(), name);
-      body();
-    });
-  } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+bool PrepareToAllocate() {
+  // Larger than what a thread keeps cached for itself, so that freeing it makes room.
+  constexpr size_t kProbeBytes = 16 << 10;
+  void* volatile probe = std::malloc(kProbeBytes);
+  if (probe == nullptr) return false;
+  std::free(probe);
+  // It reads the thread-local state of exceptions.
+  [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+  return true;
+}
+
+absl::StatusOr<BackgroundThread> StartBackgroundThread(const char* name, std::function<void()> body,
+                                                       ThreadKind kind) {
+  const bool foreign = kind == ThreadKind::kJobsDescriptors;
+  Launch launch{.name = name,
+                .kind = kind,
+                .leaves_jobs_table = !foreign && !HasOwnTable() && MayLeaveJobsTable(),
+                .has_own_table = !foreign && MayLeaveJobsTable(),
+                .body = &body};
+  pthread_t thread{};
+  int error = PrepareToAllocate() ? HoldKeeper() : ENOMEM;
+  if (error == 0) {
+    const absl::Cleanup release = ReleaseKeeper;
+    sem_init(&launch.ready, 0, 0);
+    const auto create = [&] {
+      error = CreateThread(foreign ? kForeignStackBytes : kStackBytes, RunBackgroundThread, &launch,
+                           thread);
+    };
+    const SignalsBlocked blocked;
+    if (foreign && HasOwnTable()) {
+      if (!RunOnKeeper(create)) error = ECANCELED;
+    } else if (!launch.leaves_jobs_table) {
+      create();
+    } else if (const int failed = CreateForOwnTable(create, launch.has_copy); failed != 0) {
+      error = failed;
+    }
+    while (error == 0 && sem_wait(&launch.ready) != 0) continue;
   }
+  if (error == 0 && launch.error == 0) return BackgroundThread(thread);
+  if (error == 0) pthread_join(thread, nullptr);
+  error = error != 0 ? error : launch.error;
+  return absl::ResourceExhaustedError(
+      error == EAGAIN || error == ENOMEM
+          ? "cannot start a thread: the process is at its limit of threads or of memory"
+          : absl::ErrnoToStatus(error, "cannot start a thread").message());
 }
 
 }  // namespace profctl::agent

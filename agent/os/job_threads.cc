@@ -28,13 +28,12 @@ constexpr uint8_t kMaxLooks = 3;
 
 constexpr uint64_t Bit(int signal) { return uint64_t{1} << (signal - 1); }
 
-// The agent's threads, gRPC's among them, all inherit the mask that SignalsBlocked sets. That tells
-// them from the threads of the job's own gRPC, which have the same names.
+// The agent's threads all have the mask that SignalsBlocked sets. That tells them from the threads of
+// a program whose own name begins as theirs do.
 constexpr uint64_t kGlibcSignals = Bit(32) | Bit(33);
 constexpr uint64_t kAgentMask =
     ~(Bit(SIGKILL) | Bit(SIGSTOP) | kGlibcSignals | Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGFPE) |
       Bit(SIGILL) | Bit(SIGSYS) | Bit(SIGTRAP));
-constexpr std::string_view kAgentNames[] = {"profctl", "grpc", "event_engine", "lifeguard"};
 
 }  // namespace
 
@@ -53,8 +52,7 @@ std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid) {
   return ThreadStatus{
       .runnable = state == "R",
       .blocked_signals = ParseNumber(WordAfter(text, "SigBlk:"), 16).value_or(0),
-      .has_agent_name = std::ranges::any_of(
-          kAgentNames, [&](std::string_view prefix) { return name.starts_with(prefix); }),
+      .has_agent_name = name.starts_with("profctl"),
       .state = state[0],
       .name = std::string(name),
       .preemptions = NumberAfter(text, "nonvoluntary_ctxt_switches:").value_or(0),

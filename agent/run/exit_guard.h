@@ -1,9 +1,6 @@
-// A single-threaded program may exit in two ways that would hang once the agent adds its threads.
-// This keeps both working.
-//
-// - exit() in a signal handler that interrupted malloc. With threads, malloc holds a lock, and
-//   exit handlers would wait for it for ever. They are skipped instead.
-// - pthread_exit in main. A process ends with its last thread, and the agent's never end.
+// A single-threaded program may call exit() in a signal handler that interrupted malloc. Once the
+// agent has added its threads, malloc holds a lock there, and exit handlers would wait for it for
+// ever. This has them skipped instead.
 
 #ifndef PROFCTL_AGENT_RUN_EXIT_GUARD_H_
 #define PROFCTL_AGENT_RUN_EXIT_GUARD_H_

@@ -17,7 +17,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -29,7 +28,6 @@
 #include "agent/profile/process.h"
 #include "agent/profile/profile.h"
 #include "agent/record/this_thread.h"
-#include "agent/run/descriptors.h"
 #include "agent/run/exit_guard.h"
 #include "agent/sources/nccl/plugin.h"
 #include "base/mutex.h"
@@ -47,7 +45,6 @@ constexpr int64_t kMaxStartNs = 5'000'000'000;
 constinit Mutex mutex;
 constinit profctl_server* own_server ABSL_GUARDED_BY(mutex) = nullptr;
 constinit bool may_serve ABSL_GUARDED_BY(mutex) = true;
-constinit CanaryDescriptor canary ABSL_GUARDED_BY(mutex);
 constinit thread_local bool starting_server = false;
 // The process that became a worker. In a forked child it is still the parent's pid.
 constinit std::atomic<pid_t> worker_pid = 0;
@@ -70,23 +67,19 @@ struct WholeRun {
 constinit std::atomic<const WholeRun*> whole_run = nullptr;
 constinit std::atomic<bool> finished = false;
 
-// Returns false if gRPC has lost its descriptors. It would abort if it were entered again.
-bool StopServing() {
+void StopServing() {
   profctl_server* closing = nullptr;
   {
     const MutexLock lock(mutex);
     may_serve = false;
-    if (canary.WasClosed()) return false;
     closing = std::exchange(own_server, nullptr);
   }
   profctl_server_close(closing);
-  return true;
 }
 
 void Serve(const std::string& folder) {
   const MutexLock lock(mutex);
   if (!may_serve) return;
-  canary.Open();
   starting_server = true;
   own_server = profctl_serve(nullptr);
   starting_server = false;
@@ -155,7 +148,6 @@ void Start() noexcept {
     if (variable == nullptr || agent::InForkedChild()) return;
     if (pid_t none = 0; !worker_pid.compare_exchange_strong(none, getpid())) return;
     const std::string folder = variable;
-    const LowDescriptorsHeld held;
     std::ofstream(folder + preload::kStartedFile).close();
     Serve(folder);
     // Stop serving at exit, so that a running capture receives what was recorded.
@@ -179,14 +171,15 @@ void StartInBackground() {
     bool done ABSL_GUARDED_BY(mutex) = false;
   };
   const auto progress = std::make_shared<Progress>();
-  absl::StatusOr<std::thread> thread = agent::StartBackgroundThread("profctl-start", [progress] {
+  const auto start = [progress] {
     Start();
     const MutexLock lock(progress->mutex);
     progress->done = true;
     progress->changed.SignalAll();
-  });
-  if (!thread.ok()) return;
-  thread->detach();
+  };
+  if (!agent::StartBackgroundThread("profctl-start", start, agent::ThreadKind::kJobsDescriptors).ok()) {
+    return;
+  }
   const MutexLock lock(progress->mutex);
   const int64_t until_ns = MonotonicNs() + kMaxStartNs;
   for (int64_t ns = kMaxStartNs; !progress->done && ns > 0; ns = until_ns - MonotonicNs()) {
@@ -224,11 +217,8 @@ bool LoadedByPackage() {
 
 }  // namespace
 
-absl::Status StopRunServer() {
-  if (starting_server || StopServing()) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "the program has closed the descriptors of the agent that `profctl run` gave it; run it "
-      "without, since it serves by itself");
+void StopRunServer() {
+  if (!starting_server) StopServing();
 }
 
 }  // namespace profctl::profile

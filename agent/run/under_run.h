@@ -6,13 +6,12 @@
 #ifndef PROFCTL_AGENT_RUN_UNDER_RUN_H_
 #define PROFCTL_AGENT_RUN_UNDER_RUN_H_
 
-#include "absl/status/status.h"
 #include "profctl/c_api.h"
 
 namespace profctl::profile {
 
 // Closes the server that `profctl run` started, if any, so that the program's own can replace it.
-absl::Status StopRunServer();
+void StopRunServer();
 
 }  // namespace profctl::profile
 

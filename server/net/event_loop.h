@@ -1,6 +1,5 @@
-// The thread that accepts connections, reads from them, and enforces server/net/limits.h. gRPC
-// works only on what this gives it, so the rates bound the CPU time that any flood can take.
-// Thread-safe.
+// The thread that accepts connections and serves them. It opens and closes every descriptor of the
+// server, and allocates nothing until its first client comes.
 
 #ifndef PROFCTL_SERVER_NET_EVENT_LOOP_H_
 #define PROFCTL_SERVER_NET_EVENT_LOOP_H_
@@ -9,88 +8,62 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <limits>
-#include <memory>
-#include <string>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "agent/os/background_thread.h"
 #include "base/mutex.h"
-#include "server/net/connection.h"
+#include "server/grpc/dispatcher.h"
+#include "server/net/clients.h"
+#include "server/net/descriptor.h"
 #include "server/net/listener.h"
 #include "server/net/secrets.h"
+#include "server/net/siblings.h"
 #include "server/net/token_bucket.h"
-#include "server/net/wakeup.h"
 
 namespace profctl::server {
 
 class EventLoop {
  public:
-  // Receives each connection, with a unique number, once its AuthState is known.
-  using OnConnection = std::function<void(uint64_t number, AuthState, std::shared_ptr<Connection>)>;
-
-  EventLoop(std::unique_ptr<Listener> listener, std::shared_ptr<const Secrets> secrets);
+  // `siblings` and `secrets` must outlive it.
+  EventLoop(Listener listener, Siblings& siblings, Secrets& secrets, std::vector<Method> methods,
+            bool own_user_only);
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
-  // Closes every connection.
+  // Lets running calls finish for a quarter of a second at most, and closes every connection.
   ~EventLoop();
 
-  absl::Status Start(OnConnection on_connection);
+  // Returns once it listens.
+  absl::Status Start();
 
-  // Notes that a call on this connection has been admitted, which raises its limits.
-  void MarkAuthenticated(uint64_t number);
-
-  // Returns after the last call of `on_connection`.
-  void StopAccepting();
-  void CloseAllAfter(int64_t ns);
+  uint16_t port() const { return listener_.address().port(); }
 
  private:
-  struct Client {
-    uint64_t number;
-    std::string address;
-    int64_t accepted_ns;
-    std::shared_ptr<Connection> connection;
-    bool over_limit;  // It is kept only briefly, to be told so and to check health.
-    TokenBucket bucket{kAuthenticatedConnectionRate};
-    int64_t anonymous_points = 0;
-    size_t credited_bytes = 0;
-    bool handed_over = false;
-    bool authenticated = false;
-    bool served = false;  // It was read from in this iteration.
-  };
-
+  int Open();
+  void Run();
   bool RunOnce();
-  void Wait(int64_t now_ns);
-  void Promote(int64_t now_ns);
-  void Serve(Client& client, const pollfd& polled, int64_t now_ns);
-  void Receive(Client& client, int64_t now_ns);
-  void Charge(Client& client, int64_t points, int64_t now_ns);
-  bool IsThrottled(const Client& client, int64_t now_ns) const;
   void Accept(int64_t now_ns);
-  bool MakeRoomFor(const std::string& address);
 
-  const std::unique_ptr<Listener> listener_;
-  const std::shared_ptr<const Secrets> secrets_;
-  const std::shared_ptr<Wakeup> wakeup_;
-  std::thread thread_;
-  std::atomic<bool> accepting_ = true;
-  std::atomic<int64_t> end_ns_ = std::numeric_limits<int64_t>::max();
-
-  Mutex on_connection_mutex_;
-  OnConnection on_connection_ ABSL_GUARDED_BY(on_connection_mutex_);
-  Mutex authenticated_mutex_;
-  std::vector<uint64_t> newly_authenticated_ ABSL_GUARDED_BY(authenticated_mutex_);
-
-  // Only the loop's thread uses the rest.
-  std::vector<Client> clients_;  // Those that were served longest ago come first.
-  std::vector<pollfd> polled_;   // One for each client, then the listener and the wakeup.
-  uint64_t accepted_ = 0;
+  Listener listener_;
+  Siblings& siblings_;
+  Secrets& secrets_;
+  Descriptor wakeup_;  // An eventfd, for the threads of calls.
+  Dispatcher dispatcher_;
+  Clients clients_;
+  std::vector<pollfd> polled_;  // One for each client, then the wakeup and the listener.
+  bool can_allocate_ = false;
   TokenBucket accepts_{kAcceptRate};
   int64_t accept_again_ns_ = 0;
-  SharedTokenBucket anonymous_buckets_{kAllAnonymousRate, kAnonymousAddressRate};
-  SharedTokenBucket authenticated_buckets_{kAllAuthenticatedRate, kAuthenticatedAddressRate};
+
+  static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+  std::atomic<int64_t> end_ns_ = kNever;
+  agent::BackgroundThread thread_;
+  bool listening_ = false;  // Only the owner's thread uses it.
+  Mutex mutex_;
+  CondVar opened_;
+  std::optional<int> open_error_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace profctl::server

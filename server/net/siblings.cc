@@ -10,6 +10,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "base/system_clock.h"
 #include "rpc/address.h"
 
@@ -22,44 +23,46 @@ namespace {
 constexpr int64_t kFullSearchNs = 1'000'000'000;
 constexpr int kPortsPastHighest = 64;
 
-std::string PortName(std::string_view ip, int port) {
-  return absl::StrCat("profctl/", ip, "/", port);
-}
-
-Socket NewSocket() {
-  return Socket([] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
-}
+Descriptor NewSocket() { return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)); }
 
 // `call` is bind or connect.
-bool CallWithName(int (*call)(int, const sockaddr*, socklen_t), const Socket& socket,
-                  std::string_view name) {
+bool CallWithName(int (*call)(int, const sockaddr*, socklen_t), const Descriptor& socket,
+                  std::string_view ip, int port, std::string_view suffix = "") {
   sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t size = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const int size = absl::SNPrintF(address.sun_path + 1, sizeof address.sun_path - 1,
+                                  "profctl/%s/%d%s", ip, port, suffix);
   return call(socket.fd(), reinterpret_cast<const sockaddr*>(&address),
               offsetof(sockaddr_un, sun_path) + 1 + size) == 0;
 }
 
-Socket Announce(std::string_view name) {
-  Socket socket = NewSocket();
+Descriptor BindName(std::string_view ip, int port, std::string_view suffix) {
+  Descriptor socket = NewSocket();
   shutdown(socket.fd(), SHUT_RD);  // Only the name matters, so nothing may queue up behind it.
-  return CallWithName(bind, socket, name) ? std::move(socket) : Socket();
+  return CallWithName(bind, socket, ip, port, suffix) ? std::move(socket) : Descriptor();
 }
 
 }  // namespace
 
-Siblings::Siblings(std::string ip, uint16_t port, std::string_view job)
+Siblings::Siblings(std::string ip, std::string_view job)
     : ip_(std::move(ip)),
-      job_suffix_(absl::StrCat("/", static_cast<uint32_t>(absl::ComputeCrc32c(job)))),
-      job_name_(Announce(PortName(ip_, port) + job_suffix_)),
-      port_name_(Announce(PortName(ip_, port))) {}
+      job_suffix_(absl::StrCat("/", static_cast<uint32_t>(absl::ComputeCrc32c(job)))) {}
 
-std::vector<Sibling> Siblings::List() const {
+void Siblings::Announce(uint16_t port) {
+  job_name_ = BindName(ip_, port, job_suffix_);  // First, so that nobody sees the port without it.
+  port_name_ = BindName(ip_, port, "");
+}
+
+void Siblings::Withdraw() {
+  port_name_ = Descriptor();
+  job_name_ = Descriptor();
+}
+
+std::vector<Sibling> Siblings::List() {
   std::set<std::string_view> ips = {ip_, "0.0.0.0", "::"};
   // A sibling that was left on loopback by mistake should show as unreachable, not be overlooked.
   if (ips.size() == 2) ips.insert({"127.0.0.1", "::1"});
-  const Socket probe = NewSocket();
+  const Descriptor probe = NewSocket();
   std::vector<Sibling> siblings;
-  const MutexLock lock(mutex_);
   const int64_t now_ns = MonotonicNs();
   const bool full = now_ns >= next_full_search_ns_;
   if (full) {
@@ -69,9 +72,8 @@ std::vector<Sibling> Siblings::List() const {
   for (uint16_t port = rpc::kFirstPort; port <= rpc::kLastPort; ++port) {
     if (!full && port > highest_port_ + kPortsPastHighest) break;
     for (const std::string_view ip : ips) {
-      const std::string name = PortName(ip, port);
-      if (!CallWithName(connect, probe, name)) continue;
-      siblings.push_back({port, CallWithName(connect, probe, name + job_suffix_)});
+      if (!CallWithName(connect, probe, ip, port)) continue;
+      siblings.push_back({port, CallWithName(connect, probe, ip, port, job_suffix_)});
       highest_port_ = std::max<int>(highest_port_, port);
       break;
     }

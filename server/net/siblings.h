@@ -2,7 +2,7 @@
 //
 // Each agent binds names in the abstract namespace of Unix sockets. Those belong to the network
 // namespace, as ports do, need no folder, and vanish with their process however it ends. A worker
-// that is stopped or hung is still listed. Thread-safe.
+// that is stopped or hung is still listed. Only the serving thread calls its functions.
 
 #ifndef PROFCTL_SERVER_NET_SIBLINGS_H_
 #define PROFCTL_SERVER_NET_SIBLINGS_H_
@@ -12,8 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/mutex.h"
-#include "server/net/socket.h"
+#include "server/net/descriptor.h"
 
 namespace profctl::server {
 
@@ -24,21 +23,23 @@ struct Sibling {
 
 class Siblings {
  public:
-  // Announces the agent that listens at `ip` and `port`, until this is destroyed.
-  Siblings(std::string ip, uint16_t port, std::string_view job);
+  Siblings(std::string ip, std::string_view job);
+
+  // Announces the agent that listens on `port`, until Withdraw. It does not allocate.
+  void Announce(uint16_t port);
+  void Withdraw();
 
   // Lists the agents in the default range of ports that a client reaches by the same host address.
-  std::vector<Sibling> List() const;
+  std::vector<Sibling> List();
 
  private:
-  std::string ip_;
-  std::string job_suffix_;
-  Socket job_name_;  // Bound first, so that nobody sees the port without the job.
-  Socket port_name_;
+  const std::string ip_;
+  const std::string job_suffix_;
+  Descriptor job_name_;
+  Descriptor port_name_;
   // These two spare List most of its work.
-  mutable Mutex mutex_;
-  mutable int highest_port_ ABSL_GUARDED_BY(mutex_) = 0;
-  mutable int64_t next_full_search_ns_ ABSL_GUARDED_BY(mutex_) = 0;
+  int highest_port_ = 0;
+  int64_t next_full_search_ns_ = 0;
 };
 
 }  // namespace profctl::server

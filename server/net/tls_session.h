@@ -1,6 +1,5 @@
-// The worker's end of TLS, as a translation of bytes that touches no socket. The worker does this
-// in place of gRPC, so that it can meter what is inside, and tell a client in words what is wrong
-// with its certificate.
+// The worker's end of TLS, as a translation of bytes that touches no socket. A handshake succeeds
+// whatever the client's certificate, so that the worker can say in words what is wrong with it.
 
 #ifndef PROFCTL_SERVER_NET_TLS_SESSION_H_
 #define PROFCTL_SERVER_NET_TLS_SESSION_H_
@@ -17,15 +16,13 @@
 
 namespace profctl::server {
 
-// What is known of a connection before its first call. In any state but kOk it may only check
-// health.
+// What TLS has shown of a client.
 enum class AuthState : uint8_t {
   kOk,
   kPlainText,
   kNoCertificate,
   kExpiredOrEarlyCertificate,
   kUntrustedCertificate,
-  kOverLimit,  // Authenticated connections fill the connection limit.
 };
 
 // With authorities, it asks clients for certificates. It may be shared between threads.

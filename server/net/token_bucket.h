@@ -1,4 +1,4 @@
-// Token buckets, which hold clients to the rates in server/net/limits.h. Not thread-safe.
+// Token buckets, which hold clients to the rates in server/grpc/limits.h. Not thread-safe.
 
 #ifndef PROFCTL_SERVER_NET_TOKEN_BUCKET_H_
 #define PROFCTL_SERVER_NET_TOKEN_BUCKET_H_
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/hash/hash.h"
-#include "server/net/limits.h"
+#include "server/grpc/limits.h"
 
 namespace profctl::server {
 

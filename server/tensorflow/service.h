@@ -1,22 +1,20 @@
 // /tensorflow.ProfilerService/, which TensorFlow's client and TensorBoard's capture button call.
-// It checks no token itself, so it is only for the agent's own server, whose credentials do.
+// No descriptor declares it, since one in TensorFlow's package would abort a process that has
+// TensorFlow's own.
 
 #ifndef PROFCTL_SERVER_TENSORFLOW_SERVICE_H_
 #define PROFCTL_SERVER_TENSORFLOW_SERVICE_H_
 
-#include <memory>
+#include <vector>
 
 #include "agent/consumers/recorder.h"
 #include "agent/worker/settings.h"
-
-namespace grpc {
-class Service;
-}  // namespace grpc
+#include "server/grpc/method.h"
 
 namespace profctl::server {
 
-std::shared_ptr<grpc::Service> MakeTensorFlowService(agent::Recorder& recorder,
-                                                     const agent::Settings& settings);
+void AddTensorFlowMethods(agent::Recorder& recorder, const agent::Settings& settings,
+                          std::vector<Method>& methods);
 
 }  // namespace profctl::server
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/os/mapped_array.h"
 #include "agent/worker/description.h"
 #include "base/status_macros.h"
 #include "convert/export/encoding/wire.h"
@@ -34,6 +35,23 @@ constexpr uint64_t kSlackBytes = 1 << 20;
 // slot. Relaxed, because it only sizes the next reply, and the slot's mutex orders those.
 constinit std::atomic<size_t> reply_bytes{0};
 
+// A TfProfileResponse in wire form. It is mapped, so destroying it returns its memory at once.
+class XSpaceReply {
+ public:
+  explicit XSpaceReply(size_t size) : size_(size), bytes_(size) {
+    reply_bytes.fetch_add(size_, std::memory_order_relaxed);
+  }
+  ~XSpaceReply() { reply_bytes.fetch_sub(size_, std::memory_order_relaxed); }
+
+  // Null if the kernel refused.
+  char* data() const { return bytes_.ok() ? &bytes_[0] : nullptr; }
+  size_t size() const { return size_; }
+
+ private:
+  const size_t size_;
+  const agent::MappedArray<char> bytes_;
+};
+
 struct Recording {
   int64_t start_ns = 0;
   agent::Consumer::End end{};
@@ -44,7 +62,7 @@ struct Recording {
 
 // Once `max_bytes` are held, each chunk takes the place of the one before. The last one repeats the
 // spans that are open, so those are still known at the end.
-absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, const XSpaceCall& call,
+absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, Call& call,
                                  size_t max_bytes) {
   agent::Consumer& consumer = lease.consumer();
   std::optional<int64_t> start_ns;
@@ -75,7 +93,7 @@ absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, const XSpaceCa
 }
 
 absl::Status Read(const Recording& recording, const CaptureSlot::Lease& lease,
-                  const XSpaceCall& call, trace::DecodedChunk& decoded,
+                  Call& call, trace::DecodedChunk& decoded,
                   absl::FunctionRef<void(const trace::EventBatch&)> visit) {
   trace::ChunkDecoder decoder({.categories = lease.consumer().options().categories,
                                .origin_ns = recording.start_ns,
@@ -140,7 +158,7 @@ uint64_t RoomForReply(uint64_t cap, uint64_t share, const Recording& recording) 
 absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
                                                   const v1::TfProfileRequest& request,
                                                   const CaptureSlot::Lease& lease,
-                                                  const XSpaceCall& call,
+                                                  Call& call,
                                                   const Recording& recording, uint64_t max_bytes,
                                                   std::vector<std::string> warnings) {
   trace::XSpaceWriter writer(max_bytes);
@@ -178,27 +196,21 @@ absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
 
 }  // namespace
 
-XSpaceReply::XSpaceReply(size_t size) : size_(size), bytes_(size) {
-  reply_bytes.fetch_add(size_, std::memory_order_relaxed);
-}
-
-XSpaceReply::~XSpaceReply() { reply_bytes.fetch_sub(size_, std::memory_order_relaxed); }
-
 XSpaceCaptures::XSpaceCaptures(agent::Recorder& recorder, const agent::Settings& settings)
     : recorder_(recorder),
       cap_bytes_(settings.memory_bytes),
       flight_recorder_(settings.flight_categories != 0) {}
 
-absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, const XSpaceCall& call) {
+absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, Call& call) {
   std::vector<std::string> warnings;
   ASSIGN_OR_RETURN(const agent::ConsumerOptions options,
-                   ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns, warnings));
+                   ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns(), warnings));
   std::unique_ptr<CaptureSlot::Lease> lease;
   {
     // Hold the lock across the claim, so that a Terminate which comes once recording has begun
     // finds the id.
     const MutexLock lock(mutex_);
-    ASSIGN_OR_RETURN(auto claimed, CaptureSlot::Get().Claim(recorder_, options, call.cancel));
+    ASSIGN_OR_RETURN(auto claimed, CaptureSlot::Get().Claim(recorder_, options, [&call] { call.Cancel(); }));
     lease = std::move(claimed);
     session_id_ = request.session_id();
     capture_id_ = lease->id();
@@ -211,7 +223,7 @@ absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, const XSpa
   ASSIGN_OR_RETURN(auto reply, Pack(recorder_.clock(), request, *lease, call, recording, room,
                                     std::move(warnings)));
   recording.chunks.clear();
-  call.write(std::move(reply));
+  call.Write({reply->data(), reply->size()});
   return absl::OkStatus();
 }
 

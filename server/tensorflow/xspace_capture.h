@@ -7,17 +7,15 @@
 #define PROFCTL_SERVER_TENSORFLOW_XSPACE_CAPTURE_H_
 
 #include <cstddef>
-#include <functional>
-#include <memory>
-#include <optional>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "agent/consumers/recorder.h"
-#include "agent/os/mapped_array.h"
 #include "agent/worker/settings.h"
 #include "base/mutex.h"
+#include "server/grpc/method.h"
 
 namespace profctl::v1 {
 class TfProfileRequest;
@@ -25,35 +23,11 @@ class TfProfileRequest;
 
 namespace profctl::server {
 
-// A TfProfileResponse in wire form. It is mapped, so destroying it returns its memory at once.
-class XSpaceReply {
- public:
-  explicit XSpaceReply(size_t size);
-  ~XSpaceReply();
-
-  // Null if the kernel refused.
-  char* data() const { return bytes_.ok() ? &bytes_[0] : nullptr; }
-  size_t size() const { return size_; }
-
- private:
-  const size_t size_;
-  const agent::MappedArray<char> bytes_;
-};
-
-struct XSpaceCall {
-  // Blocks until the reply has gone out or the call has ended.
-  std::function<void(std::unique_ptr<XSpaceReply>)> write;
-  std::function<bool()> cancelled;
-  // Ends the call. Called from another thread.
-  std::function<void()> cancel;
-  std::optional<int64_t> time_left_ns;  // Until the call's deadline.
-};
-
 class XSpaceCaptures {
  public:
   XSpaceCaptures(agent::Recorder& recorder, const agent::Settings& settings);
 
-  absl::Status Run(const v1::TfProfileRequest& request, const XSpaceCall& call)
+  absl::Status Run(const v1::TfProfileRequest& request, Call& call)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Ends the capture that is running under this id, if one is. Its reply has what it recorded.

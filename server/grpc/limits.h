@@ -1,34 +1,37 @@
 // What clients may ask of a worker. docs/reference/limits.md states each of these.
 
-#ifndef PROFCTL_SERVER_NET_LIMITS_H_
-#define PROFCTL_SERVER_NET_LIMITS_H_
+#ifndef PROFCTL_SERVER_GRPC_LIMITS_H_
+#define PROFCTL_SERVER_GRPC_LIMITS_H_
 
 #include <cstddef>
 #include <cstdint>
 
 namespace profctl::server {
 
-inline constexpr int kMaxRequestBytes = 64 << 10;
-inline constexpr int kMaxMetadataBytes = 8 << 10;
-// gRPC applies the metadata limit only once the client has acknowledged it, so this one is needed
-// too.
+inline constexpr size_t kMaxRequestBytes = 64 << 10;
+inline constexpr size_t kMaxMetadataBytes = 8 << 10;
+// Metadata beyond this, packed or unpacked, is not even read to its end.
 inline constexpr size_t kMaxHeaderBlockBytes = 16 << 10;
-// gRPC checks a request's size only once it has all of it, so this bounds what it will collect.
+// These three are for one connection.
 inline constexpr size_t kMaxUnfinishedBytes = 256 << 10;
-inline constexpr int kMaxStreams = 16;  // On one connection.
-inline constexpr int kMaxCallThreads = 32;
-inline constexpr size_t kGrpcMemoryBytes = 32 << 20;
+inline constexpr size_t kMaxUnreadBytes = 256 << 10;
+inline constexpr int kMaxStreams = 16;
+inline constexpr size_t kMaxCallThreads = 32;
 
-// Connections are also limited to one for every kDescriptorsPerConnection descriptors that the job
-// may have. One address gets half of them.
+// Connections are also limited to one for every kDescriptorsPerConnection descriptors of
+// `ulimit -n`, which leaves some to the calls. One address gets half of them.
 inline constexpr size_t kMaxConnections = 128;
 inline constexpr size_t kDescriptorsPerConnection = 8;
 
+// A client cancels its own call at its deadline, and so reports the right cause. The worker does
+// this much later.
+inline constexpr int64_t kDeadlineGraceNs = 1'000'000'000;
 inline constexpr int kHandshakeMs = 10'000;
 inline constexpr int kIdleMs = 120'000;
-// A client that takes no data for this long is dropped. gRPC's keepalive cannot notice one, since
-// its ping waits behind that data.
+// A client that takes no data for this long is dropped. So is one with a call that has sent nothing
+// for this long, though it was pinged after kPingAfterMs.
 inline constexpr int kUntakenDataMs = 30'000;
+inline constexpr int kPingAfterMs = 10'000;
 
 // Whatever a client sends costs points, roughly in proportion to the CPU time that it takes.
 inline constexpr int kFramePoints = 1;
@@ -58,4 +61,4 @@ inline constexpr Rate kAcceptRate{1'000, 1'000};  // In connections, refused one
 
 }  // namespace profctl::server
 
-#endif  // PROFCTL_SERVER_NET_LIMITS_H_
+#endif  // PROFCTL_SERVER_GRPC_LIMITS_H_
