@@ -65,7 +65,7 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path, Mode mode
     // A file with no name vanishes even if the process is killed. Not every file system supports
     // one.
     const std::filesystem::path folder = std::filesystem::path(file.path_).parent_path() / ".";
-    if (access("/proc/self/fd", X_OK) == 0)
+    if (access("/proc/thread-self/fd", X_OK) == 0)
       file.fd_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kOwnerOnly);
     file.unnamed_ = file.fd_ >= 0;
   } else {
@@ -133,7 +133,7 @@ absl::Status OutputFile::Write(std::string_view bytes) {
 
 absl::Status OutputFile::Commit() {
   const auto link = [this](const std::string& name) {
-    return linkat(AT_FDCWD, absl::StrCat("/proc/self/fd/", fd_).c_str(), AT_FDCWD, name.c_str(),
+    return linkat(AT_FDCWD, absl::StrCat("/proc/thread-self/fd/", fd_).c_str(), AT_FDCWD, name.c_str(),
                   AT_SYMLINK_FOLLOW) == 0;
   };
   if (unnamed_ && !TakePartialName(link)) return CannotWrite(path_, errno);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -59,9 +58,7 @@ absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOpti
   const MutexLock lock(mutex_);
   if (failed_) return absl::InternalError("the recorder ran out of memory and has shut down");
   if (!running_) {
-    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-drain", [this] { Run(); });
-    RETURN_IF_ERROR(thread.status());
-    thread->detach();  // It serves an object that is never destroyed.
+    RETURN_IF_ERROR(StartBackgroundThread("profctl-drain", [this] { Run(); }).status());
     running_ = true;
   }
   changed_.SignalAll();

@@ -10,6 +10,9 @@
 #include <iterator>
 #include <utility>
 
+#include "agent/os/descriptor_table.h"
+#include "agent/os/keeper.h"
+
 namespace profctl::agent {
 namespace {
 
@@ -119,7 +122,14 @@ void DumpFile::ReportFailure() {
   buffer_.append(" (errno ");
   AppendNumber(buffer_, error_);
   buffer_.append(")\n");
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, buffer_.data(), buffer_.size());
+  const auto print = [this] {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, buffer_.data(), buffer_.size());
+  };
+  if (HasOwnTable()) {
+    RunOnKeeper(print);
+  } else {
+    print();
+  }
 }
 
 }  // namespace profctl::agent

@@ -60,7 +60,7 @@ class SignalDump::Writer {
           "another server in this process writes dumps already; close it first");
     }
     StartObservingSignals([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
-    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
+    absl::StatusOr<BackgroundThread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
     if (!thread.ok()) {
       Disarm();
       return thread.status();
@@ -74,7 +74,7 @@ class SignalDump::Writer {
     stopping_ = true;
     sem_post(&wake_);
     while (!stopped_ && !FaultWasContained()) SleepOneMillisecond();
-    if (stopped_) thread_.join();
+    if (stopped_) thread_.Join();
     Disarm();
     return stopped_;
   }
@@ -160,7 +160,7 @@ class SignalDump::Writer {
   const FlightRecorder* const flight_;
   DumpFile file_;
   BareDump bare_;
-  std::thread thread_;
+  BackgroundThread thread_;
   std::atomic<uint32_t> tid_ = 0;
   sem_t wake_{};  // A signal handler may post to a semaphore.
   std::atomic<bool> stopping_ = false;

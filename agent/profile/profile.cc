@@ -87,10 +87,8 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
   }
   ASSIGN_OR_RETURN(std::string path, Absolute(path_.empty() ? config_.filename() : path_));
   if (!has_thread_) {
-    absl::StatusOr<std::thread> thread =
-        agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); });
-    RETURN_IF_ERROR(thread.status());
-    thread->detach();  // It serves an object that is never destroyed.
+    RETURN_IF_ERROR(
+        agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); }).status());
     has_thread_ = true;
   }
   const std::string asked = path;

@@ -21,7 +21,7 @@ namespace profctl::server {
 
 class Dispatcher {
  public:
-  // `wake` has the serving thread look at its sessions again, and is called on any thread.
+  // `wake` has the serving thread look at its sessions again, and is called on calls' threads.
   Dispatcher(std::vector<Method> methods, std::function<void()> wake);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;

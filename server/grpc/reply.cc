@@ -39,11 +39,12 @@ bool Reply::cancelled() const {
   return cancelled_;
 }
 
+// The caller may be another server's thread, with other descriptors, so it must not use `wake_`. The
+// handler does that as it finishes.
 void Reply::Cancel() {
   const MutexLock lock(mutex_);
-  if (std::exchange(cancelled_, true) || wake_ == nullptr) return;
+  cancelled_ = true;
   taken_.SignalAll();
-  wake_();
 }
 
 std::optional<int64_t> Reply::time_left_ns() const {

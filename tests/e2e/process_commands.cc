@@ -38,20 +38,11 @@ namespace {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): exiting under running threads is what is being tested.
 
-// Once in its life gRPC opens a socket for a moment, to try an option on it, and a fork may catch
-// that one. It has no address, so it holds nothing.
-bool HasAddress(int fd) {
-  sockaddr_in address{};
-  socklen_t size = sizeof address;
-  getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size);
-  return address.sin_family != AF_INET || address.sin_port != 0;
-}
-
 // Returns what is wrong, as an exit code.
 int LiveAsChild(Server& server) {
   if (IsRecording()) return 10;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    if (entry.is_socket() && HasAddress(std::stoi(entry.path().filename()))) return 11;
+    if (entry.is_socket()) return 11;
   }
   for (int step = 0; step < 1000; ++step) {
     PROFCTL_STEP(step);

@@ -15,11 +15,9 @@ CLEAN = Result(0, "", "")
 PAUSE, SLEEPS = "34", ("35", "230")
 
 
-# A job that also uses Python's gRPC often sets this, and the agent's gRPC sees it too.
-@pytest.mark.parametrize("env", [{}, {"GRPC_ENABLE_FORK_SUPPORT": "1"}], ids=["plain", "grpc_fork"])
 @pytest.mark.usefixtures("fork_safe_malloc")
-def test_children_forked_in_any_phase_run_and_exit_and_keep_no_socket(lab, env):
-    worker = lab.worker(0, **env)
+def test_children_forked_in_any_phase_run_and_exit_and_keep_no_socket(lab):
+    worker = lab.worker(0)
     worker.do("steps 500 0")
     assert worker.do("fork") == "0"
     for _ in range(3):
@@ -89,8 +87,9 @@ def test_the_jobs_exit_code_is_its_own_in_every_phase(lab, phase, commands, code
 
 def test_a_client_that_connects_and_says_nothing_does_not_hold_up_the_exit(lab):
     worker = lab.worker(0)
-    with socket.create_connection(("127.0.0.1", worker.port)) as silent:
-        assert silent.recv(1)  # The server's first frame: gRPC has the connection.
+    before = len(worker.descriptors())
+    with socket.create_connection(("127.0.0.1", worker.port)):
+        wait_until(lambda: len(worker.descriptors()) > before, "it has the connection")
         assert worker.wait() == CLEAN
 
 
@@ -159,16 +158,7 @@ def switches(thread):
     return [line for line in (thread / "status").read_text().splitlines() if "ctxt" in line]
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"under": ["prlimit", "--nofile=8"]}, "spare descriptors"),
-        ({"under": ["prlimit", "--as=150000000", "--stack=16000000"]}, "threads"),
-        ({"GRPC_POLL_STRATEGY": "epollex"}, "GRPC_POLL_STRATEGY is 'epollex'"),
-    ],
-)
-@pytest.mark.usefixtures("plain_memory")
-def test_where_grpc_would_abort_the_job_gets_an_error(lab, settings, cause):
-    worker = lab.worker(0, **settings)
-    assert cause in worker.greeting
+def test_with_too_few_descriptors_the_job_gets_an_error(lab):
+    worker = lab.worker(0, under=["prlimit", "--nofile=8"])
+    assert "Too many open files" in worker.greeting
     assert worker.wait() == CLEAN

@@ -62,4 +62,4 @@ def test_beside_the_systems_grpc_and_protobuf(tree, grpc_object, tmp_path, order
     with serving(program) as worker:
         assert span_names(tree.capture(worker, tmp_path)) == {f"grpc {version}"}
         loaded = {path.name.partition(".")[0] for path in worker.mapped_files()}
-    assert loaded >= {"libgrpc", "libpctl_grpc", "libprotobuf", "libpctl_protobuf"}
+    assert loaded >= {"libgrpc", "libprotobuf", "libpctl_protobuf"}

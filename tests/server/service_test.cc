@@ -226,6 +226,16 @@ size_t CountEntries(const char* folder) {
   return std::distance(begin(entries), end(entries));
 }
 
+size_t CountAgentsDescriptors() {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (name == "profctl-serve") return CountEntries((task.path() / "fd").c_str());
+  }
+  ADD_FAILURE() << "no thread serves";
+  return 0;
+}
+
 [[maybe_unused]] size_t ResidentMib() {
   size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
@@ -261,7 +271,7 @@ TEST(Service, MemoryThreadsAndDescriptorsAreLevelAfterAThousandCaptures) {
   };
   run(50);
   const size_t threads = CountEntries("/proc/self/task");
-  const size_t descriptors = CountEntries("/proc/self/fd");
+  const size_t descriptors = CountAgentsDescriptors();
 #ifdef __SANITIZE_ADDRESS__  // It is slow, and holds freed memory back.
   run(100);
 #else
@@ -269,10 +279,9 @@ TEST(Service, MemoryThreadsAndDescriptorsAreLevelAfterAThousandCaptures) {
   run(1000);
   EXPECT_LE(Settle(ResidentMib, resident_mib + 12), resident_mib + 12);
 #endif
-  // gRPC's pools vary a little in size. A leak of one for each capture would be far more.
+  // The client's pools vary a little in size. A leak of one for each capture would be far more.
   EXPECT_LE(Settle([] { return CountEntries("/proc/self/task"); }, threads + 16), threads + 16);
-  EXPECT_LE(Settle([] { return CountEntries("/proc/self/fd"); }, descriptors + 16),
-            descriptors + 16);
+  EXPECT_LE(Settle(CountAgentsDescriptors, descriptors + 16), descriptors + 16);
 }
 
 }  // namespace

@@ -213,13 +213,10 @@ class Run {
 }  // namespace
 
 Tracer::Tracer(size_t memory_bytes) : mailbox_(std::make_shared<Mailbox>()) {
-  absl::StatusOr<std::thread> thread = StartBackgroundThread(
-      "profctl-gpu", [mailbox = mailbox_, memory_bytes] { Run(*mailbox, memory_bytes).Do(); });
-  if (thread.ok()) {
-    thread->detach();
-  } else {
-    mailbox_->update = {.started = thread.status(), .done = true};
-  }
+  const absl::StatusOr<BackgroundThread> thread = StartBackgroundThread(
+      "profctl-gpu", [mailbox = mailbox_, memory_bytes] { Run(*mailbox, memory_bytes).Do(); },
+      ThreadKind::kJobsDescriptors);
+  if (!thread.ok()) mailbox_->update = {.started = thread.status(), .done = true};
 }
 
 Tracer::~Tracer() {

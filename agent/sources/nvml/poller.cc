@@ -97,9 +97,7 @@ uint64_t RequestRound(const std::string& driver) {
   const MutexLock lock(poller.mutex);
   poller.driver = driver;
   if (!poller.started) {
-    absl::StatusOr<std::thread> thread = StartBackgroundThread("profctl-nvml", Poll);
-    poller.started = thread.ok();
-    if (thread.ok()) thread->detach();
+    poller.started = StartBackgroundThread("profctl-nvml", Poll, ThreadKind::kJobsDescriptors).ok();
   }
   poller.changed.SignalAll();
   return ++poller.requested_round;

@@ -17,8 +17,8 @@ BEARER = wire.bearer(floods.TOKEN)
 MAX_CONNECTIONS = 128
 
 
-def count(worker, what):
-    return len(os.listdir(f"/proc/{worker.pid}/{what}"))
+def count_threads(worker):
+    return len(os.listdir(f"/proc/{worker.pid}/task"))
 
 
 def unknown_field(size):
@@ -57,7 +57,7 @@ def test_a_request_may_have_64_kib(worker, size, code):
 def test_a_huge_request_is_refused_at_its_first_bytes(worker):
     with wire.Client(worker.port) as client:
         client.send(wire.headers(1, wire.CHECK) + wire.frame(wire.DATA, 0, 1, b"\0\x40\0\0\0"))
-        assert client.until_closed().endswith("limit of request size")
+        assert client.code() == wire.RESOURCE_EXHAUSTED
 
 
 def test_neither_padding_nor_split_frames_hide_a_huge_request(worker):
@@ -65,14 +65,56 @@ def test_neither_padding_nor_split_frames_hide_a_huge_request(worker):
     with wire.Client(worker.port) as client:
         data = b"".join(wire.frame(wire.DATA, wire.PADDED, 1, part) for part in parts)
         client.send(wire.headers(1, wire.CHECK) + data)
-        assert client.until_closed().endswith("limit of request size")
+        assert client.code() == wire.RESOURCE_EXHAUSTED
 
 
-@pytest.mark.parametrize("before", [b"", wire.headers(4, wire.CHECK)], ids=["alone", "after_even"])
-def test_data_before_its_stream_hides_no_huge_request(worker, before):
+def test_requests_that_have_begun_may_promise_256_kib_together(worker):
     with wire.Client(worker.port) as client:
-        client.send(before + wire.frame(wire.DATA, 0, 3, b"\0\0\0\0\5"))
+        for stream in range(1, 11, 2):
+            begun = wire.frame(wire.DATA, 0, stream, b"\0\0\1\0\0")
+            client.send(wire.headers(stream, wire.CHECK) + begun)
         assert client.until_closed().endswith("limit of request size")
+
+
+def test_answers_that_are_not_read_do_not_pile_up(worker):
+    question = b"\x22\x13profctl.v1.Profiler"  # For the file that has this symbol.
+    with wire.Client(worker.port) as client:
+        asked = wire.request(1, question, last=False) * 200
+        client.send(wire.headers(1, wire.REFLECT, BEARER) + asked)
+        assert client.until_closed().endswith("limit of unread replies")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        wire.frame(wire.DATA, wire.END_STREAM, 1),
+        wire.frame(wire.DATA, wire.END_STREAM, 1, b"\0\0\0\0\2\x08"),
+        wire.request(1, last=False) + wire.request(1),
+        wire.request(1, b"\xff"),
+    ],
+    ids=["none", "cut", "two", "malformed"],
+)
+def test_a_unary_call_needs_one_whole_request(worker, data):
+    with wire.Client(worker.port) as client:
+        client.send(wire.headers(1, wire.STATUS, BEARER) + data)
+        assert client.code() == wire.INTERNAL
+    assert worker.wait() == Result(0, "", "")
+
+
+def test_a_call_ends_after_its_deadline_though_its_client_does_not_cancel_it(worker):
+    with wire.Client(worker.port) as client:
+        client.send(wire.headers(1, wire.CLOCK, BEARER | {"grpc-timeout": "1m"}))
+        assert client.until(lambda kind, _: kind == wire.RESET) == (8).to_bytes(4)
+
+
+def test_a_token_that_was_replaced_while_nobody_called_admits_nobody(lab):
+    token = lab.folder / "token"
+    token.write_text("one")
+    worker = lab.worker(0, PROFCTL_TOKEN_FILE="token")
+    token.write_text("two")
+    time.sleep(2.1)  # The documented time.
+    assert wire.call(worker.port, wire.STATUS, wire.bearer("one")) == wire.UNAUTHENTICATED
+    assert wire.call(worker.port, wire.STATUS, wire.bearer("two")) == wire.OK
 
 
 def test_a_token_file_that_blocks_does_not_hold_up_the_exit(lab):
@@ -81,7 +123,9 @@ def test_a_token_file_that_blocks_does_not_hold_up_the_exit(lab):
     worker = lab.worker(0, PROFCTL_TOKEN_FILE="token")
     os.mkfifo(pipe)
     pipe.rename(token)
-    with token.open("wb"):  # This returns once the worker reads, and then gives it nothing.
+    # Opening returns once the worker reads, which it does while it has a client.
+    with wire.Client(worker.port), token.open("wb"):
+        assert wire.call(worker.port, wire.STATUS, wire.bearer("one")) == wire.OK
         assert worker.wait() == Result(0, "", "")
 
 
@@ -189,12 +233,12 @@ def test_a_flood_neither_grows_the_worker_nor_spoils_a_capture(lab, ask, ca, kin
     capture = lab.recording([worker], env=env)
     worker.do("spans 1000")
     lab.wait_for_spans([1000])
-    mib, threads, descriptors = worker.peak_mib(), count(worker, "task"), count(worker, "fd")
+    mib, threads, descriptors = worker.peak_mib(), count_threads(worker), len(worker.descriptors())
     started = time.monotonic()
 
     def has_flooded():
-        assert count(worker, "fd") <= descriptors + MAX_CONNECTIONS // 2 + 8
-        assert count(worker, "task") <= threads + 48
+        assert len(worker.descriptors()) <= descriptors + MAX_CONNECTIONS // 2 + 8
+        assert count_threads(worker) <= threads + 48
         enough = 2 if "with the token" in kind else 300
         return flood.connections >= enough and time.monotonic() > started + 1
 
@@ -207,7 +251,7 @@ def test_a_flood_neither_grows_the_worker_nor_spoils_a_capture(lab, ask, ca, kin
     assert (result.code, result.counts) == (0, {"work": 2000})
     if not os.environ.get("PROFCTL_TEST_SANITIZER"):
         assert worker.peak_mib() < mib + 24
-    wait_until(lambda: count(worker, "fd") <= descriptors, "its descriptors are level")
+    wait_until(lambda: len(worker.descriptors()) <= descriptors, "its descriptors are level")
     assert worker.wait() == Result(0, "", "")
 
 

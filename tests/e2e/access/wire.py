@@ -11,10 +11,12 @@ from harness.processes import LIMIT_S
 
 DATA, HEADERS, RESET, SETTINGS, PING, GOAWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
 END_STREAM, ACK, END_HEADERS, PADDED = 1, 1, 4, 8
-OK, RESOURCE_EXHAUSTED, UNIMPLEMENTED, UNAUTHENTICATED = 0, 8, 12, 16
+OK, RESOURCE_EXHAUSTED, UNIMPLEMENTED, INTERNAL, UNAUTHENTICATED = 0, 8, 12, 13, 16
 CHECK, WATCH = "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"
 STATUS, CLOCK = "/profctl.v1.Profiler/Status", "/profctl.v1.Profiler/Clock"
+REFLECT = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
 _FRAME_BYTES = 16384
+_GRPC_STATUS = bytes.fromhex("9acac8b21234da8f")  # "grpc-status" in HPACK's Huffman code.
 
 
 def frame(kind: int, flags: int = 0, stream: int = 0, payload: bytes = b"") -> bytes:
@@ -109,11 +111,11 @@ class Client:
         return self.farewell
 
     def code(self) -> int | None:
-        """Of the connection's first call, the only one for which gRPC spells it out."""
+        """Of the connection's first call, the only one for which the worker spells it out."""
         trailers = self.until(lambda kind, flags: kind == HEADERS and flags & END_STREAM)
         if trailers is None:
             return None
-        status = trailers.partition(b"grpc-status")[2]
+        status = trailers.partition(_GRPC_STATUS)[2]
         return int(status[1 : 1 + status[0]])
 
     def call(self, path: str, more: dict[str, str] | None = None, body: bytes = b"") -> int | None:

@@ -84,8 +84,7 @@ def test_keeps_exactly_what_began_while_running(lab, program, name):
     assert program.do("is_recording") == "0"
     assert spans(lab, name) == {"first": 1000, "second": 30, "third": 4, "fourth": 2}
     assert losses(lab, name) == []
-    sockets = [fd for fd in Path(f"/proc/{program.pid}/fd").iterdir() if fd.is_socket()]
-    assert sockets == []
+    assert [each for each in program.descriptors() if "socket:" in each] == []
 
 
 @pytest.mark.parametrize("name", FILES)
