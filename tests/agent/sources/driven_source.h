@@ -75,9 +75,10 @@ class DrivenSource {
       : source_(std::move(source).value()) {}
 
   void Pass(bool closing = false) {
-    agent::StartBackgroundThread("profctl-test", [&] {
-      source_->Collect({recording_tids, closing}, sink);
-    })->join();
+    const auto collect = [&] { source_->Collect({recording_tids, closing}, sink); };
+    // The test's thread started the source, and so has its descriptors.
+    agent::StartBackgroundThread("profctl-test", collect, agent::ThreadKind::kJobsDescriptors)
+        ->Join();
   }
 
   // Runs passes until `done`, and returns false if that takes absurdly long.

@@ -172,19 +172,19 @@ TEST(ThreadStatesTest, InterruptsNoSystemCall) {
 TEST(ThreadStatesTest, NamesThreadsAndLeavesOutTheAgents) {
   std::atomic<uint32_t> own_tid = 0;
   const Pipe pipe;
-  std::thread own = *agent::StartBackgroundThread("profctl-test", [&] {
+  const auto block = [&] {
     own_tid = OwnTid();
     kOptimized.read(pipe.in());
-  });
-  // The job's own gRPC has the same names.
-  const Spinner spinner([] { pthread_setname_np(pthread_self(), "grpc of job"); });
+  };
+  auto own = agent::StartBackgroundThread("profctl-test", block, agent::ThreadKind::kJobsDescriptors);
+  const Spinner spinner([] { pthread_setname_np(pthread_self(), "profctl of job"); });
   spinner.thread().Until(
-      [&](const trace::ThreadState& each) { return each.name == "grpc of job" && own_tid != 0; });
+      [&](const trace::ThreadState& each) { return each.name == "profctl of job" && own_tid != 0; });
   const agent::ThreadStates states = ReadThreadStates();
   EXPECT_EQ(Find(states, own_tid).tid, 0U);
   EXPECT_EQ(states.source.name, "stacks");
   pipe.Close();
-  own.join();
+  own->Join();
 }
 
 std::atomic<const void*> handler_context = nullptr;
