@@ -132,7 +132,8 @@ absl::Status Secrets::UseToken(std::string token) {
   std::shared_ptr<SSL_CTX> derived;
   if (!paths_.any()) {
     ASSIGN_OR_RETURN(const rpc::TlsTexts texts, rpc::DeriveTlsTexts(token));
-    ASSIGN_OR_RETURN(derived, MakeTlsContext(paths_, texts));
+    const rpc::TlsPath origin{.variable = "PROFCTL_TOKEN", .given = "(derived)"};
+    ASSIGN_OR_RETURN(derived, MakeTlsContext({origin, origin, origin}, texts));
   }
   const MutexLock lock(mutex_);
   token_ = std::move(token);
