@@ -123,7 +123,7 @@ class ClockSampler final : public Source {
       stopping_ = true;
       stopped_.SignalAll();
     }
-    if (thread_.joinable()) thread_.join();
+    thread_.Join();
   }
 
   absl::Status Start() {
@@ -204,7 +204,7 @@ class ClockSampler final : public Source {
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
   bool can_read_python_ ABSL_GUARDED_BY(mutex_) = true;
-  std::thread thread_;
+  BackgroundThread thread_;
 };
 
 }  // namespace

@@ -32,10 +32,8 @@ PythonFollower::PythonFollower(size_t bytes)
 }
 
 PythonFollower::~PythonFollower() {
-  if (follower_.joinable()) {
-    eventfd_write(stop_, 1);
-    follower_.join();
-  }
+  eventfd_write(stop_, 1);
+  follower_.Join();
   for (const int descriptor : {epoll_, stop_}) {
     if (descriptor >= 0) close(descriptor);
   }

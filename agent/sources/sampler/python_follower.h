@@ -8,9 +8,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <thread>
 
 #include "absl/container/flat_hash_map.h"
+#include "agent/os/background_thread.h"
 #include "agent/os/perf_ring.h"
 #include "agent/sources/sampler/python_stacks.h"
 #include "agent/sources/sampler/run_check.h"
@@ -68,7 +68,7 @@ class PythonFollower {
   PythonStacks stacks_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<uint32_t, Thread> threads_ ABSL_GUARDED_BY(mutex_);
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::thread follower_;
+  BackgroundThread follower_;
 };
 
 }  // namespace profctl::agent

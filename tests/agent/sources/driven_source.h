@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "agent/os/background_thread.h"
+#include "agent/os/descriptor_table.h"
 #include "agent/sources/source.h"
 #include "base/system_clock.h"
 
@@ -69,16 +70,18 @@ struct KeepingSink final : agent::SourceSink {
   uint64_t dropped = 0;
 };
 
+// The test's thread starts sources in the drain's place, so threads must share its descriptors.
+inline const bool kSharesDescriptors = (agent::NoteOwnTable(), true);
+
 class DrivenSource {
  public:
   explicit DrivenSource(absl::StatusOr<std::unique_ptr<agent::Source>> source)
       : source_(std::move(source).value()) {}
 
   void Pass(bool closing = false) {
-    const auto collect = [&] { source_->Collect({recording_tids, closing}, sink); };
-    // The test's thread started the source, and so has its descriptors.
-    agent::StartBackgroundThread("profctl-test", collect, agent::ThreadKind::kJobsDescriptors)
-        ->Join();
+    agent::StartBackgroundThread("profctl-test", [&] {
+      source_->Collect({recording_tids, closing}, sink);
+    })->Join();
   }
 
   // Runs passes until `done`, and returns false if that takes absurdly long.
