@@ -117,6 +117,16 @@ bool NoteUnexplainedWaits(const JobModel& model, Verdict& verdict) {
   return true;
 }
 
+bool NoteGuessedCalls(const JobModel& model, Verdict& verdict) {
+  if (!verdict.findings.empty() &&
+      std::ranges::any_of(model.records->workers, &WorkerRecords::has_guessed_calls)) {
+    verdict.caveats.emplace_back(
+        "collectives queue up on their thread and do not say when they were called, so a finding's "
+        "cost may be too high and its span wrong");
+  }
+  return false;
+}
+
 bool NoteOmissions(const JobModel& model, Verdict& verdict) {
   const trace::CaptureInfo& info = model.info();
   std::vector<size_t> omitted;
@@ -148,8 +158,8 @@ bool NotePart(const JobModel& model, Verdict& verdict) {
 }
 
 constexpr bool (*kCaveats[])(const JobModel&, Verdict&) = {
-    NoteCutStep,   NoteWallClock, NoteUnseenCollectives, NoteUnseenGpus, NoteUnexplainedWaits,
-    NoteOmissions, NotePart};
+    NoteCutStep,          NoteWallClock,    NoteUnseenCollectives, NoteUnseenGpus,
+    NoteUnexplainedWaits, NoteGuessedCalls, NoteOmissions,         NotePart};
 
 }  // namespace
 

@@ -32,6 +32,7 @@ void SortCollectives(WorkerRecords& worker) {
     const int64_t pause_ns = before != nullptr ? each.call_ns - before->end_ns : -1;
     if (!each.has_call_time && !each.caller_waits && pause_ns >= 0 && pause_ns <= kBackToBackNs) {
       each.call_ns = each.start_ns = before->call_ns;
+      worker.has_guessed_calls = true;
     }
     before = &each;
   }

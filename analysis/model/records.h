@@ -145,6 +145,7 @@ struct WorkerRecords {
   bool uses_cuda = false;
   bool has_gpu_collectives = false;
   bool shows_device_waits = false;  // It has operators or wait events, so none is hidden.
+  bool has_guessed_calls = false;   // Collectives queued up, and did not say since when.
   int64_t longest_cut_step_ns = 0;
   uint64_t events = 0;
   int64_t steps_seen = 0;       // Those past the limit included.

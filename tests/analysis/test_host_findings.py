@@ -1,5 +1,7 @@
 """Findings on jobs whose collectives are started and awaited apart."""
 
+import itertools
+
 import pytest
 
 from readers.captures import Event, Track, Worker
@@ -98,6 +100,24 @@ def test_a_late_call_that_overlap_hides_costs_nothing(summarize):
         return [Event("gloo:all_reduce", call_ns(rank, ns), ns + 21 * MS, [], "collective", args)]
 
     assert summarize(lockstep(4, spans, lane))["verdict"]["status"] == "healthy"
+
+
+@pytest.mark.parametrize("call_times", [[], [("queued_ns", 0)]])
+def test_a_finding_says_if_the_calls_of_collectives_were_guessed(summarize, call_times):
+    def call_ns(rank, ns):
+        return ns + (25 if rank == 1 else 5) * MS
+
+    def lane(rank, ns):
+        edges = [call_ns(rank, ns), ns + 27 * MS, ns + 29 * MS]
+        shared = [("group", "0"), ("async", True), *call_times]
+        return [
+            Event("gloo:all_reduce", *span, [], "collective", [("sequence", ns + i), *shared])
+            for i, span in enumerate(itertools.pairwise(edges))
+        ]
+
+    summary = summarize(lockstep(4, lambda rank, ns: [Event("pre", ns, call_ns(rank, ns))], lane))
+    assert story(summary) == [("straggler", [1], "pre")]
+    assert ("queue up" in str(summary["verdict"]["caveats"])) == (not call_times)
 
 
 @pytest.mark.parametrize("clients", [1, 3])
