@@ -14,12 +14,12 @@
 #include <cstdint>
 #include <cstring>
 #include <fstream>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -42,6 +42,28 @@ struct SocketEntry {
   uint64_t inode = 0;
 };
 
+absl::Status NoSuchSocket() { return absl::NotFoundError("the kernel shows no such socket"); }
+
+SocketEnd FromIpv6(const in6_addr& ip, uint16_t port) {
+  SocketEnd end{.port = port};
+  std::memcpy(end.address.data(), &ip, sizeof end.address);
+  return IN6_IS_ADDR_V4MAPPED(&ip) ? SocketEnd{true, {end.address[3]}, port} : end;
+}
+
+// Linux takes a connection to the wildcard address as one to loopback.
+absl::StatusOr<SocketEnd> ParseLoopback(const std::string& ip, uint16_t port) {
+  const std::string text = absl::StrContains(ip, ':') ? ip.substr(0, ip.find('%')) : "::ffff:" + ip;
+  if (in6_addr parsed{}; inet_pton(AF_INET6, text.c_str(), &parsed) == 1) {
+    SocketEnd end = FromIpv6(IN6_IS_ADDR_UNSPECIFIED(&parsed) ? in6addr_loopback : parsed, port);
+    if (end.ipv4 && end.address[0] == INADDR_ANY) end.address[0] = htonl(INADDR_LOOPBACK);
+    if (end.ipv4 ? ntohl(end.address[0]) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                 : end.address == FromIpv6(in6addr_loopback, 0).address) {
+      return end;
+    }
+  }
+  return absl::OutOfRangeError("not a loopback address");
+}
+
 // `ask` is getsockname or getpeername.
 absl::StatusOr<SocketEnd> GetEnd(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
   union {
@@ -55,23 +77,46 @@ absl::StatusOr<SocketEnd> GetEnd(int fd, int (*ask)(int, sockaddr*, socklen_t*))
     return SocketEnd{true, {name.v4.sin_addr.s_addr}, name.v4.sin_port};
   }
   if (name.any.sa_family != AF_INET6) return absl::InvalidArgumentError("not a TCP connection");
-  SocketEnd end{.port = name.v6.sin6_port};
-  std::memcpy(end.address.data(), &name.v6.sin6_addr, sizeof end.address);
-  if (IN6_IS_ADDR_V4MAPPED(&name.v6.sin6_addr)) return SocketEnd{true, {end.address[3]}, end.port};
-  return end;
+  return FromIpv6(name.v6.sin6_addr, name.v6.sin6_port);
 }
 
-// One lookup in a hash table. If there is no such connection, the answer may be a listener.
-std::optional<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& remote) {
+struct DiagRequest {
+  nlmsghdr header;
+  inet_diag_req_v2 body;
+};
+
+// The attributes that follow the body are cut off.
+struct DiagReply {
+  nlmsghdr header;
+  union {
+    inet_diag_msg body;
+    int error;
+  };
+};
+
+// The kernel answers within send(). A reply of type 0 stands for none.
+DiagReply Exchange(int fd, const DiagRequest& request) {
+  DiagReply reply{};
+  sockaddr_nl sender{};
+  socklen_t sender_size = sizeof sender;
+  const bool answered = send(fd, &request, sizeof request, 0) == sizeof request &&
+                        recvfrom(fd, &reply, sizeof reply, MSG_DONTWAIT,
+                                 reinterpret_cast<sockaddr*>(&sender), &sender_size) > 0;
+  return answered && sender.nl_pid == 0 ? reply : DiagReply{};
+}
+
+// One lookup in a hash table. If there is no such connection, the answer is the listener that would
+// take it. Fails with Unimplemented where the kernel or a sandbox does not offer this.
+absl::StatusOr<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& remote) {
   // Finds sockets that are bound to the loopback device, as well as those bound to none.
   constexpr uint32_t kLoopbackIndex = 1;
   const int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-  if (fd < 0) return std::nullopt;
+  if (fd < 0) {
+    return errno == EMFILE ? absl::ErrnoToStatus(errno, "cannot ask the kernel")
+                           : absl::UnimplementedError("no netlink");
+  }
   const absl::Cleanup closer = [fd] { close(fd); };
-  struct {
-    nlmsghdr header;
-    inet_diag_req_v2 body;
-  } request{};
+  DiagRequest request{};
   request.header = {
       .nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST};
   request.body.sdiag_family = local.ipv4 ? AF_INET : AF_INET6;
@@ -82,20 +127,16 @@ std::optional<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& 
                      .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
   std::memcpy(request.body.id.idiag_src, local.address.data(), sizeof local.address);
   std::memcpy(request.body.id.idiag_dst, remote.address.data(), sizeof remote.address);
-  // The kernel answers within send(). The attributes that follow the body are cut off.
-  struct {
-    nlmsghdr header;
-    inet_diag_msg body;
-  } reply{};
-  sockaddr_nl sender{};
-  socklen_t sender_size = sizeof sender;
-  if (send(fd, &request, sizeof request, 0) != sizeof request ||
-      recvfrom(fd, &reply, sizeof reply, MSG_DONTWAIT, reinterpret_cast<sockaddr*>(&sender),
-               &sender_size) != sizeof reply ||
-      sender.nl_pid != 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
-    return std::nullopt;
+  if (const DiagReply reply = Exchange(fd, request);
+      reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY) {
+    return SocketEntry{reply.body.idiag_state, reply.body.idiag_uid, reply.body.idiag_inode};
   }
-  return SocketEntry{reply.body.idiag_state, reply.body.idiag_uid, reply.body.idiag_inode};
+  // A kernel without tcp_diag gives the same error as for a missing socket. It also fails to list
+  // the sockets that are in none of the states, which otherwise costs nothing.
+  request.header.nlmsg_flags |= NLM_F_DUMP;
+  const DiagReply listing = Exchange(fd, request);
+  const bool offered = listing.header.nlmsg_type == NLMSG_DONE && listing.error == 0;
+  return offered ? NoSuchSocket() : absl::UnimplementedError("no tcp_diag");
 }
 
 std::string TableText(const SocketEnd& end, bool ipv6_table) {
@@ -107,8 +148,9 @@ std::string TableText(const SocketEnd& end, bool ipv6_table) {
 }
 
 // Walks every socket, so it is only for kernels and sandboxes without sock_diag.
-std::optional<SocketEntry> SearchTable(const SocketEnd& local, const SocketEnd& remote,
-                                       bool ipv6_table) {
+absl::StatusOr<SocketEntry> SearchTable(const SocketEnd& local, const SocketEnd& remote,
+                                        bool ipv6_table) {
+  if (!ipv6_table && !local.ipv4) return NoSuchSocket();
   enum Column : uint8_t { kLocal = 1, kRemote = 2, kState = 3, kUser = 7, kInode = 9 };
   const std::string local_text = TableText(local, ipv6_table);
   const std::string remote_text = TableText(remote, ipv6_table);
@@ -122,7 +164,21 @@ std::optional<SocketEntry> SearchTable(const SocketEnd& local, const SocketEnd& 
       return entry;
     }
   }
-  return std::nullopt;
+  return NoSuchSocket();
+}
+
+absl::StatusOr<SocketEntry> SearchTables(const SocketEnd& local, const SocketEnd& remote) {
+  const absl::StatusOr<SocketEntry> entry = SearchTable(local, remote, /*ipv6_table=*/false);
+  return entry.ok() ? entry : SearchTable(local, remote, /*ipv6_table=*/true);
+}
+
+// The kernel prefers a listener on the very address to one on a wildcard.
+absl::StatusOr<SocketEntry> SearchTablesForListener(const SocketEnd& end) {
+  const SocketEnd wildcard{.ipv4 = end.ipv4, .port = end.port};
+  for (const SocketEnd& local : {end, wildcard, SocketEnd{.port = end.port}}) {
+    if (auto entry = SearchTables(local, SocketEnd{}); entry.ok()) return entry;
+  }
+  return NoSuchSocket();
 }
 
 // A socket has no inode before it is accepted and after it is closed, and may then show as root's.
@@ -149,10 +205,10 @@ bool StandsForUnmappedUsers(uid_t user) {
 absl::StatusOr<uid_t> PeerUser(int connected) {
   ASSIGN_OR_RETURN(const SocketEnd here, GetEnd(connected, getsockname));
   ASSIGN_OR_RETURN(const SocketEnd peer, GetEnd(connected, getpeername));
-  std::optional<SocketEntry> entry = AskSockDiag(peer, here);
-  if (!entry && peer.ipv4) entry = SearchTable(peer, here, /*ipv6_table=*/false);
-  if (!entry) entry = SearchTable(peer, here, /*ipv6_table=*/true);
-  if (!entry || !IsHeldConnection(*entry)) {
+  absl::StatusOr<SocketEntry> entry = AskSockDiag(peer, here);
+  if (absl::IsUnimplemented(entry.status())) entry = SearchTables(peer, here);
+  RETURN_IF_ERROR(entry.status());
+  if (!IsHeldConnection(*entry)) {
     return absl::NotFoundError("the kernel shows no process at the other end");
   }
   // Had the connection been reset meanwhile, another one could have taken its ports.
@@ -161,6 +217,16 @@ absl::StatusOr<uid_t> PeerUser(int connected) {
     return absl::PermissionDeniedError("the other end's user is outside this user namespace");
   }
   return entry->user;
+}
+
+absl::StatusOr<LoopbackListener> FindLoopbackListener(const std::string& ip, uint16_t port) {
+  ASSIGN_OR_RETURN(const SocketEnd end, ParseLoopback(ip, htons(port)));
+  absl::StatusOr<SocketEntry> entry = AskSockDiag(end, SocketEnd{});
+  if (absl::IsUnimplemented(entry.status())) entry = SearchTablesForListener(end);
+  RETURN_IF_ERROR(entry.status());
+  if (entry->state != TCP_LISTEN || entry->inode == 0) return NoSuchSocket();
+  return LoopbackListener{StandsForUnmappedUsers(entry->user) ? kUnmappedUser : entry->user,
+                          entry->inode};
 }
 
 }  // namespace profctl::rpc

@@ -1,9 +1,13 @@
-// Asks the kernel which user owns the other end of a TCP connection within this host. Thread-safe.
+// Asks the kernel which user owns a TCP socket of this host: the other end of a connection, or a
+// listener. Thread-safe.
 
 #ifndef PROFCTL_RPC_SOCKET_OWNER_H_
 #define PROFCTL_RPC_SOCKET_OWNER_H_
 
 #include <sys/types.h>
+
+#include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 
@@ -13,6 +17,20 @@ namespace profctl::rpc {
 // for a peer on another host, one that has not yet accepted the connection or has closed it, and a
 // user that this user namespace does not map.
 absl::StatusOr<uid_t> PeerUser(int connected);
+
+// Stands for any user that this user namespace does not map.
+inline constexpr uid_t kUnmappedUser = static_cast<uid_t>(-1);
+
+struct LoopbackListener {
+  uid_t user = kUnmappedUser;
+  uint64_t inode = 0;  // Tells it from a later listener on the same port.
+
+  bool operator==(const LoopbackListener&) const = default;
+};
+
+// The socket that would take a connection to this numeric address. Fails with OutOfRange if such a
+// connection would not go over loopback, and with NotFound if the kernel shows no listener.
+absl::StatusOr<LoopbackListener> FindLoopbackListener(const std::string& ip, uint16_t port);
 
 }  // namespace profctl::rpc
 

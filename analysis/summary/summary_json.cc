@@ -295,7 +295,10 @@ std::string StatusJson(std::span<const trace::WorkerInfo> workers,
                        const std::vector<std::string>& losses) {
   JsonWriter json = BeginDocument();
   json.Field("complete", losses.empty()).Field("losses", losses).Key("workers");
-  json.Objects(workers, [&](const trace::WorkerInfo& worker) { WriteIdentity(worker, json); });
+  json.Objects(workers, [&](const trace::WorkerInfo& worker) {
+    WriteIdentity(worker, json);
+    json.Field("reload_error", worker.reload_error);
+  });
   return EndDocument(json);
 }
 

@@ -103,7 +103,7 @@ absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
   absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
   if (!connect.ok()) return absl::InvalidArgumentError(connect.status().message());
   client::Targets targets{
-      .job = flags.job, .connect = *std::move(connect), .whole_job = source.whole_job};
+      .job = flags.job, .connect = *std::move(connect), .whole_job = source.whole_job, .note = Warn};
   if (flags.ranks) {
     RETURN_IF_ERROR(ReadRanks(*flags.ranks, targets.ranks));
   }

@@ -24,11 +24,17 @@ ExitCode ReportWorkers(const client::Targets& targets,
     if (!worker.message.empty()) losses.push_back(worker.address + ": " + worker.message);
   }
   const size_t failed = losses.size();
+  std::vector<std::string> stale;
   for (const trace::WorkerInfo& worker : workers) {
+    if (!worker.reload_error.empty()) {
+      stale.push_back(absl::StrCat(
+          worker.address, ": still uses its earlier credentials, because ", worker.reload_error));
+    }
     for (const auto& [name, reason] : worker.unavailable) {
       losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));
     }
   }
+  WarnOfLosses(stale);
   const trace::CaptureInfo info{.wanted_ranks = client::WantedRanks(targets), .workers = workers};
   if (std::string missing = trace::DescribeMissingRanks(info); !missing.empty()) {
     losses.push_back(std::move(missing));

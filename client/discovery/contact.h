@@ -3,6 +3,8 @@
 #ifndef PROFCTL_CLIENT_DISCOVERY_CONTACT_H_
 #define PROFCTL_CLIENT_DISCOVERY_CONTACT_H_
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -27,6 +29,10 @@ struct Contact {
 
   rpc::Address address;
   bool from_bare_host = false;
+  // The user who listens there. It is known only on loopback.
+  std::optional<uid_t> owner;
+  // The port is someone else's, on a bare host where other workers have answered.
+  bool stranger = false;
   // Why the latest attempt failed. While polling, an overdue answer is a timeout with no message.
   std::optional<Failure> failure;
   // The port is TensorFlow's or JAX's own profiler server. `failure` then has the message for the

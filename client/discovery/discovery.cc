@@ -16,6 +16,7 @@
 #include "client/discovery/name_search.h"
 #include "client/discovery/rank_choice.h"
 #include "client/transport/descriptors.h"
+#include "client/transport/listener_check.h"
 
 namespace profctl::client {
 namespace {
@@ -75,6 +76,32 @@ void DropRepeats(std::vector<Contact>& contacts) {
     return contact.failure ? !failed.emplace(at.ip.empty() ? at.host : at.ip, *at.port).second
                            : !instances.insert(contact.reply.worker().instance_id()).second;
   });
+}
+
+void DropStrangers(const Targets& targets, std::vector<Contact>& contacts) {
+  constexpr size_t kMaxNamed = 4;
+  std::string names;
+  size_t count = 0;
+  std::erase_if(contacts, [&](const Contact& contact) {
+    if (contact.stranger && ++count <= kMaxNamed) {
+      absl::StrAppend(&names, names.empty() ? "" : ", ", contact.address.ToString(), " (",
+                      contact.owner ? DescribeUser(*contact.owner) : "another job's credentials",
+                      ")");
+    }
+    return contact.stranger;
+  });
+  if (count > kMaxNamed) absl::StrAppend(&names, " and ", count - kMaxNamed, " more");
+  if (count > 0 && targets.note) targets.note("left out what is not yours: " + names);
+}
+
+void NoteTokenlessServers(const Targets& targets, const std::vector<Contact>& contacts) {
+  if (!targets.connect.tls_from_token || !targets.note) return;
+  for (const Contact& contact : contacts) {
+    if (!contact.stock) continue;
+    targets.note(absl::StrCat(contact.address.ToString(),
+                              ": a stock profiler server has no token, so it is neither "
+                              "authenticated nor encrypted"));
+  }
 }
 
 // Reports that no worker that answered matches `is_wanted`. That is bad usage, unless an address
@@ -151,6 +178,8 @@ absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& ta
   if (!contacts.ok()) return contacts;
   RETURN_IF_ERROR(CheckRoom(*contacts));
   DropRepeats(*contacts);
+  DropStrangers(targets, *contacts);
+  NoteTokenlessServers(targets, *contacts);
   absl::Status kept = KeepJob(targets, *contacts);
   if (kept.ok() && jobs == JobCount::kOne) kept = CheckBareHosts(*contacts);
   if (kept.ok() && !targets.ranks.empty()) kept = KeepRanks(targets, *contacts);

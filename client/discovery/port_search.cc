@@ -1,11 +1,14 @@
 #include "client/discovery/port_search.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <functional>
 #include <memory>
 #include <utility>
 
 #include "base/system_clock.h"
+#include "client/discovery/tokenless.h"
 #include "client/transport/stock_service.h"
 
 namespace profctl::client {
@@ -26,6 +29,8 @@ constexpr int kLastCommonPort = rpc::kFirstPort + 63;
 // A search that polls tries the later ports in only one of this many scans, which keeps hosts
 // without workers cheap.
 constexpr uint64_t kScansPerWholeScan = 8;
+
+bool IsOtherUsers(const Contact& contact) { return contact.owner && *contact.owner != geteuid(); }
 
 }  // namespace
 
@@ -114,21 +119,38 @@ void PortSearch::PollProbe(Port& port, int64_t now_ns) {
   TakeFailure(port, *open);
 }
 
-void PortSearch::Call(Port& port) {
+void PortSearch::Connect(Port& port, bool tokenless) {
+  const ConnectOptions& options = context_.targets.connect;
   Contact& contact = port.contact;
-  if (contact.connection == nullptr) {
-    contact.connection =
-        std::make_unique<Connection>(context_.loop, contact.address, context_.targets.connect);
-  }
-  contact.connection->Status(
+  port.tokenless = tokenless;
+  contact.connection = std::make_unique<Connection>(
+      context_.loop, contact.address, tokenless ? ForServerWithoutToken(options) : options);
+  contact.owner = contact.connection->owner();
+}
+
+void PortSearch::Call(Port& port) {
+  if (port.contact.connection == nullptr) Connect(port, /*tokenless=*/false);
+  port.contact.connection->Status(
       context_.targets.timeout_ns,
       [this, &port, asked_ns = MonotonicNs()](absl::StatusOr<v1::StatusResponse> reply) {
-        EndAttempt(port);
-        if (reply.ok() && reply->has_worker()) return TakeAnswer(port, asked_ns, *std::move(reply));
-        TakeFailure(port, reply.ok() ? absl::UnimplementedError("") : reply.status());
-        if (!context_.polling && !bare() && absl::IsUnimplemented(reply.status())) AskIfStock(port);
+        TakeReply(port, asked_ns, std::move(reply));
       },
       context_.polling ? context_.polling->recent_steps : 0);
+}
+
+void PortSearch::TakeReply(Port& port, int64_t asked_ns, absl::StatusOr<v1::StatusResponse> reply) {
+  absl::Status status = reply.status();
+  if (context_.targets.connect.tls_from_token && !port.tokenless && !port.connected &&
+      MayLackTls(status)) {
+    Connect(port, /*tokenless=*/true);
+    return Call(port);
+  }
+  EndAttempt(port);
+  if (reply.ok() && !reply->has_worker()) status = absl::UnimplementedError("");
+  if (port.tokenless) status = CheckTokenlessAgent(port.contact, status);
+  if (status.ok()) return TakeAnswer(port, asked_ns, *std::move(reply));
+  TakeFailure(port, status);
+  if (!context_.polling && !bare() && absl::IsUnimplemented(reply.status())) AskIfStock(port);
 }
 
 void PortSearch::EndAttempt(Port& port) {
@@ -165,6 +187,16 @@ void PortSearch::TakeSiblings(const v1::StatusResponse& reply) {
     if (other.contact.ever_answered()) continue;
     JobEvidence& job = other.contact.job;
     (sibling.same_job() ? job.is : job.is_not) = reply.worker().job();
+  }
+  for (auto& [number, port] : ports_) {
+    // Another user's listener is kept to be named, but is not waited for.
+    if (port.has_worker || context_.polling || !IsOtherUsers(port.contact)) continue;
+    EndAttempt(port);
+    port.has_worker = true;
+    port.next_ns = INT64_MAX;
+    port.contact.connection.reset();
+    port.contact.failure = Failure{WorkerStatus::kUnauthenticated};
+    port.contact.stranger = true;
   }
   std::erase_if(ports_, [](const auto& entry) { return !entry.second.has_worker; });
 }
@@ -209,9 +241,13 @@ void PortSearch::AskIfStock(Port& port) {
   CheckHealth(*contact.connection, targets.timeout_ns, [this, &port](const absl::Status& status) {
     Contact& asked = port.contact;
     port.asking = false;
-    asked.stock = status.ok();
+    const absl::Status allowed =
+        status.ok() && port.tokenless ? CheckTokenlessStockServer(asked) : absl::OkStatus();
+    asked.stock = status.ok() && allowed.ok();
     asked.connection.reset();
-    if (absl::IsDeadlineExceeded(status)) {
+    if (!allowed.ok()) {
+      asked.failure = ExplainFailure(allowed, asked.address, context_.targets);
+    } else if (absl::IsDeadlineExceeded(status)) {
       asked.failure = ExplainFailure(status, asked.address, context_.targets);
     } else if (asked.stock) {
       asked.failure = {WorkerStatus::kIncompatible,
@@ -237,6 +273,23 @@ void PortSearch::KeepMostUsefulFailures() {
   ports_.erase(std::next(ports_.begin()), ports_.end());
 }
 
+// A port that fails is no loss if it cannot be part of a job that has answered here. Root, and a
+// holder of the token, may be capturing another user's job.
+bool PortSearch::IsStranger(const Contact& contact) const {
+  if (!bare() || !contact.failure || contact.ever_answered()) return false;
+  if (!contact.owner) {
+    return contact.failure->status == WorkerStatus::kUnauthenticated && contact.job.is_not &&
+           !context_.targets.job;
+  }
+  bool answered = false;
+  for (const auto& [number, port] : ports_) {
+    if (!port.contact.ever_answered()) continue;
+    if (port.contact.owner == contact.owner) return false;
+    answered = true;
+  }
+  return answered && IsOtherUsers(contact);
+}
+
 bool PortSearch::fresh(int64_t now_ns) const {
   return !attempt_ended_ && (!started_ns_ || now_ns - *started_ns_ < kSlowAttemptNs);
 }
@@ -251,7 +304,9 @@ AddressState PortSearch::state() const {
     } else if (contact.ever_answered()) {
       state.AddWorker(contact.reply.worker().instance_id(), contact.reply.worker().host());
     } else if (contact.failure) {
-      state.AddFailure(contact.failure->status);
+      // A stranger's refusal is no sign that the job is at this one of the name's addresses.
+      state.AddFailure(IsOtherUsers(contact) ? WorkerStatus::kIncompatible
+                                             : contact.failure->status);
     } else if (port.has_worker || number == rpc::kFirstPort || full_scans_ <= 1) {
       state.AddPending();  // A repeated scan does not hide the failures of the first.
     }
@@ -269,6 +324,7 @@ bool PortSearch::done() const {
 std::vector<Contact> PortSearch::TakeContacts() {
   std::vector<Contact> contacts;
   contacts.reserve(ports_.size());
+  for (auto& [number, port] : ports_) port.contact.stranger |= IsStranger(port.contact);
   for (auto& [number, port] : ports_) contacts.push_back(std::move(port.contact));
   return contacts;
 }
@@ -311,7 +367,8 @@ void PortSearch::List(const JobFilter* filter, std::vector<const Contact*>& cont
   const bool empty =
       std::ranges::none_of(ports_, [](const auto& entry) { return entry.second.has_worker; });
   for (const auto& [number, port] : ports_) {
-    const bool wanted = filter == nullptr || filter->Wants(port.contact.job);
+    const bool wanted =
+        !IsStranger(port.contact) && (filter == nullptr || filter->Wants(port.contact.job));
     if (port.has_worker ? wanted : empty && number == rpc::kFirstPort) {
       contacts.push_back(&port.contact);
     }

@@ -62,6 +62,7 @@ class PortSearch {
     bool has_worker = false;          // Otherwise the port is a guess.
     bool asking = false;              // An attempt is under way.
     bool connected = false;           // The connection has carried an answer.
+    bool tokenless = false;           // The connection does without the command's token.
     bool paused = false;              // This process was paused during the attempt.
     int64_t next_ns = 0;              // When the next attempt is due.
     std::optional<Pacer::Slot> slot;  // Held by an attempt that has to connect.
@@ -75,7 +76,9 @@ class PortSearch {
   void Scan(int64_t now_ns);
   void Start(Port& port);
   void PollProbe(Port& port, int64_t now_ns);
+  void Connect(Port& port, bool tokenless);
   void Call(Port& port);
+  void TakeReply(Port& port, int64_t asked_ns, absl::StatusOr<v1::StatusResponse> reply);
   void EndAttempt(Port& port);
   void TakeAnswer(Port& port, int64_t asked_ns, v1::StatusResponse reply);
   void TakeSiblings(const v1::StatusResponse& reply);
@@ -83,6 +86,7 @@ class PortSearch {
   void ExtendScan(int replied_port);
   void AskIfStock(Port& port);
   void KeepMostUsefulFailures();
+  bool IsStranger(const Contact& contact) const;
 
   SearchContext& context_;
   rpc::Address address_;

@@ -12,6 +12,7 @@ namespace {
 trace::WorkerInfo Describe(const Contact& contact) {
   trace::WorkerInfo worker{.address = contact.address.ToString()};
   trace::Describe(contact.reply.worker(), contact.reply.progress(), worker);
+  worker.reload_error = contact.reply.reload_error();
   if (contact.failure) {
     worker.status = contact.failure->status;
     worker.message = contact.failure->message;

@@ -3,6 +3,7 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <mutex>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "base/system_clock.h"
 #include "rpc/tls_files.h"
 #include "rpc/token.h"
+#include "rpc/token_tls.h"
 
 namespace profctl::client {
 
@@ -19,6 +21,8 @@ class ClientTls {
  public:
   ClientTls(rpc::TlsPaths paths, std::string name)
       : paths_(std::move(paths)), name_(std::move(name)) {}
+  explicit ClientTls(rpc::TlsTexts derived)
+      : name_(rpc::kTokenTlsName), next_reload_ns_(INT64_MAX), texts_(std::move(derived)) {}
 
   const std::string& name() const { return name_; }
 
@@ -30,18 +34,22 @@ class ClientTls {
     next_reload_ns_ = MonotonicNs() + kReloadNs;
     absl::StatusOr<rpc::TlsTexts> texts = rpc::ReadTlsFiles(paths_);
     if (!texts.ok() || *texts == texts_) return texts.status();
-    absl::Status status = rpc::ParseTlsFiles(paths_, *texts).status();
-    if (status.ok()) texts_ = *std::move(texts);
-    return status;
+    RETURN_IF_ERROR(rpc::ParseTlsFiles(paths_, *texts).status());
+    texts_ = *std::move(texts);
+    credentials_.reset();
+    return absl::OkStatus();
   }
 
   // Without authorities, gRPC takes the system's.
   std::shared_ptr<grpc::ChannelCredentials> Credentials() {
     Reload().IgnoreError();
     const std::scoped_lock lock(mutex_);
-    return grpc::SslCredentials({.pem_root_certs = texts_.authority,
-                                 .pem_private_key = texts_.key,
-                                 .pem_cert_chain = texts_.certificate});
+    if (credentials_ == nullptr) {
+      credentials_ = grpc::SslCredentials({.pem_root_certs = texts_.authority,
+                                           .pem_private_key = texts_.key,
+                                           .pem_cert_chain = texts_.certificate});
+    }
+    return credentials_;
   }
 
  private:
@@ -50,6 +58,7 @@ class ClientTls {
   std::mutex mutex_;
   int64_t next_reload_ns_ = 0;
   rpc::TlsTexts texts_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;  // All connections share them.
 };
 
 namespace {
@@ -76,8 +85,18 @@ absl::StatusOr<ConnectOptions> ReadConnectOptions(bool use_proxy) {
   if (rpc::TlsPaths paths = rpc::ReadTlsPaths(); paths.any() || !name.empty()) {
     options.tls = std::make_shared<ClientTls>(std::move(paths), std::move(name));
     RETURN_IF_ERROR(options.tls->Reload());
+  } else if (!options.token.empty()) {
+    ASSIGN_OR_RETURN(rpc::TlsTexts derived, rpc::DeriveTlsTexts(options.token));
+    options.tls = std::make_shared<ClientTls>(std::move(derived));
+    options.tls_from_token = true;
   }
   return options;
+}
+
+ConnectOptions ForServerWithoutToken(const ConnectOptions& options) {
+  return {.tls = options.tls_from_token ? nullptr : options.tls,
+          .own_user_only = options.tls_from_token,
+          .use_proxy = options.use_proxy};
 }
 
 std::string CertificateName(const rpc::Address& address, const ConnectOptions& options) {

@@ -51,7 +51,11 @@ class UnaryCall final : public Call {
   }
 
  private:
-  void Proceed(bool /*ok*/) override { done_(ToStatus(status_), response_); }
+  void Proceed(bool /*ok*/) override {
+    absl::Status status = listener().refusal();
+    status.Update(status_.ok() ? listener().CheckReply() : ToStatus(status_));
+    done_(status, response_);
+  }
 
   UnaryDone done_;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader_;
@@ -77,7 +81,9 @@ class ProfileCall final : public Call {
   enum class Stage : uint8_t { kAsking, kReading, kFinishing };
 
   void Proceed(bool ok) override {
-    if (stage_ == Stage::kFinishing) return done_(FromAgent(ToStatus(status_)));
+    if (stage_ == Stage::kFinishing) {
+      return done_(listener().refusal().ok() ? FromAgent(ToStatus(status_)) : listener().refusal());
+    }
     // A worker may answer before it has taken the request, so a failed write says nothing.
     if (std::exchange(stage_, Stage::kReading) == Stage::kReading) {
       if (!ok) {
@@ -85,7 +91,10 @@ class ProfileCall final : public Call {
         return stream_->Finish(&status_, Tag());
       }
       v1::ProfileResponse response;
-      if (const absl::Status parsed = Parse(buffer_, response); !parsed.ok()) {
+      // A stream stays on one connection, and may outlast its worker's listener.
+      absl::Status parsed = std::exchange(heard_, true) ? absl::OkStatus() : listener().CheckReply();
+      if (parsed.ok()) parsed = Parse(buffer_, response);
+      if (!parsed.ok()) {
         context()->TryCancel();
         return done_(parsed);
       }
@@ -98,6 +107,7 @@ class ProfileCall final : public Call {
   std::function<void(absl::Status)> done_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   Stage stage_ = Stage::kAsking;
+  bool heard_ = false;
   grpc::ByteBuffer buffer_;
   grpc::Status status_;
 };

@@ -16,6 +16,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "client/transport/connection.h"
+#include "client/transport/listener_check.h"
 #include "profctl/v1/profiler.pb.h"
 
 namespace profctl::client {
@@ -39,9 +40,10 @@ struct EventLoop::State {
 
 // Shared with the calls, which outlive the connection until gRPC has let go of them.
 struct Connection::State {
+  const ListenerCheck listener;
   EventLoop::State* loop = nullptr;
   std::unique_ptr<grpc::GenericStub> stub;
-  std::string token;
+  std::string token;  // Empty unless the calls are to carry it.
   bool closed = false;
   absl::flat_hash_set<Call*> calls;
   ClockCall* clock = nullptr;
@@ -80,6 +82,7 @@ class Call {
   }
   int pending() const { return pending_; }
   grpc::ClientContext* context() { return &context_; }
+  const ListenerCheck& listener() const { return state_->listener; }
   grpc::GenericStub& stub() { return *state_->stub; }
   EventLoop::State& loop() { return *state_->loop; }
   grpc::CompletionQueue* queue() { return &loop().queue; }

@@ -30,7 +30,7 @@ UnaryDone Parsing(std::function<void(absl::StatusOr<Response>)> done) {
 }  // namespace
 
 Connection::Connection(EventLoop& loop, const rpc::Address& address, const ConnectOptions& options)
-    : state_(std::make_shared<State>()) {
+    : state_(std::make_shared<State>(ListenerCheck(address, options))) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, options.use_proxy ? 1 : 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -54,11 +54,15 @@ Connection::Connection(EventLoop& loop, const rpc::Address& address, const Conne
                                  : (absl::StrContains(address.ip, ':') ? "ipv6:" : "ipv4:") +
                                        escaped({address.ip, address.port});
   state_->loop = loop.state_.get();
-  const auto credentials = MakeCredentials(address, options, arguments);
+  // Without credentials, gRPC fails every call and never connects.
+  const auto credentials =
+      state_->listener.refusal().ok() ? MakeCredentials(address, options, arguments) : nullptr;
   state_->stub = std::make_unique<grpc::GenericStub>(
       grpc::CreateCustomChannel(target, credentials, arguments));
-  state_->token = options.token;
+  if (options.tls != nullptr && !options.tls_from_token) state_->token = options.token;
 }
+
+std::optional<uid_t> Connection::owner() const { return state_->listener.owner(); }
 
 Connection::~Connection() {
   state_->closed = true;

@@ -6,10 +6,13 @@
 //   while (!done) loop.RunUntil(MonotonicNs() + 1'000'000);
 //
 // Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
-// code and message, or DataLoss for a reply that no agent would send. Not thread-safe.
+// code and message, DataLoss for a reply that no agent would send, or the error of a ListenerCheck.
+// Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_TRANSPORT_CONNECTION_H_
 #define PROFCTL_CLIENT_TRANSPORT_CONNECTION_H_
+
+#include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -43,6 +46,9 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   // Cancels every call. No callback runs afterwards.
   ~Connection();
+
+  // The user who listened at the address when this was made. It is known only on loopback.
+  std::optional<uid_t> owner() const;
 
   void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
               uint32_t recent_steps = 0);

@@ -1,8 +1,11 @@
 #include "client/transport/failure.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -16,6 +19,8 @@ namespace {
 using trace::WorkerStatus;
 
 constexpr size_t kMaxQuotedBytes = 300;
+// Marks an error of RefusedHere. A server cannot send a payload.
+constexpr std::string_view kRefusedHerePayload = "profctl/refused-here";
 
 std::string Quote(const absl::Status& error) {
   return ToValidUtf8(error.message().substr(0, kMaxQuotedBytes));
@@ -44,13 +49,31 @@ Failure PastLimit(std::string_view limit) {
                        "; look for a client that floods it, and try again")};
 }
 
+bool AnsweredInPlainText(const absl::Status& error) {
+  return absl::StrContainsIgnoreCase(error.message(), "wrong version number") ||
+         absl::StrContainsIgnoreCase(error.message(), "packet length too long");
+}
+
+Failure WrongToken() {
+  return Unauthenticated(
+      "the worker has another token; set PROFCTL_TOKEN or PROFCTL_TOKEN_FILE as the worker has it");
+}
+
 // The words are OpenSSL's and gRPC's.
 std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address& address,
                                   const ConnectOptions& options) {
   const auto says = [&error](std::string_view words) {
     return absl::StrContainsIgnoreCase(error.message(), words);
   };
-  if (says("wrong version number") || says("packet length too long")) {
+  if (options.tls_from_token) {
+    // Every token's authority has the same name, and only its key differs.
+    if (says("signature failure")) return WrongToken();
+    if (says("certificate verify failed")) {
+      return Unauthenticated(
+          "the worker has a certificate of its own; set PROFCTL_TLS_CA to the certificate of the "
+          "CA that issued it");
+    }
+  } else if (AnsweredInPlainText(error)) {
     return Unauthenticated(
         "this port has no TLS, and nothing was sent to it; give the worker PROFCTL_TLS_CERT and "
         "PROFCTL_TLS_KEY, or unset every PROFCTL_TLS_ variable here, as TensorFlow's and JAX's own "
@@ -77,7 +100,8 @@ std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address&
   if (says("certificate verify failed")) {
     return Unauthenticated(
         "the worker's certificate is from an unknown CA; set PROFCTL_TLS_CA to the certificate of "
-        "the CA that issued it");
+        "the CA that issued it. For a worker that has only a token, unset every PROFCTL_TLS_ "
+        "variable here");
   }
   if (says("alert internal error")) return PastLimit("request rate or connections");
   if (says("SSL_ERROR_SSL")) {
@@ -87,6 +111,16 @@ std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address&
 }
 
 Failure ExplainRefusal(const absl::Status& error, const ConnectOptions& options) {
+  if (error.message() == rpc::kOtherUserRefusal) {
+    return Unauthenticated(
+        "the worker has no token, so it admits only its own user and root; run profctl, or the "
+        "tunnel, as that user, or give the job and the command the same PROFCTL_TOKEN");
+  }
+  if (error.message() == rpc::kUnknownUserRefusal) {
+    return Unauthenticated(
+        "the worker has no token, and its kernel cannot say which user is calling; give the job "
+        "and the command the same PROFCTL_TOKEN");
+  }
   if (error.message() == rpc::kPlainTextRefusal) {
     return Unauthenticated(
         "the worker requires TLS; set PROFCTL_TLS_CA to the certificate of the CA that issued the "
@@ -107,9 +141,9 @@ Failure ExplainRefusal(const absl::Status& error, const ConnectOptions& options)
         "the worker rejected the client certificate; PROFCTL_TLS_CERT must be from the CA in the "
         "worker's PROFCTL_TLS_CA, and allow clientAuth");
   }
-  return Unauthenticated(absl::StrCat(
-      options.token.empty() ? "the worker requires a token" : "the worker rejected the token",
-      "; set PROFCTL_TOKEN or PROFCTL_TOKEN_FILE as the worker has it"));
+  if (!options.token.empty()) return WrongToken();
+  return Unauthenticated(
+      "the worker requires a token; set PROFCTL_TOKEN or PROFCTL_TOKEN_FILE as the worker has it");
 }
 
 // gRPC has one code for every failure to connect, and gives the cause only in words.
@@ -160,8 +194,26 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
 
 }  // namespace
 
+absl::Status RefusedHere(std::string_view message) {
+  absl::Status error = absl::PermissionDeniedError(message);
+  error.SetPayload(kRefusedHerePayload, absl::Cord());
+  return error;
+}
+
+// Such a server may also close the connection without a word, or its reset may overtake its words.
+bool MayLackTls(const absl::Status& error) {
+  static constexpr std::array kClosed = {"closed", "reset", "Broken pipe", "End of TCP stream",
+                                         "Handshake read failed"};
+  const auto says = [&error](std::string_view words) {
+    return absl::StrContainsIgnoreCase(error.message(), words);
+  };
+  return absl::IsUnavailable(error) && !says(rpc::kLimitRefusal) &&
+         (AnsweredInPlainText(error) || std::ranges::any_of(kClosed, says));
+}
+
 Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,
                        const Targets& targets) {
+  if (failed.GetPayload(kRefusedHerePayload)) return Unauthenticated(std::string(failed.message()));
   const absl::Status error = WithoutToken(failed, targets.connect.token);
   switch (error.code()) {
     case absl::StatusCode::kUnavailable:

@@ -4,6 +4,7 @@
 #define PROFCTL_CLIENT_TRANSPORT_FAILURE_H_
 
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "client/transport/targets.h"
@@ -17,6 +18,12 @@ struct Failure {
   bool whole_host = false;  // No other port of the host would do better.
   bool out_of_descriptors = false;
 };
+
+// The error for a server that this client does not accept. ExplainFailure keeps its words.
+absl::Status RefusedHere(std::string_view message);
+
+// Whether a call over TLS failed as it does where the server speaks plain text.
+bool MayLackTls(const absl::Status& error);
 
 // Explains a call to `address` that failed before the worker had started to record.
 Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,

@@ -8,10 +8,9 @@ namespace profctl::client {
 
 std::unique_ptr<Connection> ConnectToStockServer(EventLoop& loop, const rpc::Address& address,
                                                  const Targets& targets, size_t max_reply_bytes) {
-  return std::make_unique<Connection>(loop, address,
-                                      ConnectOptions{.tls = targets.connect.tls,
-                                                     .use_proxy = targets.connect.use_proxy,
-                                                     .max_reply_bytes = max_reply_bytes});
+  ConnectOptions options = ForServerWithoutToken(targets.connect);
+  options.max_reply_bytes = max_reply_bytes;
+  return std::make_unique<Connection>(loop, address, options);
 }
 
 void Terminate(Connection& connection, const std::string& session, int64_t timeout_ns,

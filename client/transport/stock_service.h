@@ -1,6 +1,6 @@
 // The calls of /tensorflow.ProfilerService/, which TensorFlow's and JAX's own profiler servers
 // answer. They take no token, so a connection to one is made without it. They have no TLS either,
-// but a client that was told to use it never does without: anybody could pose as such a server.
+// but a client that was given TLS files never does without: anybody could pose as such a server.
 
 #ifndef PROFCTL_CLIENT_TRANSPORT_STOCK_SERVICE_H_
 #define PROFCTL_CLIENT_TRANSPORT_STOCK_SERVICE_H_

@@ -4,9 +4,11 @@
 #define PROFCTL_CLIENT_TRANSPORT_TARGETS_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,6 +32,8 @@ struct Targets {
   std::optional<std::string> job_hint;
   // The addresses stand for a whole job, even those with a port.
   bool whole_job = false;
+  // If set, it is told what the search found that is no loss, and that the user should know.
+  std::function<void(std::string_view)> note;
 };
 
 // The ranks whose absence is a loss: those chosen, or else all unless each worker was named by its

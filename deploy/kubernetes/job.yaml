@@ -60,7 +60,7 @@ spec:
                   fieldPath: metadata.labels['batch.kubernetes.io/job-name']
             - name: PROFCTL_LISTEN
               value: 0.0.0.0 # "[::]" where pods have IPv6 addresses.
-            - name: PROFCTL_TOKEN_FILE
+            - name: PROFCTL_TOKEN_FILE # Both ends derive mutual TLS from it, and never send it.
               value: /run/secrets/profctl/token
           ports:
             - name: profctl

@@ -19,7 +19,8 @@ job=$SLURM_JOB_ID
 unset PROFCTL_TOKEN PROFCTL_JOB
 export PROFCTL_LISTEN=0.0.0.0 PROFCTL_TOKEN_FILE=$PWD/profctl-$job.token
 
-# A new token for each job. mktemp gives the file mode 600 from the start.
+# A new token for each job, from which both ends derive their TLS keys. It must be random, since
+# guesses can be tested offline. mktemp gives the file mode 600 from the start.
 trap 'rm -f "$PROFCTL_TOKEN_FILE"' EXIT
 token_file=$(mktemp "$PROFCTL_TOKEN_FILE.XXXXXX")
 head -c 32 /dev/urandom | base64 >"$token_file"

@@ -54,7 +54,7 @@ def test_the_token_must_match_however_its_file_was_saved(lab, hosts):
     assert status(PROFCTL_TOKEN="s3cret").column("status") == ["ok", "ok"]
     assert status().column("status") == ["unauthenticated"] * 2
     wrong = status(PROFCTL_TOKEN="s3cre")
-    assert (wrong.code, "rejected the token" in wrong.err) == (1, True)
+    assert (wrong.code, "has another token" in wrong.err) == (1, True)
     assert "s3cre" not in wrong.out + wrong.err
 
 

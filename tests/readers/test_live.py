@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness import Running
+from harness.users import OWNER, STRANGER, as_user
 
 NESTING = {
     "step": None,
@@ -53,8 +54,8 @@ def test_a_live_capture_reads_the_same_in_every_format(lab, export, trace_proces
 def grpcurl(lab):
     if not os.environ.get("PROFCTL_TEST_GRPCURL"):
         pytest.skip("PROFCTL_TEST_GRPCURL is not set; run ./dev test --all")
-    return lambda *args: Running(
-        lab.spawn([os.environ["PROFCTL_TEST_GRPCURL"], "-plaintext", *args])
+    return lambda *args, under=(): Running(
+        lab.spawn([*under, os.environ["PROFCTL_TEST_GRPCURL"], "-plaintext", *args])
     )
 
 
@@ -76,6 +77,13 @@ def test_grpcurl_needs_only_reflection_and_a_duration(lab, grpcurl):
         for node in device["node_stats"]
     }
     assert names == {"step", "work"}
+
+
+def test_grpcurl_works_for_the_jobs_user_and_for_no_other(lab, grpcurl):
+    worker = lab.worker(0, under=as_user(OWNER))
+    call = [worker.address, "profctl.v1.Profiler/Status"]
+    assert grpcurl(*call, under=as_user(OWNER)).wait().json["worker"]["pid"] == worker.pid
+    assert "admits only its own user" in grpcurl(*call, under=as_user(STRANGER)).wait().err
 
 
 def test_grpcurl_needs_the_token_even_to_list(lab, grpcurl):

@@ -13,6 +13,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <string>
 #include <thread>
@@ -30,7 +31,8 @@ class SocketPair {
     socklen_t size = sizeof name;
     listen(listener_, 1);
     getsockname(listener_, reinterpret_cast<sockaddr*>(&name), &size);
-    client = Open(connect_to, std::to_string(ntohs(name.sin6_port)).c_str(), connect);
+    port = ntohs(name.sin6_port);
+    client = Open(connect_to, std::to_string(port).c_str(), connect);
     if (client >= 0) (void)!fchown(client, ClientUser(), -1);
   }
   ~SocketPair() {
@@ -46,6 +48,9 @@ class SocketPair {
 
   void Accept() { server = accept(listener_, nullptr, nullptr); }
 
+  void StopListening() { close(std::exchange(listener_, -1)); }
+
+  uint16_t port = 0;
   int client = -1;
   int server = -1;
 
@@ -87,6 +92,9 @@ void CheckLifeOfConnection(const char* listen_on, const char* connect_to) {
   pair.Accept();
   EXPECT_EQ(PeerUser(pair.server), absl::StatusOr<uid_t>(SocketPair::ClientUser()));
   EXPECT_EQ(PeerUser(pair.client), absl::StatusOr<uid_t>(geteuid()));
+  EXPECT_EQ(FindLoopbackListener(connect_to, pair.port).value().user, geteuid());
+  pair.StopListening();
+  EXPECT_TRUE(absl::IsNotFound(FindLoopbackListener(connect_to, pair.port).status()));
   shutdown(pair.client, SHUT_WR);
   EXPECT_EQ(PeerUser(pair.server), absl::StatusOr<uid_t>(SocketPair::ClientUser()));
   close(std::exchange(pair.client, -1));
@@ -97,7 +105,10 @@ void CheckEveryFamily() {
   CheckLifeOfConnection("127.0.0.1", "127.0.0.1");
   CheckLifeOfConnection("127.0.0.1", "::ffff:127.0.0.1");
   CheckLifeOfConnection("::ffff:127.0.0.1", "127.0.0.1");
+  CheckLifeOfConnection("127.0.0.1", "0.0.0.0");
   CheckLifeOfConnection("::1", "::1");
+  CheckLifeOfConnection("0.0.0.0", "127.0.0.2");
+  CheckLifeOfConnection("::", "::1");
 }
 
 TEST(PeerUser, IsKnownOnlyWhileAProcessHoldsTheOtherEnd) { CheckEveryFamily(); }
@@ -116,6 +127,12 @@ TEST(PeerUser, IsUnknownAfterAReset) {
   setsockopt(pair.client, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
   close(std::exchange(pair.client, -1));
   EXPECT_FALSE(PeerUser(pair.server).ok());
+}
+
+TEST(FindLoopbackListener, KnowsNothingOfOtherAddresses) {
+  for (const char* ip : {"", "localhost", "192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1"}) {
+    EXPECT_TRUE(absl::IsOutOfRange(FindLoopbackListener(ip, 7470).status())) << ip;
+  }
 }
 
 // There, this process and every stranger show as the same user.

@@ -106,6 +106,9 @@ struct WorkerInfo {
   // From one step's entry to the next one's, oldest first. The last ends where `step` was entered.
   std::vector<int64_t> recent_step_ns;
 
+  // Why the worker cannot use its certificate or token files as they now are. No file holds this.
+  std::string reload_error;
+
   // Only a snapshot has `threads`, `flight_recorder` and `signal`.
   std::vector<ThreadState> threads;
   bool flight_recorder = false;

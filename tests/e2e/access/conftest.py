@@ -25,3 +25,15 @@ def ask(lab):
         return "ok" if result.code == 0 else status, result.err
 
     return ask
+
+
+@pytest.fixture
+def stepping(lab):
+    """Starts a worker that goes on making steps, so that any capture of it has events."""
+
+    def stepping(rank, **options):
+        worker = lab.worker(rank, **options)
+        worker.do("steps 2000 0")
+        return worker
+
+    return stepping

@@ -42,12 +42,12 @@ def test_each_refusal_has_its_own_words(lab, ask, ca, other_ca):
         (plain, ca.env, "this port has no TLS"),
         (tls, other_ca.env, "from an unknown CA"),
         (tls, ca.env | {"PROFCTL_TLS_NAME": "else.test"}, "not for the name else.test"),
-        (mutual, TOKEN, "the worker requires TLS"),
+        (mutual, TOKEN, "has a certificate of its own"),
         (mutual, ca.env | TOKEN, "requires a client certificate"),
         (mutual, ca.env | TOKEN | other_ca.client.env, "rejected the client certificate"),
         (mutual, ca.env | TOKEN | ca.worker.env, "rejected the client certificate"),
         (mutual, ca.env | ca.client.env, "requires a token"),
-        (mutual, ca.env | ca.client.env | {"PROFCTL_TOKEN": "wrong"}, "rejected the token"),
+        (mutual, ca.env | ca.client.env | {"PROFCTL_TOKEN": "wrong"}, "has another token"),
     ]:
         status, said = ask(worker, env)
         assert (status, words in said) == ("unauthenticated", True), said
@@ -190,6 +190,23 @@ def test_a_secret_that_is_swapped_takes_effect_and_a_bad_one_does_not(lab, ask, 
     worker.do("spans 7")
     lab.wait_for_spans([7])
     assert capture.process.poll() is None
+
+
+def test_status_shows_a_certificate_that_fails_to_reload_until_it_is_mended(lab, ca):
+    cert = Path(shutil.copy(ca.worker.cert, lab.folder / "crt"))
+    worker = lab.worker(0, **Pair(Path("crt"), ca.worker.key).env)
+
+    def status(*flags):
+        return lab.run("status", *flags, "--timeout", 30, "-w", worker.address, env=ca.env)
+
+    cert.write_text("hello\n")
+    cause = "PROFCTL_TLS_CERT crt is not a PEM certificate"
+    wait_until(lambda: cause in status("--json").column("reload_error")[0], "the fault shows")
+    result = status()
+    assert result.code == 0
+    assert f"{worker.address}: still uses its earlier credentials, because {cause}" in result.err
+    shutil.copy(ca.worker.cert, cert)
+    wait_until(lambda: status("--json").column("reload_error") == [""], "the fault has gone")
 
 
 def test_a_certificate_that_expires_in_use_is_named_and_can_be_renewed(lab, ask, ca):

@@ -96,7 +96,8 @@ class MockGrpc:
         self._send(peer, _frame(SETTINGS, 0, 0))
         table, calls = [], {}
         with peer.makefile("rb") as stream:
-            stream.read(24)
+            if not stream.read(24).startswith(b"PRI "):
+                return
             while len(head := stream.read(9)) == 9:
                 kind, flags, number = struct.unpack(">BBI", head[3:])
                 payload = stream.read(int.from_bytes(head[:3], "big"))

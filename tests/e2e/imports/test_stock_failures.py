@@ -97,12 +97,15 @@ def test_both_sorts_are_merged_and_ctrl_c_ends_them(lab, stock, agent):
     assert [path.name for path in shared.iterdir()] == ["mine"]
 
 
-def test_only_the_first_call_has_the_token(lab, stock):
-    server = stock()
-    assert lab.capture([server.address], env={"PROFCTL_TOKEN": "secret"}).code == 0
+def test_a_server_is_captured_beside_an_agent_with_a_token_and_never_sees_it(lab, stock):
+    server, env = stock(), {"PROFCTL_TOKEN": "secret"}
+    worker = lab.worker(0, **env)
+    worker.do("steps 2000 0")
+    result = lab.capture([worker, server.address], env=env)
+    assert (result.code, result.column("status")) == (0, ["ok", "ok"])
+    assert f"{server.address}: a stock profiler server has no token" in result.err
     assert len(server.calls) >= 4
-    with_token = [call[":path"] for call in server.calls if "secret" in str(call)]
-    assert with_token == ["/profctl.v1.Profiler/Status"]
+    assert not any("authorization" in call or "secret" in str(call) for call in server.calls)
 
 
 def test_another_grpc_server_is_incompatible(lab, stock):
