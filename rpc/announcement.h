@@ -6,16 +6,14 @@
 
 #include <sys/socket.h>
 
-#include <string>
 #include <string_view>
 
 namespace profctl::rpc {
 
-// What the agent that listens at `ip` and `port` binds.
-std::string PortName(std::string_view ip, int port);
-
-// `call` is bind or connect, and `fd` a datagram socket.
-bool CallWithName(int (*call)(int, const sockaddr*, socklen_t), int fd, std::string_view name);
+// Binds or connects the datagram socket `fd` to the name of the agent at `ip` and `port`. It does
+// not allocate.
+bool CallWithName(int (*call)(int, const sockaddr*, socklen_t), int fd, std::string_view ip,
+                  int port, std::string_view suffix = "");
 
 // Whether an agent on this host has announced that it takes connections to `ip` and `port`.
 bool IsAnnounced(std::string_view ip, int port);

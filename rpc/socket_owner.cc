@@ -13,9 +13,12 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -33,6 +36,8 @@ struct SocketEnd {
   bool ipv4 = false;
   std::array<uint32_t, 4> address{};
   uint16_t port = 0;
+
+  bool operator==(const SocketEnd&) const = default;
 };
 
 // What the kernel's tables say about one socket.
@@ -217,6 +222,26 @@ absl::StatusOr<uid_t> PeerUser(int connected) {
     return absl::PermissionDeniedError("the other end's user is outside this user namespace");
   }
   return entry->user;
+}
+
+absl::StatusOr<uid_t> LoopbackPeerUser(const std::string& ip, uint16_t port) {
+  ASSIGN_OR_RETURN(const SocketEnd peer, ParseLoopback(ip, htons(port)));
+  const auto is_connected = [&peer](int fd) {
+    return GetEnd(fd, getpeername).value_or(SocketEnd{}) == peer;
+  };
+  std::optional<uid_t> found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/thread-self/fd", error), end;
+       !error && entry != end; entry.increment(error)) {
+    int fd = -1;
+    if (!absl::SimpleAtoi(entry->path().filename().native(), &fd) || !is_connected(fd)) continue;
+    ASSIGN_OR_RETURN(const uid_t user, PeerUser(fd));
+    // The number may have been reused meanwhile, and two users may call two ports from one address.
+    if (!is_connected(fd) || found.value_or(user) != user) return NoSuchSocket();
+    found = user;
+  }
+  if (error || !found) return NoSuchSocket();
+  return *found;
 }
 
 absl::StatusOr<LoopbackListener> FindLoopbackListener(const std::string& ip, uint16_t port) {

@@ -18,6 +18,10 @@ namespace profctl::rpc {
 // user that this user namespace does not map.
 absl::StatusOr<uid_t> PeerUser(int connected);
 
+// The same for whichever socket of this thread is connected to that loopback address, for a library
+// that hides its sockets. It looks at every descriptor, and changes none.
+absl::StatusOr<uid_t> LoopbackPeerUser(const std::string& ip, uint16_t port);
+
 // Stands for any user that this user namespace does not map.
 inline constexpr uid_t kUnmappedUser = static_cast<uid_t>(-1);
 

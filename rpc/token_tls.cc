@@ -119,6 +119,11 @@ std::string Issue(EVP_PKEY* key, int serial, const char* subject,
   return WritePem([certificate](BIO* output) { return PEM_write_bio_X509(output, certificate); });
 }
 
+Owned<X509> ReadCertificate(std::string_view text) {
+  const Owned<BIO> input(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free_all);
+  return {input ? PEM_read_bio_X509(input.get(), nullptr, nullptr, nullptr) : nullptr, X509_free};
+}
+
 }  // namespace
 
 absl::StatusOr<TlsTexts> DeriveTlsTexts(std::string_view token) {
@@ -150,6 +155,14 @@ absl::StatusOr<TlsTexts> DeriveTlsTexts(std::string_view token) {
                                                      reason != nullptr ? reason : "out of memory"));
   }
   return texts;
+}
+
+bool HaveSameKey(std::string_view certificate, std::string_view other) {
+  const absl::Cleanup clear = [] { ERR_clear_error(); };
+  const Owned<X509> first = ReadCertificate(certificate);
+  const Owned<X509> second = ReadCertificate(other);
+  const EVP_PKEY* const key = first && second ? X509_get0_pubkey(first.get()) : nullptr;
+  return key != nullptr && EVP_PKEY_eq(key, X509_get0_pubkey(second.get())) == 1;
 }
 
 }  // namespace profctl::rpc

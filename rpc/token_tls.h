@@ -18,6 +18,9 @@ inline constexpr char kTokenTlsName[] = "profctl";
 // certificate costly, so keep it.
 absl::StatusOr<TlsTexts> DeriveTlsTexts(std::string_view token);
 
+// Whether both are PEM certificates, and for one key.
+bool HaveSameKey(std::string_view certificate, std::string_view other);
+
 }  // namespace profctl::rpc
 
 #endif  // PROFCTL_RPC_TOKEN_TLS_H_

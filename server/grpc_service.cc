@@ -8,8 +8,7 @@
 #include "agent/record/this_thread.h"
 #include "agent/worker/settings.h"
 #include "profctl/v1/profiler.grpc.pb.h"
-#include "rpc/refusals.h"
-#include "rpc/token.h"
+#include "server/own_server_access.h"
 #include "server/service/held_capture.h"
 #include "server/service/service.h"
 
@@ -28,8 +27,8 @@ server::ProfileCall CallOn(Context* context, Writer* writer) {
 
 class LibraryService final : public v1::Profiler::Service {
  public:
-  LibraryService(std::unique_ptr<server::ProfilerService> service, std::string token)
-      : service_(std::move(service)), token_(std::move(token)) {}
+  LibraryService(std::unique_ptr<server::ProfilerService> service, server::OwnServerAccess access)
+      : service_(std::move(service)), access_(std::move(access)) {}
 
   grpc::Status Profile(Context* context, const v1::ProfileRequest* request,
                        Writer* writer) override {
@@ -80,17 +79,10 @@ class LibraryService final : public v1::Profiler::Service {
   }
 
  private:
-  // On a job's own server, nothing else would check the token.
   grpc::Status Serve(const Context& context, absl::FunctionRef<absl::Status()> handle) const {
-    if (!token_.empty()) {
-      const auto entry = context.client_metadata().find(rpc::kAuthorizationKey);
-      if (entry == context.client_metadata().end() ||
-          !rpc::Authorizes({entry->second.data(), entry->second.size()}, token_)) {
-        return {grpc::StatusCode::UNAUTHENTICATED, rpc::kTokenRefusal};
-      }
-    }
     try {
-      const absl::Status status = handle();
+      absl::Status status = access_.Admit(context);
+      if (status.ok()) status = handle();
       return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
     } catch (const std::bad_alloc&) {
       return {grpc::StatusCode::RESOURCE_EXHAUSTED, "out of memory"};
@@ -98,7 +90,7 @@ class LibraryService final : public v1::Profiler::Service {
   }
 
   const std::unique_ptr<server::ProfilerService> service_;
-  const std::string token_;
+  const server::OwnServerAccess access_;
 };
 
 }  // namespace
@@ -106,9 +98,11 @@ class LibraryService final : public v1::Profiler::Service {
 GrpcService::GrpcService(const Options& options) {
   const profctl_options fields = internal::ToFields(options);
   const absl::StatusOr<agent::Settings> settings = agent::ReadSettings(&fields);
-  auto service = settings.ok() ? server::ProfilerService::Make(*settings) : settings.status();
+  auto access = settings.ok() ? server::OwnServerAccess::Make(*settings) : settings.status();
+  auto service = access.ok() ? server::ProfilerService::Make(*settings) : access.status();
   if (service.ok()) {
-    service_ = std::make_shared<LibraryService>(*std::move(service), settings->token);
+    credentials_ = access->Credentials();
+    service_ = std::make_shared<LibraryService>(*std::move(service), *std::move(access));
   } else {
     error_ = "profctl: " + std::string(service.status().message());
   }

@@ -5,7 +5,6 @@
 //   ../../dev bazel run //:service -- 127.0.0.1:50051
 //   profctl capture --workers 127.0.0.1:50051 --duration 1
 
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <profctl/grpc_service.h>
@@ -34,7 +33,8 @@ int main(int argc, char** argv) {
 
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(argv[1], grpc::InsecureServerCredentials(), &port);
+  // With a token, only those who have it can connect here. Other clients need a port of their own.
+  builder.AddListeningPort(argv[1], profiler.credentials(), &port);
   builder.RegisterService(profiler.get());  // Beside the program's own services.
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) return 1;

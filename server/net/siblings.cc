@@ -1,18 +1,16 @@
 #include "server/net/siblings.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
-#include <cstddef>
 #include <set>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "base/system_clock.h"
 #include "rpc/address.h"
+#include "rpc/announcement.h"
 
 namespace profctl::server {
 namespace {
@@ -25,20 +23,10 @@ constexpr int kPortsPastHighest = 64;
 
 Descriptor NewSocket() { return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)); }
 
-// `call` is bind or connect.
-bool CallWithName(int (*call)(int, const sockaddr*, socklen_t), const Descriptor& socket,
-                  std::string_view ip, int port, std::string_view suffix = "") {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const int size = absl::SNPrintF(address.sun_path + 1, sizeof address.sun_path - 1,
-                                  "profctl/%s/%d%s", ip, port, suffix);
-  return call(socket.fd(), reinterpret_cast<const sockaddr*>(&address),
-              offsetof(sockaddr_un, sun_path) + 1 + size) == 0;
-}
-
 Descriptor BindName(std::string_view ip, int port, std::string_view suffix) {
   Descriptor socket = NewSocket();
   shutdown(socket.fd(), SHUT_RD);  // Only the name matters, so nothing may queue up behind it.
-  return CallWithName(bind, socket, ip, port, suffix) ? std::move(socket) : Descriptor();
+  return rpc::CallWithName(bind, socket.fd(), ip, port, suffix) ? std::move(socket) : Descriptor();
 }
 
 }  // namespace
@@ -72,8 +60,8 @@ std::vector<Sibling> Siblings::List() {
   for (uint16_t port = rpc::kFirstPort; port <= rpc::kLastPort; ++port) {
     if (!full && port > highest_port_ + kPortsPastHighest) break;
     for (const std::string_view ip : ips) {
-      if (!CallWithName(connect, probe, ip, port)) continue;
-      siblings.push_back({port, CallWithName(connect, probe, ip, port, job_suffix_)});
+      if (!rpc::CallWithName(connect, probe.fd(), ip, port)) continue;
+      siblings.push_back({port, rpc::CallWithName(connect, probe.fd(), ip, port, job_suffix_)});
       highest_port_ = std::max<int>(highest_port_, port);
       break;
     }

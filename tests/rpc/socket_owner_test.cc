@@ -129,6 +129,17 @@ TEST(PeerUser, IsUnknownAfterAReset) {
   EXPECT_FALSE(PeerUser(pair.server).ok());
 }
 
+TEST(LoopbackPeerUser, FindsTheConnectionByItsOtherEnd) {
+  SocketPair pair("127.0.0.1", "127.0.0.1");
+  pair.Accept();
+  sockaddr_in name{};
+  socklen_t size = sizeof name;
+  getsockname(pair.client, reinterpret_cast<sockaddr*>(&name), &size);
+  const uint16_t port = ntohs(name.sin_port);
+  EXPECT_EQ(LoopbackPeerUser("127.0.0.1", port), absl::StatusOr<uid_t>(SocketPair::ClientUser()));
+  EXPECT_FALSE(LoopbackPeerUser("127.0.0.2", port).ok());
+}
+
 TEST(FindLoopbackListener, KnowsNothingOfOtherAddresses) {
   for (const char* ip : {"", "localhost", "192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1"}) {
     EXPECT_TRUE(absl::IsOutOfRange(FindLoopbackListener(ip, 7470).status())) << ip;

@@ -2,15 +2,19 @@
 // depend on @profctl//server:grpc_service.
 //
 //   profctl::GrpcService profiler;
-//   if (profiler) builder.RegisterService(profiler.get());
+//   if (profiler) {
+//     builder.RegisterService(profiler.get());
+//     builder.AddListeningPort("0.0.0.0:7470", profiler.credentials());
+//   }
 //   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
 //   ...
 //   profiler.EndCapture();
 //   server->Shutdown();
 //
-// The service must outlive the server. It checks the token where one is set. Who can reach the
-// port, TLS, reflection and health checks are the server's affair, so `listen`, `insecure` and the
-// PROFCTL_TLS_ variables are unused.
+// The service must outlive the server. With a token, it admits only those who have it. Without one,
+// it admits its own user and root over loopback, and clients whose certificate the server took;
+// `insecure` admits anyone. Ports, reflection and health checks are the server's affair, so `listen`
+// and the PROFCTL_TLS_ variables are unused.
 
 #ifndef PROFCTL_GRPC_SERVICE_H_
 #define PROFCTL_GRPC_SERVICE_H_
@@ -21,6 +25,7 @@
 #include "profctl/profctl.h"
 
 namespace grpc {
+class ServerCredentials;
 class Service;
 }  // namespace grpc
 
@@ -37,12 +42,17 @@ class GrpcService {
 
   grpc::Service* get() const { return service_.get(); }
 
+  // For the port that the profctl command is to call. With a token, they are mutual TLS derived from
+  // it, so the program's other clients need another port. Without one, they are plain text.
+  const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
+
   // Ends a running capture and delivers what it has recorded, waiting a second at most. Without
   // this, grpc::Server::Shutdown waits for the capture's end or cuts it off.
   void EndCapture() const;
 
  private:
   std::shared_ptr<grpc::Service> service_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::string error_;
 };
 
