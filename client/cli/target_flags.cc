@@ -102,8 +102,10 @@ absl::StatusOr<client::Targets> ReadTargets(const TargetFlags& flags) {
   const HostSource& source = *chosen;
   absl::StatusOr<client::ConnectOptions> connect = client::ReadConnectOptions(flags.use_proxy);
   if (!connect.ok()) return absl::InvalidArgumentError(connect.status().message());
-  client::Targets targets{
-      .job = flags.job, .connect = *std::move(connect), .whole_job = source.whole_job, .note = Warn};
+  client::Targets targets{.job = flags.job,
+                          .connect = *std::move(connect),
+                          .whole_job = source.whole_job,
+                          .note = Warn};
   if (flags.ranks) {
     RETURN_IF_ERROR(ReadRanks(*flags.ranks, targets.ranks));
   }

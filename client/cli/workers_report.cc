@@ -27,8 +27,8 @@ ExitCode ReportWorkers(const client::Targets& targets,
   std::vector<std::string> stale;
   for (const trace::WorkerInfo& worker : workers) {
     if (!worker.reload_error.empty()) {
-      stale.push_back(absl::StrCat(
-          worker.address, ": still uses its earlier credentials, because ", worker.reload_error));
+      stale.push_back(absl::StrCat(worker.address, ": still uses its earlier credentials, because ",
+                                   worker.reload_error));
     }
     for (const auto& [name, reason] : worker.unavailable) {
       losses.push_back(absl::StrCat(worker.address, ": ", name, " is unavailable: ", reason));

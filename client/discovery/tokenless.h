@@ -1,6 +1,6 @@
-// What a command that has a token does with a server that has no TLS, and so cannot show that it has
-// the token. The command asks again in plain text, without the token, to learn what the server is.
-// It then accepts only what no stranger can pass off as one of the job's workers. Thread-safe.
+// What a command that has a token does with a server that has no TLS, and so cannot show that it
+// has the token. The command asks again in plain text, without the token, to learn what the server
+// is. It then accepts only what no stranger can pass off as one of the job's workers. Thread-safe.
 
 #ifndef PROFCTL_CLIENT_DISCOVERY_TOKENLESS_H_
 #define PROFCTL_CLIENT_DISCOVERY_TOKENLESS_H_

@@ -26,8 +26,8 @@ struct ConnectOptions {
   std::string token;
   std::shared_ptr<ClientTls> tls;  // Null for plain text.
   bool tls_from_token = false;
-  bool own_user_only = false;      // In plain text, not even root takes another user's listener.
-  bool use_proxy = false;          // Obey grpc_proxy, https_proxy and http_proxy.
+  bool own_user_only = false;  // In plain text, not even root takes another user's listener.
+  bool use_proxy = false;      // Obey grpc_proxy, https_proxy and http_proxy.
   size_t max_reply_bytes = 4 << 20;
 };
 

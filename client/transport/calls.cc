@@ -92,7 +92,8 @@ class ProfileCall final : public Call {
       }
       v1::ProfileResponse response;
       // A stream stays on one connection, and may outlast its worker's listener.
-      absl::Status parsed = std::exchange(heard_, true) ? absl::OkStatus() : listener().CheckReply();
+      absl::Status parsed =
+          std::exchange(heard_, true) ? absl::OkStatus() : listener().CheckReply();
       if (parsed.ok()) parsed = Parse(buffer_, response);
       if (!parsed.ok()) {
         context()->TryCancel();

@@ -13,8 +13,8 @@
 //
 // The service must outlive the server. With a token, it admits only those who have it. Without one,
 // it admits its own user and root over loopback, and clients whose certificate the server took;
-// `insecure` admits anyone. Ports, reflection and health checks are the server's affair, so `listen`
-// and the PROFCTL_TLS_ variables are unused.
+// `insecure` admits anyone. Ports, reflection and health checks are the server's affair, so
+// `listen` and the PROFCTL_TLS_ variables are unused.
 
 #ifndef PROFCTL_GRPC_SERVICE_H_
 #define PROFCTL_GRPC_SERVICE_H_
@@ -42,8 +42,8 @@ class GrpcService {
 
   grpc::Service* get() const { return service_.get(); }
 
-  // For the port that the profctl command is to call. With a token, they are mutual TLS derived from
-  // it, so the program's other clients need another port. Without one, they are plain text.
+  // For the port that the profctl command is to call. With a token, they are mutual TLS derived
+  // from it, so the program's other clients need another port. Without one, they are plain text.
   const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
 
   // Ends a running capture and delivers what it has recorded, waiting a second at most. Without
