@@ -72,7 +72,8 @@ def test_a_health_check_opens_nothing_else_on_its_connection(lab, ca):
     with wire.Client(lab.worker(0, **ca.worker.env).port) as client:
         assert client.call(wire.CHECK) == wire.OK
         client.send(wire.headers(3, wire.STATUS) + wire.request(3))
-        assert b"requires TLS" in client.until(lambda kind, _: kind == wire.HEADERS)
+        code = b"\x02%d" % wire.UNAUTHENTICATED  # HPACK leaves two digits as they are.
+        assert code in client.until(lambda kind, _: kind == wire.HEADERS)
 
 
 def test_the_name_is_the_one_typed_unless_a_variable_gives_it(lab, ask, ca):
