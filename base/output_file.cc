@@ -133,8 +133,8 @@ absl::Status OutputFile::Write(std::string_view bytes) {
 
 absl::Status OutputFile::Commit() {
   const auto link = [this](const std::string& name) {
-    return linkat(AT_FDCWD, absl::StrCat("/proc/thread-self/fd/", fd_).c_str(), AT_FDCWD, name.c_str(),
-                  AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, absl::StrCat("/proc/thread-self/fd/", fd_).c_str(), AT_FDCWD,
+                  name.c_str(), AT_SYMLINK_FOLLOW) == 0;
   };
   if (unnamed_ && !TakePartialName(link)) return CannotWrite(path_, errno);
   if (!working_path_.empty()) {

@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tools.gpu_checks.cuda_checks import check_cuda, compile_job, find_cupti
 from tools.gpu_checks.jobs import CannotRunError, Check, Installation, JobEndedError, running
 from tools.gpu_checks.rank_checks import check_ranks
-from tools.gpu_checks.torch_checks import TORCH_JOB, check_torch
+from tools.gpu_checks.torch_checks import TORCH_JOB, check_torch, check_torch_inside_capture
 
 TOTAL_LIMIT_S = 580
 
@@ -55,6 +55,9 @@ def run_checks(flags: argparse.Namespace, folder: Path) -> Iterator[Check]:
                 yield Check("torch.profiler and two ranks", None, "this PyTorch has no CUDA")
                 return
             yield from check_torch(job)
+        with running(words, installation.tree, folder, **installation.python_env()) as job:
+            job.wait_for_port()
+            yield from check_torch_inside_capture(job)
     except (JobEndedError, subprocess.TimeoutExpired) as error:
         yield Check("the PyTorch job", False, str(error))
     try:

@@ -18,7 +18,7 @@ struct Serials {
   uint32_t last = 0;
   uint32_t at_depth[trace::kMaxDepth + 1] = {};
 };
-constinit thread_local Serials serials;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Serials serials;
 
 profctl_internal_scope OnThread(profctl_span span, uint64_t ticket = 0) {
   if (span == 0) return {.ticket = ticket};

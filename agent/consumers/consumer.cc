@@ -11,6 +11,12 @@ size_t QueuedBytes(const trace::Chunk& chunk) { return chunk.bytes.size() + (2 *
 
 }  // namespace
 
+absl::Status RecorderFailure() {
+  return absl::InternalError(
+      "the process ran out of memory while it recorded; try again when it has more, or raise its "
+      "ulimit -v");
+}
+
 std::optional<int64_t> Consumer::WaitForStart(int64_t timeout_ns) {
   const MutexLock lock(mutex_);
   if (!start_ns_) changed_.WaitFor(mutex_, timeout_ns);
@@ -73,6 +79,16 @@ void Consumer::SetPaused(bool paused) {
   paused_ = paused;
 }
 
+bool Consumer::finished() const {
+  const MutexLock lock(mutex_);
+  return finished_;
+}
+
+bool Consumer::started() const {
+  const MutexLock lock(mutex_);
+  return start_ns_.has_value();
+}
+
 bool Consumer::paused() const {
   const MutexLock lock(mutex_);
   return paused_;
@@ -97,8 +113,7 @@ void Consumer::Offer(std::shared_ptr<const trace::Chunk> chunk, size_t budget_by
     dropped_.slow_reader += chunk->header.events;
     return;
   }
-  queued_bytes_ += QueuedBytes(*chunk);
-  queue_.push_back(std::move(chunk));
+  queued_bytes_ += QueuedBytes(*queue_.emplace_back(std::move(chunk)));
   changed_.SignalAll();
 }
 

@@ -16,6 +16,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "base/mutex.h"
 #include "trace/chunk/chunk_encoder.h"
 #include "trace/model/capture_info.h"
@@ -50,6 +51,9 @@ struct SourceReport {
   const char* field = nullptr;  // See SourceEntry, also for `category`.
   uint32_t category = 0;
 };
+
+// Why a consumer has ended with Ending::kFailed.
+absl::Status RecorderFailure();
 
 class Consumer {
  public:
@@ -93,8 +97,11 @@ class Consumer {
   trace::Dropped dropped() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
+  friend class Recorder;
   friend class Session;
 
+  bool finished() const ABSL_LOCKS_EXCLUDED(mutex_);
+  bool started() const ABSL_LOCKS_EXCLUDED(mutex_);
   std::optional<Ending> stop_request() const ABSL_LOCKS_EXCLUDED(mutex_);
   bool paused() const ABSL_LOCKS_EXCLUDED(mutex_);
   std::shared_ptr<const trace::Chunk> Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "agent/record/this_thread.h"
 #include "base/status_macros.h"
 #include "trace/chunk/chunk_format.h"
@@ -20,8 +21,12 @@ absl::StatusOr<std::unique_ptr<FlightRecorder>> FlightRecorder::Start(Recorder& 
                    recorder.Subscribe({.categories = categories,
                                        .duration_ns = trace::kMaxTimeNs,
                                        .ring = std::make_shared<Ring>(recorder.ring_bytes())}));
+  absl::Cleanup stop = [&consumer] { consumer->Stop(); };
   while (!consumer->WaitForStart(kDrainTimeoutNs)) continue;
-  return std::unique_ptr<FlightRecorder>(new FlightRecorder(std::move(consumer)));
+  if (consumer->end()) return RecorderFailure();
+  std::unique_ptr<FlightRecorder> flight(new FlightRecorder(consumer));
+  std::move(stop).Cancel();
+  return flight;
 }
 
 FlightRecorder::FlightRecorder(std::shared_ptr<Consumer> consumer)

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/consumers/session.h"
-#include "agent/drain/drain.h"
 #include "agent/os/background_thread.h"
 #include "agent/record/this_thread.h"
 #include "agent/record/ticks.h"
@@ -14,6 +13,9 @@
 
 namespace profctl::agent {
 namespace {
+
+// How long a ring waits before it tries again, after memory ran out.
+constexpr int64_t kRetryNs = 1'000'000'000;
 
 // How the memory cap is divided. The last sixteenth is for the logs and the chunk being packed. The
 // GPU source borrows from the buffers while it runs.
@@ -40,81 +42,108 @@ absl::StatusOr<Recorder*> Recorder::Start(const RecorderOptions& options) {
   if (recorder != nullptr) return recorder;
 
   std::unique_ptr<Recorder> made(new Recorder(options));
-  if (!made->arena_.ok()) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot reserve ", options.memory_bytes >> 20,
-                                                     " MB for events; lower PROFCTL_BUFFER_MB"));
-  }
   ticks_are_tsc.store(options.allow_tsc && TscIsReliable(), std::memory_order_relaxed);
-  RETURN_IF_ERROR(InstallArena(made->arena_));
+  RETURN_IF_ERROR(WatchExitsAndForks());
   return recorder = made.release();
 }
 
-Recorder::Recorder(const RecorderOptions& options)
-    : options_(options), arena_(BufferBytes(options.memory_bytes)) {}
-
 size_t Recorder::ring_bytes() const { return QueueBytes(options_.memory_bytes) / 4 * 3; }
+
+absl::Status Recorder::ReserveArena() {
+  if (arena_ != nullptr) return absl::OkStatus();
+  const size_t bytes = BufferBytes(options_.memory_bytes);
+  auto arena = std::make_unique<Arena>(bytes);
+  if (!arena->ok()) {
+    return absl::InternalError(
+        absl::StrCat("the process is out of memory, and cannot reserve ", bytes >> 20,
+                     " MB for events; raise its ulimit -v or -l, or lower PROFCTL_BUFFER_MB"));
+  }
+  drain_.emplace(*arena, KeptBytes(options_.memory_bytes));
+  InstallArena(*arena);
+  arena_ = std::move(arena);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOptions& options) {
   const MutexLock lock(mutex_);
-  if (failed_) return absl::InternalError("the recorder ran out of memory and has shut down");
+  RETURN_IF_ERROR(ReserveArena());
   if (!running_) {
-    RETURN_IF_ERROR(StartBackgroundThread("profctl-drain", [this] { Run(); }).status());
+    const absl::Status started = StartBackgroundThread("profctl-drain", [this] { Run(); }).status();
+    // Not RESOURCE_EXHAUSTED, which a client takes for a flood of calls.
+    if (!started.ok()) return absl::InternalError(started.message());
     running_ = true;
   }
   changed_.SignalAll();
-  return arrivals_.emplace_back(std::make_shared<Consumer>(options));
+  return subscribers_.emplace_back(std::make_shared<Consumer>(options)).consumer;
 }
 
 void Recorder::Flush() {
   const MutexLock lock(mutex_);
   const uint64_t flush = ++flushes_asked_;
   changed_.SignalAll();
-  while (running_ && !failed_ && flushes_done_ < flush) changed_.Wait(mutex_);
+  while (running_ && flushes_done_ < flush) changed_.Wait(mutex_);
 }
 
 void Recorder::Run() {
-  try {
-    RunSessions();
-  } catch (const std::exception&) {
-    // The drain's state cannot be trusted after a failed allocation. The job goes on without it.
+  for (;;) {
+    bool failed = false;
+    try {
+      drain_->Rest();  // A session that failed did not get to it.
+      RunSession();
+    } catch (const std::exception&) {
+      failed = true;
+    }
     const MutexLock lock(mutex_);
-    failed_ = true;
+    if (failed) FailSubscribers();
+    ForgetFinished();
+    if (failed || subscribers_.empty()) flushes_done_ = flushes_asked_;
     changed_.SignalAll();
-    for (const auto& consumer : arrivals_) Session::Fail(*consumer, clock().NowNs());
+    running_ = !subscribers_.empty();
+    if (!running_) return;
+    if (failed) changed_.WaitFor(mutex_, kRetryNs);
   }
 }
 
-void Recorder::RunSessions() {
+void Recorder::ForgetFinished() {
+  std::erase_if(subscribers_, [](const Subscriber& each) { return each.consumer->finished(); });
+}
+
+void Recorder::FailSubscribers() {
+  for (auto& [consumer, in_session] : subscribers_) {
+    in_session = false;
+    const bool starts_again = consumer->options().ring != nullptr && consumer->started();
+    if (consumer->finished() || (starts_again && !consumer->stop_request())) continue;
+    consumer->Close({clock().NowNs(), Consumer::Ending::kFailed});
+    consumer->Finish();
+  }
+}
+
+void Recorder::RunSession() {
   const size_t cap = options_.memory_bytes;
-  Drain drain(arena_, KeptBytes(cap));
-  for (;;) {
+  arena_->WarmBuffers();
+  Session session(clock(), *drain_, {ChunkBytes(cap), QueueBytes(cap), SourceBytes(cap)});
+  int64_t wait_ns = 0;
+  do {
+    uint64_t flush = 0;
     {
       const MutexLock lock(mutex_);
-      for (; arrivals_.empty(); changed_.Wait(mutex_)) {
-        if (std::exchange(flushes_done_, flushes_asked_) != flushes_asked_) changed_.SignalAll();
+      ForgetFinished();
+      if (wait_ns > 0 && std::ranges::all_of(subscribers_, &Subscriber::in_session) &&
+          flushes_done_ == flushes_asked_) {
+        changed_.WaitFor(mutex_, wait_ns);
       }
+      for (auto& [consumer, in_session] : subscribers_) {
+        if (!std::exchange(in_session, true)) session.Add(consumer);
+      }
+      if (flushes_done_ != flushes_asked_) flush = flushes_asked_;
     }
-    arena_.WarmBuffers();
-    Session session(clock(), drain, {ChunkBytes(cap), QueueBytes(cap), SourceBytes(cap)});
-    int64_t wait_ns = 0;
-    do {
-      uint64_t flush = 0;
-      {
-        const MutexLock lock(mutex_);
-        if (wait_ns > 0 && arrivals_.empty() && flushes_done_ == flushes_asked_) {
-          changed_.WaitFor(mutex_, wait_ns);
-        }
-        for (; !arrivals_.empty(); arrivals_.pop_back()) session.Add(arrivals_.back());
-        if (flushes_done_ != flushes_asked_) flush = flushes_asked_;
-      }
-      wait_ns = session.Advance(/*seal=*/flush != 0);
-      if (flush == 0) continue;
-      const MutexLock lock(mutex_);
-      flushes_done_ = flush;
-      changed_.SignalAll();
-    } while (!session.empty());
-    drain.Rest();
-  }
+    wait_ns = session.Advance(/*seal=*/flush != 0);
+    if (flush == 0) continue;
+    const MutexLock lock(mutex_);
+    flushes_done_ = flush;
+    changed_.SignalAll();
+  } while (!session.empty());
+  drain_->Rest();
 }
 
 }  // namespace profctl::agent

@@ -9,10 +9,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "agent/consumers/consumer.h"
+#include "agent/drain/drain.h"
 #include "agent/record/arena.h"
 #include "agent/record/clock.h"
 #include "base/mutex.h"
@@ -41,7 +44,9 @@ class Recorder {
   // How much of the memory cap a ring may take. The rest of the queues' share is left to captures.
   size_t ring_bytes() const;
 
-  // Adds a consumer. Until the first call the recorder has no thread and touches no memory.
+  // Adds a consumer. The first one reserves the arena, and the thread runs only while there is one.
+  // If memory runs out later, every consumer ends as failed, except that a ring which had opened
+  // starts again. After any failure, a later call may succeed.
   absl::StatusOr<std::shared_ptr<Consumer>> Subscribe(const ConsumerOptions& options)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -50,20 +55,29 @@ class Recorder {
   void Flush() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  explicit Recorder(const RecorderOptions& options);
+  struct Subscriber {
+    std::shared_ptr<Consumer> consumer;
+    bool in_session = false;
+  };
 
+  explicit Recorder(RecorderOptions options) : options_(std::move(options)) {}
+
+  absl::Status ReserveArena() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Run() ABSL_LOCKS_EXCLUDED(mutex_);
-  [[noreturn]] void RunSessions() ABSL_LOCKS_EXCLUDED(mutex_);
+  void RunSession() ABSL_LOCKS_EXCLUDED(mutex_);
+  void ForgetFinished() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FailSubscribers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const RecorderOptions options_;
-  Arena arena_;
+  // Set once, before the first thread starts.
+  std::unique_ptr<Arena> arena_;
+  std::optional<Drain> drain_;
   Mutex mutex_;
   CondVar changed_;
   uint64_t flushes_asked_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t flushes_done_ ABSL_GUARDED_BY(mutex_) = 0;
   bool running_ ABSL_GUARDED_BY(mutex_) = false;
-  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
-  std::vector<std::shared_ptr<Consumer>> arrivals_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Subscriber> subscribers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace profctl::agent

@@ -31,6 +31,9 @@ Ring::Ring(size_t budget_bytes)
 void Ring::Open(int64_t start_ns, const trace::Dropped& dropped) {
   const MutexLock lock(mutex_);
   start_ns_ = whole_from_ns_ = latest_ns_ = start_ns;
+  entries_.clear();
+  bytes_ = 0;
+  tails_.Clear();
   dropped_ = dropped;
 }
 

@@ -52,6 +52,7 @@ class Ring {
 
   // The drain's thread calls this and the next four.
 
+  // Forgets whatever an earlier Open left.
   void Open(int64_t start_ns, const trace::Dropped& dropped) ABSL_LOCKS_EXCLUDED(mutex_);
   // Copies each track's last events. Call it before `encoder` seals the chunk for the next Add.
   void KeepTails(const trace::ChunkEncoder& encoder) ABSL_LOCKS_EXCLUDED(mutex_);

@@ -18,6 +18,9 @@ class RunningSources {
  public:
   // A source with SourceEntry::borrows takes another `memory_bytes` from the threads' buffers.
   explicit RunningSources(size_t memory_bytes) : memory_bytes_(memory_bytes) {}
+  RunningSources(const RunningSources&) = delete;
+  RunningSources& operator=(const RunningSources&) = delete;
+  ~RunningSources() { KeepOnly(0); }
 
   // Starts the sources that the consumer wants. One that failed is retried only after a time in
   // which no consumer wanted it.

@@ -64,13 +64,8 @@ Session::Session(const Clock& clock, Drain& drain, const Budget& budget)
       packer_(clock, budget.chunk_bytes, std::bind_front(&Session::Deliver, this)) {}
 
 Session::~Session() {
-  for (const Member& member : std::exchange(members_, {})) Fail(*member.consumer, clock_.NowNs());
+  members_.clear();
   PublishCategories();
-}
-
-void Session::Fail(Consumer& consumer, int64_t now_ns) {
-  consumer.Close({now_ns, Consumer::Ending::kFailed});
-  consumer.Finish();
 }
 
 void Session::Add(std::shared_ptr<Consumer> consumer) {

@@ -30,11 +30,8 @@ class Session {
   Session(const Clock& clock, Drain& drain, const Budget& budget);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
-  // Ends any remaining consumer as failed.
+  // Stops recording. Any remaining consumer is left unfinished.
   ~Session();
-
-  // Ends a consumer that no session will serve.
-  static void Fail(Consumer& consumer, int64_t now_ns);
 
   void Add(std::shared_ptr<Consumer> consumer);
   bool empty() const { return members_.empty(); }

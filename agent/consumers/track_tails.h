@@ -35,6 +35,11 @@ class TrackTails {
   // track.
   std::vector<Piece> Before(uint64_t source, int64_t from_ns) const;
 
+  void Clear() {
+    tails_.clear();
+    bytes_ = 0;
+  }
+
  private:
   struct Tail {
     uint32_t tid = 0;

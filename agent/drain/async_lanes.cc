@@ -4,6 +4,8 @@
 #include <iterator>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace profctl::agent {
 
 void AsyncLanes::StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns) {
@@ -23,16 +25,19 @@ AsyncLanes::Lane AsyncLanes::TakeLane(trace::Kind kind, int64_t start_ns) {
   return {which, pool.free.extract(std::prev(later)).mapped()};
 }
 
-std::optional<int64_t> AsyncLanes::TakeEnd(Packer& packer, uint32_t slot, Lane lane,
-                                           int64_t start_ns) {
-  // Relaxed: the word publishes no other data, and returning the slot publishes the new count.
+// Relaxed: the word publishes no other data, and returning the slot publishes the new count.
+bool AsyncLanes::HasEnded(uint32_t slot) const {
   const Word word = arena_.async_slots[slot].load(std::memory_order_relaxed);
-  if (word == CodeOf(word)) return std::nullopt;
+  return word != CodeOf(word);
+}
+
+void AsyncLanes::PackEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns) {
+  const Word word = arena_.async_slots[slot].load(std::memory_order_relaxed);
+  const int64_t end_ns = std::max(start_ns, WordClock(packer.scale())(word));
+  packer.encoder().End(end_ns);
+  pools_[lane.pool].free.emplace(end_ns, lane.index);
   arena_.async_slots[slot].store(CodeOf(word + 1), std::memory_order_relaxed);
   arena_.async_slots.Return(slot);
-  const int64_t end_ns = std::max(start_ns, WordClock(packer.scale())(word));
-  pools_[lane.pool].free.emplace(end_ns, lane.index);
-  return end_ns;
 }
 
 void AsyncLanes::Begin(Packer& packer, uint32_t slot, const trace::Name& name, trace::Args args,
@@ -43,8 +48,8 @@ void AsyncLanes::Begin(Packer& packer, uint32_t slot, const trace::Name& name, t
   const Lane lane = TakeLane(name.kind, start_ns);
   StartSegment(packer, lane, 0, start_ns);
   packer.Begin(name, args, start_ns);
-  if (const std::optional<int64_t> end_ns = TakeEnd(packer, slot, lane, start_ns)) {
-    packer.encoder().End(*end_ns);
+  if (HasEnded(slot)) {
+    PackEnd(packer, slot, lane, start_ns);
   } else {
     open_.push_back({slot, lane, start_ns, KeptEvent(name, args, budget_)});
   }
@@ -56,13 +61,15 @@ void AsyncLanes::Repeat(Packer& packer, const OpenSpan& span) {
 }
 
 void AsyncLanes::Collect(Packer& packer) {
-  std::erase_if(open_, [&](const OpenSpan& span) {
-    const std::optional<int64_t> end_ns = TakeEnd(packer, span.slot, span.lane, span.start_ns);
-    if (!end_ns) return false;
+  const absl::Cleanup forget = [this] {
+    std::erase_if(open_, [](const OpenSpan& span) { return span.is_packed; });
+  };
+  for (OpenSpan& span : open_) {
+    if (!HasEnded(span.slot)) continue;
     Repeat(packer, span);
-    packer.encoder().End(*end_ns);
-    return true;
-  });
+    PackEnd(packer, span.slot, span.lane, span.start_ns);
+    span.is_packed = true;
+  }
 }
 
 void AsyncLanes::RepeatOpenSpans(Packer& packer) const {

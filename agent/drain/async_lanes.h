@@ -7,7 +7,6 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <vector>
 
 #include "agent/drain/kept_event.h"
@@ -51,13 +50,15 @@ class AsyncLanes {
     Lane lane;
     int64_t start_ns;
     KeptEvent event;
+    bool is_packed = false;
   };
 
   static void Repeat(Packer& packer, const OpenSpan& span);
   static void StartSegment(Packer& packer, Lane lane, size_t reopened, int64_t start_ns);
   Lane TakeLane(trace::Kind kind, int64_t start_ns);
-  // If the span has ended, frees its slot and its lane, and returns its end time.
-  std::optional<int64_t> TakeEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns);
+  bool HasEnded(uint32_t slot) const;
+  // Packs the end of a span that has ended, and frees its lane and its slot.
+  void PackEnd(Packer& packer, uint32_t slot, Lane lane, int64_t start_ns);
 
   Arena& arena_;
   KeptBudget& budget_;

@@ -54,6 +54,8 @@ void Drain::RepeatOpenSpans(Packer& packer) {
 void Drain::Rest() {
   lanes_.Reset();
   added_.Clear();
+  added_.ForgetSpans();
+  arena_.SetAside(0);
   arena_.ReleaseBuffers();
 }
 

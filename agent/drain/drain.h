@@ -1,5 +1,8 @@
 // Moves what every thread has published into a packer. It outlives captures, since spans may stay
 // open from one to the next. Only the drain's thread uses it.
+//
+// A failed allocation spoils only the packer. A record counts as read once all that it needs has
+// been allocated, so after Rest the drain can go on with another packer.
 
 #ifndef PROFCTL_AGENT_DRAIN_DRAIN_H_
 #define PROFCTL_AGENT_DRAIN_DRAIN_H_

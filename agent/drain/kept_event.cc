@@ -16,10 +16,10 @@ KeptEvent::KeptEvent(const trace::Name& name, trace::Args args, KeptBudget& budg
     : budget_(&budget), kind_(name.kind) {
   const size_t size = name.text.size() + args.bytes().size();
   if (size <= kSmallBytes || (may_be_large && size <= budget.bytes)) {
+    bytes_.reserve(size);
     charged_ = size > kSmallBytes ? size : 0;
     budget.bytes -= charged_;
     name_bytes_ = name.text.size();
-    bytes_.reserve(size);
     bytes_.append(name.text).append(args.bytes());
     return;
   }

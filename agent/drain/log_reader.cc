@@ -111,6 +111,7 @@ void LogReader::PopKept() {
       out = run;
       last_ns = out.last_ns();
     } else {
+      next_ = next;  // In case the allocation fails.
       open_.push_back({last_ns, code});
     }
   }
@@ -126,22 +127,22 @@ void LogReader::PackEvent(Packer& packer, const WordClock& clock) {
   const trace::Name name{static_cast<trace::Kind>(header.kind), {bytes, header.name_bytes}};
   const trace::Args args({bytes + header.name_bytes, header.args_bytes});
   last_ns_ = std::max(last_ns_, clock(*next_));
-  next_ += header.words();
 
   if (header.async_slot != 0) {
     lanes_.Begin(packer, header.async_slot - 1, name, args,
                  header.began_earlier != 0 ? std::min(lanes_.earlier_ns(), last_ns_) : last_ns_);
     in_segment_ = false;
-    return;
-  }
-  if (!in_segment_) StartSegment(packer);
-  if (trace::IsInstant(name.kind)) {
+  } else if (trace::IsInstant(name.kind)) {
+    if (!in_segment_) StartSegment(packer);
     packer.Instant(name, args, last_ns_);
-    return;
+  } else {
+    if (!in_segment_) StartSegment(packer);
+    packer.Begin(name, args, last_ns_);
+    open_.reserve(open_.size() + 1);  // So that both lists grow, or neither.
+    kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
+    open_.push_back({last_ns_, 0});
   }
-  packer.Begin(name, args, last_ns_);
-  open_.push_back({last_ns_, 0});
-  kept_bytes_ += kept_.emplace_back(name, args, budget_, kept_bytes_ < kMaxKeptBytes).size();
+  next_ += header.words();
 }
 
 void LogReader::PackCut(Packer& packer, const WordClock& clock) {

@@ -18,6 +18,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/dump/dump_contents.h"
+#include "agent/dump/old_dumps.h"
 #include "agent/dump/signal_chain.h"
 #include "agent/os/background_thread.h"
 #include "agent/record/this_thread.h"
@@ -50,7 +51,11 @@ absl::StatusOr<std::string> MakeFolder(const std::string& folder) {
 class SignalDump::Writer {
  public:
   Writer(const std::string& folder, const Clock& clock, const FlightRecorder* flight)
-      : clock_(clock), flight_(flight), file_(folder), bare_(folder, clock, flight) {
+      : folder_(folder),
+        clock_(clock),
+        flight_(flight),
+        file_(folder),
+        bare_(folder, clock, flight) {
     sem_init(&wake_, 0, 0);
   }
 
@@ -122,6 +127,7 @@ class SignalDump::Writer {
 
   void Run() {
     tid_ = syscall(SYS_gettid);
+    Try([this] { RemoveOldDumps(folder_); });
     for (int polls = 1; !stopping_; polls = (polls + 1) % kPollsPerRefresh) {
       const int64_t until_ns = WallNs() + kPollNs;
       const timespec until{until_ns / 1'000'000'000, until_ns % 1'000'000'000};
@@ -134,8 +140,11 @@ class SignalDump::Writer {
         asked_ = false;
         continue;
       }
-      if (const int stuck = FindStuckSignal()) {
+      int stuck = 0;
+      Try([&stuck] { stuck = FindStuckSignal(); });
+      if (stuck != 0) {
         Try([&] { WriteSnapshot(clock_, flight_, {.number = stuck}, file_); });
+        file_.Discard();
         DieOf(stuck);
       }
       RetakeSignals();
@@ -156,6 +165,7 @@ class SignalDump::Writer {
 
   static inline constinit std::atomic<Writer*> armed = nullptr;
 
+  const std::string folder_;
   const Clock& clock_;
   const FlightRecorder* const flight_;
   DumpFile file_;

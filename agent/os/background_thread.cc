@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "agent/os/descriptor_table.h"
 #include "agent/os/keeper.h"
+#include "agent/os/thread_locals.h"
 #include "agent/os/thread_setup.h"
 
 namespace profctl::agent {
@@ -58,13 +59,15 @@ void* RunBackgroundThread(void* argument) {
 }  // namespace
 
 bool PrepareToAllocate() {
-  // Larger than what a thread keeps cached for itself, so that freeing it makes room.
-  constexpr size_t kProbeBytes = 16 << 10;
+  // Larger than what a thread keeps cached for itself, so that freeing it makes room. A thread
+  // without a malloc arena takes a page for each library.
+  constexpr size_t kProbeBytes = 64 << 10;
   void* volatile probe = std::malloc(kProbeBytes);
   if (probe == nullptr) return false;
   std::free(probe);
   // It reads the thread-local state of exceptions.
   [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+  AllocateThreadLocals();
   return true;
 }
 

@@ -64,8 +64,8 @@ enum class ThreadKind : uint8_t {
 absl::StatusOr<BackgroundThread> StartBackgroundThread(const char* name, std::function<void()> body,
                                                        ThreadKind kind = ThreadKind::kPlain);
 
-// A thread's first exception needs memory of its own, and glibc aborts if there is none. This
-// takes that memory now, or returns false.
+// A thread's first exception, or use of a library, needs memory, and glibc aborts if there is none.
+// This takes that memory now, or returns false.
 bool PrepareToAllocate();
 
 }  // namespace profctl::agent

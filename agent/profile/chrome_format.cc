@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/profile/domain.h"
 #include "agent/profile/file_format.h"
+#include "agent/profile/rerun.h"
 #include "convert/export/encoding/chrome_writer.h"
 #include "convert/export/encoding/labels.h"
 #include "profctl/v1/capture_file.pb.h"
@@ -63,7 +64,7 @@ class ChromeFormat final : public FileFormat {
     const trace::CaptureInfo info{.workers = {trace::Describe(worker)}};
     return absl::StrCat(trace::ChromeWriter("\n").Metadata("process_name", pid_, {},
                                                            {"name", info.workers[0].Label()}),
-                        trace::ChromeEnding(origin_wall_ns_, trace::ListLosses(info)));
+                        trace::ChromeEnding(origin_wall_ns_, trace::ListLosses(info), signature_));
   }
 
  private:
@@ -82,6 +83,7 @@ class ChromeFormat final : public FileFormat {
   int64_t origin_ns_ = 0;
   int64_t origin_wall_ns_ = 0;
   int32_t pid_ = 0;
+  const std::string signature_ = RunSignature();
   absl::flat_hash_set<uint64_t> named_;
 };
 

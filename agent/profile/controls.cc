@@ -2,11 +2,13 @@
 
 #include <cstdlib>
 #include <exception>
+#include <new>
 #include <string>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "agent/os/background_thread.h"
 #include "agent/profile/config.h"
 #include "agent/profile/process.h"
 #include "agent/profile/profile.h"
@@ -27,7 +29,7 @@ namespace {
 using Answer = absl::StatusOr<std::string>;
 
 // A signal handler that calls exit may have interrupted a control, which holds the mutex.
-constinit thread_local bool in_control = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool in_control = false;
 
 Answer WithNoText(const absl::Status& status) { return status.ok() ? Answer("") : status; }
 
@@ -38,7 +40,13 @@ Answer Apply(absl::FunctionRef<Answer(Profile&)> control) {
         "before the first run, or exec in the child");
   }
   static Profile* const kProfile = Profile::Make();
-  return control(*kProfile);
+  if (!agent::PrepareToAllocate()) throw std::bad_alloc();
+  try {
+    return control(*kProfile);
+  } catch (const std::bad_alloc&) {
+    kProfile->FailForMemory();
+    throw;
+  }
 }
 
 profctl_result* Control(absl::FunctionRef<Answer(Profile&)> control) noexcept {

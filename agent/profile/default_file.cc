@@ -7,15 +7,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <ctime>
 #include <filesystem>
 #include <optional>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "agent/os/proc_file.h"
+#include "agent/profile/rerun.h"
 #include "base/status_macros.h"
 
 namespace profctl::profile {
@@ -24,32 +22,12 @@ namespace {
 // This is longer than a profile's ending, which names the process and lists its losses.
 constexpr off_t kEndingBytes = 64 << 10;
 
-// The kernel rounds a process's start down to a tick. This rounds it up, so that the run just
-// before this one never seems to overlap it. Without /proc, it is the present.
-absl::Time ProcessStart() {
-  constexpr size_t kStartTimeWord = 19;  // Counted from the word after the process's name.
-  char buffer[1024];
-  const std::string_view line = agent::ReadProcFile("/proc/self/stat", buffer);
-  const std::optional<uint64_t> ticks =
-      agent::NumberAt(line.substr(line.rfind(')') + 1), kStartTimeWord);
-  timespec uptime{};
-  if (!ticks || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) return absl::Now();
-  return absl::Now() - absl::DurationFromTimespec(uptime) +
-         absl::Seconds(*ticks + 1) / sysconf(_SC_CLK_TCK);
-}
-
-// Returns nothing unless the file ends as a profile does.
-std::optional<pid_t> WriterOf(int fd, off_t size) {
-  std::string ending(std::min(size, kEndingBytes), '\0');
-  if (pread(fd, ending.data(), ending.size(), size - std::ssize(ending)) != std::ssize(ending)) {
-    return std::nullopt;
-  }
-  constexpr std::string_view kBeforePid = R"("name":"process_name","pid":)";
-  const size_t found = ending.rfind(kBeforePid);
-  if (found == std::string::npos) return std::nullopt;
-  const std::string_view rest = std::string_view(ending).substr(found + kBeforePid.size());
-  if (!absl::StrContains(rest, R"("start_wall_ns")")) return std::nullopt;
-  return agent::ParseNumber(rest.substr(0, rest.find(',')));
+// The text from the last `before` up to the next `end`. Empty if there is none.
+std::string_view LastField(std::string_view text, std::string_view before, char end) {
+  const size_t found = text.rfind(before);
+  if (found == std::string_view::npos) return "";
+  text.remove_prefix(found + before.size());
+  return text.substr(0, text.find(end));
 }
 
 // The time of the last write covers processes that have ended, and those of other hosts and
@@ -57,9 +35,16 @@ std::optional<pid_t> WriterOf(int fd, off_t size) {
 // have the same pid.
 bool IsOfEarlierRun(int fd) {
   struct stat file{};
-  if (fstat(fd, &file) != 0 || absl::TimeFromTimespec(file.st_mtim) > ProcessStart()) return false;
-  const std::optional<pid_t> writer = WriterOf(fd, file.st_size);
-  return writer && (*writer == getpid() || (kill(*writer, 0) != 0 && errno == ESRCH));
+  if (fstat(fd, &file) != 0) return false;
+  std::string ending(std::min(file.st_size, kEndingBytes), '\0');
+  const ssize_t size = std::ssize(ending);
+  if (pread(fd, ending.data(), ending.size(), file.st_size - size) != size) return false;
+  const std::optional<pid_t> writer =
+      agent::ParseNumber(LastField(ending, R"("name":"process_name","pid":)", ','));
+  const std::string_view signature = LastField(ending, R"("written_by":")", '"');
+  return writer && !signature.empty() &&
+         IsRerunOf(signature, absl::TimeFromTimespec(file.st_mtim)) &&
+         (*writer == getpid() || (kill(*writer, 0) != 0 && errno == ESRCH));
 }
 
 // The lock lets only one of several processes that start together empty the file. It is not an

@@ -16,7 +16,7 @@ inline constexpr std::string_view kDefaultFilename = "profile.json";
 // Returns `path` with this process's id before the extension, and after it any number above 1.
 std::string PathWithPid(const std::string& path, int number = 1);
 
-// Takes `path` if it is free, or holds the profile of a process that ended before this one began.
+// Takes `path` if it is free, or holds the profile of an earlier run of this program (see rerun.h).
 // Otherwise it takes a new PathWithPid. Returns the path, where it leaves an empty file that no
 // other process will take.
 absl::StatusOr<std::string> ClaimDefaultFile(const std::string& path);

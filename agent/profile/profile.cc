@@ -167,17 +167,20 @@ absl::StatusOr<std::string> Profile::Dumps(const TotalsLayout& layout, bool rese
   return text;
 }
 
+void Profile::FailForMemory() {
+  const MutexLock lock(mutex_);
+  if (recording_ != nullptr) recording_->FailForMemory();
+}
+
 void Profile::KeepWriting() {
   const MutexLock lock(mutex_);
-  // This status is made in advance, because it is needed when no memory can be allocated.
-  const absl::Status no_memory(absl::StatusCode::kResourceExhausted, "out of memory");
   for (;;) {
     while (recording_ == nullptr) opened_.Wait(mutex_);
     bool behind = false;
     try {
       behind = recording_->Advance();
     } catch (const std::exception&) {
-      recording_->Fail(no_memory);
+      recording_->FailForMemory();
     }
     opened_.WaitFor(mutex_, behind ? kYieldNs : kRestNs);
   }

@@ -47,6 +47,9 @@ class Profile {
   absl::StatusOr<std::string> Dumps(const TotalsLayout& layout, bool reset)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Call this when an allocation has failed in one of the functions above.
+  void FailForMemory() ABSL_LOCKS_EXCLUDED(mutex_);
+
  private:
   Profile();
   ~Profile();

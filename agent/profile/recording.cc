@@ -88,10 +88,12 @@ int64_t Recording::MarkEdge() const {
 
 void Recording::Run() {
   if (running()) return SetPaused(false);
+  if (std::exchange(could_not_start_, false)) status_ = absl::OkStatus();
   if (!status_.ok()) return;
   const int64_t called_ns = MarkEdge();
   absl::StatusOr<std::shared_ptr<agent::Consumer>> consumer = recorder_.Subscribe(options_);
-  if (!consumer.ok()) return Fail(consumer.status());
+  could_not_start_ = !consumer.ok();
+  if (could_not_start_) return Fail(consumer.status());
   consumer_ = *std::move(consumer);
   options_.continues = true;
   while (!consumer_->WaitForStart(kTurnNs)) {
@@ -135,7 +137,7 @@ void Recording::Stop() {
   while (decoder_.Finish(decoded_)) Add(filter_.Cut(decoded_.batch));
   if (const auto end = consumer->end(); !end || end->ending == agent::Consumer::Ending::kFailed) {
     Write(/*complete=*/false);
-    Fail(absl::InternalError("the recorder ran out of memory and has shut down"));
+    FailForMemory();
   }
 }
 

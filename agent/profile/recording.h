@@ -7,7 +7,8 @@
 //   (*recording)->Stop();
 //   (*recording)->Dump();
 //
-// A failure stops it for good, and leaves the file readable. Not thread-safe.
+// A failure stops it for good, and leaves the file readable. Only a run that could not start may be
+// tried again. Not thread-safe.
 
 #ifndef PROFCTL_AGENT_PROFILE_RECORDING_H_
 #define PROFCTL_AGENT_PROFILE_RECORDING_H_
@@ -55,7 +56,8 @@ class Recording {
   // Catches up and writes the file, with an ending that says that it is complete.
   void Dump();
 
-  void Fail(const absl::Status& error);
+  // Call this when an allocation has failed in any other function, which may have lost events.
+  void FailForMemory() { Fail(no_memory_); }
 
   // One sentence for each thing that it lacks.
   std::vector<std::string> ListLosses();
@@ -65,6 +67,7 @@ class Recording {
 
   int64_t NowNs() const { return recorder_.clock().NowNs(); }
   int64_t MarkEdge() const;
+  void Fail(const absl::Status& error);
   void NoteSources();
   void Take(const trace::Chunk& chunk);
   void Add(const trace::Chunk& chunk);
@@ -77,7 +80,9 @@ class Recording {
   Totals* const totals_;
   const std::unique_ptr<FileFormat> format_;
 
+  const absl::Status no_memory_ = agent::RecorderFailure();
   absl::Status status_;
+  bool could_not_start_ = false;
   std::shared_ptr<agent::Consumer> consumer_;
   bool paused_ = false;
   ChunkFilter filter_;

@@ -50,7 +50,11 @@ void Arena::WarmBuffers() {
 void Arena::ReleaseBuffers() {
   std::vector<uint32_t> taken;
   taken.reserve(buffers.touched());
-  while (const std::optional<uint32_t> index = buffers.TakeReturned()) taken.push_back(*index);
+  while (taken.size() < taken.capacity()) {
+    const std::optional<uint32_t> index = buffers.TakeReturned();
+    if (!index) break;
+    taken.push_back(*index);
+  }
   GiveToKernel(buffers, taken);
   ReturnAll(buffers, taken);
 }
@@ -66,6 +70,7 @@ void Arena::SetAside(size_t bytes) {
   const size_t warm = std::min<size_t>(kWarmBuffers, buffers.capacity() / 4);
   std::vector<uint32_t> taken;
   taken.reserve(warm + count);
+  set_aside.reserve(count);
   while (taken.size() < warm + count) {
     const std::optional<uint32_t> index = buffers.Take();
     if (!index) break;

@@ -43,6 +43,7 @@ struct alignas(64) ThreadLog {
 // while it is open.
 using AsyncSlot = std::atomic<Word>;
 
+// Each function allocates before it takes buffers, so that a failed allocation loses none.
 struct Arena {
   explicit Arena(size_t buffer_bytes);
 

@@ -74,13 +74,14 @@ void Increment(std::atomic<uint64_t>& count) {
 // GCC takes the model from the last declaration that it sees.
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadLog* this_thread_log = &no_log;
 
-absl::Status InstallArena(Arena& arena) {
+absl::Status WatchExitsAndForks() {
   int error = pthread_key_create(&exit_key, OnThreadExit);
   if (error == 0) error = pthread_atfork(nullptr, nullptr, OnForkInChild);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot watch for thread exits and forks");
-  installed_arena.store(&arena, std::memory_order_release);
   return absl::OkStatus();
 }
+
+void InstallArena(Arena& arena) { installed_arena.store(&arena, std::memory_order_release); }
 
 Arena* InstalledArena() { return installed_arena.load(std::memory_order_acquire); }
 

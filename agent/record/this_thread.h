@@ -18,14 +18,17 @@ namespace profctl::agent {
 // for null. The initial-exec model makes reading it one instruction in a shared library too.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadLog* this_thread_log;
 
+// Follows threads' exits and the process's forks from now on. Call it once, before InstallArena.
+absl::Status WatchExitsAndForks();
+
 // Lets threads record into `arena`. Call it once per process.
-absl::Status InstallArena(Arena& arena);
+void InstallArena(Arena& arena);
 
 // Null before InstallArena, and in a forked child.
 Arena* InstalledArena();
 
-// Whether this process was forked from one that had installed its arena. Recording is permanently
-// off in such a child, and the threads and locks that it inherited must not be touched.
+// Whether this process was forked after WatchExitsAndForks. Recording is permanently off in such a
+// child, and the threads and locks that it inherited must not be touched.
 bool InForkedChild();
 
 // Whether a record of `words` fits at `cursor` and leaves room for the end of every open span, of

@@ -46,7 +46,7 @@ bool DefineGroup(std::string_view name, const int32_t* ranks, size_t count) {
   if (members > kMaxMembers || (groups.size() == kMaxGroups && !groups.contains(group))) {
     return false;
   }
-  groups[group].assign(ranks, ranks + count);
+  groups.insert_or_assign(group, std::vector<int32_t>(ranks, ranks + count));
   return true;
 }
 

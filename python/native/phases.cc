@@ -7,7 +7,7 @@
 namespace profctl::python {
 namespace {
 
-constinit thread_local bool in_phase = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool in_phase = false;
 
 profctl_internal_scope Begin(profctl_text name) {
   return profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE, name, nullptr, 0);
@@ -105,7 +105,7 @@ constinit PyObject* call_impl_name = nullptr;
 // read, so the second must not give None. The pointer is only for comparing.
 constinit const PyObject* promised = nullptr;
 // The paths inside the outermost module that this thread is in.
-constinit thread_local PyObject* paths = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local PyObject* paths = nullptr;
 
 PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
   const SetPath set = set_path;

@@ -24,7 +24,7 @@ struct OpenOptimizer {
   const void* frame;
   profctl_internal_scope phase;
 };
-constinit thread_local OpenOptimizer open{};
+[[gnu::tls_model("initial-exec")]] constinit thread_local OpenOptimizer open{};
 
 // With several optimizers, only the leader's steps end a training step. Another becomes the leader
 // when it steps twice while the leader has not.

@@ -61,7 +61,7 @@ absl::Status Responses::SendChunk(const trace::Chunk& chunk) {
 absl::Status Responses::SendEnd() {
   const std::optional<agent::Consumer::End> end = lease_.consumer().end();
   if (!end || end->ending == Ending::kFailed) {
-    return absl::InternalError("the recorder ran out of memory and has shut down");
+    return agent::RecorderFailure();
   }
   v1::ProfileResponse response;
   v1::CaptureEnded& ended = *response.mutable_ended();

@@ -86,7 +86,7 @@ absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, Call& call,
   }
   const std::optional<agent::Consumer::End> end = consumer.end();
   if (!end || end->ending == Ending::kFailed) {
-    return absl::InternalError("the recorder ran out of memory and has shut down");
+    return agent::RecorderFailure();
   }
   recording.end = *end;
   return recording;

@@ -106,14 +106,20 @@ def test_a_work_that_is_waited_for_leaves_the_registry_of_c10d(job):
     record(*job, code, "--no-kernel")
 
 
-def test_the_plugin_hears_of_a_cuda_graph_before_pytorch_begins_it(job):
+def test_the_agent_hears_of_torch_profiler_from_its_warm_up_to_its_end(job):
     code = """
         from unittest.mock import patch
-        with patch("profctl._library.report_cuda_graph", side_effect=EOFError):
-            try: torch.cuda.CUDAGraph.capture_begin(None)
-            except EOFError: result = True
+        schedule = torch.profiler.schedule(wait=1, warmup=1, active=1, repeat=1)
+        with patch("profctl._library.report_torch_profiler") as report:
+            result = []
+            with torch.profiler.profile(schedule=schedule) as profile:
+                for _ in range(4):
+                    result.append(report.call_args and report.call_args.args[0])
+                    profile.step()
+            with torch.autograd.profiler.profile():
+                result.append(report.call_args.args[0])
         """
-    assert run_all(job[1], code) == [True, True]
+    assert run_all(job[1], code) == [[None, True, True, False, True]] * 2
 
 
 def test_a_future_may_be_unhashable(job):

@@ -19,9 +19,18 @@ def work():
         torch.relu(x @ x)
     torch.cuda.synchronize()
 
+def begin():
+    global profile
+    profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    profile.start()
+    work()
+
 def kineto():
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        work()
+    begin()
+    return end()
+
+def end():
+    profile.stop()
     profile.export_chrome_trace("kineto.json")
     with open("kineto.json") as file:
         events = json.load(file)["traceEvents"]
@@ -31,6 +40,7 @@ work()
 server = profctl.serve()
 print(server.port, flush=True)
 commands = {"recording": profctl.is_recording, "work": work, "kineto": kineto}
+commands |= {"begin": begin, "end": end}
 for line in sys.stdin:
     print(json.dumps(commands[line.strip()]()), flush=True)
 """
@@ -60,7 +70,13 @@ def check_torch(job: Job) -> Iterator[Check]:
     with job.captured() as capture:
         job.do("work")
     yield capture.whole("capture of PyTorch")
-    yield from judge_torch(capture.events, job.do("kineto"))
+    theirs = job.do("kineto")
+    yield from judge_torch(capture.events, theirs)
+    job.do("begin")
+    with job.captured() as refused:
+        pass
+    yield equal("kernels of a torch.profiler around a capture", len(job.do("end")), len(theirs))
+    yield Check("that capture's refusal", "is tracing" in refused.messages, "it must say why")
     with job.captured() as again:
         job.do("work")
     name = "profctl after torch.profiler"
@@ -70,9 +86,12 @@ def check_torch(job: Job) -> Iterator[Check]:
         counts = [sum(e.kind == "gpu_kernel" for e in each.events) for each in (again, capture)]
         yield again.whole(name)
         yield equal("its kernels", counts[0], counts[1])
-        with job.captured() as taken:
-            kernels = job.do("kineto")
-        works = bool(kernels) and "took CUPTI over" in taken.messages
-        yield Check(
-            "torch.profiler inside a capture", works, "it must work, and the capture say so"
-        )
+
+
+def check_torch_inside_capture(job: Job) -> Iterator[Check]:
+    """`job` has not run torch.profiler, which at its first run subscribes to CUPTI."""
+    with job.captured() as taken:
+        inside = job.do("kineto")
+    works = bool(inside) and "took CUPTI over" in taken.messages
+    yield Check("torch.profiler inside a capture", works, "it must work, and the capture say so")
+    yield equal("its kernels", len(inside), len(job.do("kineto")))

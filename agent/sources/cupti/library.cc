@@ -2,15 +2,12 @@
 
 #include <dlfcn.h>
 
-#include <fstream>
 #include <type_traits>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
-#include "agent/sources/cupti/mapped_cuda.h"
 #include "base/status_macros.h"
 
 namespace profctl::agent::cupti {
@@ -45,27 +42,14 @@ int MajorOf(uint32_t version) {
   return version >= 19 ? 12 : 0;
 }
 
-// Returns the CUPTI that NVTX will load, if any. Two copies in a process would not share their
-// records. This reads the environment as it was at launch, because the job may be changing it.
-std::string InjectedCupti() {
-  std::ifstream file("/proc/self/environ");
-  for (std::string entry; std::getline(file, entry, '\0');) {
-    std::string_view path = entry;
-    if (absl::ConsumePrefix(&path, "NVTX_INJECTION64_PATH=") &&
-        absl::StrContains(path.substr(path.rfind('/') + 1), "libcupti")) {
-      return std::string(path);
-    }
-  }
-  return "";
-}
-
 std::vector<std::string> NamesFor(const MappedCuda& mapped, int driver_major) {
   if (mapped.major != 0) return {absl::StrCat("libcupti.so.", mapped.major)};
   if (driver_major < 13) return {"libcupti.so.12"};
   return {"libcupti.so.13", "libcupti.so.12"};
 }
 
-std::vector<std::string> Candidates(const MappedCuda& mapped, int driver_major) {
+std::vector<std::string> Candidates(const MappedCuda& mapped, const std::string& injected,
+                                    int driver_major) {
   std::vector<std::string> folders;
   if (!mapped.toolkit.empty()) {
     const std::string beside = mapped.toolkit.substr(0, mapped.toolkit.rfind('/') + 1);
@@ -76,14 +60,15 @@ std::vector<std::string> Candidates(const MappedCuda& mapped, int driver_major) 
   folders.insert(folders.end(),
                  {"", "/usr/local/cuda/lib64/", "/usr/local/cuda/extras/CUPTI/lib64/"});
   std::vector<std::string> paths;
-  if (std::string injected = InjectedCupti(); !injected.empty()) paths = {std::move(injected)};
+  if (!injected.empty()) paths = {injected};
   for (const std::string& name : NamesFor(mapped, driver_major)) {
     for (const std::string& folder : folders) paths.push_back(folder + name);
   }
   return paths;
 }
 
-absl::StatusOr<void*> Open(const MappedCuda& mapped, int driver_major) {
+absl::StatusOr<void*> Open(const MappedCuda& mapped, const std::string& injected,
+                           int driver_major) {
   if (!mapped.cupti.empty()) {
     // Also try by name, in case the file has been replaced since it was loaded.
     for (const char* name : {mapped.cupti.c_str(), "libcupti.so.13", "libcupti.so.12"}) {
@@ -95,7 +80,7 @@ absl::StatusOr<void*> Open(const MappedCuda& mapped, int driver_major) {
                                                  ", and only CUDA 12 and 13 are supported"));
   }
   std::string cause;
-  for (const std::string& path : Candidates(mapped, driver_major)) {
+  for (const std::string& path : Candidates(mapped, injected, driver_major)) {
     if (void* handle = dlopen(path.c_str(), kFlags)) return handle;
     const char* error = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
     // Report a copy that exists and fails to load, which says more than a missing file does.
@@ -161,12 +146,11 @@ absl::Status Library::Check(CUptiResult result, std::string_view call) const {
       absl::StrCat(call, " returned ", name, " (", static_cast<int>(result), ")"));
 }
 
-absl::StatusOr<const Library*> LoadLibrary() {
+absl::StatusOr<const Library*> LoadLibrary(const MappedCuda& mapped, const std::string& injected) {
   static constinit Library library;
   if (library.version != 0) return &library;
-  const MappedCuda mapped = FindMappedCuda();
   ASSIGN_OR_RETURN(const int driver_major, DriverMajor(mapped));
-  ASSIGN_OR_RETURN(void* handle, Open(mapped, driver_major));
+  ASSIGN_OR_RETURN(void* handle, Open(mapped, injected, driver_major));
   ASSIGN_OR_RETURN(const Library bound, Bind(handle));
   if (MajorOf(bound.version) > driver_major) {
     return absl::FailedPreconditionError(absl::StrCat("CUPTI is of CUDA ", MajorOf(bound.version),

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "agent/sources/cupti/mapped_cuda.h"
 
 namespace profctl::agent::cupti {
 
@@ -42,8 +43,8 @@ struct Library {
 
 // Returns the CUPTI that the process has loaded, or else loads one of the same major version as its
 // CUDA. It stays loaded, and later calls return the same. This takes the dynamic loader's lock.
-// Only one thread at a time may call it.
-absl::StatusOr<const Library*> LoadLibrary();
+// Only one thread at a time may call it. `injected` is from FindInjectedCupti.
+absl::StatusOr<const Library*> LoadLibrary(const MappedCuda& mapped, const std::string& injected);
 
 }  // namespace profctl::agent::cupti
 

@@ -1,8 +1,10 @@
 #include "agent/sources/cupti/mapped_cuda.h"
 
 #include <charconv>
+#include <fstream>
 #include <string_view>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/os/proc_file.h"
 
@@ -42,6 +44,18 @@ MappedCuda FindMappedCuda() {
     }
   });
   return found;
+}
+
+std::string FindInjectedCupti() {
+  std::ifstream file("/proc/self/environ");
+  for (std::string entry; std::getline(file, entry, '\0');) {
+    std::string_view path = entry;
+    if (absl::ConsumePrefix(&path, "NVTX_INJECTION64_PATH=") &&
+        absl::StrContains(path.substr(path.rfind('/') + 1), "libcupti")) {
+      return std::string(path);
+    }
+  }
+  return "";
 }
 
 }  // namespace profctl::agent::cupti

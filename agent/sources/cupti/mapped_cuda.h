@@ -18,6 +18,10 @@ struct MappedCuda {
 
 MappedCuda FindMappedCuda();
 
+// Returns the CUPTI that NVTX will load, if any. Two copies in a process would not share their
+// records. This reads the environment as it was at launch, because the job may be changing it.
+std::string FindInjectedCupti();
+
 }  // namespace profctl::agent::cupti
 
 #endif  // PROFCTL_AGENT_SOURCES_CUPTI_MAPPED_CUDA_H_

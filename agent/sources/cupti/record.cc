@@ -25,6 +25,7 @@ std::string Losses::Describe() const {
       "buffers that CUPTI did not give back",
       "calls to CUPTI that failed",
       "another profiler, such as torch.profiler, took CUPTI over, and the rest is missing",
+      "the process ran out of memory, and the rest is missing",
       "CUPTI stopped answering, as when the driver hangs, and the rest is missing",
       "tracing paused when another capture ended",
       "CUPTI was slow to start, as it can be the first time, so the earliest events are missing",

@@ -48,6 +48,7 @@ struct Losses {
     kBufferKept,
     kFailedCall,
     kTakenOver,
+    kNoMemory,
     kNoAnswer,
     kRestart,
     kLateStart,

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agent/sources/cupti/buffers.h"
 #include "agent/sources/cupti/call_names.h"
 #include "base/system_clock.h"
 
@@ -25,7 +25,7 @@ constexpr CUpti_ActivityKind kKinds[] = {
 
 // 0 between captures. Relaxed: it is set before tracing is, and CUPTI's own locks publish it.
 constinit std::atomic<int64_t> offset_ns = 0;
-constinit thread_local bool clock_was_read = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool clock_was_read = false;
 
 // The timestamp callback. It cannot be unregistered, so between captures it returns CUPTI's
 // default, the wall clock. In a capture it continues from there at the monotonic clock's rate:
@@ -41,7 +41,22 @@ void IgnoreCallback(void* /*data*/, CUpti_CallbackDomain /*domain*/, CUpti_Callb
 
 }  // namespace
 
-absl::Status Subscription::Claim() {
+absl::Status AnotherIsTracing() {
+  return absl::FailedPreconditionError(
+      "another profiler, such as torch.profiler, is tracing with CUPTI; try again after it");
+}
+
+// CUPTI's own is the wall clock, or under WSL the raw monotonic one.
+bool Subscription::HasForeignClock() const {
+  constexpr int64_t kSlackNs = 10'000'000'000;
+  uint64_t now = 0;
+  if (AsksOurClock() || library_.get_timestamp(&now) != CUPTI_SUCCESS) return false;
+  return std::ranges::none_of(std::array{CLOCK_REALTIME, CLOCK_MONOTONIC_RAW}, [now](int clock) {
+    return std::abs(static_cast<int64_t>(now - ReadClockNs(clock))) < kSlackNs;
+  });
+}
+
+absl::Status Subscription::Claim(bool torch_is_idle) {
   CUpti_SubscriberHandle subscriber = nullptr;
   const CUptiResult result = library_.subscribe(&subscriber, IgnoreCallback, nullptr);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
@@ -61,16 +76,22 @@ absl::Status Subscription::Claim() {
   uint32_t room = kinds.size();
   uint32_t count = 0;
   if (library_.enabled_kinds != nullptr &&
-      library_.enabled_kinds(nullptr, kinds.data(), &room, &count) == CUPTI_SUCCESS &&
-      std::ranges::count(kinds, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) > 0) {
+      library_.enabled_kinds(nullptr, kinds.data(), &room, &count) == CUPTI_SUCCESS) {
+    const bool is_tracing = std::ranges::count(kinds, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) > 0;
+    return is_tracing ? AnotherIsTracing() : absl::OkStatus();
+  }
+  // Kineto sets a clock of its own when it starts, and leaves it set.
+  if (!torch_is_idle && HasForeignClock()) {
     return absl::FailedPreconditionError(
-        "another profiler, such as torch.profiler, is tracing with CUPTI; try again after it");
+        "another profiler has used CUPTI, and this CUPTI cannot say whether it still does; import "
+        "profctl before torch.profiler first runs, or use CUDA 13.2 or later");
   }
   return absl::OkStatus();
 }
 
-absl::Status Subscription::Start(size_t buffer_bytes) {
-  absl::Status status = Claim();
+absl::Status Subscription::Start(size_t buffer_bytes, bool torch_is_idle) {
+  enabled_.reserve(std::size(kKinds));
+  absl::Status status = Claim(torch_is_idle);
   const auto fails = [&](CUptiResult result, std::string_view call) {
     status = library_.Check(result, call);
     return !status.ok();
@@ -88,14 +109,14 @@ absl::Status Subscription::Start(size_t buffer_bytes) {
   // kernel with a wrong time.
   if ((!AsksOurClock() &&
        fails(library_.register_clock(ReadClock), "cuptiActivityRegisterTimestampCallback")) ||
-      fails(Buffers::Get().Register(library_), "cuptiActivityRegisterCallbacks")) {
+      fails(buffers_.Register(library_), "cuptiActivityRegisterCallbacks")) {
     return status;
   }
   // Discard the records and the drop count that an earlier session left.
   size_t dropped = 0;
   library_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   library_.take_dropped(nullptr, 0, &dropped);
-  Buffers::Get().Open(buffer_bytes);
+  buffers_.Open(buffer_bytes);
   for (const CUpti_ActivityKind kind : kKinds) {
     if (fails(library_.enable(kind),
               absl::StrCat("cuptiActivityEnable(", static_cast<int>(kind), ")"))) {
@@ -133,26 +154,24 @@ bool Subscription::TakenOver() {
   return taken_over_ = taken_over_ || (asked_our_clock_ && !AsksOurClock());
 }
 
-absl::Status Subscription::Stop() {
-  if (enabled_.empty()) return absl::OkStatus();
+bool Subscription::Stop() {
+  if (enabled_.empty()) return true;
   const bool taken_over = TakenOver();
-  absl::Status status;
+  bool stopped = true;
   for (const CUpti_ActivityKind kind : std::exchange(enabled_, {})) {
     // The other profiler needs the remaining kinds, and disables them itself.
     if (taken_over && kind != CUPTI_ACTIVITY_KIND_MARKER && kind != CUPTI_ACTIVITY_KIND_MEMCPY2) {
       continue;
     }
-    status.Update(library_.Check(library_.disable(kind), "cuptiActivityDisable"));
+    stopped &= library_.disable(kind) == CUPTI_SUCCESS;
   }
-  if (taken_over) return status;
-  status.Update(
-      library_.Check(library_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), "cuptiActivityFlushAll"));
-  return status;
+  if (!taken_over) stopped &= library_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) == CUPTI_SUCCESS;
+  return stopped;
 }
 
 Subscription::~Subscription() {
-  Stop().IgnoreError();
-  Buffers::Get().Close();
+  Stop();
+  buffers_.Close();
   offset_ns.store(0, std::memory_order_relaxed);
   if (earlier_thread_ids_ && !taken_over_) library_.set_thread_id_type(*earlier_thread_ids_);
   if (subscriber_) library_.unsubscribe(*subscriber_);

@@ -11,9 +11,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "agent/sources/cupti/buffers.h"
 #include "agent/sources/cupti/library.h"
 
 namespace profctl::agent::cupti {
+
+// The refusal for a process in which another profiler traces.
+absl::Status AnotherIsTracing();
 
 class Subscription {
  public:
@@ -23,24 +27,29 @@ class Subscription {
   // Undoes as much as Start did.
   ~Subscription();
 
-  absl::Status Start(size_t buffer_bytes);
+  // Refuses if another profiler is tracing, or may be. `torch_is_idle` says that PyTorch's has run
+  // and is known to have stopped.
+  absl::Status Start(size_t buffer_bytes, bool torch_is_idle);
 
   // Whether another profiler has reconfigured CUPTI since Start. The buffers then go to that
   // profiler.
   bool TakenOver();
 
   // Switches tracing off, and has CUPTI give back every buffer, with unfinished records too.
-  absl::Status Stop();
+  // Returns false if a call failed. It does not allocate.
+  bool Stop();
 
   // How far CUPTI's times are ahead of MonotonicNs.
   int64_t clock_offset_ns() const { return clock_offset_ns_; }
 
  private:
-  absl::Status Claim();
+  absl::Status Claim(bool torch_is_idle);
+  bool HasForeignClock() const;
   bool AsksOurClock() const;
   void SilenceNoisyCalls() const;
 
   const Library& library_;
+  Buffers& buffers_ = Buffers::Get();
   std::optional<CUpti_SubscriberHandle> subscriber_;
   std::optional<CUpti_ActivityThreadIdType> earlier_thread_ids_;
   std::vector<CUpti_ActivityKind> enabled_;

@@ -36,6 +36,9 @@ constexpr int64_t kFlushNs = 100'000'000;
 // in all.
 constexpr int64_t kGraceNs = 400'000'000;
 constexpr int64_t kExitTimeoutNs = 2'000'000'000;
+// How long PyTorch's profiler waits for a tracer. That takes milliseconds, or seconds while CUPTI
+// first starts, unless the driver hangs.
+constexpr int64_t kYieldTimeoutNs = 30'000'000'000;
 
 // How the memory is divided. The remaining quarter is for the records that the source holds back
 // and packs.
@@ -45,10 +48,19 @@ size_t NameBytes(size_t bytes) { return bytes / 16; }
 
 // Lets one tracer's thread at a time use CUPTI.
 struct CuptiOwnership {
+  enum class Torch : uint8_t { kUnknown, kRunning, kIdle };
+
+  void AwaitRelease(int64_t timeout_ns) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    changed.SignalAll();
+    const int64_t until_ns = MonotonicNs() + timeout_ns;
+    while (taken && MonotonicNs() < until_ns) changed.WaitFor(mutex, kPollNs);
+  }
+
   Mutex mutex;
   CondVar changed;
   bool taken ABSL_GUARDED_BY(mutex) = false;
   bool exiting ABSL_GUARDED_BY(mutex) = false;
+  Torch torch ABSL_GUARDED_BY(mutex) = Torch::kUnknown;
 };
 
 CuptiOwnership& Ownership() {
@@ -61,52 +73,53 @@ void BeforeExit() {
   if (InForkedChild()) return;
   CuptiOwnership& ownership = Ownership();
   const MutexLock lock(ownership.mutex);
-  if (std::exchange(ownership.exiting, true)) return;
-  ownership.changed.SignalAll();
-  const int64_t until_ns = MonotonicNs() + kExitTimeoutNs;
-  while (ownership.taken && MonotonicNs() < until_ns)
-    ownership.changed.WaitFor(ownership.mutex, kPollNs);
+  if (!std::exchange(ownership.exiting, true)) ownership.AwaitRelease(kExitTimeoutNs);
 }
 
-// The work of the tracer's thread.
+// The work of the tracer's thread. It is made on another, which reads the files that it needs.
 class Run {
  public:
-  Run(Tracer::Mailbox& mailbox, size_t memory_bytes)
-      : mailbox_(mailbox), memory_bytes_(memory_bytes) {}
+  Run(std::shared_ptr<Tracer::Mailbox> mailbox, size_t memory_bytes)
+      : shared_mailbox_(std::move(mailbox)), memory_bytes_(memory_bytes) {}
 
   void Do() {
-    const bool owns_cupti = AcquireCupti();
-    absl::Status status = absl::CancelledError("the process is exiting");
+    absl::Status status;
     bool failed = false;
     try {
-      if (owns_cupti) status = Trace();
+      status = AcquireCupti();
+      if (status.ok()) status = Trace();
     } catch (const std::exception&) {
-      status = absl::Status(absl::StatusCode::kResourceExhausted, "out of memory");
+      status = no_memory_;
       failed = true;
     }
     const MutexLock lock(ownership_.mutex);
-    if (owns_cupti) ownership_.taken = false;
+    if (owns_cupti_) ownership_.taken = false;
     if (!mailbox_.update.started) mailbox_.update.started = status;
-    if (failed) ++mailbox_.update.losses.counts[Losses::kFailedCall];
+    if (failed) ++mailbox_.update.losses.counts[Losses::kNoMemory];
     mailbox_.update.done = true;
     ownership_.changed.SignalAll();
   }
 
  private:
-  bool AcquireCupti() {
+  absl::Status AcquireCupti() {
     const MutexLock lock(ownership_.mutex);
     while (ownership_.taken && !mailbox_.abandoned) ownership_.changed.Wait(ownership_.mutex);
-    if (mailbox_.abandoned || ownership_.exiting) return false;
-    return ownership_.taken = true;
+    if (mailbox_.abandoned || ownership_.exiting) {
+      return absl::CancelledError("the process is exiting");
+    }
+    if (ownership_.torch == CuptiOwnership::Torch::kRunning) return AnotherIsTracing();
+    torch_is_idle_ = ownership_.torch == CuptiOwnership::Torch::kIdle;
+    owns_cupti_ = ownership_.taken = true;
+    return absl::OkStatus();
   }
 
   // Returns an error only if tracing could not start.
   absl::Status Trace() {
     // Exit handlers run in reverse order. This one covers an exit during start-up.
     [[maybe_unused]] static const int kRegistered = std::atexit(BeforeExit);
-    ASSIGN_OR_RETURN(const Library* library, LoadLibrary());
+    ASSIGN_OR_RETURN(const Library* library, LoadLibrary(mapped_, injected_));
     Subscription subscription(*library);
-    RETURN_IF_ERROR(subscription.Start(AllBuffersBytes(memory_bytes_)));
+    RETURN_IF_ERROR(subscription.Start(AllBuffersBytes(memory_bytes_), torch_is_idle_));
     // Register again, to run before the handlers that CUPTI and CUDA have registered so far.
     std::atexit(BeforeExit);
     Parser parser(*library, subscription.clock_offset_ns(), NameBytes(memory_bytes_));
@@ -115,10 +128,10 @@ class Run {
       mailbox_.update.started = absl::OkStatus();
     }
     Follow(*library, subscription, parser);
-    if (subscription.TakenOver()) Count(Losses::kTakenOver, 1);
+    if (yields_ || subscription.TakenOver()) Count(Losses::kTakenOver, 1);
     Deliver(parser);
     parser.ExpectUnfinished();
-    if (!subscription.Stop().ok()) Count(Losses::kFailedCall, 1);
+    if (!subscription.Stop()) Count(Losses::kFailedCall, 1);
     if (!subscription.TakenOver()) {
       CountDrops(*library);
       Count(Losses::kBufferKept, Buffers::Get().OutstandingBefore(end_ns_));
@@ -136,6 +149,7 @@ class Run {
     for (int64_t flushed_ns = MonotonicNs();;) {
       const bool ending = WaitForEnd();
       parser.EndAt(end_ns_);
+      if (yields_) return;
       const int64_t now_ns = MonotonicNs();
       if (ending || now_ns - flushed_ns >= kFlushNs || Buffers::Get().Crowded()) {
         if (subscription.TakenOver()) return;
@@ -156,7 +170,8 @@ class Run {
   bool WaitForEnd() {
     const MutexLock lock(ownership_.mutex);
     ownership_.changed.WaitFor(ownership_.mutex, kPollNs);
-    if (!mailbox_.end_ns && (mailbox_.abandoned || ownership_.exiting)) {
+    yields_ = ownership_.torch == CuptiOwnership::Torch::kRunning;
+    if (!mailbox_.end_ns && (mailbox_.abandoned || ownership_.exiting || yields_)) {
       mailbox_.end_ns = MonotonicNs();
     }
     end_ns_ = mailbox_.end_ns.value_or(end_ns_);
@@ -203,8 +218,15 @@ class Run {
   }
 
   CuptiOwnership& ownership_ = Ownership();
-  Tracer::Mailbox& mailbox_;
+  const std::shared_ptr<Tracer::Mailbox> shared_mailbox_;
+  Tracer::Mailbox& mailbox_ = *shared_mailbox_;
   const size_t memory_bytes_;
+  const MappedCuda mapped_ = FindMappedCuda();
+  const std::string injected_ = FindInjectedCupti();
+  const absl::Status no_memory_ = absl::ResourceExhaustedError("the process is out of memory");
+  bool owns_cupti_ = false;
+  bool torch_is_idle_ = false;
+  bool yields_ = false;  // PyTorch's profiler is waiting for CUPTI.
   int64_t end_ns_ = std::numeric_limits<int64_t>::max();
   Parsed parsed_;
   bool count_failed_ = false;
@@ -213,9 +235,9 @@ class Run {
 }  // namespace
 
 Tracer::Tracer(size_t memory_bytes) : mailbox_(std::make_shared<Mailbox>()) {
-  const absl::StatusOr<BackgroundThread> thread = StartBackgroundThread(
-      "profctl-gpu", [mailbox = mailbox_, memory_bytes] { Run(*mailbox, memory_bytes).Do(); },
-      ThreadKind::kJobsDescriptors);
+  const auto run = std::make_shared<Run>(mailbox_, memory_bytes);
+  const absl::StatusOr<BackgroundThread> thread =
+      StartBackgroundThread("profctl-gpu", [run] { run->Do(); }, ThreadKind::kJobsDescriptors);
   if (!thread.ok()) mailbox_->update = {.started = thread.status(), .done = true};
 }
 
@@ -237,6 +259,14 @@ Tracer::Update Tracer::TakeUpdate() {
   if (std::exchange(mailbox_->record_bytes, 0) > 0) Ownership().changed.SignalAll();
   return {update.started, std::exchange(update.records, {}), std::exchange(update.losses, {}),
           update.done};
+}
+
+void profctl_internal_report_torch_profiler(bool running) noexcept {
+  if (InForkedChild()) return;
+  CuptiOwnership& ownership = Ownership();
+  const MutexLock lock(ownership.mutex);
+  ownership.torch = running ? CuptiOwnership::Torch::kRunning : CuptiOwnership::Torch::kIdle;
+  if (running) ownership.AwaitRelease(kYieldTimeoutNs);
 }
 
 }  // namespace profctl::agent::cupti

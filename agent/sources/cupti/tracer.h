@@ -1,6 +1,7 @@
 // One period of tracing. A thread of its own makes every call to CUPTI, because loading it waits
-// for the dynamic loader's lock, and any call can wait on a driver that hangs. Nothing here waits
-// for that thread. Thread-safe.
+// for the dynamic loader's lock, and any call can wait on a driver that hangs. No Tracer waits
+// for that thread. It shares the job's descriptors, as the driver needs, and so reads no file
+// itself. Thread-safe.
 
 #ifndef PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_
 #define PROFCTL_AGENT_SOURCES_CUPTI_TRACER_H_
@@ -42,6 +43,11 @@ class Tracer {
  private:
   std::shared_ptr<Mailbox> mailbox_;
 };
+
+// PyTorch's profiler has the first claim on CUPTI. The Python package calls this before that starts
+// and after it stops. With `running`, it returns once any tracer has left CUPTI as it found it.
+extern "C" [[gnu::visibility("default")]] void profctl_internal_report_torch_profiler(
+    bool running) noexcept;
 
 }  // namespace profctl::agent::cupti
 

@@ -10,7 +10,6 @@
 namespace profctl::agent::nccl {
 
 // An event's type, which is also its bit in the mask. A bit also brings the event's ancestors.
-inline constexpr int kGroupEvent = 1 << 0;
 inline constexpr int kCollectiveEvent = 1 << 1;
 inline constexpr int kTransferEvent = 1 << 2;
 inline constexpr int kChannelEvent = 1 << 6;  // One channel's part of a kernel, with GPU times.

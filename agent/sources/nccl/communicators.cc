@@ -23,7 +23,7 @@ constinit std::atomic<bool> is_recording = false;
 
 constinit std::atomic<bool> mask_may_change = false;
 constinit std::atomic<int64_t> open_group_calls = 0;
-constinit std::atomic<bool> expects_graph_reports = false;
+constinit std::atomic<bool> groups_overlapped = false;
 
 // The mutex is never held across a call into NCCL or CUDA.
 struct Registry {
@@ -31,7 +31,8 @@ struct Registry {
     PluginState state{.loaded = made > 0};
     for (const auto& each : live) {
       state.has_graph |= each->has_graph;
-      state.hides_graphs |= each->hides_graphs;
+      state.hides_graphs |= !each->reports_graphs;
+      state.has_concurrent_transfers |= each->has_transfers && groups_overlapped;
       state.has_sent_to_itself |= each->has_sent_to_itself;
     }
     return state;
@@ -39,7 +40,8 @@ struct Registry {
 
   void ChooseMask() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     mask_may_change = false;
-    if (const PluginState state = State(); !state.has_graph && !state.hides_graphs) {
+    const PluginState state = State();
+    if (!state.has_graph && !state.hides_graphs && !state.has_concurrent_transfers) {
       has_gpu_times.store(is_recording && !state.has_sent_to_itself, std::memory_order_relaxed);
     }
   }
@@ -75,7 +77,6 @@ Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask
                               bool reports_graphs) {
   auto added = std::make_unique<Communicator>(id, size, rank, mask, reports_graphs);
   added->transfers = std::vector<std::atomic<int64_t>>(2 * static_cast<size_t>(size));
-  added->hides_graphs = !reports_graphs && !expects_graph_reports;
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
   added->number = registry.made++;
@@ -84,7 +85,10 @@ Communicator* AddCommunicator(uint64_t id, int32_t size, int32_t rank, int* mask
       registry.progress_sizes.try_emplace(id, size).second) {
     added->progress_group = GroupName(id);
   }
-  if (registry.live.empty()) registry.ChooseMask();
+  if (registry.live.empty()) {
+    groups_overlapped = false;
+    registry.ChooseMask();
+  }
   registry.live.push_back(std::move(added));
   registry.WriteMasks();
   return registry.live.back().get();
@@ -102,14 +106,12 @@ void SetRecording(bool recording) {
   mask_may_change = true;
 }
 
-void BeginGroupCall() { ++open_group_calls; }
+void BeginGroupCall() {
+  if (++open_group_calls > 1) groups_overlapped = true;
+}
 
 void EndGroupCall() {
   --open_group_calls;
-  EndGroupLaunch();
-}
-
-void EndGroupLaunch() {
   if (!mask_may_change || InForkedChild()) return;
   Registry& registry = TheRegistry();
   const MutexLock lock(registry.mutex);
@@ -120,18 +122,6 @@ void EndGroupLaunch() {
 
 void NoteSendToItself(Communicator& communicator) {
   if (!communicator.has_sent_to_itself.exchange(true)) mask_may_change = true;
-}
-
-void ExpectGraphReports() { expects_graph_reports = true; }
-
-void ReportGraph() {
-  if (InForkedChild()) return;
-  Registry& registry = TheRegistry();
-  const MutexLock lock(registry.mutex);
-  // Which of them the graph will use is unknown.
-  for (const auto& each : registry.live) {
-    if (!each->reports_graphs) each->has_graph = true;
-  }
 }
 
 bool HasGpuTimes() { return has_gpu_times.load(std::memory_order_relaxed); }

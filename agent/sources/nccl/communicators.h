@@ -12,7 +12,8 @@
 // - A send to the rank itself advances only the device's count too. GPU times may then go off, but
 //   never on.
 // - A group's send and receive are fused, and must have one mask. NCCL reads it before it reports a
-//   call, so it changes only at the end of a group, on the thread that ends it.
+//   call, so it changes only at the end of a group, on the thread that ends it. That is not enough
+//   once threads have been in groups at the same time, so with transfers it then stays as it is.
 //
 // Thread-safe. A launch takes a lock only when the mask may have to change.
 
@@ -47,10 +48,10 @@ struct Communicator {
   int32_t rank = 0;
   int* mask = nullptr;          // NCCL's. Each copy of NCCL in the process has one.
   bool reports_graphs = false;  // NCCL does, from version 5.
-  bool hides_graphs = false;    // Neither NCCL nor a framework does.
   uint32_t number = 0;
   std::string progress_group;           // Empty if it is left out of the progress.
   std::atomic<bool> has_graph = false;  // One of its operations was captured into a CUDA graph.
+  std::atomic<bool> has_transfers = false;
   std::atomic<bool> has_sent_to_itself = false;
   std::atomic<int64_t> collectives = 0;
   std::atomic<uint64_t> next_sequences[std::size(kMilestoneNames)] = {};
@@ -64,17 +65,11 @@ void RemoveCommunicator(Communicator* communicator);
 
 void SetRecording(bool recording);
 
-// Version 4 reports only a group's launch, and version 5 its calls too.
+// Only version 5 reports these.
 void BeginGroupCall();
 void EndGroupCall();
-void EndGroupLaunch();
 
 void NoteSendToItself(Communicator& communicator);
-
-// A framework promises to report each CUDA graph before it captures one. That covers the
-// communicators that are made from then on.
-void ExpectGraphReports();
-void ReportGraph();
 
 // Whether NCCL reports GPU times, and whether a source also takes this communicator's.
 bool HasGpuTimes();
@@ -86,6 +81,7 @@ struct PluginState {
   bool has_graph = false;
   bool hides_graphs = false;
   bool has_sent_to_itself = false;
+  bool has_concurrent_transfers = false;  // It has transfers, and threads' groups have overlapped.
 };
 PluginState ReadPluginState();
 

@@ -94,7 +94,11 @@ std::string_view WhyNoGpuTimes(const PluginState& state) {
     return "NCCL cannot time them safely once a rank has sent to itself, as in an all-to-all; "
            "capture with --gpu";
   }
-  if (state.has_graph) return "a CUDA graph holds some, or may, and hides them; capture with --gpu";
+  if (state.has_graph) return "a CUDA graph holds some, and hides them; capture with --gpu";
+  if (state.has_concurrent_transfers) {
+    return "it is not safe to start timing them in a job that sends while several threads call "
+           "NCCL; start the job with the flight recorder on, or capture with --gpu";
+  }
   if (state.hides_graphs) {
     return "NCCL 2.27 does not report CUDA graphs, so it is not safe to start timing them in a "
            "running job; use NCCL 2.28 or later, start the job with the flight recorder on, or "

@@ -26,9 +26,8 @@ constinit std::atomic<bool> job_chose_plugin = false;
 // A launch's and a channel's is the run's number. A call's is its time, or one of these.
 constexpr uint64_t kNoHandle = 0;
 constexpr uint64_t kGraphHandle = 1;
-// No time or run reaches these, so the end of a group can be told from any other.
-constexpr uint64_t kGroupHandle = ~uint64_t{0};
-constexpr uint64_t kGroupCallHandle = kGroupHandle - 1;
+// No time or run reaches this, so the end of a group can be told from any other.
+constexpr uint64_t kGroupCallHandle = ~uint64_t{0};
 
 uint64_t NumberOf(void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
@@ -136,14 +135,13 @@ uint64_t HandleFor(Communicator* communicator, const Descriptor<Type>& event) {
   if (communicator == nullptr) return kNoHandle;
   const uint64_t call = std::is_same_v<Type, uint64_t> ? parent : kNoHandle;
   switch (type) {
-    case kGroupEvent:
-      return kGroupHandle;
     case kGroupCallEvent:
       BeginGroupCall();
       return kGroupCallHandle;
     case kCollectiveCallEvent:
       return StartCall(*communicator, event.collective_call.graph_captured);
     case kTransferCallEvent:
+      communicator->has_transfers = true;
       return StartCall(*communicator, event.transfer_call.graph_captured);
     case kCollectiveEvent:
       return StartCollective(*communicator, call, event.collective);
@@ -162,7 +160,6 @@ int StartEvent(void* context, void** handle, Descriptor<Type>* event) noexcept {
 }
 
 int StopEvent(void* handle) noexcept {
-  if (NumberOf(handle) == kGroupHandle) EndGroupLaunch();
   if (NumberOf(handle) == kGroupCallHandle) EndGroupCall();
   return kSuccess;
 }
@@ -221,12 +218,6 @@ void InstallPlugin() {
 }
 
 bool JobChosePlugin() { return job_chose_plugin; }
-
-// The Python package calls these for PyTorch, through ctypes.
-extern "C" {
-[[gnu::visibility("default")]] void profctl_internal_expect_cuda_graphs() { ExpectGraphReports(); }
-[[gnu::visibility("default")]] void profctl_internal_report_cuda_graph() { ReportGraph(); }
-}
 
 // They are weak, so that a program can link a plugin of its own beside the agent.
 // NOLINTBEGIN(readability-identifier-naming): NCCL fixes the names.

@@ -81,6 +81,18 @@ absl::StatusOr<Nvml> LoadNvml() {
   return nvml;
 }
 
+// A failure may pass, as when memory or descriptors had run out. Trying takes the driver's locks.
+absl::StatusOr<Nvml> LoadedNvml() {
+  constexpr int64_t kReloadNs = 10'000'000'000;
+  static absl::NoDestructor<absl::StatusOr<Nvml>> loaded;
+  static constinit int64_t reload_ns = 0;
+  if (!loaded->ok() && MonotonicNs() >= reload_ns) {
+    *loaded = LoadNvml();
+    reload_ns = MonotonicNs() + kReloadNs;
+  }
+  return *loaded;
+}
+
 }  // namespace
 
 std::vector<Device> DevicesInUse(const std::string& driver) {
@@ -121,9 +133,7 @@ std::vector<Device> DevicesInUse(const std::string& driver) {
 }
 
 absl::Status ReadDevice(const Device& device, std::vector<Reading>& readings) {
-  static const absl::NoDestructor<absl::StatusOr<Nvml>> kLoaded(LoadNvml());
-  RETURN_IF_ERROR(kLoaded->status());
-  const Nvml& nvml = **kLoaded;
+  ASSIGN_OR_RETURN(const Nvml nvml, LoadedNvml());
   Handle handle = nullptr;
   RETURN_IF_ERROR(nvml.Check(nvml.find(device.bus_id.c_str(), &handle),
                              absl::StrCat("finding GPU ", device.ordinal, " in NVML")));

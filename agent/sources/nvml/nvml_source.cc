@@ -83,7 +83,7 @@ class NvmlSource final : public Source {
     has_readings_ |= !polled.readings.empty();
     if (polled.finished_round < round_) return;
     round_ = 0;
-    if (!polled.error.empty()) error_ = polled.error;
+    if (!polled.status.ok()) error_ = polled.status.message();
   }
 
   std::string driver_;

@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t kExitWaitNs = 1'000'000'000;
 
 struct Poller {
+  const absl::Status no_memory = absl::ResourceExhaustedError("the process is out of memory");
   Mutex mutex;
   CondVar changed;
   std::string driver ABSL_GUARDED_BY(mutex);
@@ -73,9 +74,17 @@ void PollOnce(Poller& poller) {
     [[maybe_unused]] static const int kRegistered = std::atexit(StopBeforeExit);
   }
   const MutexLock lock(poller.mutex);
-  poller.polled.error = status.message();
+  poller.polled.status = status;
   poller.polled.readings = std::move(readings);
   poller.polled.finished_round = round;
+}
+
+// Answers the waiting requests with `cause`. The next request starts another thread.
+void GiveUp(Poller& poller, const absl::Status& cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(poller.mutex) {
+  poller.started = poller.busy = false;
+  poller.polled.checked_round = poller.polled.finished_round = poller.requested_round;
+  poller.polled.uses_cuda = true;  // It may, and then the readings are missed.
+  poller.polled.status = cause;
 }
 
 void Poll() {
@@ -84,9 +93,8 @@ void Poll() {
   try {
     for (;;) PollOnce(poller);
   } catch (const std::exception&) {
-    // Memory ran out. The next request starts another thread.
     const MutexLock lock(poller.mutex);
-    poller.started = poller.busy = false;
+    GiveUp(poller, poller.no_memory);
   }
 }
 
@@ -96,11 +104,15 @@ uint64_t RequestRound(const std::string& driver) {
   Poller& poller = ThePoller();
   const MutexLock lock(poller.mutex);
   poller.driver = driver;
+  ++poller.requested_round;
   if (!poller.started) {
-    poller.started = StartBackgroundThread("profctl-nvml", Poll, ThreadKind::kJobsDescriptors).ok();
+    const absl::Status started =
+        StartBackgroundThread("profctl-nvml", Poll, ThreadKind::kJobsDescriptors).status();
+    poller.started = started.ok();
+    if (!started.ok()) GiveUp(poller, started);
   }
   poller.changed.SignalAll();
-  return ++poller.requested_round;
+  return poller.requested_round;
 }
 
 Polled TakePolled() {

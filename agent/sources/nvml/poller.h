@@ -1,6 +1,7 @@
 // The thread that makes every call to CUDA's driver and NVML, so that no other waits for them. The
 // first request starts it, and it sleeps between requests. A process has one, so a driver that
-// hangs holds one thread however many captures follow. Thread-safe, and nothing here blocks.
+// hangs holds one thread however many captures follow. It shares the job's descriptors, as the
+// driver needs, and so reads no file itself. Thread-safe, and nothing here blocks.
 
 #ifndef PROFCTL_AGENT_SOURCES_NVML_POLLER_H_
 #define PROFCTL_AGENT_SOURCES_NVML_POLLER_H_
@@ -20,7 +21,7 @@ struct Polled {
   uint64_t checked_round = 0;  // The last round that has found out `uses_cuda`.
   uint64_t finished_round = 0;
   bool uses_cuda = false;
-  std::string error;              // That of the last finished round.
+  absl::Status status;            // That of the last finished round.
   std::vector<Reading> readings;  // Those of the last finished round, which are given only once.
 };
 

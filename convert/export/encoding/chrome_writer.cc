@@ -10,9 +10,11 @@
 
 namespace profctl::trace {
 
-std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses) {
+std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses,
+                         std::string_view written_by) {
   JsonWriter other;
   other.BeginObject().Field("start_wall_ns", absl::StrCat(start_wall_ns)).Field("losses", losses);
+  if (!written_by.empty()) other.Field("written_by", written_by);
   return absl::StrCat("\n", R"(],"displayTimeUnit":"ns","otherData":)", other.End().text(), "}\n");
 }
 

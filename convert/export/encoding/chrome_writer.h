@@ -31,7 +31,8 @@ inline constexpr std::string_view kProfilerStepPrefix = "ProfilerStep#";
 // that Kineto would give it.
 inline constexpr std::string_view kStepCopyCategory = "profiler_step";
 
-std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses);
+std::string ChromeEnding(int64_t start_wall_ns, std::span<const std::string> losses,
+                         std::string_view written_by = "");
 
 // A record's "ph", and the member that qualifies some phases, such as an instant's scope.
 struct ChromePhase {

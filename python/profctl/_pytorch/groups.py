@@ -60,11 +60,6 @@ class Groups:
         # A group's members are known only once it has been made. A job may hang in it at once.
         if hasattr(c10d, "_new_group_with_tag"):
             _follow(c10d, "_new_group_with_tag", self.define_quietly)
-        # Until there is a group, NCCL may be another framework's, whose graphs PyTorch does not
-        # see. A group is named before its communicator is made.
-        _follow(c10d, "_process_group_name", _library.expect_cuda_graphs)
-        if c10d.is_initialized():
-            _library.expect_cuda_graphs()
         self._count("send", _Direction.SEND)
         self._count("recv", _Direction.RECEIVE)
         self._count("recv_anysource", None)

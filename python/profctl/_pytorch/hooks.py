@@ -10,7 +10,7 @@ import torch
 
 from profctl import _library, _native, _stacks
 from profctl._library import Kind, text
-from profctl._pytorch import graphs, steps
+from profctl._pytorch import profiler, steps
 
 if TYPE_CHECKING:
     from profctl._pytorch.build import Builder
@@ -41,13 +41,13 @@ class Hooks:
         self._late = False
         self._groups = None
         self._on_training: Callable[[], bool] | None = on_training
+        profiler.report_runs()
         _native.set_compiler_switch(torch._C._dynamo.eval_frame.set_eval_frame)
         steps.install()
         steps.call_at_steps(self._on_step)
         if torch.distributed.is_available():
             from profctl._pytorch.groups import Groups
 
-            graphs.report_captures()
             self._groups = Groups(on_process_group, self._on_groups)
 
     def start(self, wait: bool) -> None:

@@ -1,6 +1,7 @@
 """A program profiles itself, with no server (controlled.cc)."""
 
 import json
+import shutil
 import signal
 import time
 from collections import Counter
@@ -327,6 +328,32 @@ def test_one_process_of_each_run_replaces_the_default_file(lab):
             each.wait()
         assert spans(lab, "profile.json") == {run: 1}
         assert sum(spans(lab, path.name)[run] for path in lab.folder.iterdir()) == 4
+
+
+def run_once(lab, span, words, **options):
+    process = lab.spawn(words, **options)
+    process.communicate(f"state run\nspans {span} 1\n")
+    assert process.returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("second", "replaces"),
+    [("rank", False), ("program", False), ("arguments", False), ("typed arguments", True)],
+)
+def test_only_a_rerun_replaces_the_default_file_of_a_process_that_has_ended(lab, second, replaces):
+    path = lab.bin / "tests/e2e/control/controlled"
+    run_once(lab, "first", [path], env={"RANK": "0"})
+    if second == "program":
+        path = shutil.copy(path, lab.folder / "other")
+    run_once(
+        lab,
+        "second",
+        [path, *(["--shard=2"] if second.endswith("arguments") else [])],
+        env={"RANK": "1" if second == "rank" else "0"},
+        start_new_session=second == "typed arguments",
+    )
+    assert spans(lab, "profile.json") == {"second" if replaces else "first": 1}
+    assert len(list(lab.folder.glob("*.json"))) == (1 if replaces else 2)
 
 
 def test_a_default_file_that_is_no_profile_stays(lab):

@@ -143,6 +143,44 @@ def test_another_profiler_is_left_alone(start_job):
     assert (state["subscribed"], state["traces_kernels"], state["now"]) == (0, 1, 1)
 
 
+# As in a CUPTI that cannot list its enabled activities.
+CANNOT_LIST = "fail name=cuptiActivityGetEnabledKinds"
+
+
+def test_a_torch_profiler_that_runs_first_keeps_cupti_and_a_later_capture_works(start_job):
+    job = start_job()
+    job.worker.do("torch_profiler starts")
+    assert "is tracing with CUPTI" in job.refusal()
+    assert job.worker.do("cupti") == ""
+    job.worker.do("torch_profiler stops")
+    assert job.capture(KERNEL).code == 0
+
+
+def test_a_torch_profiler_that_starts_in_a_capture_finds_cupti_free(start_job):
+    job = start_job()
+    capture = job.recording()
+    job.do("mark", KERNEL)
+    job.worker.do("torch_profiler starts")
+    state = job.do()
+    assert [state[key] for key in ("subscribed", "kinds", "thread_ids", "lent_bytes")] == [0] * 4
+    before = job.do("subscriber is=1", "take_over")
+    result = capture.interrupt()
+    assert (result.code, result.counts["k"]) == (3, 1)
+    assert "took CUPTI over" in job.source(result)["note"]
+    assert job.do() == before
+
+
+def test_a_profiler_that_nothing_reports_is_known_by_its_clock(start_with, place):
+    libraries = ["libcuda.so.1", "libcudart.so.12", "libcupti.so.12"]
+    job = start_with(*map(place, libraries), STAND_IN_CUPTI="version is=26")
+    before = job.do("take_over", CANNOT_LIST)
+    assert "cannot say whether it still does" in job.refusal()
+    assert job.do() == before
+    job.do(CANNOT_LIST)
+    job.worker.do("torch_profiler stops")
+    assert job.capture(KERNEL).counts["k"] == 1
+
+
 def test_cuptis_clock_is_set_once_and_is_the_wall_clock_between_captures(start_job):
     job = start_job()
     job.capture(KERNEL)

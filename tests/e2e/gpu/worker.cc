@@ -13,6 +13,8 @@
 
 #include "profctl/profctl.h"
 
+extern "C" void profctl_internal_report_torch_profiler(bool running) noexcept;
+
 namespace {
 
 // Empty if there is none.
@@ -59,6 +61,10 @@ std::string Answer(const std::string& line) {
   if (line == "cupti") return LoadedCupti();
   if (line == "nccl") return OffersNcclPlugin() ? "1" : "0";
   if (line.starts_with("load ")) return dlopen(line.c_str() + 5, RTLD_NOW) != nullptr ? "1" : "0";
+  if (line.starts_with("torch_profiler ")) {
+    profctl_internal_report_torch_profiler(line.ends_with(" starts"));
+    return "";
+  }
   if (line == "fork") return Fork();
   if (line == "exit") std::exit(7);  // NOLINT(concurrency-mt-unsafe): that is what is tested.
   PROFCTL_SPAN("command");

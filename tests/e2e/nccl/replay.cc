@@ -9,7 +9,6 @@
 //   play FROM TO AT STEPS   makes the calls with times in [FROM, TO), the time FROM being at AT on
 //                           the wall clock. With STEPS 1, it marks a step for three all-reduces
 //   mark NAME               makes a collective of that name, as a framework would
-//   call FUNCTION           calls a function of the agent that takes and returns nothing
 //   load LIBRARY, mask, plugin, is_recording
 
 #include <dlfcn.h>
@@ -283,10 +282,6 @@ std::string Answer(Nccl& nccl, const std::vector<Call>& calls, std::istream& wor
   std::string name;
   words >> name;
   if (command == "load") return dlopen(name.c_str(), RTLD_NOW) != nullptr ? "done" : dlerror();
-  if (command == "call") {
-    reinterpret_cast<void (*)()>(dlsym(agent, name.c_str()))();
-    return "done";
-  }
   const profctl_text text{name.data(), name.size()};
   AGENT(profctl_milestone_end)(AGENT(profctl_collective_begin)(text, {"0", 1}, -1));
   return "done";

@@ -62,17 +62,10 @@ def mask_after(job, start_ms, end_ms):
     return job.ranks[0].do("mask")
 
 
-EXPECT_GRAPHS, REPORT_GRAPH = (
-    f"call profctl_internal_{name}" for name in ("expect_cuda_graphs", "report_cuda_graph")
-)
-
-
-def start_groups(replay, version, *peers, graphs_are_reported=True):
+def start_groups(replay, version, *peers):
     """A job with a group of sends to each of `peers`, whose communicator has been made."""
     groups = [line for number, each in enumerate(peers, 1) for line in group(number, *each)]
     job = replay([INIT, *groups], version)
-    if graphs_are_reported:
-        job.ranks[0].do(EXPECT_GRAPHS)
     assert mask_after(job, 0, 1) == IDLE
     return job
 
@@ -83,9 +76,8 @@ def end(job, capture):
     return job.source(result)
 
 
-@pytest.mark.parametrize("version", [4, 5])
-def test_the_mask_changes_only_at_the_end_of_a_group(replay, version):
-    job = start_groups(replay, version, *[(1, 1)] * 3)
+def test_the_mask_changes_only_at_the_end_of_a_group(replay):
+    job = start_groups(replay, 5, *[(1, 1)] * 3)
     assert mask_after(job, 1, 1.2) == IDLE
     capture = job.lab.recording(job.ranks)
     assert job.ranks[0].do("mask") == IDLE
@@ -96,9 +88,8 @@ def test_the_mask_changes_only_at_the_end_of_a_group(replay, version):
     assert mask_after(job, 3.2, 4) == IDLE
 
 
-@pytest.mark.parametrize("version", [4, 5])
-def test_a_send_to_the_rank_itself_ends_gpu_times_for_good(replay, version):
-    job = start_groups(replay, version, [1], [1], [0, 1], [1], [1])
+def test_a_send_to_the_rank_itself_ends_gpu_times_for_good(replay):
+    job = start_groups(replay, 5, [1], [1], [0, 1], [1], [1])
     capture = job.lab.recording(job.ranks)
     assert [mask_after(job, n, n + 1) for n in (1, 2, 3, 4)] == [TIMING, TIMING, IDLE, IDLE]
     assert "all-to-all" in end(job, capture)["note"]
@@ -108,15 +99,25 @@ def test_a_send_to_the_rank_itself_ends_gpu_times_for_good(replay, version):
     assert end(job, capture)["method"] == "none"
 
 
-@pytest.mark.parametrize(("reported", "words"), [(False, "NCCL 2.27"), (True, "a CUDA graph")])
-def test_version_4_is_not_timed_where_there_may_be_a_graph(replay, reported, words):
-    job = start_groups(replay, 4, [1], graphs_are_reported=reported)
-    if reported:
-        job.ranks[0].do(REPORT_GRAPH)
+def test_version_4_is_not_timed_since_there_may_be_a_graph(replay):
+    job = start_groups(replay, 4, [1])
     capture = job.lab.recording(job.ranks)
     assert mask_after(job, 1, 2) == IDLE
     source = end(job, capture)
-    assert source["method"] == "none" and words in source["note"]
+    assert source["method"] == "none" and "NCCL 2.27" in source["note"]
+
+
+def test_the_mask_stays_once_threads_that_send_have_been_in_groups_at_once(replay):
+    beside = [
+        "1100000 tid=1 start context=1 handle=7 type=256 parent=0",
+        "1200000 tid=1 stop handle=7",
+    ]
+    calls = sorted([*group(1, 1), *beside, *group(2, 1)], key=lambda line: int(line.split()[0]))
+    job = replay([INIT, *calls])
+    assert mask_after(job, 0, 2) == IDLE
+    capture = job.lab.recording(job.ranks)
+    assert mask_after(job, 2, 3) == IDLE
+    assert "several threads" in end(job, capture)["note"]
 
 
 def test_version_4_that_is_timed_from_the_start_stays_so_while_graphs_are_hidden(replay):
