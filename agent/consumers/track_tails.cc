@@ -93,7 +93,7 @@ void TrackTails::Shrink() {
   trim(live, goal_bytes / std::max<size_t>(live.size(), 1), 1);
   std::ranges::sort(live, std::greater(), &Tail::bytes);
   trim(live, 0, 0);
-  absl::erase_if(tails_, [](const auto& entry) { return entry.second.pieces.empty(); });
+  std::erase_if(tails_, [](const auto& entry) { return entry.second.pieces.empty(); });
 }
 
 std::vector<TrackTails::Piece> TrackTails::Before(uint64_t source, int64_t from_ns) const {

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "trace/chunk/chunk_encoder.h"
 
 namespace profctl::agent {
@@ -54,7 +54,7 @@ class TrackTails {
 
   const size_t budget_bytes_;
   size_t bytes_ = 0;
-  absl::flat_hash_map<uint64_t, Tail> tails_;  // By track id.
+  HashMap<uint64_t, Tail> tails_;  // By track id.
   std::vector<uint32_t> order_;
 };
 

@@ -79,7 +79,7 @@ void SourceEvents::PackRest(Packer& packer, int64_t until_ns) {
     }
     thread.Remove(due.size());
   }
-  absl::erase_if(threads_, [until_ns](const auto& entry) {
+  std::erase_if(threads_, [until_ns](const auto& entry) {
     const Thread& thread = entry.second;
     return !thread.scheduled && thread.instants.empty() && thread.packed_ns + kForgetNs < until_ns;
   });

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/node_hash_map.h"
 #include "agent/drain/packer.h"
 #include "agent/drain/source_spans.h"
 #include "agent/sources/source.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent {
 
@@ -70,8 +70,8 @@ class SourceEvents final : public SourceSink {
   uint64_t gpu_dropped() const { return gpu_dropped_; }
 
  private:
-  absl::node_hash_map<uint32_t, Thread> threads_;     // The process itself is 0.
-  absl::node_hash_map<uint64_t, SourceSpans> spans_;  // By their track's id.
+  HashMap<uint32_t, Thread> threads_;     // The process itself is 0.
+  HashMap<uint64_t, SourceSpans> spans_;  // By their track's id.
   int64_t offset_ns_ = 0;
   uint64_t track_count_ = 0;
   uint64_t dropped_ = 0;

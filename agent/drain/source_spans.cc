@@ -13,8 +13,10 @@ constexpr size_t kMaxOpenBytes = 256 << 10;
 }  // namespace
 
 void SourceSpans::Add(int64_t start_ns, int64_t end_ns, const trace::Name& name, trace::Args args) {
-  spans_.push_back({start_ns, std::max(start_ns, end_ns), name.kind,
-                    *names_.emplace(name.text).first, std::string(args.bytes())});
+  auto known = names_.find(name.text);
+  if (known == names_.end()) known = names_.emplace(name.text).first;
+  spans_.push_back(
+      {start_ns, std::max(start_ns, end_ns), name.kind, *known, std::string(args.bytes())});
 }
 
 bool SourceSpans::Lane::Take(const Span& span, size_t max_depth) {

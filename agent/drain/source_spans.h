@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/node_hash_set.h"
 #include "agent/drain/packer.h"
 #include "agent/sources/source.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent {
 
@@ -51,7 +51,7 @@ class SourceSpans {
 
   SourceTrack track_;
   std::vector<Span> spans_;
-  absl::node_hash_set<std::string> names_;  // Interned, since names are long and few.
+  HashSet<std::string> names_;  // Interned, since names are long and few.
   std::vector<Lane> lanes_;
 };
 

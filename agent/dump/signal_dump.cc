@@ -12,7 +12,6 @@
 #include <exception>
 #include <filesystem>
 #include <system_error>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -65,7 +64,8 @@ class SignalDump::Writer {
           "another server in this process writes dumps already; close it first");
     }
     StartObservingSignals([](const CaughtSignal& caught) { armed.load()->Dump(caught); });
-    absl::StatusOr<BackgroundThread> thread = StartBackgroundThread("profctl-dump", [this] { Run(); });
+    absl::StatusOr<BackgroundThread> thread =
+        StartBackgroundThread("profctl-dump", [this] { Run(); });
     if (!thread.ok()) {
       Disarm();
       return thread.status();

@@ -28,8 +28,8 @@ constexpr uint8_t kMaxLooks = 3;
 
 constexpr uint64_t Bit(int signal) { return uint64_t{1} << (signal - 1); }
 
-// The agent's threads all have the mask that SignalsBlocked sets. That tells them from the threads of
-// a program whose own name begins as theirs do.
+// The agent's threads all have the mask that SignalsBlocked sets. That tells them from the threads
+// of a program whose own name begins as theirs do.
 constexpr uint64_t kGlibcSignals = Bit(32) | Bit(33);
 constexpr uint64_t kAgentMask =
     ~(Bit(SIGKILL) | Bit(SIGSTOP) | kGlibcSignals | Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGFPE) |
@@ -110,7 +110,7 @@ void JobThreads::List(Changes& changes) {
     thread->second.listing = listings_;
     if (added) found.emplace_back(0, tid);
   }
-  absl::erase_if(threads_, [&](const auto& entry) {
+  std::erase_if(threads_, [&](const auto& entry) {
     // A listing can skip a live thread when others end during it.
     if (entry.second.listing == listings_ || ReadThreadCpuNs(entry.first)) return false;
     if (entry.second.reported) changes.ended.push_back(entry.first);

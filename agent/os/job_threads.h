@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent {
 
@@ -66,7 +66,7 @@ class JobThreads {
   void List(Changes& changes);
   void Examine(size_t count, Changes& changes);
 
-  absl::flat_hash_map<uint32_t, Thread> threads_;
+  HashMap<uint32_t, Thread> threads_;
   std::deque<uint32_t> unexamined_;
   uint64_t listings_ = 0;
   size_t listed_count_ = 0;

@@ -1,10 +1,10 @@
 // A profile in Chrome's trace event format, with the process's own pid and thread ids.
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "agent/profile/domain.h"
 #include "agent/profile/file_format.h"
 #include "agent/profile/rerun.h"
+#include "base/hash_table.h"
 #include "convert/export/encoding/chrome_writer.h"
 #include "convert/export/encoding/labels.h"
 #include "profctl/v1/capture_file.pb.h"
@@ -84,7 +84,7 @@ class ChromeFormat final : public FileFormat {
   int64_t origin_wall_ns_ = 0;
   int32_t pid_ = 0;
   const std::string signature_ = RunSignature();
-  absl::flat_hash_set<uint64_t> named_;
+  HashSet<uint64_t> named_;
 };
 
 }  // namespace

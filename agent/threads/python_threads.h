@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/unwind/frame_reader.h"
 #include "agent/unwind/memory_copy.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent {
 
@@ -30,7 +30,7 @@ class PythonThreads {
  private:
   const MemoryCopier* const copier_;
   const PythonThreadReader* const reader_ = CurrentPythonThreadReader();
-  absl::flat_hash_map<uint32_t, uint64_t> states_;
+  HashMap<uint32_t, uint64_t> states_;
   std::string note_;
 };
 

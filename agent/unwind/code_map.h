@@ -13,10 +13,9 @@
 #include <string>
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_set.h"
 #include "agent/unwind/object_file.h"
 #include "agent/unwind/unwind_rule.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent {
 
@@ -55,7 +54,7 @@ class CodeMap {
     uint64_t checked_pass = 0;
     bool opened = false;
     std::unique_ptr<ObjectFile> file;
-    absl::flat_hash_map<uint64_t, Code> codes;
+    HashMap<uint64_t, Code> codes;
   };
 
   Mapping* Holding(uint64_t address);
@@ -69,7 +68,7 @@ class CodeMap {
   const size_t cache_bytes_;
   size_t cached_bytes_ = 0;
   std::map<uint64_t, Mapping> mappings_;  // By end address.
-  absl::node_hash_set<std::string> names_;
+  HashSet<std::string> names_;
   uint64_t pass_ = 1;
   uint64_t read_pass_ = 0;
   int64_t read_ns_ = 0;

@@ -62,8 +62,7 @@ struct Recording {
 
 // Once `max_bytes` are held, each chunk takes the place of the one before. The last one repeats the
 // spans that are open, so those are still known at the end.
-absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, Call& call,
-                                 size_t max_bytes) {
+absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, Call& call, size_t max_bytes) {
   agent::Consumer& consumer = lease.consumer();
   std::optional<int64_t> start_ns;
   while (!(start_ns = consumer.WaitForStart(kCancelPollNs))) {
@@ -92,8 +91,8 @@ absl::StatusOr<Recording> Record(const CaptureSlot::Lease& lease, Call& call,
   return recording;
 }
 
-absl::Status Read(const Recording& recording, const CaptureSlot::Lease& lease,
-                  Call& call, trace::DecodedChunk& decoded,
+absl::Status Read(const Recording& recording, const CaptureSlot::Lease& lease, Call& call,
+                  trace::DecodedChunk& decoded,
                   absl::FunctionRef<void(const trace::EventBatch&)> visit) {
   trace::ChunkDecoder decoder({.categories = lease.consumer().options().categories,
                                .origin_ns = recording.start_ns,
@@ -157,8 +156,7 @@ uint64_t RoomForReply(uint64_t cap, uint64_t share, const Recording& recording) 
 
 absl::StatusOr<std::unique_ptr<XSpaceReply>> Pack(const agent::Clock& clock,
                                                   const v1::TfProfileRequest& request,
-                                                  const CaptureSlot::Lease& lease,
-                                                  Call& call,
+                                                  const CaptureSlot::Lease& lease, Call& call,
                                                   const Recording& recording, uint64_t max_bytes,
                                                   std::vector<std::string> warnings) {
   trace::XSpaceWriter writer(max_bytes);
@@ -203,14 +201,16 @@ XSpaceCaptures::XSpaceCaptures(agent::Recorder& recorder, const agent::Settings&
 
 absl::Status XSpaceCaptures::Run(const v1::TfProfileRequest& request, Call& call) {
   std::vector<std::string> warnings;
-  ASSIGN_OR_RETURN(const agent::ConsumerOptions options,
-                   ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns(), warnings));
+  ASSIGN_OR_RETURN(
+      const agent::ConsumerOptions options,
+      ReadTensorFlowRequest(request, recorder_.clock(), call.time_left_ns(), warnings));
   std::unique_ptr<CaptureSlot::Lease> lease;
   {
     // Hold the lock across the claim, so that a Terminate which comes once recording has begun
     // finds the id.
     const MutexLock lock(mutex_);
-    ASSIGN_OR_RETURN(auto claimed, CaptureSlot::Get().Claim(recorder_, options, [&call] { call.Cancel(); }));
+    ASSIGN_OR_RETURN(auto claimed,
+                     CaptureSlot::Get().Claim(recorder_, options, [&call] { call.Cancel(); }));
     lease = std::move(claimed);
     session_id_ = request.session_id();
     capture_id_ = lease->id();

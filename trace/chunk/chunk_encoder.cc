@@ -27,15 +27,15 @@ void ChunkEncoder::Rewind() {
 
 uint32_t ChunkEncoder::Intern(const Name& name) {
   auto& names = names_[static_cast<uint8_t>(name.kind)];
-  const auto [entry, added] = names.try_emplace(name.text, definitions_.size());
-  if (added) {
-    const size_t offset = details_.size();
-    cursor_.AddOp(kNameOp);
-    AppendVarint(details_, static_cast<uint8_t>(name.kind));
-    AppendSized(details_, name.text);
-    definitions_.emplace_back(offset, details_.size() - offset);
-  }
-  return entry->second;
+  if (const auto known = names.find(name.text); known != names.end()) return known->second;
+  const uint32_t index = definitions_.size();
+  names.emplace(name.text, index);
+  const size_t offset = details_.size();
+  cursor_.AddOp(kNameOp);
+  AppendVarint(details_, static_cast<uint8_t>(name.kind));
+  AppendSized(details_, name.text);
+  definitions_.emplace_back(offset, details_.size() - offset);
+  return index;
 }
 
 void ChunkEncoder::StartSegment(const Track& track, size_t reopened, int64_t start_ns) {

@@ -23,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "trace/chunk/chunk_format.h"
 #include "trace/model/event.h"
 
@@ -166,7 +166,7 @@ class ChunkEncoder {
   std::string details_;
   std::vector<Segment> segments_;
   std::vector<std::pair<uint32_t, uint32_t>> definitions_;  // Offsets and sizes in details_.
-  absl::flat_hash_map<std::string, uint32_t> names_[kKindCount];
+  HashMap<std::string, uint32_t> names_[kKindCount];
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> zstd_;
   std::string packed_;
 };

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "trace/chunk/chunk_parser.h"
 
 namespace profctl::trace {
@@ -78,7 +78,7 @@ class Copier {
 
   const ChunkEncoder& encoder_;
   std::array<std::string, kColumnCount> columns_;
-  absl::flat_hash_map<uint32_t, uint32_t> names_;
+  HashMap<uint32_t, uint32_t> names_;
   int64_t last_ns_ = 0;
   uint64_t events_ = 0;
 };

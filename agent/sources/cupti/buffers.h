@@ -12,8 +12,8 @@
 #include <memory>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/sources/cupti/library.h"
+#include "base/hash_table.h"
 #include "base/mutex.h"
 
 namespace profctl::agent::cupti {
@@ -67,7 +67,7 @@ class Buffers {
   size_t limit_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t discarded_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::flat_hash_map<uint8_t*, Issued> outstanding_ ABSL_GUARDED_BY(mutex_);
+  HashMap<uint8_t*, Issued> outstanding_ ABSL_GUARDED_BY(mutex_);
   std::deque<Full> full_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <deque>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/sources/cupti/record.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent::cupti {
 
@@ -27,7 +27,7 @@ class GraphLaunches {
     bool is_repeated = false;
   };
 
-  absl::flat_hash_map<uint32_t, Launch> launches_;  // By correlation id.
+  HashMap<uint32_t, Launch> launches_;  // By correlation id.
   std::deque<uint32_t> order_;
 };
 

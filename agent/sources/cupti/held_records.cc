@@ -114,7 +114,7 @@ void HeldRecords::Release(int64_t now_ns, SourceSink& sink) {
   const bool crowded = bytes_ + half_bytes_ > limit_bytes_;
   if (now_ns < next_release_ns_ && !crowded) return;
   next_release_ns_ = now_ns + kReleaseNs;
-  absl::flat_hash_map<uint64_t, int64_t> open_from_ns;
+  HashMap<uint64_t, int64_t> open_from_ns;
   for (const auto& [id, half] : halves_) {
     if (half.part != Record::Part::kStart || now_ns - half.start_ns > kRangeHoldNs) continue;
     int64_t& from_ns = open_from_ns.try_emplace(TrackIdOf(half), half.start_ns).first->second;
@@ -143,7 +143,7 @@ void HeldRecords::Release(int64_t now_ns, SourceSink& sink) {
     }
     Emit(held, count, sink);
   }
-  absl::erase_if(tracks_, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(tracks_, [](const auto& entry) { return entry.second.empty(); });
   if (bytes_ + half_bytes_ > limit_bytes_) EmitAll(sink);
 }
 

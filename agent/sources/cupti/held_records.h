@@ -8,10 +8,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/sources/cupti/graph_launches.h"
 #include "agent/sources/cupti/record.h"
 #include "agent/sources/source.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent::cupti {
 
@@ -46,8 +46,8 @@ class HeldRecords {
   size_t half_bytes_ = 0;
   int64_t next_release_ns_ = 0;
   GraphLaunches graph_launches_;
-  absl::flat_hash_map<uint64_t, std::vector<Held>> tracks_;  // By their ids.
-  absl::flat_hash_map<uint32_t, Record> halves_;             // By their ranges' ids.
+  HashMap<uint64_t, std::vector<Held>> tracks_;  // By their ids.
+  HashMap<uint32_t, Record> halves_;             // By their ranges' ids.
 };
 
 }  // namespace profctl::agent::cupti

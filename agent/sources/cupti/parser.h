@@ -12,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/sources/cupti/buffers.h"
 #include "agent/sources/cupti/library.h"
 #include "agent/sources/cupti/record.h"
+#include "base/hash_table.h"
 
 namespace profctl::agent::cupti {
 
@@ -65,11 +65,11 @@ class Parser {
   bool forced_ = false;
   bool past_end_ = false;  // The current buffer has reached records from after the end.
   uint32_t first_late_correlation_ = std::numeric_limits<uint32_t>::max();
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Stream> streams_;
+  HashMap<std::pair<uint32_t, uint32_t>, Stream> streams_;
   // Call names, keyed by whether the call is the driver's and by its id. Empty for a call that is
   // left out.
-  absl::flat_hash_map<std::pair<bool, uint32_t>, std::string> calls_;
-  absl::flat_hash_map<std::string, std::shared_ptr<const std::string>> names_;
+  HashMap<std::pair<bool, uint32_t>, std::string> calls_;
+  HashMap<std::string, std::shared_ptr<const std::string>> names_;
   size_t name_bytes_ = 0;
 };
 

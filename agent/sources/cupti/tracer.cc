@@ -4,7 +4,6 @@
 #include <exception>
 #include <iterator>
 #include <limits>
-#include <thread>
 #include <utility>
 
 #include "absl/base/no_destructor.h"

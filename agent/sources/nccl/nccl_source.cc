@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -14,6 +13,7 @@
 #include "agent/sources/nccl/communicators.h"
 #include "agent/sources/nccl/plugin.h"
 #include "agent/sources/nccl/runs.h"
+#include "base/hash_table.h"
 #include "base/system_clock.h"
 #include "trace/model/collective.h"
 
@@ -134,7 +134,7 @@ class NcclSource final : public Source {
         AddSpanOf(run, offset_ns, sink);
       }
     }
-    absl::erase_if(clocks_, [now_ns](const auto& each) { return !each.second.IsKnown(now_ns); });
+    std::erase_if(clocks_, [now_ns](const auto& each) { return !each.second.IsKnown(now_ns); });
   }
 
   bool applies() const override { return shows_nccl_ || ReadPluginState().loaded; }
@@ -178,7 +178,7 @@ class NcclSource final : public Source {
  private:
   void LookForNccl() { shows_nccl_ = applies() || ShowsNccl(); }
 
-  absl::flat_hash_map<uint32_t, GpuClock> clocks_;  // By communicator, since each has one GPU.
+  HashMap<uint32_t, GpuClock> clocks_;  // By communicator, since each has one GPU.
   uint64_t without_times_ = 0;
   bool shows_nccl_ = false;
 };

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 #include <exception>
-#include <thread>
 #include <utility>
 
 #include "absl/base/no_destructor.h"

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/os/job_threads.h"
+#include "base/hash_table.h"
 #include "base/system_clock.h"
 
 namespace profctl::agent {
@@ -57,7 +57,7 @@ class EndedThreads final : public Source, private SourceSink {
     if (tids.empty()) return;  // The job may be out of descriptors for the moment.
     for (const uint32_t tid : tids) threads_.try_emplace(tid);
     int64_t ended_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID);
-    absl::erase_if(threads_, [&](auto& entry) {
+    std::erase_if(threads_, [&](auto& entry) {
       const std::optional<int64_t> cpu_ns = ReadThreadCpuNs(entry.first);
       entry.second.cpu_ns = cpu_ns.value_or(0);
       ended_ns -= entry.second.cpu_ns;
@@ -83,7 +83,7 @@ class EndedThreads final : public Source, private SourceSink {
   const std::unique_ptr<Source> sampler_;
   const int64_t period_ns_;
   SourceSink* sink_ = nullptr;
-  absl::flat_hash_map<uint32_t, Thread> threads_;
+  HashMap<uint32_t, Thread> threads_;
   int64_t ended_ns_ = 0;
   int64_t unsampled_ns_ = 0;
   int64_t next_poll_ns_ = 0;

@@ -9,11 +9,11 @@
 #include <cstdint>
 #include <deque>
 
-#include "absl/container/flat_hash_map.h"
 #include "agent/os/background_thread.h"
 #include "agent/os/perf_ring.h"
 #include "agent/sources/sampler/python_stacks.h"
 #include "agent/sources/sampler/run_check.h"
+#include "base/hash_table.h"
 #include "base/mutex.h"
 
 namespace profctl::agent {
@@ -66,7 +66,7 @@ class PythonFollower {
   const int stop_;
   mutable Mutex mutex_;
   PythonStacks stacks_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<uint32_t, Thread> threads_ ABSL_GUARDED_BY(mutex_);
+  HashMap<uint32_t, Thread> threads_ ABSL_GUARDED_BY(mutex_);
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   BackgroundThread follower_;
 };

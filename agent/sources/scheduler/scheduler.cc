@@ -5,12 +5,12 @@
 #include <string>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "agent/os/job_threads.h"
 #include "agent/os/perf_access.h"
 #include "agent/record/step_split.h"
 #include "agent/sources/scheduler/switch_follower.h"
+#include "base/hash_table.h"
 #include "base/system_clock.h"
 
 namespace profctl::agent {
@@ -142,7 +142,7 @@ class SwitchRecords final : public Source {
   const size_t budget_bytes_;
   const int64_t clock_offset_ns_;
   JobThreads job_threads_;
-  absl::flat_hash_map<uint32_t, Thread> threads_;
+  HashMap<uint32_t, Thread> threads_;
   std::deque<std::pair<uint64_t, uint32_t>> ended_;  // The pass, and the tid.
   size_t used_bytes_ = 0;
   uint64_t passes_ = 0;

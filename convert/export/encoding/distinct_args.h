@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "trace/model/args.h"
 
 namespace profctl::trace {
@@ -32,7 +32,7 @@ class DistinctArgs {
 
  private:
   std::vector<Entry> entries_;
-  absl::flat_hash_map<std::string, int> uses_;
+  HashMap<std::string, int> uses_;
 };
 
 }  // namespace profctl::trace

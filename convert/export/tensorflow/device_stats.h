@@ -15,9 +15,9 @@
 #include <string>
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "base/hash_table.h"
 #include "trace/model/capture_info.h"
 #include "trace/model/event.h"
 #include "trace/stats/free_index.h"
@@ -58,7 +58,7 @@ class DeviceStatsEncoder {
   int64_t zero_wall_ns_;
   SpanMemory memory_;
   uint64_t round_ = 1;
-  absl::flat_hash_map<uint64_t, Thread> threads_;  // By track id.
+  HashMap<uint64_t, Thread> threads_;  // By track id.
 };
 
 }  // namespace profctl::trace

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/hash_table.h"
 #include "trace/model/gpu.h"
 
 namespace profctl::trace {
@@ -24,8 +24,8 @@ struct Part {
   }
 
   EventBatch batch;
-  absl::flat_hash_map<uint32_t, uint32_t> names;
-  absl::flat_hash_map<uint32_t, uint32_t> tracks;
+  HashMap<uint32_t, uint32_t> names;
+  HashMap<uint32_t, uint32_t> tracks;
 };
 
 }  // namespace
