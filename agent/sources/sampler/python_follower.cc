@@ -19,6 +19,8 @@ namespace {
 // A reading this soon after its sample counts as of the same moment. Waking a thread on a free core
 // takes less.
 constexpr int64_t kPromptNs = 300'000;
+// A later one counts too if the frames have repeated this often. Once is common by chance.
+constexpr int64_t kSteadyRepeats = 3;
 constexpr uint32_t kStopEvent = 0;  // No thread has this id.
 
 }  // namespace
@@ -93,7 +95,8 @@ void PythonFollower::Read(uint32_t tid, Thread& thread) {
   Reading reading{.time_ns = MonotonicNs(), .computing = thread.run_check.IsComputing(tid)};
   if (reading.computing) reading.python = stacks_.Read(tid, threads_.size());
   const size_t hash = std::hash<std::string>()(reading.python.text);
-  reading.unchanged = std::exchange(thread.last_hash, hash) == hash;
+  thread.repeats = std::exchange(thread.last_hash, hash) == hash ? thread.repeats + 1 : 0;
+  reading.unchanged = thread.repeats >= kSteadyRepeats;
   bytes_ += reading.bytes();
   thread.readings.push_back(std::move(reading));
 }

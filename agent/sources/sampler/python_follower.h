@@ -49,11 +49,12 @@ class PythonFollower {
     int64_t time_ns = 0;
     SampledPython python;
     bool computing = false;
-    bool unchanged = false;  // The reading before it had the same frames.
+    bool unchanged = false;  // Several readings before it had the same frames.
   };
   struct Thread {
     std::deque<Reading> readings;
     size_t last_hash = 0;
+    int64_t repeats = 0;  // How many readings before the last had its frames.
     RunCheck run_check;
   };
 
