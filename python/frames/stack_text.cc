@@ -110,7 +110,8 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
     }
     // While this thread was off the CPU, new code may have taken all the same addresses. But under
     // a tracer every reading is interrupted, so the last one stands.
-    if (reading == kReadings || CountOwnSwitches() == switches) return *written;
+    if (reading != kReadings && CountOwnSwitches() != switches) continue;
+    if (EndsAtRoot(layout, copier, copy)) return *written;
   }
   return {.whole = false};
 }

@@ -28,18 +28,6 @@ bool Walk(const Layout& layout, const agent::MemoryCopier& copier, uint64_t thre
   return copy.whole || copy.end == copy.storage.size();
 }
 
-// A generator has no caller while it is suspended, and in 3.10 nor has a function that returned. If
-// two walks caught one like that, it is resumed so often that one of these looks finds its caller.
-bool EndsAtRoot(const Layout& layout, const agent::MemoryCopier& copier, const FrameCopy& copy) {
-  constexpr int kLooks = 16;
-  for (int look = 0; look < kLooks && copy.whole && copy.outermost != 0; ++look) {
-    uint64_t caller = 0;
-    copier.Copy(copy.outermost + layout.frame_previous, kWord, reinterpret_cast<char*>(&caller));
-    if (caller != 0) return false;
-  }
-  return true;
-}
-
 size_t CountCommonCallers(const FrameCopy& one, const FrameCopy& other) {
   const auto callers = std::views::reverse(one.frames());
   const auto ends = std::ranges::mismatch(callers, std::views::reverse(other.frames()), {},
@@ -65,7 +53,19 @@ bool CopySteadyFrames(const Layout& layout, const agent::MemoryCopier& copier,
   if (common == 0 && (last->end != 0 || next->end != 0)) return false;
   if (last != &copy) copy = *last;
   copy.begin = copy.end - common;
-  return EndsAtRoot(layout, copier, copy);
+  return true;
+}
+
+// A generator has no caller while it is suspended, and in 3.10 nor has a function that returned. If
+// two walks caught one like that, it is resumed so often that one of these looks finds its caller.
+bool EndsAtRoot(const Layout& layout, const agent::MemoryCopier& copier, const FrameCopy& copy) {
+  constexpr int kLooks = 16;
+  for (int look = 0; look < kLooks && copy.whole && copy.outermost != 0; ++look) {
+    uint64_t caller = 0;
+    copier.Copy(copy.outermost + layout.frame_previous, kWord, reinterpret_cast<char*>(&caller));
+    if (caller != 0) return false;
+  }
+  return true;
 }
 
 bool StillHasFrames(const Layout& layout, const agent::MemoryCopier& copier, uint64_t thread_state,

@@ -35,6 +35,10 @@ struct FrameCopy {
 bool CopySteadyFrames(const Layout& layout, const agent::MemoryCopier& copier,
                       uint64_t thread_state, FrameCopy& copy);
 
+// False if the copy seems whole but its last frame has a caller. This takes a while, so
+// read the frames' code first.
+bool EndsAtRoot(const Layout& layout, const agent::MemoryCopier& copier, const FrameCopy& copy);
+
 // Whether the thread still has all of these frames, which keep their code alive.
 bool StillHasFrames(const Layout& layout, const agent::MemoryCopier& copier, uint64_t thread_state,
                     const FrameCopy& copy);
