@@ -227,7 +227,7 @@ def test_names_need_not_be_ascii(samples):
         assert "𠮷 (é \ufffd😀.py:1)" in each.frames
 
 
-def test_code_that_is_freed_at_once_has_its_own_names(samples):
+def test_code_that_is_freed_at_once_has_its_own_names(samples, method):
     made = [each for each in samples if re.search(r"^f\d+ ", "\n".join(each.frames), re.M)]
     numbers = set()
     for each in made:
@@ -235,8 +235,10 @@ def test_code_that_is_freed_at_once_has_its_own_names(samples):
         own = [f"f{n} (made{n}.py:1)", f"g{n} (made{n}.py:3)", f"<module> (made{n}.py:1)"]
         assert [frame for frame in each.frames if "(made" in frame] == own
         numbers.add(n)
-    # A name that outlived its code would repeat.
-    assert len(numbers) > max(5, len(made) * 0.8)
+    # A name that outlived its code would repeat. So does one late reading that stands for several
+    # of perf's samples, but those have no native frames.
+    late = [each for each in made if method == "perf_events" and each.frames[-1][0] == "<"]
+    assert len(numbers) > max(5, (len(made) - len(late)) * 0.8)
 
 
 def test_the_stack_writer_agrees_with_traceback(job):
