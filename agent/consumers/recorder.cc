@@ -54,7 +54,7 @@ absl::Status Recorder::ReserveArena() {
   const size_t bytes = BufferBytes(options_.memory_bytes);
   auto arena = std::make_unique<Arena>(bytes);
   if (!arena->ok()) {
-    return absl::InternalError(
+    return absl::ResourceExhaustedError(
         absl::StrCat("the process is out of memory, and cannot reserve ", bytes >> 20,
                      " MB for events; raise its ulimit -v or -l, or lower PROFCTL_BUFFER_MB"));
   }
@@ -68,9 +68,7 @@ absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOpti
   const MutexLock lock(mutex_);
   RETURN_IF_ERROR(ReserveArena());
   if (!running_) {
-    const absl::Status started = StartBackgroundThread("profctl-drain", [this] { Run(); }).status();
-    // Not RESOURCE_EXHAUSTED, which a client takes for a flood of calls.
-    if (!started.ok()) return absl::InternalError(started.message());
+    RETURN_IF_ERROR(StartBackgroundThread("profctl-drain", [this] { Run(); }).status());
     running_ = true;
   }
   changed_.SignalAll();
