@@ -21,8 +21,8 @@ namespace {
 constinit std::array<TlsIndex, 64> bundled_modules{};
 constinit size_t bundled_module_count = 0;
 
-// This runs at load, so that no thread needs the loader's lock later.
-[[gnu::constructor]] void FindBundledModules() {
+// This runs first at load, so that no thread needs the loader's lock later.
+[[gnu::constructor(101)]] void FindBundledModules() {
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t /*size*/, void* /*data*/) {
         if (info->dlpi_tls_modid != 0 && bundled_module_count < bundled_modules.size() &&
