@@ -45,6 +45,9 @@ void TakeLowNumbers(rlim_t count) {
   for (rlim_t taken = 1; taken < count; ++taken) syscall(SYS_fcntl, ends[0], F_DUPFD, 0);
 }
 
+// The answer needs the loader's lock, which a thread that starts inside dlopen cannot get.
+[[gnu::constructor(101)]] void AskAtLoad() { MayLeaveJobsTable(); }
+
 }  // namespace
 
 bool MayLeaveJobsTable() {

@@ -33,6 +33,15 @@ void BeforeExit(int code) {
   _exit(code);
 }
 
+constinit preload::WatchExit* watch_exit = nullptr;
+
+// This needs the loader's lock, which a thread that starts inside dlopen cannot get.
+[[gnu::constructor(101)]] void FindWatchExit() {
+  watch_exit =
+      reinterpret_cast<preload::WatchExit*>(dlsym(RTLD_DEFAULT, preload::kWatchExitSymbol));
+  dlerror();  // NOLINT(concurrency-mt-unsafe): clears this thread's own.
+}
+
 }  // namespace
 
 absl::Status GuardExit() {
@@ -40,9 +49,7 @@ absl::Status GuardExit() {
     return absl::ErrnoToStatus(error, "cannot start a thread");
   }
   guarded_pid = getpid();
-  if (void* watch = dlsym(RTLD_DEFAULT, preload::kWatchExitSymbol)) {
-    reinterpret_cast<preload::WatchExit*>(watch)(BeforeExit);
-  }
+  if (watch_exit != nullptr) watch_exit(BeforeExit);
   return absl::OkStatus();
 }
 
