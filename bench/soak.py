@@ -40,13 +40,15 @@ class Use:
     """What a worker holds at one moment."""
 
     resident_mib: float
+    address_space_mib: float
     threads: int
     descriptors: int
 
     @classmethod
     def of(cls, worker: Worker) -> "Use":
-        counts = (len(os.listdir(f"/proc/{worker.pid}/{each}")) for each in ["task", "fd"])
-        return cls(worker.resident_mib(), *counts)
+        threads = os.listdir(f"/proc/{worker.pid}/task")
+        sizes = worker.resident_mib(), worker.address_space_mib()
+        return cls(*sizes, len(threads), len(worker.descriptors()))
 
 
 @dataclass
@@ -209,9 +211,11 @@ def level_rows(uses: dict[str, list[Use]]) -> Iterator[Row]:
     growth, detail = worst(lambda some: statistics.median(each.resident_mib for each in some))
     yield Row("soak: growth of a worker's resident memory", growth, " MiB", detail, 2)
     # The least, since a call that is ending or a stopped client holds some for a while. A leak
-    # raises the least too. gRPC keeps a spare thread or two for some time.
+    # raises the least too.
+    growth, detail = worst(lambda some: min(each.address_space_mib for each in some))
+    yield Row("of its address space", growth, " MiB", detail, 2)
     growth, detail = worst(lambda some: min(each.threads for each in some))
-    yield Row("of its threads", growth, "", detail, 2)
+    yield Row("of its threads", growth, "", detail, 0)
     growth, detail = worst(lambda some: min(each.descriptors for each in some))
     yield Row("of its descriptors", growth, "", detail, 0)
 

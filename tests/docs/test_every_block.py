@@ -19,6 +19,7 @@ NOT_RUN = {
     "gpu.md#check-your-hardware": "it needs a GPU; tests/tools runs the script without one",
     "pytorch.md#install": "it runs Bazel; tests/install installs the wheel and a git URL",
     "testing.md#tests": "it runs these tests",
+    "testing.md#hostile-hosts": "it runs these tests",
     "testing.md#fuzzing": "it takes ten minutes; the unit tests run the fuzzer",
     "testing.md#the-wheel": "it runs Bazel; tests/install installs the wheel and a git URL",
 }

@@ -101,6 +101,9 @@ class Running:
         # The agent fills the low numbers of each table with one pipe.
         return {each.split()[1] if "pipe:" in each else each for each in found}
 
+    def address_space_mib(self) -> float:
+        return _status_kib(self.pid, "VmSize") / 1024
+
     def peak_mib(self) -> float:
         return _status_kib(self.pid, "VmHWM") / 1024
 

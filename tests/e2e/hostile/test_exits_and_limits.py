@@ -1,0 +1,77 @@
+"""Chosen scenarios: descriptors that change hands, pthread_exit, and each step of a low limit."""
+
+import signal
+
+import pytest
+
+from e2e.hostile.comparison import assert_unharmed
+from e2e.hostile.host import ACTED, ACTING, READY, Host
+from e2e.hostile.scenarios import IDLE_SHARE, MIB, RECORDING_SHARE, Scenario
+
+pytestmark = pytest.mark.parametrize("entry", ["embedded", "run"])
+
+
+@pytest.mark.parametrize("data", ["files", "sockets"])
+def test_a_job_may_close_every_descriptor_and_open_its_own_during_a_capture(lab, entry, data):
+    arguments = {"first": 3, "data": data, "count": 400}
+    scenario = Scenario(entry, "all", "replace_descriptors", arguments=arguments, stops="during")
+    observed = assert_unharmed(lab, scenario).board.observed.decode()
+    assert "descriptor 402 gave 8 bytes: data 399\n" in observed
+
+
+@pytest.mark.parametrize("watcher", ["idle", "capture"])
+@pytest.mark.parametrize(
+    ("way", "status", "out"),
+    [
+        ("pthread_exit", 0, "buffered\na thread outlived main\natexit ran\n"),
+        ("signal_after_main", -signal.SIGTERM, ""),
+        ("signal_in_atexit", -signal.SIGTERM, ""),
+    ],
+    ids=["last_thread", "signal", "signal_in_atexit"],
+)
+def test_after_pthread_exit_in_main_the_job_ends_as_usual(lab, entry, watcher, way, status, out):
+    arguments = {"linger_us": 20_000, "killer": int(signal.SIGTERM)}
+    with Host(lab, Scenario(entry, watcher, exit=way, arguments=arguments)) as host:
+        assert host.reach(READY)
+        if watcher == "capture":
+            lab.start_capture([host.address])
+            assert host.wait_for(lambda: host.board.recording)
+        outcome = host.finish()
+    assert (outcome.status, outcome.out, outcome.err) == (status, out, "")
+
+
+@pytest.mark.parametrize("kind", ["nproc", "pids"])
+def test_no_limit_on_threads_harms_the_job(lab, entry, kind):
+    enough = 1 + RECORDING_SHARE.threads
+    for limit in range(1, enough + 1):
+        scenario = Scenario(entry, "all", limits={kind: limit}, starved=limit < enough, ticks=5)
+        host = assert_unharmed(lab, scenario)
+        if limit == 1:
+            assert "thread" in host.board.refusal.decode() + host.command_err
+
+
+def test_no_limit_on_address_space_harms_the_job(lab, entry):
+    enough = 8 + RECORDING_SHARE.mib
+    for mib in [*range(8, 72, 6), 96, 128, enough]:
+        limits = {"as": mib * MIB}
+        scenario = Scenario(
+            entry, "all", limits=limits, linked=False, starved=mib < enough, ticks=5
+        )
+        assert_unharmed(lab, scenario)
+
+
+def test_an_idle_agent_leaves_the_job_its_address_space(lab, entry):
+    host = assert_unharmed(lab, Scenario(entry, act="take_memory", limits={"as": 2048 * MIB}))
+    assert host.board.taken >= 2040 - IDLE_SHARE.mib
+
+
+@pytest.mark.parametrize(
+    ("act", "limits"), [("take_threads", {"nproc": 20}), ("take_memory", {"as": 1024 * MIB})]
+)
+def test_a_capture_works_once_the_job_has_given_back_what_it_took(lab, entry, act, limits):
+    with Host(lab, Scenario(entry, act=act, limits=limits, arguments={"heap": 24})) as host:
+        assert host.reach(ACTING)
+        assert lab.capture([host.address], "--all", "--timeout", 1).code in (0, 1, 3)
+        assert host.reach(ACTED)
+        assert lab.capture([host.address]).column("status") == ["ok"]
+        assert host.finish().status == 0
