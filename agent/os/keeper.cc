@@ -13,7 +13,9 @@
 #include <cstdlib>
 #include <ctime>
 #include <memory>
+#include <string_view>
 
+#include "agent/os/proc_file.h"
 #include "agent/os/thread_setup.h"
 #include "base/mutex.h"
 
@@ -69,6 +71,16 @@ bool OnlyAgentIsLeft() {
          tasks.st_nlink == static_cast<nlink_t>(keeper.other_threads) + 4;
 }
 
+// Zero after pthread_exit. A main thread that made the exit system call itself may have given
+// another code, which would have been the process's.
+int MainThreadsExitCode() {
+  constexpr size_t kExitStatusAfterName = 49;
+  char buffer[1024];
+  std::string_view fields = ReadProcFile("/proc/self/stat", buffer);
+  fields.remove_prefix(fields.rfind(')') + 1);
+  return WEXITSTATUS(NumberAt(fields, kExitStatusAfterName).value_or(0));
+}
+
 bool IsStillHeld() {
   const MutexLock lock(keeper.mutex);
   return keeper.running = keeper.holds > 0;
@@ -85,6 +97,7 @@ void* Keep(void* /*argument*/) {
       keeper.changed.Notify();
     }
     if (OnlyAgentIsLeft()) {
+      if (const int code = MainThreadsExitCode()) _exit(code);
       keeper.exiting = true;
       keeper.changed.Notify();
       pthread_sigmask(SIG_SETMASK, &keeper.jobs_mask, nullptr);
