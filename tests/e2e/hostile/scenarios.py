@@ -253,7 +253,7 @@ def from_seed(seed):
     may_be_last = scenario.exit != "signal_after_main" and rng.random() < 0.3
     fatal = [signal.SIGTERM, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL]
     scenario.arguments = ACTS[scenario.act](rng) | {
-        "code": rng.randint(0, 100),
+        "code": rng.randint(1, 100),
         "killer": int(signal.SIGTERM if scenario.exit == "exit_in_handler" else rng.choice(fatal)),
         "linger_us": 0 if may_be_last else rng.randint(1, 20_000),
         "close_server": int(rng.random() < 0.3),
