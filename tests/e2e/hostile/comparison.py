@@ -48,6 +48,7 @@ class Watcher:
         if interrupt:
             self.client.signal(signal.SIGINT)
         result, self.client = self.client.wait(), None
+        print("The command said:", result.err)
         if result.code not in ORDERLY_CODES:
             self.misses.append(f"the command did not end in order: {result}")
         return result

@@ -18,8 +18,9 @@ class Share:
 
 
 IDLE_SHARE = Share(threads=3, mib=64)
-# Recording adds the sources' threads, and up to 64 MiB of events.
-RECORDING_SHARE = Share(threads=8, mib=160)
+# Recording adds threads, 64 MiB for events, and the 64 MiB that glibc reserves, where it can, for
+# the heap of each of four threads.
+RECORDING_SHARE = Share(threads=8, mib=384)
 # The most that the host needs, unless its act is to take all there is.
 HOST_THREADS, HOST_MIB = 4, 160
 
