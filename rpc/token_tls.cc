@@ -24,7 +24,7 @@ namespace {
 
 // Both ends must agree on these three, so a change breaks every mix of versions. The salt is fixed
 // because the ends share nothing but the token. The rounds take under 0.1 s and no memory.
-constexpr std::string_view kSalt = "profctl token TLS 1";
+constexpr char kSalt[] = "profctl token TLS 1";
 constexpr int kRounds = 210'000;
 constexpr char kAuthorityName[] = "profctl token authority";
 
@@ -46,8 +46,8 @@ Owned<BIGNUM> DeriveScalar(std::string_view token, const EC_GROUP& group) {
   Owned<BIGNUM> scalar(BN_new(), BN_clear_free);
   const bool ok =
       scratch && range && scalar &&
-      PKCS5_PBKDF2_HMAC(token.data(), static_cast<int>(token.size()), AsBytes(kSalt.data()),
-                        kSalt.size(), kRounds, EVP_sha512(), bits.size(), bits.data()) == 1 &&
+      PKCS5_PBKDF2_HMAC(token.data(), static_cast<int>(token.size()), AsBytes(kSalt),
+                        sizeof kSalt - 1, kRounds, EVP_sha512(), bits.size(), bits.data()) == 1 &&
       BN_bin2bn(bits.data(), bits.size(), scalar.get()) != nullptr &&
       BN_sub_word(range.get(), 1) == 1 &&
       BN_nnmod(scalar.get(), scalar.get(), range.get(), scratch.get()) == 1 &&
