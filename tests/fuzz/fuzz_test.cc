@@ -20,6 +20,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/log/globals.h"
 #include "absl/strings/numbers.h"
 #include "tests/fuzz/files.h"
 #include "tests/fuzz/mutations.h"
@@ -67,6 +68,7 @@ constexpr Target kTargets[] = {
     {"dump", FuzzImport, &Seeds::captures, MutateCaptureFile, 40},
     {"reply", FuzzReply, &Seeds::replies, MutateMessage, 1000},
     {"reply_gzip", FuzzReply, &Seeds::replies, MutateMessage, 300, true},
+    {"requests", FuzzRequests, &Seeds::requests, MutateFrames, 2000},
     {"workers", FuzzWorkerList, &Seeds::worker_lists, MutateHostList, 1000},
     {"hostfile", FuzzHostFile, &Seeds::host_files, MutateHostList, 1000},
 };
@@ -154,6 +156,7 @@ int Main(std::span<char*> words) {
   const rlimit memory{uint64_t{2} << 30, uint64_t{2} << 30};
   setrlimit(RLIMIT_AS, &memory);
 #endif
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // Protobuf logs each bad string.
   const std::string replayed = replays ? ReadFile(words[1]) : "";
   const fs::path root = fs::current_path();
   const fs::path folder = MakeFolder();

@@ -20,6 +20,9 @@ void MutateChunks(Random& random, std::string& chunks);
 
 void MutateCaptureFile(Random& random, std::string& file);
 
+// Mutates HTTP/2 frames.
+void MutateFrames(Random& random, std::string& bytes);
+
 void MutateJson(Random& random, std::string& json);
 
 void MutateHostList(Random& random, std::string& list);

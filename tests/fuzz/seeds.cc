@@ -88,6 +88,7 @@ Seeds MakeSeeds(const std::string& root) {
                        Exported(capture, "runmetadata")},
       .replies = {FromText(written + "started.txtpb", v1::ProfileResponse()),
                   FromText(written + "threads.txtpb", v1::ProfileResponse())},
+      .requests = MakeRequestSeeds(),
       .worker_lists = {"node1 node2 node3,node4", "gpu[1-4] login",
                        "node[01-16,20]:7470,host2 10.0.0.1:7471", "[::1]:7470,::1,[fe80::1]",
                        "rack[1-2]-n[8-11].example.com, a,a"},

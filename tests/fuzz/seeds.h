@@ -18,9 +18,12 @@ struct Seeds {
   Inputs xspaces;
   Inputs run_metadata;
   Inputs replies;
+  Inputs requests;
   Inputs worker_lists;
   Inputs host_files;
 };
+
+Inputs MakeRequestSeeds();
 
 // `root` is the checkout, or a test's copy of its data.
 Seeds MakeSeeds(const std::string& root);

@@ -23,6 +23,9 @@ int FuzzImport(const uint8_t* data, size_t size);
 // Uses the input as a worker's reply, compressed or not.
 int FuzzReply(const uint8_t* data, size_t size);
 
+// Uses the input as the frames that a client sends to a worker.
+int FuzzRequests(const uint8_t* data, size_t size);
+
 // Uses the input as the value of --workers, and as a host file.
 int FuzzWorkerList(const uint8_t* data, size_t size);
 int FuzzHostFile(const uint8_t* data, size_t size);

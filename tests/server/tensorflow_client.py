@@ -6,6 +6,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from harness import hpack
 from harness.processes import LIMIT_S
 
 OK, INVALID_ARGUMENT, ALREADY_EXISTS, RESOURCE_EXHAUSTED, UNAUTHENTICATED = 0, 3, 6, 8, 16
@@ -93,6 +94,7 @@ class Call:
         self._socket = socket.create_connection(("127.0.0.1", worker.port), LIMIT_S)
         self._input = self._socket.makefile("rb")
         self._data = bytearray()
+        self._headers = hpack.Decoder()
         path = method if "/" in method else f"/tensorflow.ProfilerService/{method}"
         headers = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
         headers |= {"content-type": "application/grpc", "te": "trailers"}
@@ -119,11 +121,9 @@ class Call:
             self._send(kind, _ACK, 0, payload if kind == _PING else b"")
         elif kind == _DATA:
             self._data += payload
-        elif kind == _HEADERS and flags & _END_STREAM:
-            # On a new connection, gRPC spells these out.
-            status = payload.partition(b"grpc-status")[2]
-            self.code = int(status[1 : 1 + status[0]])
-            self.message = payload.partition(b"grpc-message")[2].decode(errors="replace")
+        elif kind == _HEADERS and "grpc-status" in (headers := self._headers.decode(payload)):
+            self.code = int(headers["grpc-status"])
+            self.message = headers.get("grpc-message", "")
 
     def wait_for_first_bytes(self) -> None:
         while not self._data:

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable
 
 from e2e.access.certificates import Pair
+from harness import hpack
 from harness.processes import LIMIT_S
 
 DATA, HEADERS, RESET, SETTINGS, PING, GOAWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
@@ -16,7 +17,6 @@ CHECK, WATCH = "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"
 STATUS, CLOCK = "/profctl.v1.Profiler/Status", "/profctl.v1.Profiler/Clock"
 REFLECT = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
 _FRAME_BYTES = 16384
-_GRPC_STATUS = bytes.fromhex("9acac8b21234da8f")  # "grpc-status" in HPACK's Huffman code.
 
 
 def frame(kind: int, flags: int = 0, stream: int = 0, payload: bytes = b"") -> bytes:
@@ -78,6 +78,8 @@ class Client:
         if tls:
             self.socket = tls.wrap_socket(self.socket)
         self._input = self.socket.makefile("rb")
+        self._decoder = hpack.Decoder()
+        self.headers: dict[str, str] = {}
         self.farewell = ""
         self.send(PREFACE)
 
@@ -100,6 +102,8 @@ class Client:
                 kind, flags = head[3:5]
                 if kind in (SETTINGS, PING) and not flags & ACK:
                     self.send(frame(kind, ACK, 0, payload if kind == PING else b""))
+                if kind == HEADERS:
+                    self.headers = self._decoder.decode(payload)
                 if kind == GOAWAY:
                     self.farewell = payload[8:].decode()
                 if wanted(kind, flags):
@@ -111,12 +115,9 @@ class Client:
         return self.farewell
 
     def code(self) -> int | None:
-        """Of the connection's first call, the only one for which the worker spells it out."""
+        """Of the next call to end."""
         trailers = self.until(lambda kind, flags: kind == HEADERS and flags & END_STREAM)
-        if trailers is None:
-            return None
-        status = trailers.partition(_GRPC_STATUS)[2]
-        return int(status[1 : 1 + status[0]])
+        return None if trailers is None else int(self.headers["grpc-status"])
 
     def call(self, path: str, more: dict[str, str] | None = None, body: bytes = b"") -> int | None:
         self.send(headers(1, path, more) + request(1, body))
