@@ -90,19 +90,16 @@ class Running:
     def resident_mib(self) -> float:
         return _status_kib(self.pid, "VmRSS") / 1024
 
-    def descriptors(self) -> set[str]:
-        """What is open in any of its threads' tables, since the agent's threads have their own."""
-        found = set()
+    def descriptors(self) -> list[str]:
+        """What it has open. The agent's threads have their own tables, with pipes at low numbers."""
+        found = {}
         for task in Path(f"/proc/{self.pid}/task").iterdir():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 for fd in (task / "fd").iterdir():
                     with contextlib.suppress(FileNotFoundError):
-                        found.add(f"{fd.name} {fd.readlink()}")
-        # The agent fills the low numbers of each table with one pipe.
-        return {each.split()[1] if "pipe:" in each else each for each in found}
-
-    def address_space_mib(self) -> float:
-        return _status_kib(self.pid, "VmSize") / 1024
+                        if not (target := str(fd.readlink())).startswith("pipe:"):
+                            found[fd.name] = target
+        return list(found.values())
 
     def peak_mib(self) -> float:
         return _status_kib(self.pid, "VmHWM") / 1024

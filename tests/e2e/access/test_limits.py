@@ -44,14 +44,15 @@ def small_worker(lab):
     return lab.worker(0, under=["sh", "-c", 'ulimit -n 128 && exec "$@"', "-"], **TOKEN)
 
 
-@pytest.mark.parametrize(("size", "code"), [(65536, wire.OK), (65537, wire.RESOURCE_EXHAUSTED)])
-def test_a_request_may_have_64_kib(worker, size, code):
+def test_a_request_may_have_64_kib(worker):
     with wire.Client(worker.port) as client:
-        data = wire.request(1, unknown_field(size))
+        data = wire.request(1, unknown_field(65536))
         client.send(wire.headers(1, wire.STATUS, BEARER) + data[: 3 * (16384 + 9)])
         assert client.until(lambda kind, _: kind == wire.WINDOW_UPDATE)
         client.send(data[3 * (16384 + 9) :])
-        assert client.code() == code
+        assert client.code() == wire.OK
+        client.send(wire.headers(3, wire.STATUS, BEARER) + wire.request(3, bytes(65537))[:16393])
+        assert client.code() == wire.RESOURCE_EXHAUSTED
 
 
 def test_a_huge_request_is_refused_at_its_first_bytes(worker):
@@ -156,7 +157,9 @@ def test_metadata_may_have_8_kib(worker, size, code):
 
 def test_metadata_is_limited_for_a_client_that_acknowledges_nothing(worker):
     with wire.Client(worker.port) as client:
-        client.send(wire.headers(1, wire.CHECK, {"filler": "x" * 17000})[:9])
+        block = wire.headers(1, wire.CHECK, {"filler": "x" * 17000})[9:]
+        rest = wire.frame(wire.CONTINUATION, wire.END_HEADERS, 1, block[9000:])
+        client.send(wire.frame(wire.HEADERS, 0, 1, block[:9000]) + rest[:9])
         assert client.until_closed().endswith("limit of request size")
 
 
