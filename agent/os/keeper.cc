@@ -13,7 +13,9 @@
 #include <cstdlib>
 #include <ctime>
 #include <memory>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include "agent/os/proc_file.h"
 #include "agent/os/thread_setup.h"
@@ -45,6 +47,8 @@ class EventCount {
 struct Keeper {
   Mutex mutex;
   bool running ABSL_GUARDED_BY(mutex) = false;
+  // Set while nobody has undertaken to join or detach the thread.
+  std::optional<pthread_t> thread ABSL_GUARDED_BY(mutex);
   int holds ABSL_GUARDED_BY(mutex) = 0;
   int other_threads ABSL_GUARDED_BY(mutex) = 0;
   sigset_t jobs_mask{};
@@ -105,6 +109,7 @@ void* Keep(void* /*argument*/) {
     }
     keeper.changed.WaitForChange(seen);
   }
+  keeper.changed.Notify();
   return nullptr;
 }
 
@@ -119,16 +124,34 @@ int HoldKeeper() {
     const SignalsBlocked blocked;
     pthread_t thread{};
     if (const int error = CreateThread(kKeeperStackBytes, Keep, nullptr, thread)) return error;
-    pthread_detach(thread);
+    if (const auto ended = std::exchange(keeper.thread, thread)) pthread_detach(*ended);
     keeper.running = true;
   }
   ++keeper.holds;
   return 0;
 }
 
+// The last holder waits for the keeper's end. Otherwise the keeper could be the process's last
+// thread, and glibc would run the exit handlers on it with every signal blocked.
 void ReleaseKeeper() {
-  const MutexLock lock(keeper.mutex);
-  if (--keeper.holds == 0) keeper.changed.Notify();
+  {
+    const MutexLock lock(keeper.mutex);
+    if (--keeper.holds > 0) return;
+  }
+  keeper.changed.Notify();
+  std::optional<pthread_t> ending;
+  for (uint32_t seen = keeper.changed.Read();; seen = keeper.changed.Read()) {
+    {
+      const MutexLock lock(keeper.mutex);
+      if (keeper.holds > 0 || keeper.exiting) return;
+      if (!keeper.running) {
+        ending = std::exchange(keeper.thread, {});
+        break;
+      }
+    }
+    keeper.changed.WaitForChange(seen);
+  }
+  if (ending) pthread_join(*ending, nullptr);
 }
 
 AgentThreadScope::AgentThreadScope() {
