@@ -1,8 +1,10 @@
 """Plays a scenario bare and with profctl, and requires the same outcome of both."""
 
+import contextlib
 import difflib
 import itertools
 import signal
+import subprocess
 
 import pytest
 
@@ -11,8 +13,8 @@ from e2e.hostile.scenarios import CAPTURES
 
 # An agent that lacks what it needs may not answer at all, and that is not worth a long wait.
 STARVED_TIMEOUT_S, TIMEOUT_S = 0.5, 15
-# The command's exit codes: complete, failed and partial.
-ORDERLY_CODES = (0, 1, 3)
+# The command's exit codes: complete, failed, partial, and interrupted when it was already ending.
+ORDERLY_CODES = (0, 1, 3, -signal.SIGINT)
 SHOWN_LINES = 40
 
 
@@ -44,9 +46,7 @@ class Watcher:
         self.host.wait_for(lambda: self.host.board.recording or self._has_ended())
         self.expect(self.host.board.recording, "the capture did not start")
 
-    def collect(self, *, interrupt=False):
-        if interrupt:
-            self.client.signal(signal.SIGINT)
+    def collect(self):
         result, self.client = self.client.wait(), None
         print("The command said:", result.err)
         if result.code not in ORDERLY_CODES:
@@ -55,7 +55,12 @@ class Watcher:
 
     def stop_capture(self):
         """Each tick is a step, so the steps in the file show that the two overlapped."""
-        result = self.collect(interrupt=True)
+        self.client.signal(signal.SIGINT)
+        if self.may_fail:  # It is collected once the host has ended.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.client.process.wait(STARVED_TIMEOUT_S)
+            return
+        result = self.collect()
         self.expect(result.out and any(result.column("steps")), f"no step was captured: {result}")
 
     def snapshot(self):
@@ -105,6 +110,10 @@ def assert_unharmed(lab, scenario):
         watcher = Watcher(host)
         watcher.play()
         outcome = host.finish()
+    # `run -o` turns the program's 0 into 1 if it has no profile to write.
+    no_profile = scenario.watcher == "whole" and watcher.may_fail and not lab.output.exists()
+    if no_profile and (expected.status, outcome.status) == (0, 1):
+        outcome.status = 0
     if outcome != expected:
         changes = difflib.unified_diff(
             expected.lines(), outcome.lines(), "bare", "with profctl", n=0

@@ -258,8 +258,8 @@ def from_seed(seed):
         "killer": int(signal.SIGTERM if scenario.exit == "exit_in_handler" else rng.choice(fatal)),
         "linger_us": 0 if may_be_last else rng.randint(1, 20_000),
         "close_server": int(rng.random() < 0.3),
-        # Whether it ends without giving back what it took.
-        "keep": int(scenario.exit not in NEEDY_EXITS and rng.random() < 0.5),
+        # Whether it ends without giving back what it took. The system call ends only one thread.
+        "keep": int(scenario.exit not in [*NEEDY_EXITS, "exit_system_call"] and rng.random() < 0.5),
     }
     CONFINEMENTS[deal(CONFINEMENTS, seed)](scenario, rng)
     _give_act_its_limit(scenario, rng)
