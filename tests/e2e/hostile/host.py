@@ -75,7 +75,9 @@ class Host:
             pytest.skip("changing the user needs root")
         self.lab, self.scenario, self.bare = lab, scenario, bare
         self.user = next(_users)
-        self.address = f"127.{200 + os.getpid() // 250 % 50}.{os.getpid() % 250}.1:17470"
+        # Not that of the host before, whose threads may still be ending.
+        network = f"127.{200 + os.getpid() // 250 % 50}.{os.getpid() % 250}"
+        self.address = f"{network}.{1 + self.user % 250}:17470"
         self.folder = lab.folder / f"{'bare' if bare else 'host'}-{self.user}"
         self.folder.mkdir()
         with (self.folder / "board").open("w+b") as file:

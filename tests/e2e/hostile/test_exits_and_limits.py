@@ -8,9 +8,10 @@ from e2e.hostile.comparison import assert_unharmed
 from e2e.hostile.host import ACTED, ACTING, READY, Host
 from e2e.hostile.scenarios import IDLE_SHARE, MIB, RECORDING_SHARE, Scenario
 
-pytestmark = pytest.mark.parametrize("entry", ["embedded", "run"])
+both_entries = pytest.mark.parametrize("entry", ["embedded", "run"])
 
 
+@both_entries
 @pytest.mark.parametrize("data", ["files", "sockets"])
 def test_a_job_may_close_every_descriptor_and_open_its_own_during_a_capture(lab, entry, data):
     arguments = {"first": 3, "data": data, "count": 400}
@@ -19,6 +20,7 @@ def test_a_job_may_close_every_descriptor_and_open_its_own_during_a_capture(lab,
     assert "descriptor 402 gave 8 bytes: data 399\n" in observed
 
 
+@both_entries
 @pytest.mark.parametrize("watcher", ["idle", "capture"])
 @pytest.mark.parametrize(
     ("way", "status", "out"),
@@ -40,6 +42,7 @@ def test_after_pthread_exit_in_main_the_job_ends_as_usual(lab, entry, watcher, w
     assert (outcome.status, outcome.out, outcome.err) == (status, out, "")
 
 
+@both_entries
 @pytest.mark.parametrize("kind", ["nproc", "pids"])
 def test_no_limit_on_threads_harms_the_job(lab, entry, kind):
     enough = 1 + RECORDING_SHARE.threads
@@ -50,6 +53,7 @@ def test_no_limit_on_threads_harms_the_job(lab, entry, kind):
             assert "thread" in host.board.refusal.decode() + host.command_err
 
 
+@both_entries
 def test_no_limit_on_address_space_harms_the_job(lab, entry):
     enough = 8 + RECORDING_SHARE.mib
     for mib in [*range(8, 72, 6), 96, 128, enough]:
@@ -60,11 +64,13 @@ def test_no_limit_on_address_space_harms_the_job(lab, entry):
         assert_unharmed(lab, scenario)
 
 
+@both_entries
 def test_an_idle_agent_leaves_the_job_its_address_space(lab, entry):
     host = assert_unharmed(lab, Scenario(entry, act="take_memory", limits={"as": 2048 * MIB}))
     assert host.board.taken >= 2040 - IDLE_SHARE.mib
 
 
+@both_entries
 @pytest.mark.parametrize(
     ("act", "limits"), [("take_threads", {"nproc": 20}), ("take_memory", {"as": 1024 * MIB})]
 )
@@ -75,3 +81,13 @@ def test_a_capture_works_once_the_job_has_given_back_what_it_took(lab, entry, ac
         assert host.reach(ACTED)
         assert lab.capture([host.address]).column("status") == ["ok"]
         assert host.finish().status == 0
+
+
+@pytest.mark.parametrize("watcher", ["idle", "snapshot"])
+def test_no_thread_of_a_closed_server_is_left_to_end_the_process(lab, watcher):
+    """The last thread gives the exit code. Which is last is a race, so this has several tries."""
+    arguments = {"close_server": 1, "code": 9}
+    scenario = Scenario("embedded", watcher, exit="exit_system_call", arguments=arguments)
+    for _ in range(40):
+        with Host(lab, scenario) as host:
+            assert host.finish().status == 9
