@@ -10,12 +10,15 @@
 #include "agent/record/this_thread.h"
 #include "agent/record/ticks.h"
 #include "base/status_macros.h"
+#include "base/system_clock.h"
 
 namespace profctl::agent {
 namespace {
 
 // How long a ring waits before it tries again, after memory ran out.
 constexpr int64_t kRetryNs = 1'000'000'000;
+// A drain that is stuck must not hold up the job's exit for longer.
+constexpr int64_t kJoinNs = 1'000'000'000;
 
 // How the memory cap is divided. The last sixteenth is for the logs and the chunk being packed. The
 // GPU source borrows from the buffers while it runs.
@@ -68,7 +71,7 @@ absl::StatusOr<std::shared_ptr<Consumer>> Recorder::Subscribe(const ConsumerOpti
   const MutexLock lock(mutex_);
   RETURN_IF_ERROR(ReserveArena());
   if (!running_) {
-    RETURN_IF_ERROR(StartBackgroundThread("profctl-drain", [this] { Run(); }).status());
+    ASSIGN_OR_RETURN(thread_, StartBackgroundThread("profctl-drain", [this] { Run(); }));
     running_ = true;
   }
   changed_.SignalAll();
@@ -80,6 +83,25 @@ void Recorder::Flush() {
   const uint64_t flush = ++flushes_asked_;
   changed_.SignalAll();
   while (running_ && flushes_done_ < flush) changed_.Wait(mutex_);
+}
+
+void Recorder::JoinIfUnused() {
+  if (InForkedChild()) return;
+  const auto is_stopped = [](const Subscriber& each) {
+    return each.consumer->finished() || each.consumer->stop_request().has_value();
+  };
+  BackgroundThread ending;
+  {
+    const MutexLock lock(mutex_);
+    changed_.SignalAll();
+    for (const int64_t until_ns = MonotonicNs() + kJoinNs; running_;) {
+      const int64_t left_ns = until_ns - MonotonicNs();
+      if (left_ns <= 0 || !std::ranges::all_of(subscribers_, is_stopped)) return;
+      changed_.WaitFor(mutex_, left_ns);
+    }
+    ending = std::move(thread_);
+  }
+  ending.Join();
 }
 
 void Recorder::Run() {

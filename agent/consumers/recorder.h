@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "agent/consumers/consumer.h"
 #include "agent/drain/drain.h"
+#include "agent/os/background_thread.h"
 #include "agent/record/arena.h"
 #include "agent/record/clock.h"
 #include "base/mutex.h"
@@ -54,6 +55,10 @@ class Recorder {
   // consumers' queues, and their stops and pauses have taken effect.
   void Flush() ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // If every consumer has been stopped, waits up to a second for the drain's thread to end. Left
+  // behind as the process's last thread, it would run the exit handlers with signals blocked.
+  void JoinIfUnused() ABSL_LOCKS_EXCLUDED(mutex_);
+
  private:
   struct Subscriber {
     std::shared_ptr<Consumer> consumer;
@@ -76,6 +81,7 @@ class Recorder {
   CondVar changed_;
   uint64_t flushes_asked_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t flushes_done_ ABSL_GUARDED_BY(mutex_) = 0;
+  BackgroundThread thread_ ABSL_GUARDED_BY(mutex_);
   bool running_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<Subscriber> subscribers_ ABSL_GUARDED_BY(mutex_);
 };

@@ -31,6 +31,12 @@ absl::StatusOr<std::unique_ptr<ProfilerService>> ProfilerService::Make(
 ProfilerService::ProfilerService(agent::Recorder& recorder, const agent::Settings& settings)
     : recorder_(recorder), slurm_job_(settings.slurm_job) {}
 
+ProfilerService::~ProfilerService() {
+  dump_.reset();
+  flight_.reset();
+  recorder_.JoinIfUnused();
+}
+
 v1::StatusResponse ProfilerService::Status(const v1::StatusRequest& request) const {
   v1::StatusResponse response;
   agent::DescribeWorker(*response.mutable_worker());

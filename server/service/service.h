@@ -22,6 +22,7 @@ class ProfilerService {
   // Starts the process's recorder if need be, and records who the worker is. The flight recorder
   // runs for as long as the service lives.
   static absl::StatusOr<std::unique_ptr<ProfilerService>> Make(const agent::Settings& settings);
+  ~ProfilerService();
 
   agent::Recorder& recorder() const { return recorder_; }
 
