@@ -101,6 +101,9 @@ class Running:
                             found[fd.name] = target
         return list(found.values())
 
+    def address_space_mib(self) -> float:
+        return _status_kib(self.pid, "VmSize") / 1024
+
     def peak_mib(self) -> float:
         return _status_kib(self.pid, "VmHWM") / 1024
 
