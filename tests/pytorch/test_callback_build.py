@@ -1,5 +1,7 @@
 """How the native callback comes to be, and what a capture is without it."""
 
+import itertools
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from harness import Interpreter, read_events, wait_until
 from harness.faults import delivered
 from harness.repeats import measured
+from harness.users import STRANGER
 from pytorch.hooks import recording_with_hooks
 from pytorch.ranks import run_all, start_ranks
 
@@ -20,6 +23,10 @@ def source_of(result):
         next(each for each in sources if each["name"] == "pytorch")
         for sources in result.column("sources")
     ]
+
+
+def descriptors_of(pid):
+    return Path(f"/proc/{pid}/fd").iterdir()
 
 
 def test_without_a_compiler_there_are_steps_and_phases_and_the_capture_says_what_is_missing(
@@ -107,6 +114,8 @@ def test_eight_ranks_build_once_and_train_meanwhile(installed, torch_python, pac
         assert early.column("steps") == [2] * 8
         assert all("still being built" in source["note"] for source in source_of(early))
         assert {source["method"] for source in source_of(early)} == {"building"}
+        for pid in python.run("result = [each.pid for each in multiprocessing.active_children()]"):
+            assert not any(each.resolve().parent == own_cache for each in descriptors_of(pid))
         (installed.folder / "go").touch()
         wait_until(
             lambda: not any(source["note"] for source in source_of(installed.capture(addresses))),
@@ -128,6 +137,40 @@ def test_a_failed_build_names_its_log(installed, torch_python, package_env):
         Interpreter(installed, torch_python, env).run(
             "import profctl; profctl.build_pytorch_callback()"
         )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_loads_no_library_that_another_user_could_have_put_there(
+    installed, torch_python, package_env
+):
+    """A harmless library stands in for the callback, and only a private one may be loaded."""
+    python = Interpreter(installed, torch_python, package_env | {"CXX": shutil.which("false")})
+    name = python.run("""
+        import contextlib, os, profctl
+        from profctl._pytorch import build, cache
+        cache._SHARED_FOLDERS.clear()
+        def loads(home, temporary, library):
+            os.environ.update(XDG_CACHE_HOME=home, TMPDIR=temporary)
+            with contextlib.suppress(profctl.Error, AttributeError):
+                profctl.build_pytorch_callback()
+            return library in open("/proc/self/maps").read()
+        result = build._key() + ".so"
+        """)
+    changes = {
+        "private": lambda path: None,
+        "owned": lambda path: os.chown(path, STRANGER, -1),
+        "group": lambda path: path.chmod(0o775),
+        "world": lambda path: path.chmod(0o757),
+    }
+    for place, change, level in itertools.product(["home", "temporary"], changes, range(3)):
+        base = installed.folder / f"{place}-{change}-{level}"
+        library = base / ("profctl/pytorch" if place == "home" else "profctl-0") / name
+        library.parent.mkdir(parents=True)
+        shutil.copy(installed.bin / "preload/libprofctl_preload.so", library)
+        changes[change]([library, library.parent, base][level])
+        folders = [str(base), "/dev/null"][:: 1 if place == "home" else -1]
+        loaded = python.run(f"result = loads(*{folders}, {str(library)!r})")
+        assert loaded == (change == "private"), base.name
 
 
 @pytest.mark.usefixtures("built_callback")

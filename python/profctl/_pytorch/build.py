@@ -1,7 +1,6 @@
 """Builds the native callback against the job's own PyTorch, once for all who share a cache."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -9,38 +8,33 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
 from profctl import _library
 from profctl._error import Error
+from profctl._pytorch import cache
 from profctl._pytorch.callback import Callback
 
 _SOURCES = Path(__file__).with_name("callback")
 TORCH = Path(torch.__file__).parent
 
-
-def _cache() -> Path:
-    """A folder that only this user can write to, since its files are loaded into the job."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folders = [
-        Path(home, "profctl/pytorch"),
-        Path(tempfile.gettempdir(), f"profctl-{os.geteuid()}"),
-    ]
-    with contextlib.suppress(OSError):
-        folders[0].mkdir(parents=True, exist_ok=True)
-        # An image may bring the callback in a folder that is read-only.
-        if os.access(folders[0], os.W_OK) or any(folders[0].glob(f"{_key()}.so")):
-            return folders[0]
-    with contextlib.suppress(OSError):
-        folders[1].mkdir(mode=0o700, exist_ok=True)
-        status = folders[1].lstat()
-        if status.st_uid == os.geteuid() and not status.st_mode & 0o022:
-            return folders[1]
-    raise Error(f"neither {folders[0]} nor {folders[1]} can hold it; set XDG_CACHE_HOME")
+# A shell holds the lock and the log, since the job may close and reuse any descriptor of its own
+# while the compiler runs. Without locks each rank builds for itself, and the results replace each
+# other whole.
+_BUILD_SCRIPT = """
+library=$1 partial=$2 log=$3 lock=$4 PATH=$PATH:/usr/bin:/bin
+shift 4
+umask 022
+exec 9>>"$lock"
+flock 9
+[ -e "$library" ] && exit
+"$@" >"$log" 2>&1 9>&- || exit
+chmod go-w "$partial"
+sync "$partial"
+mv -f "$partial" "$library" && rm -f "$log"
+"""
 
 
 def _options() -> list[str]:
@@ -103,14 +97,11 @@ def _work_methods() -> list[str]:
     return [f"-DPROFCTL_WORK_METHODS={methods}"]
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with path.open("a") as file:
-        # Unlike flock's, this lock does not pass to a forked child. On a file system without
-        # locks each rank builds for itself, and the results replace each other whole.
-        with contextlib.suppress(OSError):
-            fcntl.lockf(file, fcntl.LOCK_EX)
-        yield
+def _load_private(library: Path) -> Callback | None:
+    try:
+        return Callback(library) if cache.is_private(library) else None
+    except OSError:
+        return None
 
 
 class Builder:
@@ -124,19 +115,18 @@ class Builder:
 
     def load_cached(self) -> Callback | None:
         try:
-            return Callback(_cache() / f"{_key()}.so")
+            return _load_private(cache.cached_path(f"{_key()}.so"))
         except (OSError, Error):
             return None
 
     def load(self) -> Callback:
-        if callback := self.load_cached():
-            return callback
         try:
-            compiler, library = _compiler(), _cache() / f"{_key()}.so"
-            with _locked(library.with_suffix(".lock")):
-                if callback := self.load_cached():
+            library = cache.cached_path(f"{_key()}.so")
+            if os.path.lexists(library):
+                if callback := _load_private(library):
                     return callback
-                self._build(compiler, library)
+                library.unlink(missing_ok=True)
+            self._build(_compiler(), library)
             return Callback(library)
         except (OSError, ValueError) as error:
             raise Error(str(error)) from None
@@ -151,6 +141,8 @@ class Builder:
         log = library.with_suffix(".log")
         partial = library.with_suffix(f".{os.uname().nodename}.{os.getpid()}")
         command: list[str | Path] = [
+            *("/bin/sh", "-c", _BUILD_SCRIPT, "profctl-build"),
+            *(library, partial, log, library.with_suffix(".lock")),
             *compiler,
             *_options(),
             *_work_methods(),
@@ -158,22 +150,18 @@ class Builder:
             *("-L", TORCH / "lib", "-lc10", "-ltorch_cpu", _library.path(), "-o", partial),
         ]
         try:
-            with log.open("wb") as output:
-                if self._cancelled:
-                    raise Error("the process is exiting")
-                self._compiling = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    env=self._environment,
-                    start_new_session=True,
-                )
-            if self._compiling.wait() != 0 or not partial.exists():
+            if self._cancelled:
+                raise Error("the process is exiting")
+            self._compiling = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=self._environment,
+                start_new_session=True,
+            )
+            self._compiling.wait()
+            if not cache.is_private(library):
                 raise Error(f"{compiler[0]} could not build it, and {log} says why")
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-            partial.replace(library)
-            log.unlink(missing_ok=True)
         finally:
             partial.unlink(missing_ok=True)
