@@ -26,11 +26,13 @@ inline constexpr char kWorkerUnlessLoader[] = "unless-loader";
 
 // The command writes a v1::ProfileConfig here if the whole run is to be profiled.
 inline constexpr char kConfigFile[] = "/config";
-// Any process appends a line here for each failure, since none may print.
-inline constexpr char kErrorsFile[] = "/errors";
+// No process may print. For each failure it makes a symbolic link, named by this prefix, the time
+// in nanoseconds and its pid, whose target is the message. That takes no descriptor, which another
+// of the job's threads could close and reuse meanwhile. Where there are no links it makes a folder.
+inline constexpr char kErrorPrefix[] = "error-";
 // Each worker creates this file.
 inline constexpr char kStartedFile[] = "/started";
-// A Python interpreter that has PyTorch creates this file while it waits for training to begin
+// A Python interpreter that has PyTorch creates this folder while it waits for training to begin
 // before it becomes a worker.
 inline constexpr char kWaitedFile[] = "/waited";
 // Each child that a profiled worker forks appends a Fork here.

@@ -41,12 +41,7 @@ Answer Apply(absl::FunctionRef<Answer(Profile&)> control) {
   }
   static Profile* const kProfile = Profile::Make();
   if (!agent::PrepareToAllocate()) throw std::bad_alloc();
-  try {
-    return control(*kProfile);
-  } catch (const std::bad_alloc&) {
-    kProfile->FailForMemory();
-    throw;
-  }
+  return control(*kProfile);
 }
 
 profctl_result* Control(absl::FunctionRef<Answer(Profile&)> control) noexcept {

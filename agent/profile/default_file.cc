@@ -42,8 +42,7 @@ bool IsOfEarlierRun(int fd) {
   const std::optional<pid_t> writer =
       agent::ParseNumber(LastField(ending, R"("name":"process_name","pid":)", ','));
   const std::string_view signature = LastField(ending, R"("written_by":")", '"');
-  return writer && !signature.empty() &&
-         IsRerunOf(signature, absl::TimeFromTimespec(file.st_mtim)) &&
+  return writer && IsRerunOf(signature, absl::TimeFromTimespec(file.st_mtim)) &&
          (*writer == getpid() || (kill(*writer, 0) != 0 && errno == ESRCH));
 }
 

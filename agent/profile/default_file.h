@@ -1,5 +1,6 @@
 // Chooses the file of a profile that has the default filename, which every process in a folder
-// shares. Thread-safe, but two calls in one process may choose the same file.
+// shares. It opens files, so it is for the agent's threads. Two calls in one process may choose the
+// same file.
 
 #ifndef PROFCTL_AGENT_PROFILE_DEFAULT_FILE_H_
 #define PROFCTL_AGENT_PROFILE_DEFAULT_FILE_H_

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/output_file.h"
@@ -35,7 +37,10 @@ int WriteEnd(int fd, std::string_view bytes, off_t offset) {
     bytes.remove_prefix(written);
     offset += written;
   }
-  return ftruncate(fd, offset) == 0 ? 0 : errno;
+  if (ftruncate(fd, offset) != 0) return errno;
+  // A network file system sends the bytes, and may report a full disk, only at a close.
+  const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  return copy < 0 || close(copy) == 0 ? 0 : errno;
 }
 
 }  // namespace
@@ -56,41 +61,60 @@ absl::StatusOr<GrowingFile> GrowingFile::Create(const std::string& path, std::st
     first.Discard();
     return status;
   }
-  struct stat made{};
-  if (stat(path.c_str(), &made) != 0) return CannotWrite(path, errno);
+  const std::filesystem::path real = first.working_path();
   GrowingFile file;
   file.path_ = path;
-  file.inode_ = made.st_ino;
+  file.name_ = real.filename();
   file.body_bytes_ = static_cast<off_t>(body.size());
   file.ending_ = ending;
+  file.folder_fd_ = open(real.parent_path().c_str(), O_PATH | O_CLOEXEC);
+  if (file.folder_fd_ < 0) return CannotWrite(path, errno);
+  // The open does not block, in case a pipe has taken the file's place.
+  file.fd_ = openat(file.folder_fd_, file.name_.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file.fd_ < 0 || fstat(file.fd_, &file.made_) != 0) return CannotWrite(path, errno);
   return file;
 }
 
-absl::Status GrowingFile::Append(std::string_view body, std::string_view ending) {
-  const std::string bytes = absl::StrCat(body, ending);
-  // The open does not block, in case a pipe has taken the file's place.
-  const int fd = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
-  if (fd < 0) return CannotWrite(path_, errno);
-  absl::Status status = AppendTo(fd, bytes);
-  // A network file system may report a full disk only here.
-  if (close(fd) != 0 && status.ok()) status = CannotWrite(path_, errno);
-  RETURN_IF_ERROR(status);
-  body_bytes_ += static_cast<off_t>(body.size());
-  ending_ = ending;
-  return status;
+GrowingFile::GrowingFile(GrowingFile&& other) noexcept
+    : path_(std::move(other.path_)),
+      fd_(std::exchange(other.fd_, -1)),
+      folder_fd_(std::exchange(other.folder_fd_, -1)),
+      name_(std::move(other.name_)),
+      made_(other.made_),
+      body_bytes_(other.body_bytes_),
+      ending_(std::move(other.ending_)) {}
+
+GrowingFile::~GrowingFile() {
+  if (fd_ >= 0) close(fd_);
+  if (folder_fd_ >= 0) close(folder_fd_);
 }
 
-absl::Status GrowingFile::AppendTo(int fd, const std::string& bytes) const {
+absl::Status GrowingFile::Append(std::string_view body, std::string_view ending) {
+  RETURN_IF_ERROR(CheckUnchanged());
+  if (const int error = WriteEnd(fd_, absl::StrCat(body, ending), body_bytes_)) {
+    std::ignore = WriteEnd(fd_, ending_, body_bytes_);
+    return CannotWrite(path_, error);
+  }
+  body_bytes_ += static_cast<off_t>(body.size());
+  ending_ = ending;
+  return absl::OkStatus();
+}
+
+absl::Status GrowingFile::CheckUnchanged() const {
   struct stat found{};
-  if (fstat(fd, &found) != 0) return CannotWrite(path_, errno);
-  if (found.st_ino != inode_ || found.st_size != body_bytes_ + static_cast<off_t>(ending_.size())) {
+  // After setuid the folder may be closed to this process, which then sees only the file itself.
+  if (fstatat(folder_fd_, name_.c_str(), &found, 0) != 0 &&
+      (errno != EACCES || fstat(fd_, &found) != 0)) {
+    return CannotWrite(path_, errno);
+  }
+  if (found.st_nlink == 0 && made_.st_nlink != 0) return CannotWrite(path_, ENOENT);
+  if (found.st_ino != made_.st_ino ||
+      found.st_size != body_bytes_ + static_cast<off_t>(ending_.size())) {
     return absl::FailedPreconditionError(absl::StrCat(
         path_, " was changed by something else; give each process a filename of its own"));
   }
-  const int error = WriteEnd(fd, bytes, body_bytes_);
-  if (error == 0) return absl::OkStatus();
-  std::ignore = WriteEnd(fd, ending_, body_bytes_);
-  return CannotWrite(path_, error);
+  if ((made_.st_mode & ~found.st_mode & S_IWUSR) != 0) return CannotWrite(path_, EACCES);
+  return absl::OkStatus();
 }
 
 }  // namespace profctl::profile

@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <exception>
 #include <filesystem>
+#include <new>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -14,6 +17,7 @@
 #include "agent/profile/growing_file.h"
 #include "agent/profile/recording.h"
 #include "base/status_macros.h"
+#include "base/system_clock.h"
 
 namespace profctl::profile {
 namespace {
@@ -31,6 +35,18 @@ absl::StatusOr<std::string> Absolute(const std::string& path) {
   return absolute;
 }
 
+// The trial has a thread of its own, since a process may still fork between SetConfig and its first
+// run, and the child would lack a thread that was to last.
+absl::Status TryFile(const std::string& path) {
+  std::optional<absl::Status> tried;
+  ASSIGN_OR_RETURN(
+      agent::BackgroundThread thread,
+      agent::StartBackgroundThread("profctl-trial", [&] { tried = GrowingFile::Try(path); }));
+  thread.Join();
+  if (!tried) throw std::bad_alloc();
+  return *tried;
+}
+
 }  // namespace
 
 Profile* Profile::Make() { return new Profile(); }
@@ -40,29 +56,30 @@ Profile::Profile() : config_(DefaultConfig()) {}
 Profile::~Profile() = default;
 
 absl::Status Profile::Configure(const v1::ProfileConfig& config) {
-  const MutexLock lock(mutex_);
-  if (recording_ != nullptr && recording_->running()) {
-    return absl::FailedPreconditionError(
-        R"(the profile is running; call SetState("stop") or Dump before SetConfig)");
-  }
   absl::StatusOr<std::string> path = Absolute(config.filename());
-  absl::Status tried = path.status();
-  if (tried.ok()) {
-    // A trial of the default file itself would get in the way of the process that takes it.
-    tried = GrowingFile::Try(config.filename() == kDefaultFilename ? PathWithPid(*path) : *path);
-  }
-  if (!tried.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat("filename: ", tried.message()));
-  }
-  if (recording_ != nullptr) {
-    RETURN_IF_ERROR(Finish());
-  }
-  config_ = config;
-  path_ = *std::move(path);
-  configured_by_ = getpid();
-  totals_ = {};
-  losses_.clear();
-  return absl::OkStatus();
+  return Perform([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (recording_ != nullptr && recording_->running()) {
+      return absl::FailedPreconditionError(
+          R"(the profile is running; call SetState("stop") or Dump before SetConfig)");
+    }
+    absl::Status tried = path.status();
+    if (tried.ok()) {
+      // A trial of the default file itself would get in the way of the process that takes it.
+      tried = TryFile(config.filename() == kDefaultFilename ? PathWithPid(*path) : *path);
+    }
+    if (!tried.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("filename: ", tried.message()));
+    }
+    if (recording_ != nullptr) {
+      RETURN_IF_ERROR(Finish());
+    }
+    config_ = config;
+    path_ = *std::move(path);
+    configured_by_ = getpid();
+    totals_ = {};
+    losses_.clear();
+    return absl::OkStatus();
+  });
 }
 
 v1::ProfileConfig Profile::config() const {
@@ -71,12 +88,14 @@ v1::ProfileConfig Profile::config() const {
 }
 
 absl::Status Profile::Run(agent::Recorder& recorder) {
-  const MutexLock lock(mutex_);
-  if (recording_ == nullptr) {
-    RETURN_IF_ERROR(Open(recorder));
-  }
-  recording_->Run();
-  return recording_->status();
+  RETURN_IF_ERROR(StartThread());
+  return Perform([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (recording_ == nullptr) {
+      RETURN_IF_ERROR(Open(recorder));
+    }
+    recording_->Run();
+    return recording_->status();
+  });
 }
 
 absl::Status Profile::Open(agent::Recorder& recorder) {
@@ -85,11 +104,6 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
         path_, " is the parent process's; call SetConfig with another filename after forking"));
   }
   ASSIGN_OR_RETURN(std::string path, Absolute(path_.empty() ? config_.filename() : path_));
-  if (!has_thread_) {
-    RETURN_IF_ERROR(
-        agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); }).status());
-    has_thread_ = true;
-  }
   const std::string asked = path;
   const bool claims = config_.filename() == kDefaultFilename && !claimed_.contains(asked);
   if (claims) {
@@ -112,23 +126,24 @@ absl::Status Profile::Open(agent::Recorder& recorder) {
     config_.set_filename(std::filesystem::path(path).filename().string());
   }
   recording_ = *std::move(recording);
-  opened_.SignalAll();
   return absl::OkStatus();
 }
 
 absl::Status Profile::Stop() {
-  const MutexLock lock(mutex_);
-  if (recording_ == nullptr) return absl::OkStatus();
-  recording_->Stop();
-  if (config_.continuous_dump()) recording_->Dump();
-  return recording_->status();
+  return Perform([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (recording_ == nullptr) return absl::OkStatus();
+    recording_->Stop();
+    if (config_.continuous_dump()) recording_->Dump();
+    return recording_->status();
+  });
 }
 
 absl::Status Profile::SetPaused(bool paused) {
-  const MutexLock lock(mutex_);
-  if (recording_ == nullptr) return absl::OkStatus();
-  recording_->SetPaused(paused);
-  return recording_->status();
+  return Perform([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (recording_ == nullptr) return absl::OkStatus();
+    recording_->SetPaused(paused);
+    return recording_->status();
+  });
 }
 
 absl::Status Profile::Finish() {
@@ -139,49 +154,96 @@ absl::Status Profile::Finish() {
 }
 
 absl::StatusOr<std::vector<std::string>> Profile::Dump(bool finished) {
-  const MutexLock lock(mutex_);
-  if (recording_ == nullptr) {
-    return absl::FailedPreconditionError(
-        R"(there is no profile to dump, or it is finished; SetState("run") starts one)");
-  }
-  if (finished) {
-    RETURN_IF_ERROR(Finish());
-    return losses_;
-  }
-  recording_->Dump();
-  if (!recording_->status().ok()) return recording_->status();
-  return recording_->ListLosses();
+  std::vector<std::string> losses;
+  const auto dump = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (recording_ == nullptr) {
+      return absl::FailedPreconditionError(
+          R"(there is no profile to dump, or it is finished; SetState("run") starts one)");
+    }
+    if (finished) {
+      RETURN_IF_ERROR(Finish());
+      losses = losses_;
+      return absl::OkStatus();
+    }
+    recording_->Dump();
+    losses = recording_->ListLosses();
+    return recording_->status();
+  };
+  RETURN_IF_ERROR(Perform(dump));
+  return losses;
 }
 
 absl::StatusOr<std::string> Profile::Dumps(const TotalsLayout& layout, bool reset) {
-  const MutexLock lock(mutex_);
-  if (!config_.aggregate_stats()) {
-    return absl::FailedPreconditionError(
-        "no totals are kept; call SetConfig with aggregate_stats true before running");
-  }
-  if (recording_ != nullptr) recording_->CatchUp();
-  absl::StatusOr<std::string> text =
-      totals_.Write(layout, recording_ != nullptr ? recording_->ListLosses() : losses_);
-  if (text.ok() && reset) totals_ = {};
+  std::string text;
+  const auto write = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::Status {
+    if (!config_.aggregate_stats()) {
+      return absl::FailedPreconditionError(
+          "no totals are kept; call SetConfig with aggregate_stats true before running");
+    }
+    if (recording_ != nullptr) recording_->CatchUp();
+    ASSIGN_OR_RETURN(
+        text, totals_.Write(layout, recording_ != nullptr ? recording_->ListLosses() : losses_));
+    if (reset) totals_ = {};
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(Perform(write));
   return text;
 }
 
-void Profile::FailForMemory() {
+absl::Status Profile::StartThread() {
   const MutexLock lock(mutex_);
-  if (recording_ != nullptr) recording_->FailForMemory();
+  if (thread_started_by_ != 0) return absl::OkStatus();
+  RETURN_IF_ERROR(
+      agent::StartBackgroundThread("profctl-profile", [this] { KeepWriting(); }).status());
+  thread_started_by_ = getpid();
+  return absl::OkStatus();
+}
+
+absl::Status Profile::Perform(Work work) {
+  const MutexLock lock(mutex_);
+  if (thread_started_by_ == 0) return work();
+  // A child that was made without running the fork handlers would wait for ever.
+  if (thread_started_by_ != getpid()) {
+    return absl::FailedPreconditionError("the profile is the parent process's");
+  }
+  while (task_ != nullptr) task_changed_.Wait(mutex_);
+  Task task{.work = work};
+  task_ = &task;
+  task_changed_.SignalAll();
+  while (!task.done) task_changed_.Wait(mutex_);
+  if (task.out_of_memory) throw std::bad_alloc();
+  return task.status;
+}
+
+void Profile::RunTask(Task& task) {
+  try {
+    task.status = task.work();
+  } catch (const std::exception&) {
+    task.out_of_memory = true;
+    if (recording_ != nullptr) recording_->FailForMemory();
+  }
+  task.done = true;
+  task_changed_.SignalAll();
 }
 
 void Profile::KeepWriting() {
   const MutexLock lock(mutex_);
-  for (;;) {
-    while (recording_ == nullptr) opened_.Wait(mutex_);
-    bool behind = false;
-    try {
-      behind = recording_->Advance();
-    } catch (const std::exception&) {
-      recording_->FailForMemory();
+  for (int64_t due_ns = 0;;) {
+    if (recording_ != nullptr && MonotonicNs() >= due_ns) {
+      bool behind = false;
+      try {
+        behind = recording_->Advance();
+      } catch (const std::exception&) {
+        recording_->FailForMemory();
+      }
+      due_ns = MonotonicNs() + (behind ? 0 : kRestNs);
     }
-    opened_.WaitFor(mutex_, behind ? kYieldNs : kRestNs);
+    if (task_ != nullptr) RunTask(*std::exchange(task_, nullptr));
+    if (recording_ == nullptr) {
+      task_changed_.Wait(mutex_);
+    } else {
+      task_changed_.WaitFor(mutex_, std::max(due_ns - MonotonicNs(), kYieldNs));
+    }
   }
 }
 

@@ -6,6 +6,9 @@
 //   profile.Run(recorder);
 //   profile.Dump(/*finished=*/true);
 //
+// Every use of a file is handed to that thread, whose descriptors the job cannot touch. It lasts
+// from the first run on, so finishing at exit starts no thread.
+//
 // Thread-safe. A forked child must not touch one that has run.
 
 #ifndef PROFCTL_AGENT_PROFILE_PROFILE_H_
@@ -18,6 +21,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "agent/consumers/recorder.h"
 #include "agent/profile/totals.h"
@@ -47,25 +51,37 @@ class Profile {
   absl::StatusOr<std::string> Dumps(const TotalsLayout& layout, bool reset)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Call this when an allocation has failed in one of the functions above.
-  void FailForMemory() ABSL_LOCKS_EXCLUDED(mutex_);
-
  private:
+  using Work = absl::FunctionRef<absl::Status()>;
+  struct Task {
+    Work work;
+    absl::Status status;
+    bool out_of_memory = false;
+    bool done = false;
+  };
+
   Profile();
   ~Profile();
+
+  // Runs `work` with the mutex held, on the profile's thread if there is one, and waits for it.
+  // Without the thread there is no recording. Throws std::bad_alloc if `work` did.
+  absl::Status Perform(Work work) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status StartThread() ABSL_LOCKS_EXCLUDED(mutex_);
+  void RunTask(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::Status Open(agent::Recorder& recorder) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   [[noreturn]] void KeepWriting() ABSL_LOCKS_EXCLUDED(mutex_);
 
   mutable Mutex mutex_;
-  CondVar opened_;
+  CondVar task_changed_;
+  Task* task_ ABSL_GUARDED_BY(mutex_) = nullptr;
   v1::ProfileConfig config_ ABSL_GUARDED_BY(mutex_);
   std::string path_ ABSL_GUARDED_BY(mutex_);  // Absolute. Empty until Configure.
   // The file that this process has taken for each absolute path with the default filename.
   std::map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);
   pid_t configured_by_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool has_thread_ ABSL_GUARDED_BY(mutex_) = false;
+  pid_t thread_started_by_ ABSL_GUARDED_BY(mutex_) = 0;
   Totals totals_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Recording> recording_ ABSL_GUARDED_BY(mutex_);
   // The losses of the file that was finished last.

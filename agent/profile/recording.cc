@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<Recording>> Recording::Create(agent::Recorder& re
   const std::string start = made->format_->Start(header, worker);
   ASSIGN_OR_RETURN(GrowingFile file,
                    GrowingFile::Create(path, start, made->format_->Ending(worker)));
-  made->file_ = std::move(file);
+  made->file_.emplace(std::move(file));
   return made;
 }
 
@@ -220,7 +220,10 @@ const v1::WorkerRecord& Recording::Describe(bool complete) {
 void Recording::Write(bool complete) {
   if (status_.ok()) {
     const absl::Status written = file_->Append(unwritten_, format_->Ending(Describe(complete)));
-    if (!written.ok()) Fail(written);
+    if (!written.ok()) {
+      Fail(written);
+      file_.reset();  // A file that was removed takes up its space until it is closed.
+    }
   }
   unwritten_.clear();
   written_ns_ = NowNs();

@@ -8,7 +8,7 @@
 //   (*recording)->Dump();
 //
 // A failure stops it for good, and leaves the file readable. Only a run that could not start may be
-// tried again. Not thread-safe.
+// tried again. It holds the file open, so only one thread may use it.
 
 #ifndef PROFCTL_AGENT_PROFILE_RECORDING_H_
 #define PROFCTL_AGENT_PROFILE_RECORDING_H_

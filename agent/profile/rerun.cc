@@ -6,19 +6,19 @@
 #include <filesystem>
 #include <optional>
 #include <system_error>
+#include <vector>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "agent/os/proc_file.h"
 #include "agent/worker/identity.h"
+#include "preload/python.h"
 
 namespace profctl::profile {
 namespace {
-
-constexpr size_t kChecksumDigits = 8;
-constexpr size_t kMaxCommandBytes = 64 << 10;
 
 // The kernel rounds a process's start down to a tick. This rounds it up, so that the run just
 // before never seems to overlap it. `process` is a folder in /proc. Without that, it is the
@@ -41,40 +41,52 @@ std::filesystem::path ExecutableOf(std::string_view process) {
   return std::filesystem::read_symlink(absl::StrCat("/proc/", process, "/exe"), unknown);
 }
 
-// The executable's name, and after Python's that of its script or module.
-std::string ProgramOf(std::string_view command) {
-  std::string program = ExecutableOf("self").filename();
-  if (!program.starts_with("python")) return program;
-  for (const std::string_view word : absl::StrSplit(command.substr(command.find('\0') + 1), '\0')) {
-    if (!word.starts_with('-')) return std::filesystem::path(word).filename();
+// The words of a file in /proc that ends each with a NUL. There are none if it cannot be read.
+std::vector<std::string> ReadWords(const char* path) {
+  constexpr size_t kFirstBytes = 16 << 10;
+  for (std::string buffer(kFirstBytes, '\0');; buffer.resize(2 * buffer.size())) {
+    const std::string_view text = agent::ReadProcFile(path, buffer);
+    if (text.empty()) return {};
+    if (text.size() < buffer.size()) return absl::StrSplit(text, '\0');
   }
-  return program;
 }
 
-absl::Hex ChecksumOf(std::string_view text) {
-  return absl::Hex(static_cast<uint32_t>(absl::ComputeCrc32c(text)), absl::kZeroPad8);
+// Python may read its program from a pipe or a terminal, or have replaced its command line with a
+// title.
+bool NamesProgram(const std::string& executable, const std::vector<std::string>& command) {
+  if (executable.empty() || command.empty()) return false;
+  std::vector<const char*> words;
+  words.reserve(command.size() + 1);
+  for (const std::string& word : command) words.push_back(word.c_str());
+  words.push_back(nullptr);
+  const preload::PythonCommand python = preload::ReadPythonCommand(executable.c_str(), &words[1]);
+  const std::string_view script = python.script;
+  const bool is_stream =
+      script == "/dev/stdin" || script.starts_with("/dev/fd/") || script.starts_with("/proc/");
+  return !python.is_python || (!script.empty() && !is_stream);
 }
 
 }  // namespace
 
 std::string RunSignature() {
-  std::string buffer(kMaxCommandBytes, '\0');
-  const std::string_view command = agent::ReadProcFile("/proc/self/cmdline", buffer);
-  return absl::StrCat(ChecksumOf(absl::StrCat(ProgramOf(command), " ", agent::ReadIdentity().rank)),
-                      ChecksumOf(command));
+  const std::string executable = ExecutableOf("self");
+  std::vector<std::string> words = ReadWords("/proc/self/cmdline");
+  if (!NamesProgram(executable, words)) return "";
+  words.push_back(executable);
+  words.push_back(absl::StrCat(agent::ReadIdentity().rank));
+  // The command's paths are relative to the folder that it began in, which it may have left.
+  for (const std::string& variable : ReadWords("/proc/self/environ")) {
+    if (variable.starts_with("PWD=")) words.push_back(variable);
+  }
+  const absl::crc32c_t sum = absl::ComputeCrc32c(absl::StrJoin(words, std::string(1, '\0')));
+  return absl::StrCat(absl::Hex(static_cast<uint32_t>(sum), absl::kZeroPad8));
 }
 
 bool IsRerunOf(std::string_view signature, absl::Time seen) {
-  const std::string own = RunSignature();
-  if (seen > StartOf("self") || !own.starts_with(signature.substr(0, kChecksumDigits))) {
-    return false;
-  }
+  if (signature.empty() || signature != RunSignature() || seen > StartOf("self")) return false;
   // A parent that forks or spawns itself makes one job of its children.
   const std::string parent = absl::StrCat(getppid());
-  if (StartOf(parent) < seen && ExecutableOf(parent) == ExecutableOf("self")) return false;
-  // So does a script that gives them different arguments. A command that is typed into a shell has
-  // a new process group.
-  return signature == own || StartOf(absl::StrCat(getpgrp())) >= seen;
+  return StartOf(parent) >= seen || ExecutableOf(parent) != ExecutableOf("self");
 }
 
 }  // namespace profctl::profile

@@ -11,7 +11,9 @@
 
 namespace profctl::profile {
 
-// Two checksums in hexadecimal: of this process's program and rank, and of its command line.
+// A checksum of this process's executable, command line, starting folder and rank. Any argument may
+// be the one that names the program, so all of them count. It is empty if these do not say what the
+// program is.
 std::string RunSignature();
 
 // Whether this process is a later run of the one that had `signature`, and was last seen at `seen`.

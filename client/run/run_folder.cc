@@ -165,11 +165,22 @@ absl::Status RunFolder::AskForProfiles(const client::Sources& sources) const {
 }
 
 std::vector<std::string> RunFolder::TakeNewErrors() {
+  std::set<fs::path> reports;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
+    if (entry.path().filename().string().starts_with(preload::kErrorPrefix)) {
+      reports.insert(entry.path());
+    }
+  }
   std::vector<std::string> errors;
-  std::ifstream file(path_ + preload::kErrorsFile);
-  file.seekg(errors_read_);
-  for (std::string line; std::getline(file, line) && !file.eof(); errors_read_ = file.tellg()) {
-    if (errors_.insert(line).second) errors.push_back(line);
+  for (const fs::path& report : reports) {
+    std::string message = fs::read_symlink(report, error).string();
+    if (error) {
+      message = absl::StrCat("profiling failed in a process, which could not say why because ",
+                             path_, " takes no symbolic link; try another file system");
+    }
+    fs::remove(report, error);
+    if (errors_.insert(message).second) errors.push_back(message);
   }
   return errors;
 }
@@ -190,7 +201,9 @@ void RunFolder::CutOffLargeProfiles() const {
   }
   for (const auto& [path, bytes] : growing) {
     if (bytes <= left_bytes) continue;
-    // A worker opens its file by name for each write, and stops recording if that fails.
+    // A worker stops recording when it finds its file renamed. One that has become another user
+    // cannot look into the folder, but does see the file's mode.
+    fs::permissions(path, fs::perms::owner_read, error);
     fs::rename(path,
                fs::path(path).replace_extension(absl::StrCat(kCutOffMark, preload::kPartSuffix)),
                error);

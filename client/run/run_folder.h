@@ -5,7 +5,6 @@
 #define PROFCTL_CLIENT_RUN_RUN_FOLDER_H_
 
 #include <cstdint>
-#include <ios>
 #include <set>
 #include <string>
 #include <vector>
@@ -46,7 +45,6 @@ class RunFolder {
 
   std::string path_;
   uint64_t budget_bytes_;  // For all profiles together.
-  std::streamoff errors_read_ = 0;
   std::set<std::string> errors_;
 };
 

@@ -10,6 +10,7 @@ import pytest
 
 from e2e.timing import LONG_TIMEOUT, SANITIZED
 from harness import Worker, wait_until
+from harness.users import OWNER
 
 DISK_BYTES = 24 << 20
 # Each is about 2 kB. A worker can hold this many, and three such workers overflow the disk.
@@ -115,6 +116,8 @@ def test_run(lab, disk):
             stack.enter_context((lab.folder / f"input{rank}").open("w")) for rank in range(4)
         )
         wait_until(lambda: len(written()) == 4, "all have a profile")
+        # This one can then no longer look into the folder, if the test runs as root.
+        print("setuid", OWNER, file=flooders[0], flush=True)
         while "".join(before := written()).count(".cut.") < 3:
             assert sum(before.values()) < DISK_BYTES / 2
             for flooder in flooders:
@@ -122,7 +125,10 @@ def test_run(lab, disk):
                     print("spans", base64.b64encode(os.urandom(750)).decode(), 1, file=flooder)
                 flooder.flush()
             wait_until(lambda before=before: written() != before, "the profiles grow")
+        for flooder in flooders:
+            print("spans late 1", file=flooder)
         print("spans honest 1", file=honest)
     result = run.wait()
     assert (result.code, result.err.count("share of the disk's free space")) == (0, 3)
+    assert "late" not in lab.run("summary", "--json", disk / "out.pctl").counts
     check(lab, disk)

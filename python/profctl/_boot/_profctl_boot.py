@@ -60,10 +60,10 @@ class Boot:
         elif self._matched == "unless-loader":
             self._watch_spawned_target()
         elif self._matched:
-            self._write("waited", "")
+            self._mark("waited")
 
     def _before_torch(self) -> None:
-        self._write("waited", "")
+        self._mark("waited")
         __import__("profctl")
         if os.path.exists(os.path.join(self._folder, "config")):
             from multiprocessing.util import register_after_fork
@@ -113,14 +113,22 @@ class Boot:
             work()
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())
-            self._write("errors", f"python cannot use the profctl package: {cause}\n")
+            self._report(f"python cannot use the profctl package: {cause}")
 
-    def _write(self, name: str, text: str) -> None:
+    def _report(self, message: str) -> None:
+        import time
+
+        name = f"error-{time.time_ns()}-{os.getpid()}"
         try:
-            with open(f"{self._folder}/{name}", "ab") as file:
-                file.write(text.encode(errors="replace"))
+            os.symlink(message.encode(errors="replace")[:1023], f"{self._folder}/{name}")
+        except (OSError, ValueError):
+            self._mark(name)
+
+    def _mark(self, name: str) -> None:
+        try:
+            os.mkdir(f"{self._folder}/{name}")
         except OSError:
-            pass  # The command has ended.
+            pass  # It is there already, or the command has ended.
 
 
 def _without_import_lock(work: "Callable[[], None]") -> None:

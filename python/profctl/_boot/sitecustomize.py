@@ -27,9 +27,16 @@ def _main():  # type: () -> None
 
 
 def _report(error):  # type: (Exception) -> None
+    import time
+
+    message = "python cannot load profctl's start-up code: " + ascii(error)
     try:
-        with open(os.path.join(os.environ["PROFCTL_RUN_FOLDER"], "errors"), "a") as errors:
-            errors.write("python cannot load profctl's start-up code: " + repr(error) + "\n")
+        name = "error-" + str(time.time_ns()) + "-" + str(os.getpid())
+        path = os.path.join(os.environ["PROFCTL_RUN_FOLDER"], name)
+        try:
+            os.symlink(message[:1023], path)
+        except OSError:
+            os.mkdir(path)
     except (KeyError, OSError):
         pass  # The command has ended.
 

@@ -1,6 +1,7 @@
 // A program that profiles itself as it is told. It prints "ready", then answers each line of its
 // input with one line: "ok", an error, or a text with its line ends as '|'.
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -98,6 +99,15 @@ std::string Fork() {
   return std::to_string(status);
 }
 
+// From here on, whatever opens a descriptor in the job's table fails.
+void TakeDescriptors() {
+  constexpr rlimit kLimit{256, 256};
+  setrlimit(RLIMIT_NOFILE, &kLimit);
+  while (dup(STDIN_FILENO) >= 0) continue;
+}
+
+void Check(int result) { std::cout << (result == 0 ? "" : "not "); }
+
 }  // namespace
 
 int main() {
@@ -132,7 +142,10 @@ int main() {
       {"everything", [](const Words&) { Everything(); }},
       {"objects", [](const Words&) { Objects(); }},
       {"odd_names", [](const Words&) { OddNames(); }},
-      {"chdir", [](const Words& w) { std::cout << (chdir(w.at(0).c_str()) == 0 ? "" : "not "); }},
+      {"chdir", [](const Words& w) { Check(chdir(w.at(0).c_str())); }},
+      {"chroot", [](const Words& w) { Check(chroot(w.at(0).c_str())); }},
+      {"setuid", [](const Words& w) { Check(setuid(std::stoi(w.at(0)))); }},
+      {"take_descriptors", [](const Words&) { TakeDescriptors(); }},
       {"_exit", [](const Words&) { _exit(0); }},
       {"abort", [](const Words&) { std::abort(); }},
   };

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from e2e.timing import SANITIZED
 from harness import Worker, wait_until
 
 FILES = ["profile.json", "profile.pctl"]
@@ -285,6 +286,22 @@ def test_a_file_that_was_replaced_is_left_alone(lab, program):
     assert (lab.folder / "profile.json").read_text() == "another's"
 
 
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.rename(path.with_stem("moved"))])
+def test_says_when_its_file_is_gone(lab, program, change):
+    program.must("config continuous_dump=0", "state run")
+    change(lab.folder / "profile.json")
+    assert "No such file" in program.do("dump finished")
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers need descriptors of the job's")
+@pytest.mark.parametrize("name", FILES)
+def test_needs_none_of_the_jobs_descriptors(lab, program, name):
+    program.must("take_descriptors", f"config filename={name} profile_api=0", "state run")
+    program.must("spans work 2", "dump unfinished", "state stop", "state run", "spans work 1")
+    assert program.wait().code == 7
+    assert (spans(lab, name), losses(lab, name)) == ({"work": 3}, [])
+
+
 @pytest.mark.usefixtures("plain_memory")
 def test_memory_is_flat(program):
     program.must("config continuous_dump=0 aggregate_stats=1", "state run")
@@ -337,21 +354,28 @@ def run_once(lab, span, words, **options):
 
 
 @pytest.mark.parametrize(
-    ("second", "replaces"),
-    [("rank", False), ("program", False), ("arguments", False), ("typed arguments", True)],
+    ("first", "second", "replaces"),
+    [
+        ("job --fast", "job --fast", True),
+        ("python3 -W ignore a.py", "python3 -W ignore a.py", True),
+        ("RANK=0 job", "RANK=1 job", False),
+        ("job", "other", False),
+        ("job a.lua", "job b.lua", False),
+        ("python3 -W ignore a.py", "python3 -W ignore b.py", False),
+        ("python3 -m cProfile a.py", "python3 -m cProfile b.py", False),
+        ("python3 a/main.py", "python3 b/main.py", False),
+        ("PWD=/a python3 main.py", "PWD=/b python3 main.py", False),
+        ("python3 -W ignore", "python3 -W ignore", False),
+    ],
 )
-def test_only_a_rerun_replaces_the_default_file_of_a_process_that_has_ended(lab, second, replaces):
-    path = lab.bin / "tests/e2e/control/controlled"
-    run_once(lab, "first", [path], env={"RANK": "0"})
-    if second == "program":
-        path = shutil.copy(path, lab.folder / "other")
-    run_once(
-        lab,
-        "second",
-        [path, *(["--shard=2"] if second.endswith("arguments") else [])],
-        env={"RANK": "1" if second == "rank" else "0"},
-        start_new_session=second == "typed arguments",
-    )
+def test_only_a_rerun_replaces_the_default_file_of_a_process_that_has_ended(
+    lab, first, second, replaces
+):
+    for name in {"job", "other", "python3"} & {*first.split(), *second.split()}:
+        shutil.copy(lab.bin / "tests/e2e/control/controlled", lab.folder / name)
+    for span, command in [("first", first), ("second", second)]:
+        # A command that is typed into a shell has a new process group.
+        run_once(lab, span, ["env", f"PATH={lab.folder}", *command.split()], start_new_session=True)
     assert spans(lab, "profile.json") == {"second" if replaces else "first": 1}
     assert len(list(lab.folder.glob("*.json"))) == (1 if replaces else 2)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import Worker, wait_until
+from harness.users import OWNER
 
 pytestmark = pytest.mark.skipif(
     bool(os.environ.get("PROFCTL_TEST_SANITIZER")),
@@ -160,6 +161,24 @@ def test_a_program_that_uses_profctl_needs_no_match(lab, runs, name):
     assert len(runs.workers()) == 1
     result = run.wait()
     assert (result.code, result.err) == (7, "")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("change", [f"setuid {OWNER}", "chroot tmp"])
+def test_a_whole_run_outlasts_a_change_of_user_or_root(lab, runs, change):
+    run = runs.start("--kernel", "-o", lab.output, "--", lab.bin / "tests/e2e/control/linked")
+    assert [run.do(each) for each in ["spans before 2", change, "spans after 3"]] == ["ok"] * 3
+    result = run.wait()
+    assert (result.code, "warning" in result.err) == (7, False)
+    assert runs.summary().counts.items() >= {"before": 2, "after": 3}.items()
+
+
+def test_a_failure_is_reported_without_a_descriptor_of_the_jobs(lab, runs):
+    run = runs.start("--kernel", "-o", lab.output, "--", lab.bin / "tests/e2e/control/linked")
+    assert run.do("take_descriptors") == "ok"
+    (part,) = lab.folder.glob("*.parts-*/*.pctl")
+    part.chmod(0o400)
+    assert f"cannot finish its profile: cannot write {part}" in run.wait().err
 
 
 def test_a_program_becomes_a_worker_when_it_loads_profctl(lab, runs):

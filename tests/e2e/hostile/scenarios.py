@@ -79,8 +79,6 @@ class Scenario:
 
     @property
     def act_starves(self):
-        if self.act == "drop_privileges":
-            return self.watcher == "whole"  # The new user may not open the profile.
         return self.act in ("take_threads", "take_memory", "lock_memory", "lower_limit")
 
     @property
