@@ -125,7 +125,7 @@ class Boot:
             self._mark(name)
 
     def _mark(self, name: str) -> None:
-        try:
+        try:  # noqa: SIM105 - `site` has not imported contextlib.
             os.mkdir(f"{self._folder}/{name}")
         except OSError:
             pass  # It is there already, or the command has ended.
