@@ -2,6 +2,7 @@
 
 #include "base/status_macros.h"
 #include "base/text.h"
+#include "server/service/capture_slot.h"
 #include "server/service/held_capture.h"
 
 namespace profctl::server {
@@ -39,6 +40,11 @@ void AddProfilerMethods(const ProfilerService& service, Siblings& siblings, cons
   const auto stop = [&](const v1::StopRequest& request, Call& call) {
     return Answer(call, service.Stop(request));
   };
+  const auto stop_at_once = [](std::string_view bytes) {
+    v1::StopRequest request;
+    if (!request.ParseFromString(bytes)) return;
+    CaptureSlot::Get().Stop(request.capture_id(), agent::Consumer::Ending::kStopped);
+  };
   const auto start = [&](const v1::StartRequest& request, Call& call) {
     v1::StartResponse response;
     RETURN_IF_ERROR(StartHeldCapture(
@@ -55,7 +61,10 @@ void AddProfilerMethods(const ProfilerService& service, Siblings& siblings, cons
        {"/profctl.v1.Profiler/Clock", kEachRequest, Parsing<v1::ClockRequest>(clock)},
        {"/profctl.v1.Profiler/Profile", kBlocking, Parsing<v1::ProfileRequest>(profile)},
        {"/profctl.v1.Profiler/Snapshot", kBlocking, Parsing<v1::SnapshotRequest>(snapshot)},
-       {"/profctl.v1.Profiler/Stop", kBlocking, Parsing<v1::StopRequest>(stop)},
+       {.path = "/profctl.v1.Profiler/Stop",
+        .kind = kBlocking,
+        .handle = Parsing<v1::StopRequest>(stop),
+        .if_no_thread = stop_at_once},
        {"/profctl.v1.Profiler/Start", kBlocking, Parsing<v1::StartRequest>(start)},
        {"/profctl.v1.Profiler/Dump", kBlocking, Parsing<v1::DumpRequest>(dump)}});
 }

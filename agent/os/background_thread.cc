@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "absl/cleanup/cleanup.h"
+#include "agent/os/credentials.h"
 #include "agent/os/descriptor_table.h"
 #include "agent/os/keeper.h"
 #include "agent/os/thread_locals.h"
@@ -19,6 +20,8 @@ namespace {
 constexpr size_t kStackBytes = 512 << 10;
 // Other people's code may expect Linux's usual stack.
 constexpr size_t kForeignStackBytes = 8 << 20;
+// Each try fails only if the job changes its user at that moment.
+constexpr int kLaunchTries = 100;
 
 // It lives on the starter's stack, so the thread must not touch it after posting `ready`.
 struct Launch {
@@ -30,7 +33,14 @@ struct Launch {
   bool has_copy = false;
   int error = 0;
   sem_t ready{};
+  // With `has_copy`, the starter sets these once glibc knows of the thread.
+  Credentials credentials;
+  sem_t has_credentials{};
 };
+
+void Await(sem_t& semaphore) {
+  while (sem_wait(&semaphore) != 0) continue;
+}
 
 void* RunBackgroundThread(void* argument) {
   Launch& launch = *static_cast<Launch*>(argument);
@@ -38,6 +48,10 @@ void* RunBackgroundThread(void* argument) {
   ReleaseThreadLocalPages();
   if (launch.leaves_jobs_table) launch.error = LeaveJobsTable(launch.has_copy);
   if (launch.has_own_table) NoteOwnTable();
+  if (launch.has_copy) {
+    Await(launch.has_credentials);
+    if (!ResumeCredentialChanges(launch.credentials)) launch.error = ESTALE;
+  }
   if (launch.error == 0 && launch.kind != ThreadKind::kDormant && !PrepareToAllocate()) {
     launch.error = ENOMEM;
   }
@@ -54,6 +68,34 @@ void* RunBackgroundThread(void* argument) {
     return nullptr;
   }
   return nullptr;
+}
+
+// Returns 0 or an error number. The caller holds the keeper.
+int TryLaunch(Launch launch, pthread_t& thread) {
+  const bool foreign = launch.kind == ThreadKind::kJobsDescriptors;
+  sem_init(&launch.ready, 0, 0);
+  sem_init(&launch.has_credentials, 0, 0);
+  int error = 0;
+  const auto create = [&] {
+    error = CreateThread(foreign ? kForeignStackBytes : kStackBytes, RunBackgroundThread, &launch,
+                         thread);
+  };
+  const SignalsBlocked blocked;
+  if (foreign && HasOwnTable()) {
+    if (!RunOnKeeper(create)) return ECANCELED;
+  } else if (!launch.leaves_jobs_table) {
+    create();
+  } else if (const int failed = CreateForOwnTable(create, launch.has_copy); failed != 0) {
+    return failed;
+  }
+  if (error != 0) return error;
+  if (launch.has_copy) {
+    launch.credentials = Credentials::OfThisThread();
+    sem_post(&launch.has_credentials);
+  }
+  Await(launch.ready);
+  if (launch.error != 0) pthread_join(thread, nullptr);
+  return launch.error;
 }
 
 }  // namespace
@@ -74,33 +116,19 @@ bool PrepareToAllocate() {
 absl::StatusOr<BackgroundThread> StartBackgroundThread(const char* name, std::function<void()> body,
                                                        ThreadKind kind) {
   const bool foreign = kind == ThreadKind::kJobsDescriptors;
-  Launch launch{.name = name,
-                .kind = kind,
-                .leaves_jobs_table = !foreign && !HasOwnTable() && MayLeaveJobsTable(),
-                .has_own_table = !foreign && MayLeaveJobsTable(),
-                .body = &body};
+  const Launch launch{.name = name,
+                      .kind = kind,
+                      .leaves_jobs_table = !foreign && !HasOwnTable() && MayLeaveJobsTable(),
+                      .has_own_table = !foreign && MayLeaveJobsTable(),
+                      .body = &body};
   pthread_t thread{};
   int error = PrepareToAllocate() ? HoldKeeper() : ENOMEM;
   if (error == 0) {
     const absl::Cleanup release = ReleaseKeeper;
-    sem_init(&launch.ready, 0, 0);
-    const auto create = [&] {
-      error = CreateThread(foreign ? kForeignStackBytes : kStackBytes, RunBackgroundThread, &launch,
-                           thread);
-    };
-    const SignalsBlocked blocked;
-    if (foreign && HasOwnTable()) {
-      if (!RunOnKeeper(create)) error = ECANCELED;
-    } else if (!launch.leaves_jobs_table) {
-      create();
-    } else if (const int failed = CreateForOwnTable(create, launch.has_copy); failed != 0) {
-      error = failed;
-    }
-    while (error == 0 && sem_wait(&launch.ready) != 0) continue;
+    error = ESTALE;
+    for (int i = 0; i < kLaunchTries && error == ESTALE; ++i) error = TryLaunch(launch, thread);
   }
-  if (error == 0 && launch.error == 0) return BackgroundThread(thread);
-  if (error == 0) pthread_join(thread, nullptr);
-  error = error != 0 ? error : launch.error;
+  if (error == 0) return BackgroundThread(thread);
   return absl::ResourceExhaustedError(
       error == EAGAIN || error == ENOMEM
           ? "cannot start a thread: the process is at its limit of threads or of memory"

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -9,21 +11,29 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <string_view>
 
+#include "agent/os/credentials.h"
 #include "agent/os/mapped_array.h"
 #include "agent/os/proc_file.h"
 
 namespace profctl::agent {
 namespace {
 
-// The low numbers stay taken, so that nothing which is written to standard error reaches a socket,
-// and so that a preloaded library which follows the job's descriptors does not mistake ours for them.
-constexpr rlim_t kUnusedNumbers = 256;
+// These numbers stay taken, so that nothing which is written to standard error reaches a socket.
+constexpr rlim_t kStandardStreams = 3;
+// A preloaded library that follows the job's descriptors must not mistake ours for them, so more
+// stay taken where there is one. That leaves none for a job that lowers its limit this far.
+constexpr rlim_t kNumbersLeftToInterposer = 256;
 constexpr rlim_t kLeastLimit = 16;
 // Linux's default for the most that a process can have.
 constexpr rlim_t kMostDescriptors = 1 << 20;
 constexpr size_t kCreatorStackBytes = 256 << 10;
+// Linux 5.9 has these, and the toolchain's headers are older.
+constexpr int kCloseRange = 436;
+constexpr int kCloseRangeUnshare = 1 << 1;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool has_own_table = false;
 
@@ -45,8 +55,24 @@ void TakeLowNumbers(rlim_t count) {
   for (rlim_t taken = 1; taken < count; ++taken) syscall(SYS_fcntl, ends[0], F_DUPFD, 0);
 }
 
-// The answer needs the loader's lock, which a thread that starts inside dlopen cannot get.
-[[gnu::constructor(101)]] void AskAtLoad() { MayLeaveJobsTable(); }
+bool IsCloseInterposed() {
+  static const bool kIs = [] {
+    Dl_info found{};
+    Dl_info libc{};
+    dladdr(dlsym(RTLD_DEFAULT, "close"), &found);
+    dladdr(gnu_get_libc_version(), &libc);
+    // Before glibc 2.34, libpthread has a close of its own.
+    return found.dli_fbase != libc.dli_fbase && found.dli_fname != nullptr &&
+           !std::string_view(found.dli_fname).ends_with("/libpthread.so.0");
+  }();
+  return kIs;
+}
+
+// The answers need the loader's lock, which a thread that starts inside dlopen cannot get.
+[[gnu::constructor(101)]] void AskAtLoad() {
+  MayLeaveJobsTable();
+  IsCloseInterposed();
+}
 
 }  // namespace
 
@@ -59,11 +85,14 @@ bool MayLeaveJobsTable() {
   return kMay;
 }
 
-// A seccomp filter may refuse unshare, as Docker's does, or kill for it, but any that allows threads
-// allows clone. pthread_create cannot leave out CLONE_FILES, so a
-// short-lived task that has a copy of the table calls it. That task borrows this thread's
-// thread-local data while this thread is suspended, as the child of posix_spawn does. It is not
-// used without a filter, because Valgrind and QEMU do not know such a task.
+// A seccomp filter may refuse unshare, as Docker's does, or kill for it, but any that allows
+// threads allows clone. pthread_create cannot leave out CLONE_FILES, so a short-lived task that has
+// a copy of the table calls it. That task borrows this thread's thread-local data while this thread
+// waits, as the child of posix_spawn does. It is not used without a filter, because Valgrind and
+// QEMU do not know such a task.
+//
+// The wait is not CLONE_VFORK's. setuid holds a lock that pthread_create needs until every thread
+// has handled its signal, this one too.
 int CreateForOwnTable(absl::FunctionRef<void()> create, bool& has_copy) {
   has_copy = prctl(PR_GET_SECCOMP) > 0;
   if (!has_copy) {
@@ -73,12 +102,18 @@ int CreateForOwnTable(absl::FunctionRef<void()> create, bool& has_copy) {
   const MappedArray<char> stack(kCreatorStackBytes);
   if (!stack.ok()) return ENOMEM;
   const auto run = [](void* function) {
+    DeferCredentialChanges();
     (*static_cast<absl::FunctionRef<void()>*>(function))();
     return 0;
   };
   constexpr int kFlags =
-      CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_VFORK;
-  return clone(run, &stack[0] + kCreatorStackBytes, kFlags, &create) < 0 ? errno : 0;
+      CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_CHILD_CLEARTID;
+  std::atomic<pid_t> running = 1;
+  if (clone(run, &stack[0] + kCreatorStackBytes, kFlags, &create, nullptr, nullptr, &running) < 0) {
+    return errno;
+  }
+  while (running != 0) syscall(SYS_futex, &running, FUTEX_WAIT, 1, nullptr);
+  return 0;
 }
 
 // Closing the copies leaves the job's record locks alone, since those belong to its table.
@@ -86,11 +121,16 @@ int LeaveJobsTable(bool has_copy) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   if (limit.rlim_cur < kLeastLimit) return EMFILE;
-  if (!has_copy && unshare(CLONE_FILES) != 0) return errno;
-  const rlim_t low = std::min(kUnusedNumbers, limit.rlim_cur / 4);
+  // This copies no more than it must, whereas closing a copy flushes a file on NFS or FUSE.
+  const bool closed =
+      !has_copy && syscall(kCloseRange, kStandardStreams, ~0U, kCloseRangeUnshare) == 0;
+  if (!closed && !has_copy && unshare(CLONE_FILES) != 0) return errno;
+  const rlim_t low = IsCloseInterposed() ? std::min(kNumbersLeftToInterposer, limit.rlim_cur / 4)
+                                         : kStandardStreams;
   // Two more, to read the table's size with.
   CloseCopies(0, low + 2);
   TakeLowNumbers(low);
+  if (closed) return 0;
   char status[1024];
   CloseCopies(low + 2, NumberAfter(ReadProcFile("/proc/thread-self/status", status), "FDSize:")
                            .value_or(std::min(limit.rlim_max, kMostDescriptors)));

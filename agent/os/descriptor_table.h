@@ -15,8 +15,9 @@ namespace profctl::agent {
 // The process's first call must be on one of the job's threads.
 bool MayLeaveJobsTable();
 
-// Runs `create`, which starts a thread that then calls LeaveJobsTable with `has_copy`. Both return 0 or an error
-// number, and neither allocates.
+// Runs `create`, which starts a thread that then calls LeaveJobsTable with `has_copy`. Both return
+// 0 or an error number, and neither allocates. With `has_copy`, the thread must then call
+// ResumeCredentialChanges.
 int CreateForOwnTable(absl::FunctionRef<void()> create, bool& has_copy);
 int LeaveJobsTable(bool has_copy);
 

@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,18 +13,17 @@
 #include <ctime>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <utility>
 
-#include "agent/os/proc_file.h"
+#include "agent/os/job_end.h"
 #include "agent/os/thread_setup.h"
 #include "base/mutex.h"
 
 namespace profctl::agent {
 namespace {
 
-// The job's exit handlers may run on it. This is what glibc gives a thread where nothing is set.
-constexpr size_t kKeeperStackBytes = 2 << 20;
+// The job's exit handlers may run on it. This is Linux's usual stack.
+constexpr size_t kKeeperStackBytes = 8 << 20;
 constexpr timespec kExitPoll{.tv_nsec = 250'000'000};
 
 // Like a condition variable, but a signal handler may notify it.
@@ -61,28 +59,10 @@ struct Keeper {
 };
 constinit Keeper keeper;
 
-// A thread is counted only between its start and its end, so this errs only towards false.
-bool OnlyAgentIsLeft() {
+// A thread is counted only between its start and its end, so the job never seems to end early.
+std::optional<int> JobsExitCode() {
   const MutexLock lock(keeper.mutex);
-  // A main thread that has ended stays listed, but has no program.
-  char byte = 0;
-  if (readlink("/proc/self/exe", &byte, 1) > 0 || readlink("/proc/thread-self/exe", &byte, 1) < 0) {
-    return false;
-  }
-  // The folder has two links, and one for each thread: that main thread, this one, and the others.
-  struct stat tasks{};
-  return stat("/proc/self/task", &tasks) == 0 &&
-         tasks.st_nlink == static_cast<nlink_t>(keeper.other_threads) + 4;
-}
-
-// Zero after pthread_exit. A main thread that made the exit system call itself may have given
-// another code, which would have been the process's.
-int MainThreadsExitCode() {
-  constexpr size_t kExitStatusAfterName = 49;
-  char buffer[1024];
-  std::string_view fields = ReadProcFile("/proc/self/stat", buffer);
-  fields.remove_prefix(fields.rfind(')') + 1);
-  return WEXITSTATUS(NumberAt(fields, kExitStatusAfterName).value_or(0));
+  return ExitCodeIfJobEnded(keeper.other_threads + 1);
 }
 
 bool IsStillHeld() {
@@ -100,8 +80,8 @@ void* Keep(void* /*argument*/) {
       keeper.task = nullptr;
       keeper.changed.Notify();
     }
-    if (OnlyAgentIsLeft()) {
-      if (const int code = MainThreadsExitCode()) _exit(code);
+    if (const std::optional<int> code = JobsExitCode()) {
+      if (*code != 0) _exit(*code);
       keeper.exiting = true;
       keeper.changed.Notify();
       pthread_sigmask(SIG_SETMASK, &keeper.jobs_mask, nullptr);

@@ -47,7 +47,8 @@ const ThreadLocalLayout& Layout(const pthread_attr_t* attributes) {
     // No public function gives this. Rust's and Java's runtimes call the same one.
     auto* const least_stack = reinterpret_cast<size_t (*)(const pthread_attr_t*)>(
         dlsym(RTLD_DEFAULT, "__pthread_get_minstack"));
-    ThreadLocalLayout layout{.reserved_bytes = least_stack != nullptr ? least_stack(attributes) : 0};
+    ThreadLocalLayout layout{.reserved_bytes =
+                                 least_stack != nullptr ? least_stack(attributes) : 0};
     dl_iterate_phdr(AddZeros, &layout);
     return layout;
   }();

@@ -177,7 +177,8 @@ void StartInBackground() {
     progress->done = true;
     progress->changed.SignalAll();
   };
-  if (!agent::StartBackgroundThread("profctl-start", start, agent::ThreadKind::kJobsDescriptors).ok()) {
+  if (!agent::StartBackgroundThread("profctl-start", start, agent::ThreadKind::kJobsDescriptors)
+           .ok()) {
     return;
   }
   const MutexLock lock(progress->mutex);

@@ -22,11 +22,11 @@ std::shared_ptr<Reply> Dispatcher::MakeReply(const Method& method,
                                  method.kind == Method::Kind::kBlocking ? wake_ : nullptr);
 }
 
-void Dispatcher::Dispatch(const Method& method, std::string request,
+void Dispatcher::Dispatch(const Method& method, const std::string& request,
                           const std::shared_ptr<Reply>& reply) {
-  absl::Status status = method.kind == Method::Kind::kBlocking
-                            ? StartThread(method, std::move(request), reply)
-                            : Handle(method, request, *reply);
+  absl::Status status = method.kind == Method::Kind::kBlocking ? StartThread(method, request, reply)
+                                                               : Handle(method, request, *reply);
+  if (!status.ok() && method.if_no_thread) method.if_no_thread(request);
   if (!status.ok() || method.kind == Method::Kind::kUnary) reply->Finish(std::move(status));
 }
 

@@ -33,7 +33,8 @@ class Dispatcher {
   std::shared_ptr<Reply> MakeReply(const Method& method, std::optional<int64_t> deadline_ns) const;
 
   // Gives the method a request, and finishes `reply` if that ends the call.
-  void Dispatch(const Method& method, std::string request, const std::shared_ptr<Reply>& reply);
+  void Dispatch(const Method& method, const std::string& request,
+                const std::shared_ptr<Reply>& reply);
 
   void JoinFinished();
   // Every session must have been destroyed, which cancels its calls.

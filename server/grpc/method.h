@@ -46,6 +46,8 @@ struct Method {
   Handler handle;
   // Anyone may call it, since a scheduler's probes have neither a token nor TLS.
   bool is_health_check = false;
+  // Does what it can of a kBlocking call that fails for want of a thread. It must not wait.
+  std::function<void(std::string_view request)> if_no_thread = nullptr;
 };
 
 template <typename Request, typename Function>

@@ -39,8 +39,8 @@ bool Reply::cancelled() const {
   return cancelled_;
 }
 
-// The caller may be another server's thread, with other descriptors, so it must not use `wake_`. The
-// handler does that as it finishes.
+// The caller may be another server's thread, with other descriptors, so it must not use `wake_`.
+// The handler does that as it finishes.
 void Reply::Cancel() {
   const MutexLock lock(mutex_);
   cancelled_ = true;

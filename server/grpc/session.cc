@@ -38,6 +38,7 @@ class Headers {
   void AddOpening(bool is_grpc) {
     Add(":status", is_grpc ? "200" : "415");
     Add("content-type", "application/grpc");
+    Add("grpc-accept-encoding", "identity");
   }
 
   void AddStatus(const absl::Status& status) {
@@ -203,7 +204,8 @@ Session::Session(Dispatcher& dispatcher, Admit admit)
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMaxStreams},
       {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxMetadataBytes},
   };
-  Require(nghttp2_submit_settings(http2_.get(), NGHTTP2_FLAG_NONE, kSettings, std::size(kSettings)));
+  Require(
+      nghttp2_submit_settings(http2_.get(), NGHTTP2_FLAG_NONE, kSettings, std::size(kSettings)));
 }
 
 Session::OpenCall* Session::Find(int32_t id) {

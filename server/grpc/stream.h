@@ -56,7 +56,7 @@ class Stream {
   size_t metadata_bytes_ = 0;
   std::string authorization_;
   std::optional<int64_t> deadline_ns_;
-  std::string received_;            // Of the prefix while `length_` is unknown, then of the request.
+  std::string received_;  // Of the prefix while `length_` is unknown, then of the request.
   std::optional<uint32_t> length_;
   std::shared_ptr<Reply> reply_;
 };

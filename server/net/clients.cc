@@ -25,8 +25,8 @@ size_t MaxConnections() {
   return std::clamp<size_t>(descriptors.rlim_cur / kDescriptorsPerConnection, 4, kMaxConnections);
 }
 
-// All local users have the same address, so another user's is marked in `address`. Their floods then
-// use up only their own share.
+// All local users have the same address, so another user's is marked in `address`. Their floods
+// then use up only their own share.
 absl::Status CheckUser(const Descriptor& socket, std::string& address) {
   const absl::StatusOr<uid_t> user = rpc::PeerUser(socket.fd());
   if (user.ok() && (*user == 0 || *user == geteuid() || *user == getuid())) return absl::OkStatus();
@@ -56,8 +56,8 @@ void Clients::Add(Descriptor socket, std::string address, int64_t now_ns) {
   auto connection =
       std::make_unique<Connection>(std::move(socket), dispatcher_, secrets_, std::move(refusal));
   clients_.push_back({++accepted_, std::move(address), now_ns, std::move(connection), over_limit});
-  // While all anonymous connections are throttled, new ones must not run up a debt that outlasts the
-  // flood.
+  // While all anonymous connections are throttled, new ones must not run up a debt that outlasts
+  // the flood.
   if (!anonymous_buckets_.IsEmpty(now_ns)) Charge(clients_.back(), kConnectionPoints, now_ns);
 }
 

@@ -14,7 +14,8 @@ namespace profctl::server {
 namespace {
 
 constexpr size_t kReceiveBytes = 8 << 10;
-// These three keep one connection's turn short, so that another's clock ping does not wait for long.
+// These three keep one connection's turn short, so that another's clock ping does not wait for
+// long.
 constexpr size_t kSendBytes = 64 << 10;
 constexpr int64_t kTurnPoints = 64;
 constexpr size_t kPieceBytes = 256;

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <new>
@@ -16,8 +17,12 @@ namespace profctl::server {
 namespace {
 
 constexpr int64_t kNsPerMs = 1'000'000;
-// It bounds how late a connection times out, and how late the loop ends if nothing can wake it.
-constexpr int kLongestWaitMs = 500;
+// The thread that closes the server cannot reach the loop's descriptors to wake it, and may have a
+// seccomp filter by then that kills for a socket or a thread of its own. So the loop looks up, at
+// intervals that delay a program's end by little beside the time that it has run.
+constexpr int64_t kAgePerWait = 32;
+constexpr int64_t kShortestWaitMs = 2;
+constexpr int64_t kLongestWaitMs = 100;
 constexpr int kPauseMs = 10;
 constexpr int kOutOfResourcesMs = 50;
 constexpr int kShutdownMs = 250;
@@ -42,13 +47,6 @@ EventLoop::EventLoop(Listener listener, Siblings& siblings, Secrets& secrets,
 EventLoop::~EventLoop() {
   if (!listening_) return;
   end_ns_ = MonotonicNs() + (kShutdownMs * kNsPerMs);
-  // This thread cannot reach the loop's descriptors, and must open none among the job's.
-  try {
-    auto knocker = agent::StartBackgroundThread("profctl-close", [this] { listener_.Knock(); });
-    if (knocker.ok()) knocker->Join();
-  } catch (const std::bad_alloc&) {
-    WaitForResources();
-  }
   thread_.Join();
 }
 
@@ -67,8 +65,8 @@ absl::Status EventLoop::Start() {
     dispatcher_.JoinAll();
     wakeup_ = Descriptor();
   };
-  ASSIGN_OR_RETURN(thread_,
-                   agent::StartBackgroundThread("profctl-serve", serve, agent::ThreadKind::kDormant));
+  ASSIGN_OR_RETURN(
+      thread_, agent::StartBackgroundThread("profctl-serve", serve, agent::ThreadKind::kDormant));
   int error = 0;
   {
     const MutexLock lock(mutex_);
@@ -89,6 +87,7 @@ int EventLoop::Open() {
 }
 
 void EventLoop::Run() {
+  started_ns_ = MonotonicNs();
   for (bool running = true; running;) {
     try {
       running = RunOnce();
@@ -105,7 +104,9 @@ bool EventLoop::RunOnce() {
   if (ending && (now_ns >= end_ns_ || !clients_.has_calls())) return false;
   const bool accepts = !ending && now_ns >= accept_again_ns_;
   polled_.clear();
-  const int wait_ms = clients_.AddPolled(polled_, accepts ? kLongestWaitMs : kPauseMs, now_ns);
+  const auto idle_ms = static_cast<int>(
+      std::clamp((now_ns - started_ns_) / kNsPerMs / kAgePerWait, kShortestWaitMs, kLongestWaitMs));
+  const int wait_ms = clients_.AddPolled(polled_, accepts ? idle_ms : kPauseMs, now_ns);
   polled_.emplace_back(wakeup_.fd(), POLLIN);
   polled_.emplace_back(accepts ? listener_.fd() : -1, POLLIN);
   // poll fails for lack of memory, or if the job has lowered its descriptor limit below this many.

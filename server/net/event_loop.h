@@ -55,6 +55,7 @@ class EventLoop {
   std::vector<pollfd> polled_;  // One for each client, then the wakeup and the listener.
   bool can_allocate_ = false;
   TokenBucket accepts_{kAcceptRate};
+  int64_t started_ns_ = 0;
   int64_t accept_again_ns_ = 0;
 
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();

@@ -8,7 +8,6 @@
 
 #include <cerrno>
 #include <cstring>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -123,11 +122,6 @@ Descriptor Listener::Accept(SocketAddress& peer) const {
   SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
   SetOption(connection, IPPROTO_TCP, TCP_USER_TIMEOUT, kUntakenDataMs);
   return connection;
-}
-
-// Linux takes the address that stands for any as loopback.
-void Listener::Knock() const {
-  std::ignore = connect(NewStreamSocket(local_).fd(), &local_.any, local_.size());
 }
 
 }  // namespace profctl::server

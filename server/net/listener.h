@@ -50,9 +50,6 @@ class Listener {
   // Never waits. On failure, errno says why.
   Descriptor Accept(SocketAddress& peer) const;
 
-  // Connects and hangs up, which wakes a thread that polls the listener. Any thread may call it.
-  void Knock() const;
-
  private:
   Listener(rpc::Address given, SocketAddress local);
 

@@ -33,8 +33,8 @@ class Secrets : public std::enable_shared_from_this<Secrets> {
   // so that a token which has been replaced meanwhile admits nobody.
   void Refresh();
 
-  // Decides on a call. `context` is what tls() gave its connection, and `authorization` is empty for
-  // a call without one.
+  // Decides on a call. `context` is what tls() gave its connection, and `authorization` is empty
+  // for a call without one.
   absl::Status Admit(AuthState state, const SSL_CTX* context, std::string_view authorization) const;
 
   // From the TLS files, or else derived from the token. Null where the worker has neither.

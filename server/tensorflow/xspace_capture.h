@@ -27,8 +27,7 @@ class XSpaceCaptures {
  public:
   XSpaceCaptures(agent::Recorder& recorder, const agent::Settings& settings);
 
-  absl::Status Run(const v1::TfProfileRequest& request, Call& call)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Run(const v1::TfProfileRequest& request, Call& call) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Ends the capture that is running under this id, if one is. Its reply has what it recorded.
   void Terminate(std::string_view session_id) ABSL_LOCKS_EXCLUDED(mutex_);

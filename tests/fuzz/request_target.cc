@@ -19,7 +19,13 @@
 namespace profctl::fuzz {
 namespace {
 
-enum FrameType : uint8_t { kDataFrame, kHeadersFrame, kResetFrame = 3, kSettingsFrame, kFrameTypes = 10 };
+enum FrameType : uint8_t {
+  kDataFrame,
+  kHeadersFrame,
+  kResetFrame = 3,
+  kSettingsFrame,
+  kFrameTypes = 10
+};
 enum FrameFlag : uint8_t { kEndStream = 1, kEndHeaders = 4 };
 constexpr size_t kFrameHeaderBytes = 9;
 constexpr std::string_view kPreface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";

@@ -92,14 +92,14 @@ class Running:
 
     def descriptors(self) -> list[str]:
         """What it has open. The agent's threads have their own tables, with pipes at low numbers."""
-        found = {}
+        found = set()
         for task in Path(f"/proc/{self.pid}/task").iterdir():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                table = (task / "fd/0").readlink()
                 for fd in (task / "fd").iterdir():
                     with contextlib.suppress(FileNotFoundError):
-                        if not (target := str(fd.readlink())).startswith("pipe:"):
-                            found[fd.name] = target
-        return list(found.values())
+                        found.add((table, fd.name, str(fd.readlink())))
+        return [target for _, _, target in found if not target.startswith("pipe:")]
 
     def address_space_mib(self) -> float:
         return _status_kib(self.pid, "VmSize") / 1024

@@ -176,10 +176,12 @@ TEST(ThreadStatesTest, NamesThreadsAndLeavesOutTheAgents) {
     own_tid = OwnTid();
     kOptimized.read(pipe.in());
   };
-  auto own = agent::StartBackgroundThread("profctl-test", block, agent::ThreadKind::kJobsDescriptors);
+  auto own =
+      agent::StartBackgroundThread("profctl-test", block, agent::ThreadKind::kJobsDescriptors);
   const Spinner spinner([] { pthread_setname_np(pthread_self(), "profctl of job"); });
-  spinner.thread().Until(
-      [&](const trace::ThreadState& each) { return each.name == "profctl of job" && own_tid != 0; });
+  spinner.thread().Until([&](const trace::ThreadState& each) {
+    return each.name == "profctl of job" && own_tid != 0;
+  });
   const agent::ThreadStates states = ReadThreadStates();
   EXPECT_EQ(Find(states, own_tid).tid, 0U);
   EXPECT_EQ(states.source.name, "stacks");

@@ -310,12 +310,14 @@ static void DropPrivileges(void) {
   Check(setgroups(0, NULL) == 0 && setgid(kNobody) == 0 && setuid(kNobody) == 0, "setuid");
 }
 
+static void EnterEmptyRoot(void) { Check(chroot(".") == 0, "chroot"); }
+
 static struct rlimit limit_before;
 
 static void LowerLimit(void) {
   getrlimit(Number("resource"), &limit_before);
-  const struct rlimit none = {0, limit_before.rlim_max};
-  Check(setrlimit(Number("resource"), &none) == 0, "setrlimit");
+  const struct rlimit lower = {Number("to"), limit_before.rlim_max};
+  Check(setrlimit(Number("resource"), &lower) == 0, "setrlimit");
 }
 
 static void RestoreLimit(void) {
@@ -337,6 +339,7 @@ static const struct Act kActs[] = {
     {"children", NULL, RunChild, NULL},
     {"churn", NULL, Churn, NULL},
     {"drop_privileges", DropPrivileges, NULL, NULL},
+    {"chroot", EnterEmptyRoot, NULL, NULL},
     {"lower_limit", LowerLimit, NULL, RestoreLimit},
 };
 

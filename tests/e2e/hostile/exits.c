@@ -1,6 +1,7 @@
 /* The ways in which the program ends. Its standard output shows which handlers ran, and whether the
  * buffer was flushed. */
 
+#include <alloca.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@
 #include "tests/e2e/hostile/host.h"
 
 /* NOLINTBEGIN(concurrency-mt-unsafe,bugprone-signal-handler): as many programs do. */
+
+enum { kPageBytes = 4096 };
 
 static pthread_t main_thread;
 
@@ -23,6 +26,8 @@ static void AwaitSignal(void) {
 
 static void AtExit(void) {
   if (getpid() != board->pid) return;
+  volatile char* const frame = alloca(1 + Number("atexit_stack"));
+  for (long at = Number("atexit_stack"); at >= 0; at -= kPageBytes) frame[at] = 0;
   puts("atexit ran");
   if (Is("exit", "signal_in_atexit")) AwaitSignal();
 }
