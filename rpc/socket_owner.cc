@@ -1,9 +1,12 @@
 #include "rpc/socket_owner.h"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <net/if.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -47,6 +50,10 @@ struct SocketEntry {
   uint64_t inode = 0;
 };
 
+constexpr uint32_t kLoopbackDevice = 1;
+
+absl::Status NotThisHost() { return absl::OutOfRangeError("not an address of this host"); }
+
 absl::Status NoSuchSocket() { return absl::NotFoundError("the kernel shows no such socket"); }
 
 SocketEnd FromIpv6(const in6_addr& ip, uint16_t port) {
@@ -69,20 +76,54 @@ absl::StatusOr<SocketEnd> ParseLoopback(const std::string& ip, uint16_t port) {
   return absl::OutOfRangeError("not a loopback address");
 }
 
+std::optional<SocketEnd> FromName(const sockaddr* name) {
+  if (name != nullptr && name->sa_family == AF_INET) {
+    const auto* v4 = reinterpret_cast<const sockaddr_in*>(name);
+    return SocketEnd{true, {v4->sin_addr.s_addr}, v4->sin_port};
+  }
+  if (name == nullptr || name->sa_family != AF_INET6) return std::nullopt;
+  const auto* v6 = reinterpret_cast<const sockaddr_in6*>(name);
+  return FromIpv6(v6->sin6_addr, v6->sin6_port);
+}
+
 // `ask` is getsockname or getpeername.
 absl::StatusOr<SocketEnd> GetEnd(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
-  union {
-    sockaddr any;
-    sockaddr_in v4;
-    sockaddr_in6 v6;
-  } name{};
-  socklen_t size = sizeof name;
-  if (ask(fd, &name.any, &size) != 0) return absl::ErrnoToStatus(errno, "the connection has ended");
-  if (name.any.sa_family == AF_INET) {
-    return SocketEnd{true, {name.v4.sin_addr.s_addr}, name.v4.sin_port};
+  sockaddr_storage storage{};
+  auto* const name = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (ask(fd, name, &size) != 0) return absl::ErrnoToStatus(errno, "the connection has ended");
+  const std::optional<SocketEnd> end = FromName(name);
+  if (!end) return absl::InvalidArgumentError("not a TCP connection");
+  return *end;
+}
+
+// Fails with OutOfRange unless a socket can be bound to `ip`. That rules other hosts out cheaply,
+// except where ip_nonlocal_bind is set.
+absl::StatusOr<SocketEnd> ParseBindable(const std::string& ip) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(ip.c_str(), nullptr, &hints, &found) != 0) return NotThisHost();
+  const absl::Cleanup freer = [found] { freeaddrinfo(found); };
+  const int fd = socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) {
+    return errno == EMFILE ? absl::ErrnoToStatus(errno, "cannot ask the kernel") : NotThisHost();
   }
-  if (name.any.sa_family != AF_INET6) return absl::InvalidArgumentError("not a TCP connection");
-  return FromIpv6(name.v6.sin6_addr, name.v6.sin6_port);
+  const absl::Cleanup closer = [fd] { close(fd); };
+  const std::optional<SocketEnd> end = FromName(found->ai_addr);
+  if (!end || bind(fd, found->ai_addr, found->ai_addrlen) != 0) return NotThisHost();
+  return *end;
+}
+
+// The index of the device that has this address. Without netlink there is no list of devices, and
+// any address is taken for the loopback device's.
+absl::StatusOr<uint32_t> FindDevice(const SocketEnd& portless) {
+  ifaddrs* devices = nullptr;
+  if (getifaddrs(&devices) != 0) return kLoopbackDevice;
+  const absl::Cleanup freer = [devices] { freeifaddrs(devices); };
+  for (const ifaddrs* device = devices; device != nullptr; device = device->ifa_next) {
+    if (FromName(device->ifa_addr) == portless) return if_nametoindex(device->ifa_name);
+  }
+  return NotThisHost();
 }
 
 struct DiagRequest {
@@ -111,10 +152,10 @@ DiagReply Exchange(int fd, const DiagRequest& request) {
 }
 
 // One lookup in a hash table. If there is no such connection, the answer is the listener that would
-// take it. Fails with Unimplemented where the kernel or a sandbox does not offer this.
-absl::StatusOr<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& remote) {
-  // Finds sockets that are bound to the loopback device, as well as those bound to none.
-  constexpr uint32_t kLoopbackIndex = 1;
+// take it. It finds sockets that are bound to `device` or to none. Fails with Unimplemented where
+// the kernel or a sandbox does not offer this.
+absl::StatusOr<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd& remote,
+                                        uint32_t device) {
   const int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
   if (fd < 0) {
     return errno == EMFILE ? absl::ErrnoToStatus(errno, "cannot ask the kernel")
@@ -128,7 +169,7 @@ absl::StatusOr<SocketEntry> AskSockDiag(const SocketEnd& local, const SocketEnd&
   request.body.sdiag_protocol = IPPROTO_TCP;
   request.body.id = {.idiag_sport = local.port,
                      .idiag_dport = remote.port,
-                     .idiag_if = kLoopbackIndex,
+                     .idiag_if = device,
                      .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
   std::memcpy(request.body.id.idiag_src, local.address.data(), sizeof local.address);
   std::memcpy(request.body.id.idiag_dst, remote.address.data(), sizeof remote.address);
@@ -205,12 +246,21 @@ bool StandsForUnmappedUsers(uid_t user) {
   return count != UINT32_MAX;
 }
 
+absl::StatusOr<LocalListener> FindListener(const SocketEnd& end, uint32_t device) {
+  absl::StatusOr<SocketEntry> entry = AskSockDiag(end, SocketEnd{}, device);
+  if (absl::IsUnimplemented(entry.status())) entry = SearchTablesForListener(end);
+  RETURN_IF_ERROR(entry.status());
+  if (entry->state != TCP_LISTEN || entry->inode == 0) return NoSuchSocket();
+  return LocalListener{StandsForUnmappedUsers(entry->user) ? kUnmappedUser : entry->user,
+                       entry->inode};
+}
+
 }  // namespace
 
 absl::StatusOr<uid_t> PeerUser(int connected) {
   ASSIGN_OR_RETURN(const SocketEnd here, GetEnd(connected, getsockname));
   ASSIGN_OR_RETURN(const SocketEnd peer, GetEnd(connected, getpeername));
-  absl::StatusOr<SocketEntry> entry = AskSockDiag(peer, here);
+  absl::StatusOr<SocketEntry> entry = AskSockDiag(peer, here, kLoopbackDevice);
   if (absl::IsUnimplemented(entry.status())) entry = SearchTables(peer, here);
   RETURN_IF_ERROR(entry.status());
   if (!IsHeldConnection(*entry)) {
@@ -244,14 +294,15 @@ absl::StatusOr<uid_t> LoopbackPeerUser(const std::string& ip, uint16_t port) {
   return *found;
 }
 
-absl::StatusOr<LoopbackListener> FindLoopbackListener(const std::string& ip, uint16_t port) {
-  ASSIGN_OR_RETURN(const SocketEnd end, ParseLoopback(ip, htons(port)));
-  absl::StatusOr<SocketEntry> entry = AskSockDiag(end, SocketEnd{});
-  if (absl::IsUnimplemented(entry.status())) entry = SearchTablesForListener(end);
-  RETURN_IF_ERROR(entry.status());
-  if (entry->state != TCP_LISTEN || entry->inode == 0) return NoSuchSocket();
-  return LoopbackListener{StandsForUnmappedUsers(entry->user) ? kUnmappedUser : entry->user,
-                          entry->inode};
+absl::StatusOr<LocalListener> FindLocalListener(const std::string& ip, uint16_t port) {
+  if (const absl::StatusOr<SocketEnd> end = ParseLoopback(ip, htons(port)); end.ok()) {
+    return FindListener(*end, kLoopbackDevice);
+  }
+  ASSIGN_OR_RETURN(SocketEnd end, ParseBindable(ip));
+  ASSIGN_OR_RETURN(const uint32_t device, FindDevice(end));
+  end.port = htons(port);
+  const absl::StatusOr<LocalListener> listener = FindListener(end, device);
+  return absl::IsNotFound(listener.status()) ? NotThisHost() : listener;
 }
 
 }  // namespace profctl::rpc

@@ -25,16 +25,18 @@ absl::StatusOr<uid_t> LoopbackPeerUser(const std::string& ip, uint16_t port);
 // Stands for any user that this user namespace does not map.
 inline constexpr uid_t kUnmappedUser = static_cast<uid_t>(-1);
 
-struct LoopbackListener {
+struct LocalListener {
   uid_t user = kUnmappedUser;
   uint64_t inode = 0;  // Tells it from a later listener on the same port.
 
-  bool operator==(const LoopbackListener&) const = default;
+  bool operator==(const LocalListener&) const = default;
 };
 
-// The socket that would take a connection to this numeric address. Fails with OutOfRange if such a
-// connection would not go over loopback, and with NotFound if the kernel shows no listener.
-absl::StatusOr<LoopbackListener> FindLoopbackListener(const std::string& ip, uint16_t port);
+// The socket that would take a connection to this numeric address, on loopback or on any other of
+// this host's addresses. Fails with NotFound if the kernel shows no listener on loopback. Fails
+// with OutOfRange for another host's address, and for another of this host's without a listener,
+// since address translation may send such a connection elsewhere.
+absl::StatusOr<LocalListener> FindLocalListener(const std::string& ip, uint16_t port);
 
 }  // namespace profctl::rpc
 

@@ -29,9 +29,9 @@ struct Contact {
 
   rpc::Address address;
   bool from_bare_host = false;
-  // The user who listens there. It is known only on loopback.
+  // The user who listens there. It is known only on this host.
   std::optional<uid_t> owner;
-  // The port is someone else's, on a bare host where other workers have answered.
+  // The port is not the job's, on a bare host where the job's workers have answered.
   bool stranger = false;
   // Why the latest attempt failed. While polling, an overdue answer is a timeout with no message.
   std::optional<Failure> failure;

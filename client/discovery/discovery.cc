@@ -1,5 +1,7 @@
 #include "client/discovery/discovery.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <iterator>
 #include <list>
@@ -69,6 +71,9 @@ std::string ListJobs(const Jobs& jobs) {
 }
 
 void DropRepeats(std::vector<Contact>& contacts) {
+  // A port that was asked for by its number stays, though the search of its host would leave it
+  // out.
+  std::ranges::stable_partition(contacts, [](const Contact& contact) { return !contact.stranger; });
   absl::flat_hash_set<uint64_t> instances;
   absl::flat_hash_set<std::pair<std::string, uint16_t>> failed;
   std::erase_if(contacts, [&](const Contact& contact) {
@@ -78,17 +83,21 @@ void DropRepeats(std::vector<Contact>& contacts) {
   });
 }
 
-void DropStrangers(const Targets& targets, std::vector<Contact>& contacts) {
+void DropStrangers(const Targets& targets, JobCount jobs, std::vector<Contact>& contacts) {
   constexpr size_t kMaxNamed = 4;
   std::string names;
   size_t count = 0;
   std::erase_if(contacts, [&](const Contact& contact) {
-    if (contact.stranger && ++count <= kMaxNamed) {
+    if (!contact.stranger) return false;
+    // Where every job is wanted, so is a stopped worker that may be of another of the user's jobs.
+    const bool stopped = contact.failure->status == trace::WorkerStatus::kTimeout;
+    if (jobs == JobCount::kAny && stopped && !contact.owner) return false;
+    if (++count <= kMaxNamed) {
+      const bool other_user = contact.owner && *contact.owner != geteuid();
       absl::StrAppend(&names, names.empty() ? "" : ", ", contact.address.ToString(), " (",
-                      contact.owner ? DescribeUser(*contact.owner) : "another job's credentials",
-                      ")");
+                      other_user ? DescribeUser(*contact.owner) : "another job's", ")");
     }
-    return contact.stranger;
+    return true;
   });
   if (count > kMaxNamed) absl::StrAppend(&names, " and ", count - kMaxNamed, " more");
   if (count > 0 && targets.note) targets.note("left out what is not yours: " + names);
@@ -178,7 +187,7 @@ absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& ta
   if (!contacts.ok()) return contacts;
   RETURN_IF_ERROR(CheckRoom(*contacts));
   DropRepeats(*contacts);
-  DropStrangers(targets, *contacts);
+  DropStrangers(targets, jobs, *contacts);
   NoteTokenlessServers(targets, *contacts);
   absl::Status kept = KeepJob(targets, *contacts);
   if (kept.ok() && jobs == JobCount::kOne) kept = CheckBareHosts(*contacts);

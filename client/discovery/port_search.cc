@@ -273,21 +273,41 @@ void PortSearch::KeepMostUsefulFailures() {
   ports_.erase(std::next(ports_.begin()), ports_.end());
 }
 
-// A port that fails is no loss if it cannot be part of a job that has answered here. Root, and a
-// holder of the token, may be capturing another user's job.
+// The first ports to fail may be strangers', which shows only once one of the job's workers has
+// answered. So a host gets as long to produce one as a worker gets to answer.
+bool PortSearch::AwaitsFirstWorker(int64_t now_ns) const {
+  if (!scanning() || !started_ns_ || now_ns - *started_ns_ >= kSilentNs) return false;
+  bool pending = full_scans_ == 0;
+  for (const auto& [number, port] : ports_) {
+    if (port.contact.ever_answered()) return false;
+    pending = pending || (number <= kLastCommonPort && !port.contact.failure);
+  }
+  return pending;
+}
+
+// A port that fails is no loss if a wanted job has answered here, and the port is not part of it.
 bool PortSearch::IsStranger(const Contact& contact) const {
   if (!bare() || !contact.failure || contact.ever_answered()) return false;
-  if (!contact.owner) {
-    return contact.failure->status == WorkerStatus::kUnauthenticated && contact.job.is_not &&
-           !context_.targets.job;
-  }
+  const JobFilter filter(context_.targets);
   bool answered = false;
+  bool jobs_user = false;  // Its listener has the user of a worker that answered.
   for (const auto& [number, port] : ports_) {
-    if (!port.contact.ever_answered()) continue;
-    if (port.contact.owner == contact.owner) return false;
+    if (!port.contact.ever_answered() || !filter.Wants(port.contact.job)) continue;
     answered = true;
+    jobs_user = jobs_user || port.contact.owner == contact.owner;
   }
-  return answered && IsOtherUsers(contact);
+  if (!answered) return false;
+  const std::optional<std::string>& job = contact.job.is;
+  switch (contact.failure->status) {
+    case WorkerStatus::kUnauthenticated:
+      // Only a name and a user in common outweigh other credentials.
+      return !job || job->empty() || !jobs_user;
+    case WorkerStatus::kTimeout:
+      // On this host, a stopped worker is named if it would have admitted the command.
+      return !job && !(contact.owner && (jobs_user || geteuid() == 0));
+    default:
+      return !job;
+  }
 }
 
 bool PortSearch::fresh(int64_t now_ns) const {
@@ -344,6 +364,7 @@ void PortSearch::ShowAs(const std::string& host) {
   if (host == address_.host) return;
   address_.host = host;
   for (auto& [number, port] : ports_) port.contact.address.host = host;
+  if (awaited_) awaited_->address.host = host;
 }
 
 void PortSearch::MarkSilent(int64_t now_ns) {
@@ -353,6 +374,10 @@ void PortSearch::MarkSilent(int64_t now_ns) {
       contact.failure = Failure{WorkerStatus::kTimeout};
     }
   }
+  awaited_.reset();
+  if (!AwaitsFirstWorker(now_ns)) return;
+  awaited_ = Contact{.address = address_, .from_bare_host = true};
+  awaited_->address.port = rpc::kFirstPort;
 }
 
 void PortSearch::ResetSilence(int64_t now_ns) {
@@ -364,6 +389,7 @@ void PortSearch::ResetSilence(int64_t now_ns) {
 }
 
 void PortSearch::List(const JobFilter* filter, std::vector<const Contact*>& contacts) const {
+  if (awaited_) return contacts.push_back(&*awaited_);
   const bool empty =
       std::ranges::none_of(ports_, [](const auto& entry) { return entry.second.has_worker; });
   for (const auto& [number, port] : ports_) {

@@ -47,7 +47,7 @@ class PortSearch {
   bool live() const;
   // Sets the host in the contacts' addresses, which is the name or the IP address.
   void ShowAs(const std::string& host);
-  // Marks the workers whose answers are overdue as timed out.
+  // Marks the workers whose answers are overdue as timed out. Call it before List.
   void MarkSilent(int64_t now_ns);
   // This process was paused until now, so the time so far does not count against the workers.
   void ResetSilence(int64_t now_ns);
@@ -86,11 +86,13 @@ class PortSearch {
   void ExtendScan(int replied_port);
   void AskIfStock(Port& port);
   void KeepMostUsefulFailures();
+  bool AwaitsFirstWorker(int64_t now_ns) const;
   bool IsStranger(const Contact& contact) const;
 
   SearchContext& context_;
   rpc::Address address_;
   std::map<uint16_t, Port> ports_;
+  std::optional<Contact> awaited_;  // List gives it for the host while AwaitsFirstWorker.
   std::optional<int64_t> started_ns_;
   bool attempt_ended_ = false;
   bool listed_ = false;  // A worker has said which ports are in use.

@@ -13,7 +13,7 @@ absl::Status CheckTokenlessAgent(const Contact& contact, const absl::Status& sta
         "text; upgrade the worker's profctl, or give the port of a profctl::GrpcService its "
         "credentials(). A worker also does that while this host floods it");
   }
-  // The connection has checked a loopback listener's user. A tunnel is the user's own too, but
+  // The connection has checked a local listener's user. A tunnel is the user's own too, but
   // anyone may be at its far end, and it makes no announcement.
   const bool own_job = contact.owner && rpc::IsAnnounced(contact.address.ip, *contact.address.port);
   if (!status.ok() || own_job) return status;

@@ -47,7 +47,7 @@ class Connection {
   // Cancels every call. No callback runs afterwards.
   ~Connection();
 
-  // The user who listened at the address when this was made. It is known only on loopback.
+  // The user who listened at the address when this was made. It is known only on this host.
   std::optional<uid_t> owner() const;
 
   void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,

@@ -10,7 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "rpc/announcement.h"
 #include "rpc/refusals.h"
+#include "rpc/socket_owner.h"
 #include "rpc/token.h"
 
 namespace profctl::client {
@@ -43,10 +45,70 @@ Failure Unauthenticated(std::string message) {
   return {WorkerStatus::kUnauthenticated, std::move(message)};
 }
 
-Failure PastLimit(std::string_view limit) {
+constexpr std::string_view kEndTheFlood = "look for a client that floods it, and try again";
+constexpr std::string_view kFreeMemory =
+    "give the job more memory or a higher `ulimit -v`, and try again";
+
+Failure PastLimit(std::string_view limit, std::string_view next_step) {
+  return {WorkerStatus::kBusy, absl::StrCat("the worker closed the connection at its limit of ",
+                                            limit, "; ", next_step)};
+}
+
+// A worker names the limit in its GOAWAY frame.
+std::optional<Failure> ExplainLimit(const absl::Status& error) {
+  static constexpr std::pair<std::string_view, std::string_view> kNextSteps[] = {
+      {"connections", kEndTheFlood},
+      {"request rate", kEndTheFlood},
+      {"memory", kFreeMemory},
+      {"request size", "look for a proxy that adds to the requests"},
+      {"bytes before authentication", "check the credentials, and try again"},
+      {"unread replies", "check that this host and the network keep up with it, and try again"},
+      {"time for a handshake",
+       "check that this host and the network are not stalled, and try again"},
+  };
+  for (const auto& [limit, next_step] : kNextSteps) {
+    if (absl::StrContains(error.message(), absl::StrCat(rpc::kLimitRefusal, limit))) {
+      return PastLimit(limit, next_step);
+    }
+  }
+  return std::nullopt;
+}
+
+// A worker that has no memory left for a message sends none.
+Failure ExplainExhaustion(const absl::Status& error) {
+  const std::string_view cause = error.message();
+  if (cause.empty() || cause == "out of memory") {
+    return {WorkerStatus::kBusy, absl::StrCat("the worker is out of memory; ", kFreeMemory)};
+  }
+  if (absl::StrContains(cause, "; ")) {  // It has its own next step.
+    return {WorkerStatus::kBusy, absl::StrCat("the worker cannot record: ", Quote(error))};
+  }
+  if (cause.starts_with("cannot ")) {
+    return {WorkerStatus::kBusy,
+            absl::StrCat("the worker ", Quote(error),
+                         "; raise the job's limits (`ulimit -a`, or its cgroup's), and try again")};
+  }
   return {WorkerStatus::kBusy,
-          absl::StrCat("the worker closed the connection at its limit of ", limit,
-                       "; look for a client that floods it, and try again")};
+          absl::StrCat("the worker is overloaded (", Quote(error), "); try again later")};
+}
+
+// A worker that is starved cannot say so, and a reset can overtake its reason. Only on this host
+// does its announcement tell it from a server of another kind.
+Failure ExplainClosing(const rpc::Address& address) {
+  constexpr std::string_view kCauses =
+      "is out of memory or descriptors, or that this host floods; check the job's `ulimit -v` and "
+      "`ulimit -n`, and try again";
+  if (address.port && rpc::FindLocalListener(address.ip, *address.port).ok() &&
+      rpc::IsAnnounced(address.ip, *address.port)) {
+    return {WorkerStatus::kBusy,
+            absl::StrCat("the worker closed the connection without an answer, as one does that ",
+                         kCauses)};
+  }
+  return {WorkerStatus::kIncompatible,
+          absl::StrCat("this port took the connection, then closed it or sent something other than "
+                       "gRPC. It may speak another protocol; check the port number. Or it is a "
+                       "worker that ",
+                       kCauses)};
 }
 
 bool AnsweredInPlainText(const absl::Status& error) {
@@ -103,7 +165,7 @@ std::optional<Failure> ExplainTls(const absl::Status& error, const rpc::Address&
         "the CA that issued it. For a worker that has only a token, unset every PROFCTL_TLS_ "
         "variable here");
   }
-  if (says("alert internal error")) return PastLimit("request rate or connections");
+  if (says("alert internal error")) return PastLimit("request rate or connections", kEndTheFlood);
   if (says("SSL_ERROR_SSL")) {
     return WrongProtocol(absl::StrCat("the TLS handshake failed: ", Quote(error)));
   }
@@ -155,9 +217,7 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
   if (options.tls != nullptr) {
     if (std::optional<Failure> failure = ExplainTls(error, address, options)) return *failure;
   }
-  for (const char* limit : {"connections", "request rate", "request size"}) {
-    if (says(absl::StrCat(rpc::kLimitRefusal, limit))) return PastLimit(limit);
-  }
+  if (std::optional<Failure> failure = ExplainLimit(error)) return *failure;
   if (says("resolving") || says("DNS resolution")) {
     return {WorkerStatus::kUnreachable,
             absl::StrCat("cannot resolve the host name ", address.host, "; check its spelling"),
@@ -185,11 +245,7 @@ Failure ExplainUnavailable(const absl::Status& error, const rpc::Address& addres
     return {WorkerStatus::kUnreachable, absl::StrCat("the proxy failed: ", Quote(error)), true};
   }
   if (says("http1")) return WrongProtocol("it looks like an HTTP/1 server");
-  Failure failure =
-      WrongProtocol("it took the connection, then closed it or sent something other than gRPC");
-  // The reset can overtake a worker's reason.
-  absl::StrAppend(&failure.message, ". A worker also does that while this host floods it");
-  return failure;
+  return ExplainClosing(address);
 }
 
 }  // namespace
@@ -221,16 +277,15 @@ Failure ExplainFailure(const absl::Status& failed, const rpc::Address& address,
     case absl::StatusCode::kDeadlineExceeded:
       return {WorkerStatus::kTimeout,
               absl::StrCat("timed out after ", FormatDuration(targets.timeout_ns),
-                           "; the process may be stopped or overloaded, or a firewall may drop "
-                           "the packets. --timeout waits longer")};
+                           "; the process may be stopped, overloaded or at its `ulimit -n`, or a "
+                           "firewall may drop the packets. --timeout waits longer")};
     case absl::StatusCode::kUnauthenticated:
     case absl::StatusCode::kPermissionDenied:
       return ExplainRefusal(error, targets.connect);
     case absl::StatusCode::kAlreadyExists:
       return {WorkerStatus::kBusy, absl::StrCat(Quote(error), "; try again after that")};
     case absl::StatusCode::kResourceExhausted:
-      return {WorkerStatus::kBusy,
-              absl::StrCat("the worker is overloaded (", Quote(error), "); try again later")};
+      return ExplainExhaustion(error);
     case absl::StatusCode::kUnimplemented:
       return WrongProtocol(
           "it is a gRPC server without the service profctl.v1.Profiler; if it is TensorFlow's or "

@@ -8,7 +8,7 @@
 namespace profctl::client {
 
 ListenerCheck::ListenerCheck(const rpc::Address& address, const ConnectOptions& options)
-    : address_(address), listener_(rpc::FindLoopbackListener(address.ip, *address.port)) {
+    : address_(address), listener_(rpc::FindLocalListener(address.ip, *address.port)) {
   if (options.tls != nullptr || absl::IsOutOfRange(listener_.status())) return;
   const bool takes_anyone = geteuid() == 0 && !options.own_user_only;
   checks_replies_ = !takes_anyone;
@@ -29,7 +29,7 @@ std::optional<uid_t> ListenerCheck::owner() const {
 
 absl::Status ListenerCheck::CheckReply() const {
   if (!checks_replies_) return absl::OkStatus();
-  const auto now = rpc::FindLoopbackListener(address_.ip, *address_.port);
+  const auto now = rpc::FindLocalListener(address_.ip, *address_.port);
   if (now.ok() && now == listener_) return absl::OkStatus();
   // The words are those that gRPC has for the same causes.
   for (const absl::Status& status : {listener_.status(), now.status()}) {

@@ -1,4 +1,4 @@
-// Keeps a connection without TLS from taking another user's loopback listener for a worker.
+// Keeps a connection without TLS from taking another user's listener on this host for a worker.
 //
 // gRPC does not show its sockets, and reconnects by itself. So the check finds the listener before
 // gRPC connects, and looks again when a reply has come. While that same socket listens, no other
@@ -24,7 +24,7 @@ class ListenerCheck {
   // `address` has a port.
   ListenerCheck(const rpc::Address& address, const ConnectOptions& options);
 
-  // The listener's user, if the address is on loopback and has a listener.
+  // The listener's user, if the address is this host's and has a listener.
   std::optional<uid_t> owner() const;
 
   // Why no connection may be made, if so.
@@ -35,7 +35,7 @@ class ListenerCheck {
 
  private:
   rpc::Address address_;
-  absl::StatusOr<rpc::LoopbackListener> listener_;
+  absl::StatusOr<rpc::LocalListener> listener_;
   absl::Status refusal_;
   bool checks_replies_ = false;
 };

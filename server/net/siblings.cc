@@ -1,6 +1,7 @@
 #include "server/net/siblings.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -11,6 +12,7 @@
 #include "base/system_clock.h"
 #include "rpc/address.h"
 #include "rpc/announcement.h"
+#include "rpc/socket_owner.h"
 
 namespace profctl::server {
 namespace {
@@ -29,11 +31,20 @@ Descriptor BindName(std::string_view ip, int port, std::string_view suffix) {
   return rpc::CallWithName(bind, socket.fd(), ip, port, suffix) ? std::move(socket) : Descriptor();
 }
 
+std::string JobSuffix(std::string_view job) {
+  return job.empty() ? absl::StrCat("/user", geteuid())
+                     : absl::StrCat("/", static_cast<uint32_t>(absl::ComputeCrc32c(job)));
+}
+
+bool IsAnotherUsersPort(std::string_view ip, uint16_t port) {
+  const absl::StatusOr<rpc::LocalListener> listener = rpc::FindLocalListener(std::string(ip), port);
+  return listener.ok() && listener->user != geteuid();
+}
+
 }  // namespace
 
 Siblings::Siblings(std::string ip, std::string_view job)
-    : ip_(std::move(ip)),
-      job_suffix_(absl::StrCat("/", static_cast<uint32_t>(absl::ComputeCrc32c(job)))) {}
+    : ip_(std::move(ip)), job_suffix_(JobSuffix(job)) {}
 
 void Siblings::Announce(uint16_t port) {
   job_name_ = BindName(ip_, port, job_suffix_);  // First, so that nobody sees the port without it.
@@ -48,6 +59,8 @@ void Siblings::Withdraw() {
 std::vector<Sibling> Siblings::List() {
   std::set<std::string_view> ips = {ip_, "0.0.0.0", "::"};
   // A sibling that was left on loopback by mistake should show as unreachable, not be overlooked.
+  // Another user's there is a neighbour with the default settings, whatever its job is named.
+  const std::set<std::string_view> reachable = ips;
   if (ips.size() == 2) ips.insert({"127.0.0.1", "::1"});
   const Descriptor probe = NewSocket();
   std::vector<Sibling> siblings;
@@ -61,7 +74,8 @@ std::vector<Sibling> Siblings::List() {
     if (!full && port > highest_port_ + kPortsPastHighest) break;
     for (const std::string_view ip : ips) {
       if (!rpc::CallWithName(connect, probe.fd(), ip, port)) continue;
-      siblings.push_back({port, rpc::CallWithName(connect, probe.fd(), ip, port, job_suffix_)});
+      siblings.push_back({port, rpc::CallWithName(connect, probe.fd(), ip, port, job_suffix_) &&
+                                    (reachable.contains(ip) || !IsAnotherUsersPort(ip, port))});
       highest_port_ = std::max<int>(highest_port_, port);
       break;
     }

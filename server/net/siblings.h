@@ -18,6 +18,7 @@ namespace profctl::server {
 
 struct Sibling {
   uint16_t port;
+  // Its job has this one's name. Where there is no name, it also has this one's user.
   bool same_job;
 };
 

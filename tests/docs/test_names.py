@@ -15,7 +15,7 @@ FLAG = r"(?<![\w-])(--[a-z][\w-]*|-[a-z]\b)"
 CALL = re.compile(r"(?<![\w/.=-])profctl +([a-z]+)\b(.*?)(?= -- | \| |\$\(|<\(|$)", re.M)
 DEV_CALL = re.compile(r"\./dev ([a-z]+)\b(.*?)(?= &&|\)|$)")
 # Flags that a sentence gives without their program, where that is not profctl.
-OTHERS_FLAGS = {"--nvcc", "--cupti", "--temporary-build"}
+OTHERS_FLAGS = {"--nvcc", "--cupti", "--temporary-build", "--cap-add"}
 OTHERS_FLAGS |= {"--seed", "--jobs", "--trials", "--keep", "--rescore"}  # Of bench.diagnosis.
 
 CODE = [code for page in PAGES for code in code_of(page)]

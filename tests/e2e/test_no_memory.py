@@ -31,3 +31,12 @@ def test_a_capture_names_the_lack_of_memory_and_a_later_one_works(lab):
     assert all(re.search("memory|events were dropped", message) for message in messages), messages
     assert lab.capture([worker]).counts["work"] > 0
     assert worker.wait().code == 0
+
+
+@pytest.mark.usefixtures("plain_memory")
+def test_a_worker_that_cannot_even_answer_is_not_taken_for_another_protocol(lab):
+    worker = lab.worker()
+    leave_room(worker, 0)
+    result = lab.run("status", "--json", "--timeout", 30, "-w", worker.address)
+    assert result.column("status") == ["busy"]
+    assert "out of memory" in result.column("message")[0]

@@ -24,7 +24,9 @@ class Host:
         if holder.stdout.readline() != "up\n":
             pytest.skip(f"cannot make a network namespace: {Running(holder).wait().err}")
         self.pid = holder.pid
-        self.enter = ["nsenter", f"--target={self.pid}", "--user", *_OWN]
+        self.enter = ["nsenter", f"--target={self.pid}", *_OWN]
+        if not Path(f"/proc/{self.pid}/ns/user").samefile("/proc/self/ns/user"):
+            self.enter.append("--user")
         self.enter += ["--preserve-credentials", f"--wd={lab.folder}"]
         # That daemon's socket crosses network namespaces, and it would look names up outside.
         self.shell("[ ! -d /run/nscd ] || mount -t tmpfs none /run/nscd")
@@ -59,11 +61,11 @@ class Link:
         return json.loads(self._relay.do("{}"))[way]
 
 
-def make_head(lab: Lab) -> Host:
-    """The coordinator's host, which knows those in ADDRESSES by name."""
+def make_head(lab: Lab, *, all_users: bool = False) -> Host:
+    """The coordinator's host, which knows those in ADDRESSES by name. `all_users` needs root."""
     if not all(map(shutil.which, ["ip", "unshare", "nsenter"])):
         pytest.skip("needs ip, unshare and nsenter")
-    head = Host(lab, "unshare", "--map-root-user", *_OWN)
+    head = Host(lab, "unshare", *([] if all_users else ["--map-root-user"]), *_OWN)
     (lab.folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items()))
     head.shell("mount --bind hosts /etc/hosts")
     return head

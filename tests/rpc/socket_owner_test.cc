@@ -92,9 +92,9 @@ void CheckLifeOfConnection(const char* listen_on, const char* connect_to) {
   pair.Accept();
   EXPECT_EQ(PeerUser(pair.server), absl::StatusOr<uid_t>(SocketPair::ClientUser()));
   EXPECT_EQ(PeerUser(pair.client), absl::StatusOr<uid_t>(geteuid()));
-  EXPECT_EQ(FindLoopbackListener(connect_to, pair.port).value().user, geteuid());
+  EXPECT_EQ(FindLocalListener(connect_to, pair.port).value().user, geteuid());
   pair.StopListening();
-  EXPECT_TRUE(absl::IsNotFound(FindLoopbackListener(connect_to, pair.port).status()));
+  EXPECT_TRUE(absl::IsNotFound(FindLocalListener(connect_to, pair.port).status()));
   shutdown(pair.client, SHUT_WR);
   EXPECT_EQ(PeerUser(pair.server), absl::StatusOr<uid_t>(SocketPair::ClientUser()));
   close(std::exchange(pair.client, -1));
@@ -140,9 +140,9 @@ TEST(LoopbackPeerUser, FindsTheConnectionByItsOtherEnd) {
   EXPECT_FALSE(LoopbackPeerUser("127.0.0.2", port).ok());
 }
 
-TEST(FindLoopbackListener, KnowsNothingOfOtherAddresses) {
+TEST(FindLocalListener, KnowsNothingOfOtherAddresses) {
   for (const char* ip : {"", "localhost", "192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1"}) {
-    EXPECT_TRUE(absl::IsOutOfRange(FindLoopbackListener(ip, 7470).status())) << ip;
+    EXPECT_TRUE(absl::IsOutOfRange(FindLocalListener(ip, 7470).status())) << ip;
   }
 }
 

@@ -83,6 +83,29 @@ def test_a_shared_token_lets_another_user_in(lab, stepping, owner, stranger, new
     assert (result.code, result.column("status")) == (3, ["ok", "timeout"])
 
 
+@pytest.mark.parametrize(
+    ("roots", "theirs", "flags"),
+    [("", "", []), ("one", "one", []), ("one", "one", ["--job", "one"]), ("one", "two", [])],
+)
+def test_root_names_another_users_stopped_worker(
+    lab, stepping, owner, new_host, roots, theirs, flags
+):
+    host = new_host()
+    stepping(0, listen=host, PROFCTL_JOB=roots)
+    stepping(1, listen=host, under=owner, PROFCTL_JOB=theirs).freeze()
+    result = lab.capture([host], "--timeout", 2, *flags)
+    assert (result.code, result.column("status")) == (3, ["ok", "timeout"])
+
+
+def test_a_stopped_worker_is_named_where_only_another_job_answers(lab, stepping, owner, new_host):
+    shared, other = new_host(), new_host()
+    stepping(0, listen=shared, PROFCTL_JOB="roots")
+    stepping(0, listen=other, under=owner, PROFCTL_JOB="theirs")
+    stepping(1, listen=shared, under=owner, PROFCTL_JOB="theirs").freeze()
+    result = lab.capture([shared, other], "--timeout", 2, "--job", "theirs")
+    assert (result.code, result.column("status")) == (3, ["ok", "timeout"])
+
+
 def assert_only_named(lab, host, owner, env):
     result = lab.capture([host], under=owner, env=env)
     assert (result.code, result.column("address")) == (0, [f"{host}:7471", f"{host}:7472"])
@@ -112,9 +135,7 @@ def test_a_strangers_agent_spoils_nothing(lab, stepping, owner, stranger, new_ho
     assert_only_named(lab, host, owner, env)
 
     watch = lab.start("watch", "--json", "-w", host, under=owner, env=env)
-    shown = []
-    while [each["status"] for each in shown].count("ok") < 2:
-        shown = json.loads(watch.process.stdout.readline()).get("workers", [])
+    shown = json.loads(watch.process.stdout.readline())["workers"]
     assert [each["address"] for each in shown] == [f"{host}:7471", f"{host}:7472"]
 
 

@@ -34,11 +34,21 @@ def _text(text: str) -> bytes:
     return size + text.encode()
 
 
+def _block(fields: dict[str, str]) -> bytes:
+    return b"".join(b"\0" + _text(name) + _text(value) for name, value in fields.items())
+
+
+def failure(stream: int, code: int, message: str) -> bytes:
+    """What a server sends to end a call without a reply."""
+    fields = {":status": "200", "content-type": "application/grpc", "grpc-status": str(code)}
+    fields |= {"grpc-message": message} if message else {}
+    return frame(HEADERS, END_HEADERS | END_STREAM, stream, _block(fields))
+
+
 def headers(stream: int, path: str, more: dict[str, str] | None = None) -> bytes:
     fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
     fields |= {"content-type": "application/grpc", "te": "trailers"} | (more or {})
-    block = b"".join(b"\0" + _text(name) + _text(value) for name, value in fields.items())
-    return frame(HEADERS, END_HEADERS, stream, block)
+    return frame(HEADERS, END_HEADERS, stream, _block(fields))
 
 
 def request(stream: int, body: bytes = b"", *, last: bool = True, packed: bool = False) -> bytes:
