@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -108,7 +109,12 @@ void ReportFork() {
   const preload::Fork child{getpid(), (now.tv_sec * 1'000'000'000) + now.tv_nsec};
   const char* path = whole_run.load()->forks_path.c_str();
   if (const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); fd >= 0) {
+    // The child may be under `ulimit -f`. It has only this thread, so nothing sees the change.
+    const struct sigaction ignored{{.sa_handler = SIG_IGN}};
+    struct sigaction before{};
+    sigaction(SIGXFSZ, &ignored, &before);
     std::ignore = write(fd, &child, sizeof child);
+    sigaction(SIGXFSZ, &before, nullptr);
     close(fd);
   }
   errno = error;

@@ -151,6 +151,13 @@ def test_a_job_that_lowers_its_descriptor_limit_can_be_captured(lab, entry):
         assert lab.capture([host.address]).column("status") == ["ok"]
 
 
+def test_a_job_that_may_write_no_file_can_fork_under_run(lab):
+    arguments = {"by": "fork"}
+    assert_unharmed(
+        lab, Scenario("run", "whole", "children", arguments=arguments, limits={"fsize": 0}, starved=True)
+    )
+
+
 def test_a_capture_can_be_stopped_after_the_job_has_taken_every_thread(lab):
     with Host(lab, Scenario("embedded", act="take_threads", limits={"nproc": 20})) as host:
         assert host.reach(READY)
