@@ -55,7 +55,9 @@ absl::Status Stream::Check(const Admit& admit) const {
         absl::StrCat("the metadata is over ", kMaxMetadataBytes, " bytes"));
   }
   if (!is_grpc_) return absl::InvalidArgumentError("this port speaks only gRPC");
-  if (method_ == nullptr || !method_->is_health_check) RETURN_IF_ERROR(admit(authorization_));
+  if (method_ == nullptr || !method_->is_health_check) {
+    RETURN_IF_ERROR(admit(method_ != nullptr ? method_->path : "", authorization_));
+  }
   return method_ != nullptr ? absl::OkStatus() : absl::UnimplementedError("unknown method");
 }
 

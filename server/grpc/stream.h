@@ -18,8 +18,9 @@
 
 namespace profctl::server {
 
-// Decides on each call but a health check. `authorization` is empty for a call without one.
-using Admit = std::function<absl::Status(std::string_view authorization)>;
+// Decides on each call but a health check. `path` is empty for an unknown method, and
+// `authorization` for a call without one.
+using Admit = std::function<absl::Status(std::string_view path, std::string_view authorization)>;
 
 class Stream {
  public:

@@ -33,11 +33,16 @@ Connection::Connection(Descriptor socket, Dispatcher& dispatcher, const Secrets&
       received_ns_(accepted_ns_),
       called_ns_(accepted_ns_) {}
 
-absl::Status Connection::Admit(std::string_view authorization) {
+absl::Status Connection::Admit(std::string_view path, std::string_view authorization) {
   RETURN_IF_ERROR(refusal_);
+  // A capture outlasts the token that began it, and its client must still be able to end it.
+  if (path == "/profctl.v1.Profiler/Stop" && std::exchange(may_stop_, false)) {
+    return absl::OkStatus();
+  }
   RETURN_IF_ERROR(secrets_.Admit(tls_ ? tls_->auth_state() : AuthState::kPlainText, context_.get(),
                                  authorization));
   authenticated_ = true;
+  may_stop_ = may_stop_ || path == "/profctl.v1.Profiler/Profile";
   called_ns_ = received_ns_;
   return absl::OkStatus();
 }

@@ -48,7 +48,7 @@ class Connection {
   void Abort() { socket_ = Descriptor(); }
 
  private:
-  absl::Status Admit(std::string_view authorization);
+  absl::Status Admit(std::string_view path, std::string_view authorization);
   int64_t Fill(int64_t now_ns);
   bool CanCarryFrames() const { return tls_ ? tls_->established() : is_plain_; }
   // Whether all of `output_` has gone out.
@@ -62,6 +62,7 @@ class Connection {
   Session session_;
   bool is_plain_ = false;
   bool authenticated_ = false;
+  bool may_stop_ = false;  // It has begun a capture, and has not asked to stop it.
   bool wants_room_ = false;
   bool pinged_ = false;
   std::string input_;   // Decrypted.

@@ -139,7 +139,7 @@ void MutateFrames(Random& random, std::string& bytes) {
 int FuzzRequests(const uint8_t* data, size_t size) {
   constexpr size_t kEnough = 4096;
   server::Dispatcher dispatcher(MethodsThatDoNotWait(), nullptr);
-  server::Session session(dispatcher, [](std::string_view authorization) {
+  server::Session session(dispatcher, [](std::string_view, std::string_view authorization) {
     return authorization == "secret" ? absl::OkStatus() : absl::UnauthenticatedError("no");
   });
   session.Receive(absl::StrCat(kPreface, Frame(kSettingsFrame, 0, 0, "")));

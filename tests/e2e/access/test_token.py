@@ -101,10 +101,13 @@ def test_other_clients_send_the_token_in_plain_text_or_in_tls(lab):
         assert wire.call(port, wire.STATUS, tls=tls) == wire.UNAUTHENTICATED
 
 
-def test_a_new_token_replaces_the_keys(lab, ask):
+def test_a_new_token_replaces_the_keys_and_a_running_capture_can_still_be_stopped(lab, ask):
     (lab.folder / "token").write_text(SECRET)
     worker = lab.worker(0, PROFCTL_TOKEN_FILE="token")
-    assert ask(worker, TOKEN)[0] == "ok"
+    capture = lab.recording([worker], env=TOKEN)
     (lab.folder / "token").write_text("new")
     wait_until(lambda: ask(worker, {"PROFCTL_TOKEN": "new"})[0] == "ok", "the new token is in use")
     assert "has another token" in ask(worker, TOKEN)[1]
+    worker.do("spans 3")
+    result = capture.interrupt()
+    assert (result.code, result.counts) == (0, {"work": 3})
