@@ -110,7 +110,8 @@ void ReportFork() {
   const char* path = whole_run.load()->forks_path.c_str();
   if (const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); fd >= 0) {
     // The child may be under `ulimit -f`. It has only this thread, so nothing sees the change.
-    const struct sigaction ignored{{.sa_handler = SIG_IGN}};
+    struct sigaction ignored{};
+    ignored.sa_handler = SIG_IGN;
     struct sigaction before{};
     sigaction(SIGXFSZ, &ignored, &before);
     std::ignore = write(fd, &child, sizeof child);

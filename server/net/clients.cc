@@ -30,6 +30,9 @@ size_t MaxConnections() {
 absl::Status CheckUser(const Descriptor& socket, std::string& address) {
   const absl::StatusOr<uid_t> user = rpc::PeerUser(socket.fd());
   if (user.ok() && (*user == 0 || *user == geteuid() || *user == getuid())) return absl::OkStatus();
+  if (absl::IsResourceExhausted(user.status())) {
+    return absl::ResourceExhaustedError("it is at its limit of descriptors or of memory");
+  }
   address = user.ok() ? absl::StrCat("user ", *user) : "unknown user";
   return absl::PermissionDeniedError(user.ok() ? rpc::kOtherUserRefusal : rpc::kUnknownUserRefusal);
 }
