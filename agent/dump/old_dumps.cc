@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -15,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
@@ -26,12 +29,12 @@ namespace profctl::agent {
 namespace {
 
 constexpr size_t kMaxCrashes = 10;
+// The latest crash of a rank and the first of its loop are removed only for lack of room.
+constexpr size_t kKeyCrashes = 2;
 constexpr uint64_t kMaxFolderBytes = uint64_t{1} << 30;
-// On a small disk, dumps take at most one part in so many of the room that they could.
+// Dumps take at most one part in so many of the room that they could.
 constexpr uint64_t kDiskParts = 4;
 
-// The ranks that wait for a dead one end at their timeout, which in PyTorch is up to 30 minutes.
-constexpr uint64_t kRanksFollowSeconds = 35 * 60;
 // A launcher ends the other workers within seconds. Without ranks, only that shows one crash.
 constexpr uint64_t kWorkersFollowSeconds = 10;
 // A crash after so long a quiet begins a new loop.
@@ -39,22 +42,15 @@ constexpr uint64_t kQuietSeconds = 60 * 60;
 
 struct OldDump {
   std::string path;
+  bool partial = false;
   std::optional<uint64_t> rank;
   uint64_t seconds = 0;  // From its name.
   absl::Time modified;
   uint64_t bytes = 0;
-};
-
-struct Crash {
-  bool Includes(const OldDump& dump) const {
-    const uint64_t later = dump.seconds - dumps.front().seconds;
-    if (!dump.rank) return later <= kWorkersFollowSeconds;
-    return later <= kRanksFollowSeconds && !ranks.contains(*dump.rank);
-  }
-
-  std::vector<OldDump> dumps;
-  std::set<uint64_t> ranks;
-  uint64_t bytes = 0;
+  std::string job;  // Empty if the file ends before it says.
+  std::string role;
+  // Its place among the crashes of its job and rank. The latest has 0, and the highest goes first.
+  size_t place = 0;
 };
 
 // Takes only this user's regular files, with a name such as rank3-host1-pid41-1790000000-1.pctl.
@@ -74,81 +70,156 @@ std::optional<OldDump> AsDump(const std::filesystem::path& path) {
   struct stat found{};
   if ((!rank && words.front() != "worker") || !number_after("pid", words.end()[-3]) || !seconds ||
       !ParseNumber(words.back()) || lstat(path.c_str(), &found) != 0 || !S_ISREG(found.st_mode) ||
-      found.st_uid != geteuid() || (found.st_size == 0 && !partial)) {
+      found.st_uid != geteuid()) {
     return std::nullopt;
   }
-  return OldDump{path, rank, *seconds, absl::TimeFromTimespec(found.st_mtim),
-                 static_cast<uint64_t>(found.st_size)};
+  return OldDump{.path = path,
+                 .partial = partial,
+                 .rank = rank,
+                 .seconds = *seconds,
+                 .modified = absl::TimeFromTimespec(found.st_mtim),
+                 .bytes = static_cast<uint64_t>(found.st_size)};
 }
 
-// Whether the file is a snapshot of the second in its name, or was left before its first byte.
-bool MatchesItsName(const OldDump& dump) {
-  if (dump.bytes == 0) return true;
+// A job without a name is known by what its workers share, and keep when it is restarted.
+std::string JobOfDump(const v1::Worker& worker) {
+  if (!worker.job().empty()) return absl::StrCat("name ", worker.job());
+  if (worker.world_size() <= 1) return absl::StrCat("host ", worker.host());
+  return absl::StrCat("size ", worker.world_size(), " port ", worker.origin().master_port());
+}
+
+// Fills in the job and the role. Returns whether the file is a snapshot of the second in its name,
+// or was left before its first byte.
+bool ReadWriterOf(OldDump& dump) {
+  if (dump.bytes == 0) return dump.partial;
   absl::StatusOr<trace::RecordReader> reader = trace::RecordReader::Open(dump.path);
   if (!reader.ok()) return false;
-  const std::optional<trace::Record> first = reader->Next();
+  const auto read = [&reader](trace::RecordType type, auto& message) {
+    const std::optional<trace::Record> record = reader->Next();
+    return record && record->type == type && message.ParseFromString(record->payload);
+  };
   v1::FileHeader header;
-  return first && first->type == trace::RecordType::kHeader &&
-         header.ParseFromString(first->payload) && header.snapshot() &&
-         std::cmp_equal(header.wall_ns() / 1'000'000'000, dump.seconds);
+  if (!read(trace::RecordType::kHeader, header) || !header.snapshot() ||
+      !std::cmp_equal(header.wall_ns() / 1'000'000'000, dump.seconds)) {
+    return false;
+  }
+  if (v1::WorkerRecord record; read(trace::RecordType::kWorker, record)) {
+    dump.job = JobOfDump(record.worker());
+    dump.role = record.worker().role();
+  }
+  return true;
 }
 
-// Oldest first.
-std::vector<Crash> ListCrashes(const std::string& folder) {
+// The latest comes first.
+std::vector<OldDump> ListDumps(const std::string& folder) {
   std::vector<OldDump> dumps;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (std::optional<OldDump> dump = AsDump(entry->path())) dumps.push_back(*std::move(dump));
+    std::optional<OldDump> dump = AsDump(entry->path());
+    if (dump && ReadWriterOf(*dump)) dumps.push_back(*std::move(dump));
   }
-  std::ranges::sort(dumps, {}, [](const OldDump& dump) {
+  std::ranges::sort(dumps, std::greater(), [](const OldDump& dump) {
     return std::tie(dump.seconds, dump.modified, dump.path);
   });
-  std::vector<Crash> crashes;
+  return dumps;
+}
+
+// Takes the dumps of one job and rank, latest first. The latest crash gets the first place, then
+// come the first of its loop and the very first, and then the others from new to old.
+void PlaceCrashes(const std::vector<OldDump*>& dumps) {
+  std::vector<std::vector<OldDump*>> crashes;
+  for (OldDump* dump : dumps) {
+    if (crashes.empty() || dump->rank ||
+        crashes.back().front()->seconds - dump->seconds > kWorkersFollowSeconds) {
+      crashes.emplace_back();
+    }
+    crashes.back().push_back(dump);
+  }
+  const auto is_quiet_between = [](const auto& later, const auto& earlier) {
+    return later.back()->seconds - earlier.front()->seconds >= kQuietSeconds;
+  };
+  auto next = crashes.begin() + 1;
+  const auto bring_forward = [&next](auto crash) {
+    if (crash < next) return;
+    std::rotate(next, crash, crash + 1);
+    ++next;
+  };
+  const auto first_of_loop = std::ranges::adjacent_find(crashes, is_quiet_between);
+  if (first_of_loop != crashes.end()) bring_forward(first_of_loop);
+  bring_forward(crashes.end() - 1);
+  for (size_t place = 0; place < crashes.size(); ++place) {
+    for (OldDump* dump : crashes[place]) dump->place = place;
+  }
+}
+
+void PlaceDumps(std::vector<OldDump>& dumps) {
+  // A partial file may never be finished, so it does not displace a whole one.
+  using Writer = std::tuple<std::string, std::string, std::optional<uint64_t>, bool>;
+  std::map<Writer, std::vector<OldDump*>> by_writer;
   for (OldDump& dump : dumps) {
-    if (crashes.empty() || !crashes.back().Includes(dump)) crashes.emplace_back();
-    Crash& crash = crashes.back();
-    if (dump.rank) crash.ranks.insert(*dump.rank);
-    crash.bytes += dump.bytes;
-    crash.dumps.push_back(std::move(dump));
+    by_writer[{dump.job, dump.role, dump.rank, dump.partial}].push_back(&dump);
   }
-  return crashes;
+  for (const auto& [writer, own] : by_writer) PlaceCrashes(own);
 }
 
-size_t FirstOfLatestLoop(const std::vector<Crash>& crashes) {
-  size_t first = crashes.size() - 1;
-  while (first > 0 && crashes[first].dumps.front().seconds <
-                          crashes[first - 1].dumps.back().seconds + kQuietSeconds) {
-    --first;
-  }
-  return first;
+uint64_t BytesOfDumps(const std::vector<OldDump>& dumps) {
+  uint64_t bytes = 0;
+  for (const OldDump& dump : dumps) bytes += dump.bytes;
+  return bytes;
 }
 
-uint64_t AllowedBytes(const std::string& folder, uint64_t used_bytes) {
+uint64_t ShareOfDisk(const std::string& folder, uint64_t used_bytes) {
   struct statvfs disk{};
   if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return kMaxFolderBytes;
-  return std::min(kMaxFolderBytes, (used_bytes + (disk.f_bavail * disk.f_frsize)) / kDiskParts);
+  return (used_bytes + (disk.f_bavail * disk.f_frsize)) / kDiskParts;
+}
+
+// Every rank loses the same places, so crashes go whole. Each keeps its latest.
+void RemoveRepeats(std::vector<OldDump>& dumps, uint64_t share_bytes) {
+  for (size_t kept = kMaxCrashes; kept > 0; --kept) {
+    std::erase_if(dumps, [kept](const OldDump& dump) {
+      if (dump.place >= kept) unlink(dump.path.c_str());
+      return dump.place >= kept;
+    });
+    const uint64_t allowed_bytes =
+        kept > kKeyCrashes ? std::min(share_bytes, kMaxFolderBytes) : share_bytes;
+    if (BytesOfDumps(dumps) <= allowed_bytes) return;
+  }
+}
+
+// A crash loop may get a new job name each time, and then has no repeats. The job that dumped last
+// stays, and is not counted, so that a large one does not displace the small ones before it.
+void RemoveEarlierJobs(const std::vector<OldDump>& dumps, uint64_t share_bytes) {
+  std::map<std::string_view, uint64_t> job_bytes;
+  std::vector<std::string_view> jobs;
+  for (const OldDump& dump : dumps) {
+    if (dump.job.empty()) continue;
+    if (!job_bytes.contains(dump.job)) jobs.push_back(dump.job);
+    job_bytes[dump.job] += dump.bytes;
+  }
+  std::set<std::string_view> removed;
+  uint64_t bytes = 0;
+  for (size_t i = 1; i < jobs.size(); ++i) {
+    if (bytes + job_bytes[jobs[i]] <= share_bytes) {
+      bytes += job_bytes[jobs[i]];
+    } else {
+      removed.insert(jobs[i]);
+    }
+  }
+  for (const OldDump& dump : dumps) {
+    if (removed.contains(dump.job)) unlink(dump.path.c_str());
+  }
 }
 
 }  // namespace
 
 void RemoveOldDumps(const std::string& folder) {
-  const std::vector<Crash> crashes = ListCrashes(folder);
-  if (crashes.empty()) return;
-  size_t count = crashes.size();
-  uint64_t bytes = 0;
-  for (const Crash& crash : crashes) bytes += crash.bytes;
-  const uint64_t allowed_bytes = AllowedBytes(folder, bytes);
-  const size_t first = FirstOfLatestLoop(crashes);
-  for (size_t i = 0; i + 1 < crashes.size() && (count > kMaxCrashes || bytes > allowed_bytes);
-       ++i) {
-    if (i == first) continue;
-    for (const OldDump& dump : crashes[i].dumps) {
-      if (MatchesItsName(dump)) unlink(dump.path.c_str());
-    }
-    --count;
-    bytes -= crashes[i].bytes;
-  }
+  std::vector<OldDump> dumps = ListDumps(folder);
+  const uint64_t share_bytes = ShareOfDisk(folder, BytesOfDumps(dumps));
+  PlaceDumps(dumps);
+  RemoveRepeats(dumps, share_bytes);
+  RemoveEarlierJobs(dumps, share_bytes);
 }
 
 }  // namespace profctl::agent
