@@ -18,16 +18,16 @@ using cupti::Losses;
 // The longest wait for the tracer. A coordinator gives up on a worker that is silent for three
 // seconds.
 constexpr int64_t kTracerTimeoutNs = 2'000'000'000;
-// A window waits for CUPTI for a tenth of its length, within these bounds, and then opens without
+// A window waits for CUPTI for half of its length, within these bounds, and then opens without
 // it.
 constexpr int64_t kLeastHoldNs = 300'000'000;
-constexpr int64_t kMostHoldNs = 1'000'000'000;
+constexpr int64_t kMostHoldNs = kTracerTimeoutNs;
 
 class GpuSource final : public Source {
  public:
   explicit GpuSource(const SourceOptions& options)
       : memory_bytes_(options.memory_bytes),
-        hold_ns_(std::clamp(options.duration_ns / 10, kLeastHoldNs, kMostHoldNs)),
+        hold_ns_(std::clamp(options.duration_ns / 2, kLeastHoldNs, kMostHoldNs)),
         held_(options.memory_bytes / 8) {
     Begin();
   }

@@ -189,6 +189,16 @@ def test_cuptis_clock_is_set_once_and_is_the_wall_clock_between_captures(start_j
     assert job.capture(KERNEL).code == 0
 
 
+def test_a_short_capture_waits_for_a_slow_start_of_cupti(start_job):
+    job = start_job("hang name=cuptiSubscribe")
+    capture = job.lab.start_capture([job.worker], "--gpu", "--duration", 1)
+    wait_until(lambda: job.worker.do("cupti") and job.do()["hanging"], "CUPTI is starting")
+    time.sleep(0.8)
+    job.do("hang")
+    source = job.source(capture.wait())
+    assert (source["method"], source["note"]) == ("cupti", "")
+
+
 def test_a_hung_driver_holds_up_neither_the_capture_nor_the_next_nor_the_exit(start_job):
     job = start_job()
     result = job.capture("hang name=cuptiActivityFlushAll")
