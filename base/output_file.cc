@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,11 +22,24 @@ absl::Status CannotWrite(const std::string& path, int error) {
 }
 
 // A capture holds a job's arguments, paths and stacks, which a shared host's other users may not
-// ask a worker for. A file that is replaced keeps its own mode.
+// ask a worker for.
 constexpr mode_t kOwnerOnly = 0600;
 
 int CreateNew(const std::string& path) {
   return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kOwnerOnly);
+}
+
+// Gives a new file the owner, group and mode of the one that it replaces, as far as this user may.
+// It asks for no change that is not needed, since a job's seccomp filter may forbid fchown.
+void CopyAccess(const struct stat& from, int fd) {
+  constexpr auto kSame = static_cast<id_t>(-1);
+  struct stat made{};
+  if (fstat(fd, &made) != 0) return;
+  const bool same_group = made.st_gid == from.st_gid || fchown(fd, kSame, from.st_gid) == 0;
+  // What the old group could do is not handed to another.
+  fchmod(fd, from.st_mode & (same_group ? 0777 : 0707));
+  // Only root may give a file away. For anyone else, the file becomes theirs.
+  if (made.st_uid != from.st_uid) std::ignore = fchown(fd, from.st_uid, kSame);
 }
 
 // A symbolic link stays, and the file that it names is written, whether or not that exists yet.
@@ -82,7 +96,7 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path, Mode mode
       })) {
     return CannotWrite(path, errno);
   }
-  if (exists) fchmod(file.fd_, existing.st_mode & 0777);
+  if (exists) CopyAccess(existing, file.fd_);
   return file;
 }
 

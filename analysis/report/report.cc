@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/report/memory_curves.h"
 #include "analysis/report/page.h"
@@ -43,6 +44,11 @@ absl::StatusOr<std::string> MakeReport(trace::CaptureReader& reader, const Summa
   stacks.Write(json.Key("stacks"));
   memory.Write(json.Key("memory"));
   return absl::StrCat(PageBeforeData(), json.End().text(), PageAfterData());
+}
+
+bool HasTitle(std::string_view page, std::string_view title) {
+  JsonWriter json({.escape = JsonStyle::Escape::kHtml});
+  return absl::StrContains(page, json.BeginObject().Field("title", PageText(title)).text());
 }
 
 }  // namespace profctl::analysis::report

@@ -17,6 +17,9 @@ namespace profctl::analysis::report {
 absl::StatusOr<std::string> MakeReport(trace::CaptureReader& reader, const Summary& summary,
                                        std::string_view title);
 
+// Whether MakeReport made `page` with this title.
+bool HasTitle(std::string_view page, std::string_view title);
+
 }  // namespace profctl::analysis::report
 
 #endif  // PROFCTL_ANALYSIS_REPORT_REPORT_H_

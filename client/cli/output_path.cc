@@ -1,5 +1,7 @@
 #include "client/cli/output_path.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <system_error>
 
@@ -14,14 +16,16 @@ void AddForceFlag(FlagSet& set, bool& force) {
 }
 
 void AddOutputFlags(FlagSet& set, OutputFlags& output) {
-  set.Text("-o,--output", output.path, "FILE", "Where to write (default profctl-DATE-TIME.pctl)");
+  set.Text("-o,--output", output.path, "FILE",
+           "Where to write (default profctl-DATE-TIME-PID.pctl)");
   AddForceFlag(set, output.force);
 }
 
 std::string UnusedPath(const std::string& folder) {
   const std::string stem =
       std::filesystem::path(folder) /
-      absl::FormatTime("profctl-%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone());
+      absl::StrCat(absl::FormatTime("profctl-%Y%m%d-%H%M%S-", absl::Now(), absl::LocalTimeZone()),
+                   getpid());
   std::string path = stem + ".pctl";
   std::error_code ignored;
   for (int i = 2; std::filesystem::exists(path, ignored); ++i)

@@ -24,7 +24,8 @@ void AddForceFlag(FlagSet& set, bool& force);
 // Adds --output and --force for a subcommand that writes a capture file.
 void AddOutputFlags(FlagSet& set, OutputFlags& output);
 
-// Returns a name for a new capture file, from the date and time.
+// Returns a name for a new capture file, from the date, the time and the process id. The id keeps
+// commands that start together from choosing the same name before either has made its file.
 std::string UnusedPath(const std::string& folder = "");
 
 // Refuses a path that is empty, or is one of `inputs` under any name. Without `force`, it also

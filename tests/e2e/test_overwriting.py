@@ -1,5 +1,8 @@
 """An output replaces only a file of its own kind, unless --force is given."""
 
+import os
+import shutil
+
 import pytest
 
 FORMATS = ["perfetto", "chrome", "runmetadata", "xspace", "pprof", "csv"]
@@ -71,6 +74,27 @@ def test_the_reports_default_name_may_be_taken(lab):
     assert lab.run("report", "out.pctl").code == 0
 
 
+@pytest.mark.usefixtures("recorded")
+def test_the_default_name_never_replaces_the_report_of_another_capture(lab):
+    for name in ["run.1", "run.2", "run.pctl"] * 2:
+        shutil.copy(lab.output, lab.folder / name)
+        result = lab.run("report", name)
+        assert (result.code, result.out) == (0, name.removesuffix(".pctl") + ".html\n")
+    shutil.copy(lab.output, lab.folder / "run")
+    assert_refused(lab, ["report", "run"], lab.folder / "run.html")
+    assert lab.run("report", "out.pctl", "-o", "run.1.html").code == 0
+    assert_refused(lab, ["report", "run.1"], lab.folder / "run.1.html")
+    assert lab.run("report", "run.1", "--force").code == 0
+
+
+@pytest.mark.usefixtures("recorded")
+def test_commands_that_start_together_choose_different_names(lab):
+    imports = [lab.start("import", "out.pctl", "--allow-partial") for _ in range(4)]
+    for each in imports:
+        assert each.wait().code == 0
+        assert len(list(lab.folder.glob(f"profctl-*-{each.pid}.pctl"))) == 1
+
+
 def test_a_refusal_comes_before_anything_is_recorded_or_run(lab):
     worker = lab.worker(0)
     script = lab.folder / "train.py"
@@ -95,3 +119,17 @@ def test_only_the_user_can_read_a_new_file_and_a_replaced_one_keeps_its_mode(lab
     path.chmod(0o644)
     lab.run(*WRITERS[kind], path)
     assert path.stat().st_mode & 0o777 == 0o644
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+@pytest.mark.usefixtures("recorded")
+def test_a_file_that_root_replaces_keeps_its_owner(lab):
+    for kind, words in WRITERS.items():
+        path = lab.folder / kind
+        path.touch()
+        path.chmod(0o640)
+        os.chown(path, 1234, 5678)
+        lab.run(*words, path)
+        found = path.stat()
+        assert found.st_size > 0
+        assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (1234, 5678, 0o640), kind

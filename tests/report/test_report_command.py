@@ -18,7 +18,7 @@ def test_the_page_goes_beside_the_capture_or_where_it_is_told(lab, write_capture
     assert (lab.folder / "other.htm").read_text() == page
 
 
-@pytest.mark.parametrize("flags", [[], ["-o", "job.html"], ["-o", "link"]])
+@pytest.mark.parametrize("flags", [["-o", "job.html"], ["-o", "link"]])
 def test_the_capture_is_never_overwritten(lab, write_capture, flags):
     capture = write_capture(WORKERS).rename(lab.folder / "job.html")
     (lab.folder / "link").symlink_to(capture)

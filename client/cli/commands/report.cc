@@ -1,10 +1,13 @@
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "analysis/report/report.h"
 #include "analysis/summary/summary.h"
 #include "base/output_file.h"
+#include "base/status_macros.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/output_path.h"
@@ -20,14 +23,34 @@ struct ReportFlags {
   ResultFlags result;
 };
 
+std::string TitleOf(const std::string& capture) {
+  return std::filesystem::path(capture).filename().string();
+}
+
+// Only .pctl is dropped, since any other ending may be all that tells two captures apart.
+std::string DefaultPage(std::string_view capture) {
+  return absl::StrCat(absl::StripSuffix(capture, ".pctl"), ".html");
+}
+
+absl::Status CheckPage(const ReportFlags& flags, const std::string& target) {
+  RETURN_IF_ERROR(CheckOutputPath(target, kReportKind, flags.output.force, {&flags.path, 1}));
+  std::error_code ignored;
+  if (flags.output.path || flags.output.force || !std::filesystem::is_regular_file(target, ignored))
+    return absl::OkStatus();
+  std::string page;
+  std::getline(std::ifstream(target), page, '\0');
+  if (page.empty() || analysis::report::HasTitle(page, TitleOf(flags.path)))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(target,
+                   " is the report of another capture; name another output, or give --force to "
+                   "replace it"));
+}
+
 ExitCode RunReport(const ReportFlags& flags) {
   const std::string& path = flags.path;
-  namespace fs = std::filesystem;
-  const std::string target =
-      flags.output.path.value_or(fs::path(path).replace_extension(".html").string());
-  if (const absl::Status usable =
-          CheckOutputPath(target, kReportKind, flags.output.force, {&path, 1});
-      !usable.ok()) {
+  const std::string target = flags.output.path.value_or(DefaultPage(path));
+  if (const absl::Status usable = CheckPage(flags, target); !usable.ok()) {
     return Fail(usable, ExitCode::kUsage);
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
@@ -39,14 +62,15 @@ ExitCode RunReport(const ReportFlags& flags) {
   if (!summary.ok()) return Fail(summary.status(), ExitCode::kFailed);
 
   const absl::StatusOr<std::string> page =
-      analysis::report::MakeReport(*reader, *summary, fs::path(path).filename().string());
+      analysis::report::MakeReport(*reader, *summary, TitleOf(path));
   absl::Status written = page.ok() ? file->Write(*page) : page.status();
   if (written.ok()) written = file->Commit();
   if (!written.ok()) return Fail(written, ExitCode::kFailed);
 
   const ExitCode code = ReportLosses(summary->losses, flags.result.allow_partial);
   // A pipe or a device may be standard output under another name.
-  if (std::error_code ignored; target == "-" || !fs::is_regular_file(target, ignored)) return code;
+  if (std::error_code ignored; target == "-" || !std::filesystem::is_regular_file(target, ignored))
+    return code;
   return Print(absl::StrCat(ToTerminalText(target), "\n"), code);
 }
 

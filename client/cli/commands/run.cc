@@ -1,5 +1,4 @@
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -10,7 +9,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/shell_word.h"
 #include "base/status_macros.h"
@@ -130,11 +128,7 @@ ExitCode RunProgram(RunFlags flags) {
   if (absl::Status checked = ValidateRunFlags(flags); !checked.ok()) {
     return Fail(checked, ExitCode::kUsage);
   }
-  if (flags.sources_given && !flags.output.path) {
-    flags.output.path =
-        absl::StrCat(absl::FormatTime("profctl-%Y%m%d-%H%M%S-", absl::Now(), absl::LocalTimeZone()),
-                     getpid(), ".pctl");
-  }
+  if (flags.sources_given && !flags.output.path) flags.output.path = UnusedPath();
   absl::StatusOr<Preloading> plan = PlanPreloading(flags.words, flags.patterns);
   if (!plan.ok()) return Fail(plan.status(), ExitCode::kFailed);
   absl::StatusOr<RunFolder> folder = MakeFolder(flags);
