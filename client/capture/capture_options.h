@@ -4,7 +4,6 @@
 #define PROFCTL_CLIENT_CAPTURE_CAPTURE_OPTIONS_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "client/transport/targets.h"
@@ -49,8 +48,8 @@ struct CaptureOptions {
   bool needs_past = false;
   // For kLive: a folder that TensorFlow's own profiler servers see under the same path.
   std::string shared_dir;
-  // The space to leave on the disk. The default is BytesToKeepFree as the capture begins.
-  std::optional<uint64_t> keep_free_bytes;
+  // What the earlier captures of a series take on the same disk. They share one budget.
+  uint64_t earlier_bytes = 0;
 };
 
 }  // namespace profctl::client

@@ -50,8 +50,7 @@ class Coordinator {
         folder_(std::move(endpoints.folder)) {
     std::vector<Contact>& contacts = endpoints.agents;
     if (writer != nullptr) {
-      const std::string& path = writer->working_path();
-      context_.disk = &disk_.emplace(path, options.keep_free_bytes.value_or(BytesToKeepFree(path)),
+      context_.disk = &disk_.emplace(writer->working_path(), options.earlier_bytes,
                                      contacts.size() + endpoints.stock_servers.size());
       writer->WriteHeader(MakeHeader(options));
     }
@@ -107,8 +106,10 @@ class Coordinator {
   }
 
  private:
+  // This process was paused or starved, as it is when it shares a busy host with its workers.
   void ResetSilence(int64_t now_ns) {
     for (const auto& each : participants_) each->ResetSilence(now_ns);
+    if (window_) window_->RenewPatience(now_ns);
     resumed_ns_ = now_ns;
   }
 
@@ -120,6 +121,7 @@ class Coordinator {
       return EndAll("the capture was interrupted before this worker had delivered everything");
     }
     if (!start_ns_ && std::ranges::all_of(participants_, &Participant::ready)) Start();
+    if (start_ns_) FollowStarts(now_ns);
     if (window_ && !window_->closed()) FollowWindow(now_ns);
     if (now_ns < end_ns_ && start_ns_ && (interrupts_ > 0 || (steps_ && steps_->complete()))) {
       interrupted_ = interrupts_ > 0;
@@ -135,6 +137,17 @@ class Coordinator {
       }
     }
     for (const auto& each : participants_) each->Advance(now_ns, steps_ || now_ns >= end_ns_);
+  }
+
+  // The workers of a busy host start one after another. While they keep starting, one that is
+  // silent is waiting for its turn.
+  void FollowStarts(int64_t now_ns) {
+    if (now_ns > *start_ns_ + CommonWindow::kMaxDelayNs) return;
+    const auto agents = std::span(participants_).first(agents_);
+    const int64_t started = std::ranges::count_if(agents, &Participant::recorded);
+    if (std::exchange(started_, started) == started) return;
+    for (const auto& agent : agents) agent->ResetSilence(now_ns);
+    if (window_) window_->RenewPatience(now_ns);
   }
 
   // Stops the agents once all have recorded for the duration. A stock server ends by itself.
@@ -161,7 +174,7 @@ class Coordinator {
     start_ns_ = start_ns;
     end_ns_ = start_ns + (fetches ? 0 : options_.duration_ns);
     if (options_.mode == Mode::kLive && !steps_) {
-      context_.window = &window_.emplace(start_ns, options_.duration_ns);
+      context_.window = &window_.emplace(start_ns, options_.duration_ns, agents_);
     }
     for (const auto& each : participants_) each->Start(start_ns);
   }
@@ -217,6 +230,7 @@ class Coordinator {
   std::vector<std::unique_ptr<Participant>> participants_;
   std::optional<int64_t> start_ns_;
   int64_t end_ns_ = trace::kMaxTimeNs;
+  int64_t started_ = 0;  // How many agents had started at the last sweep.
   int64_t resumed_ns_ = 0;
   bool interrupted_ = false;
 };

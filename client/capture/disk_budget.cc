@@ -23,9 +23,12 @@ uint64_t FreeBytes(const std::string& path) {
   return unknown || space.capacity == 0 ? std::numeric_limits<uint64_t>::max() : space.available;
 }
 
-uint64_t BytesToKeepFree(const std::string& path) { return FreeBytes(path) / 4; }
+uint64_t BytesToKeepFree(const std::string& path, uint64_t earlier_bytes) {
+  return (FreeBytes(path) / 4) + (earlier_bytes / 4);
+}
 
-DiskBudget::DiskBudget(const std::string& path, uint64_t keep_free_bytes, size_t workers) {
+DiskBudget::DiskBudget(const std::string& path, uint64_t earlier_bytes, size_t workers) {
+  const uint64_t keep_free_bytes = BytesToKeepFree(path, earlier_bytes);
   const uint64_t bytes = std::max(FreeBytes(path), keep_free_bytes) - keep_free_bytes;
   pool_bytes_ = bytes / 3;
   share_bytes_ = (bytes - pool_bytes_) / std::max<size_t>(workers, 1);

@@ -18,12 +18,13 @@ namespace profctl::client {
 uint64_t FreeBytes(const std::string& path);
 
 // How much of that space captures leave to the disk's other users, and to their own files' ends.
-uint64_t BytesToKeepFree(const std::string& path);
+// The `earlier_bytes` of a series of captures count as free, so the series leaves as much as one.
+uint64_t BytesToKeepFree(const std::string& path, uint64_t earlier_bytes = 0);
 
 class DiskBudget {
  public:
-  // The budget is the free space at `path`, less `keep_free_bytes`.
-  DiskBudget(const std::string& path, uint64_t keep_free_bytes, size_t workers);
+  // The budget is the free space at `path`, less BytesToKeepFree.
+  DiskBudget(const std::string& path, uint64_t earlier_bytes, size_t workers);
 
   // Takes room for a record with a payload of `bytes`, or fails with ResourceExhausted.
   absl::Status Take(size_t worker, uint64_t bytes);

@@ -52,7 +52,7 @@ class Participant {
   // Does the work that is due, and gives up if an answer is long overdue. `data_due` says that the
   // capture is waiting for data.
   virtual void Advance(int64_t now_ns, bool data_due) = 0;
-  // This process was paused until now, so the time so far does not count as silence.
+  // The time so far does not count as silence, as when this process was paused.
   virtual void ResetSilence(int64_t now_ns) = 0;
   // Ends its part now. If it has not delivered everything, `failure` becomes its status.
   virtual void End(const Failure& failure) = 0;

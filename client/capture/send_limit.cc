@@ -45,6 +45,10 @@ absl::Status SendLimit::Count(size_t stored_bytes, uint64_t unpacked_bytes) {
   return absl::OkStatus();
 }
 
+void SendLimit::Lengthen(int64_t duration_ns) {
+  max_unpacked_ = std::max(max_unpacked_, kBaseBytes + BytesIn(duration_ns));
+}
+
 void SendLimit::Shorten(int64_t duration_ns) {
   const uint64_t until_now = std::max(unpacked_, BytesIn(duration_ns));
   // One more second is allowed, for the worker to learn of the end.

@@ -25,6 +25,8 @@ class SendLimit {
   // Counts a message. Past the limit it fails with ResourceExhausted.
   absl::Status Count(size_t stored_bytes, uint64_t unpacked_bytes);
 
+  // Raises the limit for a recording that lasts `duration_ns`, if that is longer than planned.
+  void Lengthen(int64_t duration_ns);
   // Lowers the limit for a recording that ends early, after `duration_ns`.
   void Shorten(int64_t duration_ns);
 

@@ -165,7 +165,7 @@ void WorkerCapture::Profile(int64_t start_ns) {
   v1::ProfileRequest request = MakeRequest(options());
   request.set_start_ns(start_ns + clock_.offset_ns());
   if (context().window != nullptr) {
-    const auto longest_ns = static_cast<double>(options().duration_ns + CommonWindow::kMaxDelayNs);
+    const auto longest_ns = static_cast<double>(context().window->latest_end_ns() - start_ns);
     request.mutable_opts()->set_duration(
         std::min<double>(longest_ns / 1e9, trace::kMaxDurationSeconds));
   }
@@ -230,6 +230,10 @@ void WorkerCapture::Take(const v1::ProfileResponse& response) {
     // An agent sends nothing after its end, and such messages would escape the send limit.
     End({WorkerStatus::kOk});
     return connection_.reset();
+  }
+  if (context().window != nullptr && !stopping_) {
+    // It records for longer than the duration while the window waits for other workers.
+    send_limit_.Lengthen(std::max(MonotonicNs(), context().window->end_ns()) - earliest_start_ns_);
   }
   const std::optional<uint64_t> unpacked =
       response.has_chunk() ? UnpackedBytes(response.chunk()) : 0;

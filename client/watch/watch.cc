@@ -1,7 +1,9 @@
 #include "client/watch/watch.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -35,7 +37,7 @@ class Session {
 
   absl::StatusOr<bool> Run() {
     const int64_t start_ns = MonotonicNs();
-    for (bool over = false; !over && snapshots_ < options_.max_snapshots;) {
+    for (bool over = false; !over && paths_.size() < options_.max_snapshots;) {
       const int64_t until_ns = MonotonicNs() + std::min(kTickNs, options_.interval_ns);
       RETURN_IF_ERROR(poller_.Run(until_ns));
       RETURN_IF_ERROR(CheckRoom());
@@ -131,6 +133,17 @@ class Session {
     }
   }
 
+  // A snapshot that has been removed no longer counts.
+  uint64_t BytesOfSnapshots() const {
+    uint64_t total = 0;
+    for (const std::string& path : paths_) {
+      std::error_code gone;
+      const uint64_t bytes = std::filesystem::file_size(path, gone);
+      if (!gone) total += bytes;
+    }
+    return total;
+  }
+
   void TakeSnapshot(const Alarm& alarm) {
     const int64_t needed_ns =
         MonotonicNs() - alarm.since_ns + kSnapshotLeadNs + options_.targets.timeout_ns;
@@ -140,7 +153,7 @@ class Session {
         .path = options_.new_path(),
         .mode = Mode::kSnapshot,
         .needs_past = alarm.kind == Alarm::Kind::kSlowStep,
-        .keep_free_bytes = options_.keep_free_bytes};
+        .earlier_bytes = BytesOfSnapshots()};
     CaptureResult result = Capture(capture, interrupts_, [](const CaptureProgress&) {});
     triggers_.Acknowledge(alarm, MonotonicNs());
     if (absl::IsCancelled(result.status)) {
@@ -154,7 +167,7 @@ class Session {
       summary = analysis::SummarizeFailure(std::move(result.workers),
                                            std::string(summary.status().message()));
     }
-    snapshots_ += result.status.ok() ? 1 : 0;
+    if (result.status.ok()) paths_.push_back(capture.path);
     complete_ = complete_ && summary->losses.empty();
     observer_.OnSnapshot(alarm, *summary, result.status.ok() ? capture.path : "");
   }
@@ -166,7 +179,7 @@ class Session {
   Poller poller_;
   std::set<std::string_view> warned_;
   int64_t show_ns_ = 0;
-  uint32_t snapshots_ = 0;
+  std::vector<std::string> paths_;  // Of the snapshots so far.
   bool checked_room_ = false;
   bool heard_ = false;
   bool complete_ = true;

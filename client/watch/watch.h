@@ -27,7 +27,6 @@ struct WatchOptions {
   int64_t last_ns = 0;  // The least that a snapshot looks back.
   uint32_t max_snapshots = 1;
   std::function<std::string()> new_path;
-  uint64_t keep_free_bytes = 0;  // All snapshots together leave this much on their disk.
 };
 
 // Receives the events of a watch. Their text may come from workers, so it needs escaping.

@@ -5,6 +5,7 @@
 
 #include "base/shell_word.h"
 #include "client/capture/common_steps.h"
+#include "client/capture/common_window.h"
 #include "client/cli/values.h"
 #include "trace/chunk/chunk_encoder.h"
 
@@ -66,6 +67,18 @@ TEST(CommonSteps, GoOnWithoutAWorkerThatFailed) {
   EXPECT_EQ(steps.WindowOf(0).end_ns, 590);
   EXPECT_EQ(steps.WindowOf(1).start_ns, 200);
   EXPECT_EQ(steps.WindowOf(1).end_ns, std::nullopt);
+}
+
+TEST(CommonWindow, WaitsWhileWorkersKeepBeginningButNotForEver) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  CommonWindow window(0, kSecond, 100);
+  for (int64_t ns = 0; ns < 60 * kSecond; ns += 2 * kSecond) {
+    EXPECT_EQ(window.CanWait(ns), ns < 30 * kSecond);
+    window.Join(ns);
+    window.RenewPatience(ns);
+  }
+  EXPECT_EQ(window.end_ns(), 31 * kSecond);
+  EXPECT_EQ(window.latest_end_ns(), 31 * kSecond);
 }
 
 TEST(Values, Durations) {

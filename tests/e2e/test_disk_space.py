@@ -97,6 +97,26 @@ def test_the_snapshots_of_a_watch_share_one_budget(lab, disk):
         assert summary.counts["honest"] == 1
 
 
+@pytest.mark.parametrize("freed", [False, True])
+def test_a_watch_sees_the_free_space_change(lab, disk, freed):
+    workers, flags = start_workers(lab, PROFCTL_FLIGHT_RECORDER="1")
+    ballast = bytes(DISK_BYTES * 7 // 8)
+    if freed:
+        (disk / "ballast").write_bytes(ballast)
+        flood(workers)
+    triggers = ["--on-stall", "100ms", "--interval", "20ms", "--last", "1h", "--max-snapshots", 1]
+    watch = lab.start("watch", *flags, *triggers, "-o", disk, stdout=(lab.folder / "log").open("w"))
+    wait_until((lab.folder / "log").read_text, "the watch has begun")
+    if freed:
+        (disk / "ballast").unlink()
+    else:
+        (disk / "ballast").write_bytes(ballast)
+    free_bytes = shutil.disk_usage(disk).free
+    workers[0].do("hang_in_collective 0 0")
+    assert watch.wait().code == (3 if freed else 0)
+    assert shutil.disk_usage(disk).free >= free_bytes / 4
+
+
 @pytest.mark.skipif(SANITIZED, reason="`run` cannot preload an agent built with a sanitizer")
 def test_run(lab, disk):
     program = lab.bin / "tests/e2e/control/linked"

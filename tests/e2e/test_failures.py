@@ -328,6 +328,26 @@ def test_the_window_opens_once_a_late_worker_records(lab, duration_s):
 
 
 @only_waits
+@pytest.mark.parametrize("flags", [("--duration", 0.2), ("--num-steps", 3, "--duration", 60)])
+def test_a_capture_waits_for_as_long_as_workers_keep_starting(lab, flags):
+    links = [SlowLink(stepping(lab, rank), b"Profiler/Profile", 1.1 * rank) for rank in range(5)]
+    result = lab.capture([link.address for link in links], *flags, "--timeout", 3)
+    assert (result.code, result.column("status")) == (0, ["ok"] * 5)
+    assert min(result.column("end_ns")) > max(result.column("start_ns"))
+
+
+@only_waits
+def test_a_command_that_was_starved_still_waits_for_workers_to_start(lab):
+    link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 4.5)
+    capture = lab.start_capture([stepping(lab, 0), link.address], "--duration", 0.2)
+    lab.wait_for_spans([1, 0])
+    capture.freeze()
+    time.sleep(3.2)
+    capture.thaw()
+    assert capture.wait().column("status") == ["ok", "ok"]
+
+
+@only_waits
 def test_a_worker_that_misses_its_window_is_not_called_idle(lab):
     link = SlowLink(stepping(lab, 1), b"Profiler/Profile", 4)
     result = lab.capture([stepping(lab, 0), link.address], "--duration", 1)

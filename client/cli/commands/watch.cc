@@ -11,7 +11,6 @@
 #include "base/status_macros.h"
 #include "base/system_clock.h"
 #include "base/text.h"
-#include "client/capture/disk_budget.h"
 #include "client/cli/capture_to_file.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
@@ -97,9 +96,7 @@ absl::StatusOr<watch::WatchOptions> ReadOptions(const WatchFlags& flags) {
     return absl::InvalidArgumentError("--interval must be at least 10ms");
   }
   if (options.triggers.any()) {
-    const std::string folder = flags.folder.value_or(".");
-    RETURN_IF_ERROR(PrepareFolder(folder));
-    options.keep_free_bytes = client::BytesToKeepFree(folder);
+    RETURN_IF_ERROR(PrepareFolder(flags.folder.value_or(".")));
   } else if (flags.folder || flags.last) {
     Warn("no snapshot will be taken without --on-slow-step or --on-stall");
   }

@@ -129,8 +129,12 @@ class Call {
           request.has_start_ns() ? endpoint_->TrueTimeOf(request.start_ns()) : now_ns;
       fleet_.late_requests += start_ns < now_ns ? 1 : 0;
       // A timed capture asks for more than its window, and the job has to fit in the window.
+      using client::CommonWindow;
       const double seconds = request.opts().duration();
-      const double spare = client::CommonWindow::kMaxDelayNs / 1e9;
+      const bool among_others = seconds * 1e9 > CommonWindow::kMaxDelayNs;
+      const double spare = static_cast<double>(among_others ? CommonWindow::kMaxDelayNs
+                                                            : CommonWindow::kPatienceNs) /
+                           1e9;
       Begin(start_ns, seconds > spare ? seconds - spare : seconds);
     } else if (method.ends_with("/Snapshot")) {
       const double seconds = Parse<v1::SnapshotRequest>().last();
