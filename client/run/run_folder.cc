@@ -31,6 +31,9 @@ using trace::RecordType;
 // The most that a worker which is killed loses, apart from its unsealed chunk.
 constexpr double kDumpPeriodSeconds = 0.05;
 
+// A profile with no others beside it stops when less than one part in so many of its size is left.
+constexpr uint64_t kLoneProfileParts = 15;
+
 // A profile that was cut off has this before its suffix.
 constexpr char kCutOffMark[] = ".cut";
 
@@ -123,8 +126,9 @@ void NoteCutOff(uint32_t worker, trace::CaptureWriter& writer) {
   v1::WorkerRecord record;
   record.set_status(v1::WorkerRecord::STATUS_LOST);
   record.set_message(
-      "the worker wrote more than its share of the disk's free space. Its profile was cut off, and "
-      "the file has what came before; record less with --no-kernel");
+      "the profiles reached their share of the disk's free space, which is 3/8 since merging them "
+      "needs as much again. This one was cut off, and the file has what came before; write to a "
+      "disk with more room, or record less with --no-kernel");
   writer.WriteWorker(worker, record);
 }
 
@@ -185,22 +189,23 @@ std::vector<std::string> RunFolder::TakeNewErrors() {
   return errors;
 }
 
-// Nobody knows how many workers will come, so they cannot have fixed shares. Instead none may be
-// larger than what is left of the budget, which stops the large ones while the small ones have
-// room.
+// Nobody knows how many workers will come, so they cannot have fixed shares. Instead each must
+// leave as much of the budget as the others have taken, up to its own size. That stops the large
+// ones while the small ones have room.
 void RunFolder::CutOffLargeProfiles() const {
   std::vector<std::pair<fs::path, uint64_t>> growing;
-  uint64_t left_bytes = budget_bytes_;
+  uint64_t total_bytes = 0;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
     if (entry.path().extension() != preload::kPartSuffix) continue;
     const uint64_t bytes = entry.file_size(error);
     if (error) continue;
-    left_bytes -= std::min(left_bytes, bytes);
+    total_bytes += bytes;
     if (!WasCutOff(entry.path())) growing.emplace_back(entry.path(), bytes);
   }
   for (const auto& [path, bytes] : growing) {
-    if (bytes <= left_bytes) continue;
+    const uint64_t spare_bytes = std::clamp(total_bytes - bytes, bytes / kLoneProfileParts, bytes);
+    if (total_bytes + spare_bytes <= budget_bytes_) continue;
     // A worker stops recording when it finds its file renamed. One that has become another user
     // cannot look into the folder, but does see the file's mode.
     fs::permissions(path, fs::perms::owner_read, error);

@@ -152,3 +152,23 @@ def test_run(lab, disk):
     assert (result.code, result.err.count("share of the disk's free space")) == (0, 3)
     assert "late" not in lab.run("summary", "--json", disk / "out.pctl").counts
     check(lab, disk)
+
+
+@pytest.mark.skipif(SANITIZED, reason="`run` cannot preload an agent built with a sanitizer")
+def test_run_gives_a_lone_worker_most_of_the_budget(lab, disk):
+    os.mkfifo(lab.folder / "input")
+    script = f"{lab.bin / 'tests/e2e/control/linked'} <input >/dev/null"
+    flags = ["--kernel", "--match", "linked", "-o", disk / "out.pctl"]
+    run = lab.start("run", *flags, "--", "sh", "-c", script, env={"PROFCTL_LISTEN": "127.0.0.1:0"})
+
+    def used():
+        return shutil.disk_usage(disk).used
+
+    with (lab.folder / "input").open("w") as commands:
+        while (before := used()) < DISK_BYTES * 0.3:
+            for _ in range(200):
+                print("spans", base64.b64encode(os.urandom(750)).decode(), 1, file=commands)
+            commands.flush()
+            wait_until(lambda before=before: used() > before + 100_000, "the profile grows")
+    assert "cut off" not in run.wait().err
+    assert lab.run("summary", disk / "out.pctl").code == 0
