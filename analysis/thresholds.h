@@ -157,6 +157,29 @@ inline constexpr double kLeastSamples = 5;
 // nothing else slow, are further apart than this share.
 inline constexpr double kHiddenCostShare = 0.75;
 
+// Advice
+
+// A smaller saving is within the replay's own error.
+inline constexpr double kLeastSaving = 0.02;
+// A job whose GPU works for this share of a step can gain little but from faster kernels.
+inline constexpr double kBusyGpuShare = 0.9;
+// Recording an event costs the host at most this. With CUPTI on, 1.7 us has been measured. Steps
+// that are slower still than before the capture have another cause.
+inline constexpr int64_t kDearestEventNs = 3000;
+// A smaller observer effect is within the noise of a few steps.
+inline constexpr double kNotableObserverEffect = 1.05;
+// The host needs tens of microseconds from one launch to the next. A longer pause is other work,
+// which a CUDA graph does not remove.
+inline constexpr int64_t kLongestLaunchGapNs = 1'000'000;
+// What CUDA graphs leave of the host's time. A GPT's step went from 14.5 to 3.5 ms on an H100.
+inline constexpr double kGraphedHostShare = 0.25;
+// Tensor cores in 16 bits over plain 32-bit arithmetic: 8 on a V100, and about 16 on an A100 or an
+// H100. TF32 has half their speed.
+inline constexpr double kHalfOverFp32 = 8;
+inline constexpr double kHalfOverTf32 = 2;
+// A copy from pageable memory is first staged in pinned memory, and so is made twice.
+inline constexpr double kPinnedOverPageable = 2;
+
 // Hangs: how long a stall must last
 
 // For evidence that proves a hang by itself, such as a mismatch or a cycle. It is far more than the

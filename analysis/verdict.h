@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/advice.h"
+
 namespace profctl::analysis {
 
 enum class FindingKind : uint8_t {
@@ -113,6 +115,9 @@ struct Verdict {
   int64_t noise_cost_ns = 0;
   size_t worst_step = 0;             // The first finding's, or else the longest.
   std::vector<WorkerSteps> workers;  // One for each of CaptureInfo::workers.
+  // The share of the measured time by which a replay with no edit misses it.
+  std::optional<double> replay_error;
+  StepAccount account;
 };
 
 inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy", "slow", "hung"};

@@ -14,7 +14,7 @@ namespace profctl::analysis {
 namespace {
 
 struct DataTime {
-  std::vector<DataSpan> spans;
+  std::vector<NamedSpan> spans;
   // By step.
   std::vector<int64_t> total_ns;
   std::vector<int64_t> blocked_ns;
@@ -27,7 +27,7 @@ int64_t MeanNs(const std::vector<int64_t>& by_step) {
          std::ssize(by_step);
 }
 
-size_t ColumnOf(const Search& search, size_t row, const DataSpan& span) {
+size_t ColumnOf(const Search& search, size_t row, const NamedSpan& span) {
   const std::vector<Step>& steps = search.model.grid.steps[row];
   return std::ranges::lower_bound(steps, span.end_ns, {}, &Step::end_ns) - steps.begin();
 }
@@ -36,7 +36,7 @@ DataTime MeasureData(const Search& search, size_t row) {
   const WorkerRecords& worker = search.model.worker(row);
   DataTime time{DataSpansOf(*search.model.records, search.model.grid, row)};
   time.total_ns = time.blocked_ns = std::vector<int64_t>(search.columns());
-  for (const DataSpan& span : time.spans) {
+  for (const NamedSpan& span : time.spans) {
     const size_t column = ColumnOf(search, row, span);
     time.total_ns[column] =
         trace::SaturatingAdd(time.total_ns[column], span.end_ns - span.start_ns);
@@ -76,7 +76,7 @@ void CutLoading(const Search& search, size_t row, const DataTime& time, bool onl
   const std::vector<Piece>& pieces = search.model.rows[row].of(Side::kHost);
   const auto end_of = [&](const Piece& piece) { return search.model.graph.time_ns(piece.node); };
   std::map<const Piece*, int64_t> cuts;
-  for (const DataSpan& span : time.spans) {
+  for (const NamedSpan& span : time.spans) {
     const size_t column = ColumnOf(search, row, span);
     const int64_t own_ns = (only_blocked ? time.blocked_ns : time.total_ns)[column];
     const double factor =
@@ -119,7 +119,7 @@ void FindInputBound(Search& search, std::span<const size_t> rows) {
 
   std::map<uint16_t, int64_t> by_name;
   for (const DataTime& time : times) {
-    for (const DataSpan& span : time.spans) {
+    for (const NamedSpan& span : time.spans) {
       by_name[span.name] = trace::SaturatingAdd(by_name[span.name], span.end_ns - span.start_ns);
     }
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/advice/advise.h"
 #include "analysis/findings/caveats.h"
 #include "analysis/findings/explain.h"
 #include "analysis/findings/merging.h"
@@ -108,6 +109,7 @@ absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Ver
   if (steps == 0) return absl::OkStatus();
   const std::vector<Peers> groups = GroupPeers(model);
   DescribeSteps(model, groups, verdict);
+  verdict.replay_error = model.ReplayError();
   if (steps < kFewestSteps) return absl::OkStatus();
   if (const std::optional<std::string> why = WhyModelFails(model)) {
     verdict.caveats.push_back(*why);
@@ -115,6 +117,7 @@ absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Ver
     return absl::OkStatus();
   }
 
+  verdict.account = Advise(model);
   ASSIGN_OR_RETURN(Prices certain, Detect(model, groups, /*trusts_estimates=*/false, reader));
   bool is_unsure = AddFindings(model, std::move(certain), verdict);
   if (verdict.findings.empty() && std::ranges::any_of(model.rows, &Row::has_estimates)) {
@@ -140,6 +143,8 @@ absl::StatusOr<Verdict> Diagnose(const JobModel& model, std::span<const Activity
   verdict.workers.resize(model.info().workers.size());
   RETURN_IF_ERROR(JudgeSteps(model, reader, verdict));
   AddHangs(model.info(), activity, verdict);
+  // Advice on speed would only distract from a hang.
+  if (verdict.status == Verdict::Status::kHung) verdict.account = {};
   return verdict;
 }
 

@@ -112,14 +112,14 @@ void BuildGraph(JobModel& model) {
 }
 
 // A host may be further ahead of its GPU at the end than at the start, so the GPU's time counts.
-int64_t MeanStepNs(const JobModel& model) {
-  std::vector<int64_t> spans_ns;
+void MeasureMeanStep(JobModel& model) {
+  std::vector<std::pair<int64_t, size_t>> spans_ns;  // With their rows.
   spans_ns.reserve(model.rows.size());
   for (size_t row = 0; row < model.rows.size(); ++row) {
     const std::vector<Step>& steps = model.grid.steps[row];
     const WorkerRecords& worker = model.worker(row);
     const auto done_ns = [&worker](int64_t host_ns) {
-      int64_t ns = host_ns;
+      int64_t ns = std::max(host_ns, worker.UnseenBacklogEndNs());
       for (const GpuWork& work : worker.gpu_work) {
         if (work.call_ns < host_ns) ns = std::max(ns, work.end_ns);
       }
@@ -130,10 +130,12 @@ int64_t MeanStepNs(const JobModel& model) {
       }
       return ns;
     };
-    spans_ns.push_back(done_ns(steps.back().end_ns) - done_ns(steps.front().start_ns));
+    spans_ns.emplace_back(done_ns(steps.back().end_ns) - done_ns(steps.front().start_ns), row);
   }
   std::ranges::sort(spans_ns);
-  return spans_ns[spans_ns.size() / 2] / static_cast<int64_t>(model.grid.columns());
+  const auto [span_ns, row] = spans_ns[spans_ns.size() / 2];
+  model.mean_step_ns = span_ns / static_cast<int64_t>(model.grid.columns());
+  model.typical_row = row;
 }
 
 }  // namespace
@@ -165,7 +167,7 @@ absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
   MarkBlockingCollectives(grid, model.matches, *model.records);
   RETURN_IF_ERROR(ResolveWaits(reader, grid, model.matches, *model.records));
   BuildGraph(model);
-  model.mean_step_ns = MeanStepNs(model);
+  MeasureMeanStep(model);
   return model;
 }
 

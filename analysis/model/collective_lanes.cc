@@ -17,7 +17,7 @@ namespace {
 std::vector<Wait> ListHostWaits(const WorkerRecords& worker) {
   std::vector<Interval> parts;
   parts.reserve(worker.data.size());
-  for (const DataSpan& span : worker.data) {
+  for (const NamedSpan& span : worker.data) {
     if (worker.TakesSteps(span.tid)) parts.push_back({span.start_ns, span.end_ns});
   }
   const Intervals loading(std::move(parts));
@@ -120,6 +120,7 @@ class CollectiveLane {
 
     const NodeId end = ends_[collective.end_ns] = graph_.Add(collective.end_ns);
     graph_.Depend(end, start);
+    row_.collective_ends.push_back(end);
     joins_.AddStart(collective, start);
     joins_.AddEnd(collective, end);
     if (model_.LacksMember(collective)) row_.unexplained.push_back(end);

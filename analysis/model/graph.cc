@@ -56,12 +56,30 @@ int64_t Graph::ReadyNs(NodeId node, const std::vector<int64_t>& times_ns) const 
   return ready_ns;
 }
 
-std::vector<int64_t> Graph::Replay(const Work& work) const {
+std::vector<int64_t> Graph::Replay(const Work& work, const std::vector<bool>& released) const {
   std::vector<int64_t> times_ns(times_ns_.size());
   for (const NodeId node : order_) {
-    times_ns[node] = trace::SaturatingAdd(ReadyNs(node, times_ns), work[node]);
+    // Seal stores a node's edges from the last to the first.
+    const bool is_released = node < released.size() && released[node];
+    const int64_t ready_ns =
+        is_released ? times_ns[depends_on_[begins_[node + 1] - 1]] : ReadyNs(node, times_ns);
+    times_ns[node] = trace::SaturatingAdd(ready_ns, work[node]);
   }
   return times_ns;
+}
+
+std::vector<NodeId> Graph::CriticalPath(NodeId last) const {
+  const std::vector<int64_t> times_ns = Replay(work_);
+  std::vector<NodeId> path;
+  for (NodeId node = last;;) {
+    NodeId latest = node;
+    for (uint32_t edge = begins_[node]; edge < begins_[node + 1]; ++edge) {
+      const NodeId on = depends_on_[edge];
+      if (on != node && (latest == node || times_ns[on] >= times_ns[latest])) latest = on;
+    }
+    if (latest == node) return path;
+    path.push_back(std::exchange(node, latest));
+  }
 }
 
 }  // namespace profctl::analysis

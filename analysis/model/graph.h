@@ -41,8 +41,13 @@ class Graph {
   int64_t time_ns(NodeId node) const { return times_ns_[node]; }
   const Work& work() const { return work_; }
 
-  // When each node would come.
-  std::vector<int64_t> Replay(const Work& work) const;
+  // When each node would come. One that is `released` follows only the first node that it was said
+  // to depend on, which for a wait is the moment before it on its own lane.
+  std::vector<int64_t> Replay(const Work& work, const std::vector<bool>& released = {}) const;
+
+  // The nodes whose work adds up to the time of `last` in a replay with no edit, from the last
+  // back. The first of all, which depends on none, is left out.
+  std::vector<NodeId> CriticalPath(NodeId last) const;
 
  private:
   void Order();

@@ -136,6 +136,7 @@ class HostLaneBuilder {
 
   void AddTransfer(const Collective& collective, NodeId end, bool is_awaited) {
     joins_.AddEnd(collective, end);
+    row_.collective_ends.push_back(end);
     const Match& match = model_.matches[collective.match];
     const Channel& channel = model_.records->channels[match.channel];
     if (model_.LacksMember(collective) && is_awaited) row_.unexplained.push_back(end);
@@ -171,6 +172,7 @@ class HostLaneBuilder {
       row_.unexplained.push_back(end);
     } else {
       lane_.device_waits.push_back({wait, last()});
+      row_.device_waits.emplace_back(wait, end);
     }
   }
 

@@ -25,8 +25,8 @@ std::span<const GpuWork> JobModel::Launched(Cell cell) const {
   return {from(HostTime(cell).start_ns), from(HostTime(cell).end_ns)};
 }
 
-int64_t JobModel::GainNs(const Graph::Work& work) const {
-  const std::vector<int64_t> times_ns = graph.Replay(work);
+int64_t JobModel::GainNs(const Graph::Work& work, const std::vector<bool>& released) const {
+  const std::vector<int64_t> times_ns = graph.Replay(work, released);
   // Workers that wait for each other all gain alike, and any others gain nothing.
   int64_t gain_ns = 0;
   for (size_t row = 0; row < rows.size(); ++row) {

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/model/graph.h"
@@ -37,6 +38,7 @@ struct Piece {
   // How many collectives the step had called before it. Peers have the same stretches.
   uint32_t stretch;
   uint32_t match = kNoIndex;  // The collective that it is the transfer of.
+  uint32_t work = kNoIndex;   // The GpuWork that it is.
   // Without kernels, `ns` is an estimate. The work may have taken this much longer, unseen behind a
   // collective, or it may all have been a wait for room in the launch queue.
   int64_t unseen_ns = 0;
@@ -56,6 +58,8 @@ struct Row {
   bool knows_host = true;
   NodeId finish = 0;                // Its last step and all the work that that launched are done.
   std::vector<NodeId> unexplained;  // The ends of waits whose cause the capture lacks.
+  std::vector<NodeId> collective_ends;
+  std::vector<std::pair<Wait, NodeId>> device_waits;  // The host's, each with its end.
 };
 
 struct JobModel {
@@ -65,7 +69,11 @@ struct JobModel {
   std::span<const Piece> Pieces(Side side, Cell cell) const;
   // From the end of the step before to the end of this one, on the host.
   Interval HostTime(Cell cell) const;
-  // The GPU work that was launched in that time.
+  // When the host did a piece of its work.
+  Interval TimeOf(const Piece& piece) const {
+    return {graph.time_ns(piece.node) - piece.ns, graph.time_ns(piece.node)};
+  }
+  // The GPU work that was launched in a step.
   std::span<const GpuWork> Launched(Cell cell) const;
   // Whether some member of its group has no record of it in the capture.
   bool LacksMember(const Collective& collective) const {
@@ -73,7 +81,7 @@ struct JobModel {
   }
 
   // How much shorter a step would be, on average, with this work in place of the graph's own.
-  int64_t GainNs(const Graph::Work& work) const;
+  int64_t GainNs(const Graph::Work& work, const std::vector<bool>& released = {}) const;
 
   // The model's checks of itself, as shares of a step. The first is by how much the replay with no
   // edit misses the measured time, and the second is the longest waiting with no known cause.
@@ -89,6 +97,7 @@ struct JobModel {
   std::vector<Row> rows;  // Empty where the grid has no column.
   std::vector<int64_t> replayed_finish_ns;
   int64_t mean_step_ns = 0;
+  size_t typical_row = 0;  // The one whose steps take that long.
 };
 
 }  // namespace profctl::analysis

@@ -88,6 +88,7 @@ class KernelLanes {
 
   std::vector<NodeId> Add() {
     const int64_t start_ns = host_.moments.front().time_ns;
+    if (const int64_t ns = worker_.UnseenBacklogEndNs(); ns > start_ns) backlog_ = graph_.Add(ns);
     for (uint32_t i = 0; i < all_.size() && all_[i].call_ns < host_.moments.back().time_ns; ++i) {
       if (all_[i].call_ns >= start_ns) {
         AddWork(i);
@@ -141,6 +142,10 @@ class KernelLanes {
     const HostLane::Moment& launch = host_.At(work.call_ns);
     graph_.Depend(node, launch.node);
     int64_t ready_ns = launch.time_ns;
+    if (backlog_ != kNoIndex && last_on_stream_[work.stream] == kNoIndex) {
+      graph_.Depend(node, backlog_);
+      ready_ns = std::max(ready_ns, graph_.time_ns(backlog_));
+    }
     const auto follow = [&](uint32_t i, int64_t by_ns) {
       if (i >= index || nodes_[i] == kNoIndex || all_[i].end_ns > by_ns) return;
       graph_.Depend(node, nodes_[i]);
@@ -171,13 +176,14 @@ class KernelLanes {
       graph_.LimitWork(end, ns);
     }
     const HostLane::Moment& launch = host_.At(work.call_ns);
-    row_.of(Side::kDevice).push_back({ns, end, launch.column, launch.stretch});
+    row_.of(Side::kDevice).push_back({ns, end, launch.column, launch.stretch, kNoIndex, index});
   }
 
   void AddCommunication(uint32_t index, NodeId end) {
     const NodeId start = graph_.Add(all_[index].start_ns);
     AddStartEdges(index, start);
     graph_.Depend(end, start);
+    row_.collective_ends.push_back(end);
     bool lacks_member = false;
     const auto call_ns = [](const HostLane::Call& call) { return call.collective->call_ns; };
     for (const auto& [collective, moment] :
@@ -219,6 +225,7 @@ class KernelLanes {
   const HostLane host_;
   std::vector<NodeId> nodes_;  // The end of each piece of work.
   std::vector<uint32_t> last_on_stream_;
+  NodeId backlog_ = kNoIndex;  // The end of earlier work that the capture lacks.
 };
 
 }  // namespace

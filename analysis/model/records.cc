@@ -39,6 +39,13 @@ GpuDetail WorkerRecords::gpu_detail() const {
   return uses_cuda ? GpuDetail::kNothing : GpuDetail::kUnused;
 }
 
+int64_t WorkerRecords::UnseenBacklogEndNs() const {
+  if (gpu_work.size() < 2) return 0;
+  const int64_t first_ns = std::ranges::min(gpu_work, {}, &GpuWork::start_ns).start_ns;
+  // With only one launch waiting, it may be the call that was slow.
+  return first_ns - gpu_work[1].call_ns > kLongOperatorNs ? first_ns : 0;
+}
+
 uint64_t WorkerRecords::ThrottleReasons() const {
   uint64_t reasons = 0;
   for (size_t bit = 0; bit < throttled_readings.size(); ++bit) {
@@ -56,6 +63,10 @@ Records::Records(const trace::CaptureInfo& info)
   }
 }
 
+Loader Records::loader() const {
+  return loaders_.size() == 1 ? *loaders_.begin() : Loader::kUnknown;
+}
+
 uint16_t Records::Intern(std::string_view name) {
   name = name.substr(0, kMaxNameBytes);
   if (names_.size() >= std::numeric_limits<uint16_t>::max() && !name_ids_.contains(name)) {
@@ -67,8 +78,8 @@ uint16_t Records::Intern(std::string_view name) {
 }
 
 bool Records::HasRoom(WorkerRecords& worker, const trace::Event& event) const {
-  const size_t count =
-      worker.steps.size() + worker.collectives.size() + worker.waits.size() + worker.data.size();
+  const size_t count = worker.steps.size() + worker.collectives.size() + worker.waits.size() +
+                       worker.data.size() + worker.checkpoints.size();
   if (count < kMaxRecords / workers.size()) return true;
   worker.kept_until_ns = std::min(worker.kept_until_ns, event.start_ns);
   return false;
@@ -108,9 +119,10 @@ void Records::AddPhase(const trace::EventBatch& batch, const trace::Event& event
   const SpanRole role = batch_names_[event.name].role;
   if (!worker.steps_on_lane || role == SpanRole::kCollection) return;
   AddRunningTime(event, worker.phase_running_ns);
-  // A thread that only loads data works ahead of the steps.
+  // A thread that only loads data or saves checkpoints works beside the steps.
   const uint32_t tid = batch.tracks[event.track].tid;
-  if (role != SpanRole::kData && tid != 0 && worker.step_tids.size() < kMaxRecords) {
+  if (role != SpanRole::kData && role != SpanRole::kCheckpoint && tid != 0 &&
+      worker.step_tids.size() < kMaxRecords) {
     worker.step_tids.insert(tid);
   }
 }
@@ -205,7 +217,7 @@ void Records::AddWait(const trace::EventBatch& batch, const trace::Event& event)
 
 void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event) {
   WorkerRecords& worker = workers[batch.worker];
-  const auto& [kind, text] = batch.names[event.name];
+  const Kind kind = batch.names[event.name].kind;
   if (kind == Kind::kStep) return AddStep(batch, event);
   if (kind == Kind::kCollective || kind == Kind::kGpuCollective) return AddCollective(batch, event);
   if (kind == Kind::kWait) return AddWait(batch, event);
@@ -223,6 +235,10 @@ void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event
       worker.waits.push_back({event.start_ns, event.end_ns, 0, kNoIndex, tid, type});
     }
   };
+  const auto add_span = [&](std::vector<NamedSpan>& spans) {
+    spans.push_back({event.start_ns, event.end_ns, event.has_split ? event.blocked_ns : -1, tid,
+                     Intern(batch.names[event.name].text)});
+  };
   const SpanRole role = batch_names_[event.name].role;
   if (kind == Kind::kGpuCall) {
     add_wait(role == SpanRole::kDeviceWait ? Wait::Type::kSynchronize : Wait::Type::kLongCall);
@@ -234,12 +250,13 @@ void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event
     add_wait(Wait::Type::kDevice);
   } else if (role == SpanRole::kOperator && worker.uses_cuda) {
     if (event.self_ns >= kLongOperatorNs) add_wait(Wait::Type::kLongOperator);
-  } else if (role == SpanRole::kData) {
+  } else if (role == SpanRole::kCollection) {
+    if (worker.collections.size() < kMaxRecords / workers.size()) add_span(worker.collections);
+  } else if (role == SpanRole::kData || role == SpanRole::kCheckpoint) {
     const bool is_outermost =
-        event.parent == trace::kNoName || batch_names_[event.parent].role != SpanRole::kData;
+        event.parent == trace::kNoName || batch_names_[event.parent].role != role;
     if (!is_outermost || !HasRoom(worker, event)) return;
-    worker.data.push_back(
-        {event.start_ns, event.end_ns, event.has_split ? event.blocked_ns : -1, tid, Intern(text)});
+    add_span(role == SpanRole::kData ? worker.data : worker.checkpoints);
   }
 }
 
@@ -273,12 +290,12 @@ Records::NameInfo Records::Describe(const trace::Name& name, WorkerRecords& work
   if (span_roles_.size() == kMaxRemembered) span_roles_.clear();
   const auto [entry, added] = span_roles_.try_emplace(name.text.substr(0, kMaxNameBytes));
   if (added) entry->second = RoleOf(name);
+  if (added && LoaderOf(name.text) != Loader::kUnknown) loaders_.insert(LoaderOf(name.text));
   const SpanRole role = entry->second;
   worker.shows_device_waits |= role == SpanRole::kOperator;
   if (name.kind == Kind::kPhase) return {role};
   if (role == SpanRole::kOperator) return {.role = role, .least_ns = kLongOperatorNs};
-  const bool matters = role != SpanRole::kNone && role != SpanRole::kCollection;
-  return {.role = role, .least_ns = matters ? 0 : kNever};
+  return {.role = role, .least_ns = role != SpanRole::kNone ? 0 : kNever};
 }
 
 void Records::Add(const trace::EventBatch& batch) {

@@ -107,7 +107,7 @@ struct GpuWork {
   bool cut_end;
 };
 
-struct DataSpan {
+struct NamedSpan {
   int64_t start_ns;
   int64_t end_ns;
   int64_t blocked_ns;  // -1 where unknown.
@@ -131,13 +131,19 @@ struct WorkerRecords {
   // The same, or it runs their backward passes while that thread waits.
   bool WorksOnSteps(uint32_t tid) const { return TakesSteps(tid) || backward_tids.contains(tid); }
   GpuDetail gpu_detail() const;
+  // When its GPU finished work that was launched before the capture and is not in it, or 0. A host
+  // may be several steps ahead. `gpu_work` must be in order of launch.
+  int64_t UnseenBacklogEndNs() const;
   // The reasons for which its GPUs were slowed in most readings, as NVML's mask.
   uint64_t ThrottleReasons() const;
 
   std::vector<Step> steps;  // The whole ones.
   std::vector<Collective> collectives;
   std::vector<Wait> waits;
-  std::vector<DataSpan> data;
+  std::vector<NamedSpan> data;
+  std::vector<NamedSpan> checkpoints;
+  // Of garbage, on any thread. They have a limit of their own, past which they are left out.
+  std::vector<NamedSpan> collections;
   std::vector<GpuWork> gpu_work;
   absl::flat_hash_set<uint32_t> step_tids;
   absl::flat_hash_set<uint32_t> backward_tids;
@@ -173,6 +179,9 @@ class Records {
 
   // For those of a worker's communication kernels that only their order identifies.
   uint32_t KernelChannel(size_t worker);
+
+  // Unknown also where the job has loaders of both kinds.
+  Loader loader() const;
 
   uint16_t Intern(std::string_view name);
   const std::string& name(uint16_t id) const { return names_[id]; }
@@ -211,6 +220,7 @@ class Records {
   absl::flat_hash_map<std::string, SpanRole> span_roles_;
   absl::flat_hash_map<ChannelKey, uint32_t> channel_ids_;
   std::vector<NameInfo> batch_names_;
+  absl::flat_hash_set<Loader> loaders_;
 };
 
 }  // namespace profctl::analysis

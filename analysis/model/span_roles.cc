@@ -34,17 +34,23 @@ std::string Words(std::string_view name) {
   return words.back() == ' ' ? words : words + ' ';
 }
 
-bool IsDataName(std::string_view name) {
+SpanRole RoleByWords(std::string_view name) {
   constexpr size_t kMaxBytes = 96;
-  if (name.size() > kMaxBytes) return false;
+  if (name.size() > kMaxBytes) return SpanRole::kNone;
   const std::string words = Words(name);
   const auto has = [&words](std::initializer_list<std::string_view> any) {
     return std::ranges::any_of(
         any, [&](std::string_view word) { return absl::StrContains(words, word); });
   };
-  return words == " data " || words == " input " || words == " load " || has({" dataloader "}) ||
-         (has({" data ", " batch", " input"}) &&
-          has({" load", " read", " fetch", " next ", " get ", " wait"}));
+  if (words == " data " || words == " input " || words == " load " || has({" dataloader "}) ||
+      (has({" data ", " batch", " input"}) &&
+       has({" load", " read", " fetch", " next ", " get ", " wait"}))) {
+    return SpanRole::kData;
+  }
+  // The word alone is not enough, since recomputing activations is called checkpointing too.
+  const bool saves = words == " checkpoint " || words == " ckpt " ||
+                     (has({" save ", " write "}) && has({" checkpoint", " ckpt ", " model "}));
+  return saves ? SpanRole::kCheckpoint : SpanRole::kNone;
 }
 
 }  // namespace
@@ -58,7 +64,13 @@ SpanRole RoleOf(const trace::Name& name) {
     if (name.text.starts_with(prefix)) return role;
   }
   if (absl::EqualsIgnoreCase(name.text, "gc")) return SpanRole::kCollection;
-  return IsDataName(name.text) ? SpanRole::kData : SpanRole::kNone;
+  return RoleByWords(name.text);
+}
+
+Loader LoaderOf(std::string_view name) {
+  if (absl::StrContains(name, "_SingleProcessDataLoaderIter")) return Loader::kSingleProcess;
+  const bool has_workers = absl::StrContains(name, "_MultiProcessingDataLoaderIter");
+  return has_workers ? Loader::kWorkers : Loader::kUnknown;
 }
 
 bool IsBackwardThread(std::string_view name) { return absl::StrContains(name, "pt_autograd_"); }

@@ -19,10 +19,15 @@ enum class SpanRole : uint8_t {
   kCollectiveWait,  // It waits for collectives, and does not say for which.
   kDeviceWait,      // It waits until a device has finished earlier work.
   kCollection,      // Of garbage.
+  kCheckpoint,      // It saves one, as "checkpoint" and "save_model" do.
 };
 
 // A counter: the share of a data loader's workers that are busy.
 inline constexpr std::string_view kLoaderBusyCounter = "data_loader busy";
+
+// The kind of PyTorch's DataLoader that a data span's name tells of.
+enum class Loader : uint8_t { kUnknown, kSingleProcess, kWorkers };
+Loader LoaderOf(std::string_view name);
 
 SpanRole RoleOf(const trace::Name& name);
 

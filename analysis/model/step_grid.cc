@@ -127,10 +127,10 @@ StepGrid AlignSteps(const Records& records) {
   return grid;
 }
 
-std::vector<DataSpan> DataSpansOf(const Records& records, const StepGrid& grid, size_t row) {
+std::vector<NamedSpan> DataSpansOf(const Records& records, const StepGrid& grid, size_t row) {
   const WorkerRecords& worker = records.workers[grid.workers[row]];
-  std::vector<DataSpan> spans;
-  for (const DataSpan& span : worker.data) {
+  std::vector<NamedSpan> spans;
+  for (const NamedSpan& span : worker.data) {
     if (worker.TakesSteps(span.tid) && span.start_ns >= grid.steps[row].front().start_ns &&
         span.end_ns <= grid.steps[row].back().end_ns) {
       spans.push_back(span);

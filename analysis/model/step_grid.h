@@ -30,7 +30,7 @@ struct Cell {
 StepGrid AlignSteps(const Records& records);
 
 // The data spans of a row's main thread, from its first step's start to its last one's end.
-std::vector<DataSpan> DataSpansOf(const Records& records, const StepGrid& grid, size_t row);
+std::vector<NamedSpan> DataSpansOf(const Records& records, const StepGrid& grid, size_t row);
 
 }  // namespace profctl::analysis
 

@@ -77,7 +77,7 @@ void CountData(const JobModel& model, size_t row, TimeUse& use) {
     parts.push_back({work.start_ns, work.end_ns});
   }
   const Intervals busy(std::move(parts));
-  for (const DataSpan& span : DataSpansOf(*model.records, model.grid, row)) {
+  for (const NamedSpan& span : DataSpansOf(*model.records, model.grid, row)) {
     const auto step =
         std::ranges::lower_bound(model.grid.steps[row], span.end_ns, {}, &Step::end_ns);
     int64_t& from_ns = span.end_ns > step->start_ns ? use.compute_ns : use.idle_ns;

@@ -58,6 +58,10 @@ void WriteVerdict(const Verdict& verdict, JsonWriter& json) {
     if (finding.hang) json.Field("hang", kHangKindNames[static_cast<size_t>(finding.hang->kind)]);
     json.Field("sentence", PageText(finding.sentence, kSentenceBytes)).End();
   }
+  const StepAccount& account = verdict.account;
+  json.End().Field("headline", account.headline).Field("closing", account.closing);
+  json.Key("advice").BeginArray();
+  for (const Advice& advice : account.advice) json.Value(PageText(advice.message, kSentenceBytes));
   json.End().End();
 }
 

@@ -132,10 +132,12 @@ struct WorkWindow {
 };
 
 // Other tools' traces reach far past what they record, and that is not idle time.
-void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, std::span<GpuRow> gpus) {
+void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, int64_t backlog_end_ns,
+                    std::span<GpuRow> gpus) {
   if (judged.steps.empty()) return;
-  const int64_t ns = std::max(window.to_ns, judged.steps.back().end_ns) -
-                     std::min(window.from_ns, judged.steps.front().start_ns);
+  const int64_t ns =
+      std::max(window.to_ns, judged.steps.back().end_ns) -
+      std::min(window.from_ns, std::max(judged.steps.front().start_ns, backlog_end_ns));
   for (GpuRow& gpu : gpus) gpu.idle_ns = ns - gpu.busy_ns;
 }
 
@@ -198,7 +200,8 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   ASSIGN_OR_RETURN(const JobModel model, BuildModel(reader, std::move(records)));
   ASSIGN_OR_RETURN(summary.verdict, Diagnose(model, activity, reader));
   for (size_t i = 0; i < summary.workers.size(); ++i) {
-    NarrowIdleTime(work_windows[i], summary.verdict.workers[i], summary.workers[i].gpus);
+    NarrowIdleTime(work_windows[i], summary.verdict.workers[i],
+                   model.records->workers[i].UnseenBacklogEndNs(), summary.workers[i].gpus);
   }
   summary.stacks = GroupStacks(summary.info, summary.verdict);
   summary.per_step = per_step.Finish(summary.verdict);

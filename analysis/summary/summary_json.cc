@@ -227,6 +227,23 @@ void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& js
   json.Field("message", finding.sentence);
 }
 
+void WriteAccount(const StepAccount& account, JsonWriter& json) {
+  if (json.Key("breakdown"); account.breakdown) {
+    json.BeginObject();
+    for (size_t part = 0; part < kStepParts.size(); ++part) {
+      json.Field(kStepParts[part].key, account.breakdown->ns[part]);
+    }
+    json.End();
+  } else {
+    json.Null();
+  }
+  json.Key("advice").Objects(account.advice, [&](const Advice& advice) {
+    json.Field("kind", advice.kind).Field("saving_ns_per_step", advice.saving_ns_per_step);
+    json.Field("where", advice.where).Field("message", advice.message);
+  });
+  json.Field("observer_effect", account.observer_effect);
+}
+
 void WritePerStep(const Summary& summary, JsonWriter& json) {
   const PerStep& per_step = summary.per_step;
   json.Field("batch_steps", per_step.batch_steps).Field("batch_step_ns", per_step.batch_step_ns);
@@ -281,11 +298,12 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
                              [&](const StackGroup& group) { WriteStack(info, group, json); });
   WriteFindings(summary, json);
   const Verdict& verdict = summary.verdict;
+  WriteAccount(verdict.account, json);
   if (summary.options.skip_steps > 0) json.Field("skipped_steps", summary.options.skip_steps);
   json.Key("verdict").BeginObject();
   json.Field("status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]);
   json.Field("steps", verdict.step_numbers.size()).Field("mean_step_ns", verdict.mean_step_ns);
-  json.Field("noise_cost_ns", verdict.noise_cost_ns);
+  json.Field("noise_cost_ns", verdict.noise_cost_ns).Field("replay_error", verdict.replay_error);
   json.Field("cut_step_ns", verdict.cut_step_ns).Field("caveats", verdict.caveats).End();
   WritePerStep(summary, json.Key("per_step").BeginObject());
   return EndDocument(json.End());

@@ -196,6 +196,15 @@ std::string VerdictText(const Verdict& verdict, size_t max_rows) {
   return text + Sentences(label, verdict.caveats, max_rows);
 }
 
+std::string AccountText(const StepAccount& account) {
+  if (!account.breakdown) return "";
+  std::string text = account.headline + "\n";
+  for (size_t i = 0; i < account.advice.size(); ++i) {
+    absl::StrAppend(&text, i + 1, ". ", ToTerminalText(account.advice[i].message), "\n");
+  }
+  return account.closing.empty() ? text : absl::StrCat(text, account.closing, "\n");
+}
+
 }  // namespace
 
 std::string SummaryText(const Summary& summary, size_t max_rows) {
@@ -211,7 +220,8 @@ std::string SummaryText(const Summary& summary, size_t max_rows) {
     if (!table.empty()) absl::StrAppend(&text, "\n", table);
   }
   for (const std::string& lines :
-       {Sentences("Note: ", summary.notes, max_rows), VerdictText(summary.verdict, max_rows)}) {
+       {Sentences("Note: ", summary.notes, max_rows), VerdictText(summary.verdict, max_rows),
+        AccountText(summary.verdict.account)}) {
     if (!lines.empty()) absl::StrAppend(&text, "\n", lines);
   }
   return text;

@@ -87,7 +87,8 @@ std::shared_ptr<SSL_CTX> Secrets::tls() const {
 std::string Secrets::reload_error() const {
   const MutexLock lock(mutex_);
   const bool is_wordless = !reload_status_.ok() && reload_status_.message().empty();
-  return std::string(is_wordless ? "there was no memory to read the files" : reload_status_.message());
+  return std::string(is_wordless ? "there was no memory to read the files"
+                                 : reload_status_.message());
 }
 
 void Secrets::Reload() noexcept {

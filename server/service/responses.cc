@@ -31,7 +31,9 @@ absl::StatusOr<v1::CaptureStarted> AwaitStart(const agent::Clock& clock,
   started.set_capture_id(lease.id());
   started.set_start_ns(*start_ns);
   agent::DescribeWorker(*started.mutable_worker());
-  agent::DescribeProgress(clock, *started.mutable_progress());
+  // The steps just before the capture show how much it slows the job.
+  constexpr size_t kStepsBefore = 32;
+  agent::DescribeProgress(clock, *started.mutable_progress(), kStepsBefore);
   ListSources(request, lease.consumer(), started);
   return started;
 }

@@ -90,3 +90,14 @@ def test_the_parts_add_up_and_a_straggler_stands_out(summarize, seed):
         if finding["kind"] == "straggler":
             assert len(finding["ranks"]) < len(summary["workers"])
             assert finding["there_ns"] > finding["elsewhere_ns"]
+
+
+@each_job
+def test_the_breakdown_adds_up_and_the_savings_fit_in_a_step(summarize, seed):
+    summary = summarize(random_job(seed))
+    step_ns = summary["verdict"]["mean_step_ns"]
+    assert min(summary["breakdown"].values()) >= 0
+    assert sum(summary["breakdown"].values()) == step_ns
+    savings_ns = [advice["saving_ns_per_step"] for advice in summary["advice"]]
+    assert savings_ns == sorted(savings_ns, reverse=True)
+    assert sum(savings_ns) < step_ns

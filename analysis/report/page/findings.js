@@ -1,4 +1,4 @@
-// The verdict, and what limits it.
+// The verdict, what limits it, and the advice.
 
 import { data } from "./data.js";
 import { bullets, element, note, prose } from "./dom.js";
@@ -47,6 +47,17 @@ function findingCard(finding) {
   return card("slow", finding.sentence, element("p", { class: "note" }, facts.join(" · ")));
 }
 
+function account() {
+  const { headline, advice, closing } = data.verdict;
+  if (!headline) return [];
+  const items = advice.map((text) => element("li", {}, ...prose(text)));
+  return [
+    element("p", {}, headline),
+    ...(items.length ? [element("ol", { "aria-label": "Advice" }, ...items)] : []),
+    ...(closing ? [note(closing)] : []),
+  ];
+}
+
 export function showFindings(section) {
   const { status, findings, findingCount, caveats, steps } = data.verdict;
   section.append(...findings.map(findingCard));
@@ -61,6 +72,7 @@ export function showFindings(section) {
     );
   }
   if (caveats.length) section.append(bullets(caveats));
+  section.append(...account());
   if (data.losses.length) {
     const link = element("a", { href: "#health" }, "See what is missing.");
     section.append(element("p", { class: "marked" }, "The capture is partial. ", link));

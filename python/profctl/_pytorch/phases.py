@@ -1,4 +1,4 @@
-"""Marks data loading, forward and backward. PyTorch is patched only while something records."""
+"""Marks loading, forward, backward and saving. PyTorch is patched only while something records."""
 
 import contextlib
 import sys
@@ -57,6 +57,7 @@ class Phases:
         self._wrap(on, _BaseDataLoaderIter, "__next__", b"data_loading")
         self._patches.switch(on, _MultiProcessingDataLoaderIter, "_next_data", _counting_workers)
         self._wrap(on, torch.autograd, backward, b"backward")
+        self._wrap(on, torch, "save", b"checkpoint")
         self._watch_compiler()
         self._watch_modules(on, 0 if self.compiles else set_path)
 

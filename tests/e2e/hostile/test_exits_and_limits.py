@@ -154,7 +154,10 @@ def test_a_job_that_lowers_its_descriptor_limit_can_be_captured(lab, entry):
 def test_a_job_that_may_write_no_file_can_fork_under_run(lab):
     arguments = {"by": "fork"}
     assert_unharmed(
-        lab, Scenario("run", "whole", "children", arguments=arguments, limits={"fsize": 0}, starved=True)
+        lab,
+        Scenario(
+            "run", "whole", "children", arguments=arguments, limits={"fsize": 0}, starved=True
+        ),
     )
 
 
