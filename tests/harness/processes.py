@@ -91,7 +91,7 @@ class Running:
         return _status_kib(self.pid, "VmRSS") / 1024
 
     def descriptors(self) -> list[str]:
-        """What it has open. The agent's threads have their own tables, with pipes at low numbers."""
+        """What it has open. The agent's threads have tables of their own, with pipes at 0 to 2."""
         found = set()
         for task in Path(f"/proc/{self.pid}/task").iterdir():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):

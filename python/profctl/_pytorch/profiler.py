@@ -1,6 +1,7 @@
 """Tells the agent when torch.profiler runs, so that the agent leaves CUPTI to it."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 
 from profctl import _library
 
-_running = False
+_running = threading.Event()
 
 
 def report_runs() -> None:
@@ -24,15 +25,17 @@ def report_runs() -> None:
 
 
 def _report(running: bool) -> None:
-    global _running
-    _running = running
+    if running:
+        _running.set()
+    else:
+        _running.clear()
     _library.report_torch_profiler(running)
 
 
 def _starting(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def start(*args: Any, **kwargs: Any) -> Any:
-        was_running = _running
+        was_running = _running.is_set()
         _report(True)
         try:
             return original(*args, **kwargs)
