@@ -36,7 +36,7 @@ static void ReportOtherUsers(void) {
     unsigned user = 0;
     while (fgets(line, sizeof line, status)) {
       sscanf(line, "Name:\tprofctl-serve%n", &is_agents);
-      /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote the number. */
+      /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's number. */
       if (sscanf(line, "Uid: %*u %u", &user) == 1 && is_agents && user != geteuid()) {
         printf("the server has the user %u, not %u\n", user, geteuid());
       }
