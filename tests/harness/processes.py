@@ -92,14 +92,14 @@ class Running:
 
     def descriptors(self) -> list[str]:
         """What it has open. The agent's threads have tables of their own, with pipes at 0 to 2."""
-        found = set()
+        found = {}  # By table and number: threads share tables, which change as they are read.
         for task in Path(f"/proc/{self.pid}/task").iterdir():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 table = (task / "fd/0").readlink()
                 for fd in (task / "fd").iterdir():
                     with contextlib.suppress(FileNotFoundError):
-                        found.add((table, fd.name, str(fd.readlink())))
-        return [target for _, _, target in found if not target.startswith("pipe:")]
+                        found[table, fd.name] = str(fd.readlink())
+        return [target for target in found.values() if not target.startswith("pipe:")]
 
     def address_space_mib(self) -> float:
         return _status_kib(self.pid, "VmSize") / 1024

@@ -25,19 +25,35 @@ static void* ChangeUser(void* unused) {
   return unused;
 }
 
+/* A thread that has been joined stays listed for a moment, with the user that it ended with. */
+static int HasEnded(const char* task) {
+  enum { kExitingFlag = 4 }; /* PF_EXITING */
+  char path[64];
+  snprintf(path, sizeof path, "%s/stat", task);
+  FILE* stat = fopen(path, "r");
+  if (!stat) return 1;
+  unsigned flags = kExitingFlag;
+  /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's number. */
+  fscanf(stat, "%*d %*s %*c %*d %*d %*d %*d %*d %u", &flags);
+  fclose(stat);
+  return (flags & kExitingFlag) != 0;
+}
+
 static void ReportOtherUsers(void) {
   glob_t found;
-  if (glob("/proc/self/task/*/status", 0, NULL, &found) != 0) _exit(3);
+  if (glob("/proc/self/task/*", 0, NULL, &found) != 0) _exit(3);
   for (size_t i = 0; i < found.gl_pathc; ++i) {
-    FILE* status = fopen(found.gl_pathv[i], "r");
-    if (!status) continue; /* That thread has ended. */
     char line[256];
+    snprintf(line, sizeof line, "%s/status", found.gl_pathv[i]);
+    FILE* status = fopen(line, "r");
+    if (!status) continue; /* That thread has ended. */
     int is_agents = 0;
     unsigned user = 0;
     while (fgets(line, sizeof line, status)) {
       sscanf(line, "Name:\tprofctl-serve%n", &is_agents);
       /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's number. */
-      if (sscanf(line, "Uid: %*u %u", &user) == 1 && is_agents && user != geteuid()) {
+      if (sscanf(line, "Uid: %*u %u", &user) == 1 && is_agents && user != geteuid() &&
+          !HasEnded(found.gl_pathv[i])) {
         printf("the server has the user %u, not %u\n", user, geteuid());
       }
     }
