@@ -40,7 +40,7 @@ def test_both_work(installed, package_env, library, order):
     assert worker.do("use") == "54.0"
 
     maps = Path(f"/proc/{worker.pid}/maps").read_text()
-    assert "/libpctl_grpc.so" in maps
+    assert "/libpctl_absl_status.so" in maps
     assert f"{prefix}/lib/libabsl_" in maps
     result = worker.wait()
     assert result.code == 0, result.err
