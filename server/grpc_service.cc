@@ -9,6 +9,7 @@
 #include "agent/worker/settings.h"
 #include "profctl/v1/profiler.grpc.pb.h"
 #include "server/own_server_access.h"
+#include "server/service/capture_slot.h"
 #include "server/service/held_capture.h"
 #include "server/service/service.h"
 
@@ -74,6 +75,14 @@ class LibraryService final : public v1::Profiler::Service {
                     v1::StopResponse* response) override {
     return Serve(*context, [&] {
       *response = service_->Stop(*request);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Shorten(Context* context, const v1::ShortenRequest* request,
+                       v1::ShortenResponse* /*response*/) override {
+    return Serve(*context, [&] {
+      server::CaptureSlot::Get().Shorten(request->capture_id(), request->end_ns());
       return absl::OkStatus();
     });
   }

@@ -45,6 +45,10 @@ void AddProfilerMethods(const ProfilerService& service, Siblings& siblings, cons
     if (!request.ParseFromString(bytes)) return;
     CaptureSlot::Get().Stop(request.capture_id(), agent::Consumer::Ending::kStopped);
   };
+  const auto shorten = [](const v1::ShortenRequest& request, Call& call) {
+    CaptureSlot::Get().Shorten(request.capture_id(), request.end_ns());
+    return Answer(call, v1::ShortenResponse());
+  };
   const auto start = [&](const v1::StartRequest& request, Call& call) {
     v1::StartResponse response;
     RETURN_IF_ERROR(StartHeldCapture(
@@ -65,6 +69,7 @@ void AddProfilerMethods(const ProfilerService& service, Siblings& siblings, cons
         .kind = kBlocking,
         .handle = Parsing<v1::StopRequest>(stop),
         .if_no_thread = stop_at_once},
+       {"/profctl.v1.Profiler/Shorten", kUnary, Parsing<v1::ShortenRequest>(shorten)},
        {"/profctl.v1.Profiler/Start", kBlocking, Parsing<v1::StartRequest>(start)},
        {"/profctl.v1.Profiler/Dump", kBlocking, Parsing<v1::DumpRequest>(dump)}});
 }

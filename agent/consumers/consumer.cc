@@ -1,5 +1,6 @@
 #include "agent/consumers/consumer.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace profctl::agent {
@@ -47,6 +48,11 @@ void Consumer::Stop(Ending ending) {
   if (!stop_request_) stop_request_ = ending;
 }
 
+void Consumer::Shorten(int64_t end_ns) {
+  const MutexLock lock(mutex_);
+  latest_end_ns_ = std::min(latest_end_ns_, end_ns);
+}
+
 void Consumer::Abandon() {
   Stop();
   const MutexLock lock(mutex_);
@@ -67,6 +73,11 @@ trace::Dropped Consumer::dropped() const {
 std::optional<Consumer::Ending> Consumer::stop_request() const {
   const MutexLock lock(mutex_);
   return stop_request_;
+}
+
+int64_t Consumer::latest_end_ns() const {
+  const MutexLock lock(mutex_);
+  return latest_end_ns_;
 }
 
 std::vector<SourceReport> Consumer::sources() const {

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -88,6 +89,9 @@ class Consumer {
   // Asks for the window to end now. What was recorded is still delivered.
   void Stop(Ending ending = Ending::kStopped) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Makes `end_ns` the window's deadline, unless it has an earlier one.
+  void Shorten(int64_t end_ns) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Stops, and drops everything that is queued or still to come. For a reader that has gone.
   void Abandon() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -103,6 +107,7 @@ class Consumer {
   bool finished() const ABSL_LOCKS_EXCLUDED(mutex_);
   bool started() const ABSL_LOCKS_EXCLUDED(mutex_);
   std::optional<Ending> stop_request() const ABSL_LOCKS_EXCLUDED(mutex_);
+  int64_t latest_end_ns() const ABSL_LOCKS_EXCLUDED(mutex_);
   bool paused() const ABSL_LOCKS_EXCLUDED(mutex_);
   std::shared_ptr<const trace::Chunk> Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Open(int64_t start_ns, std::vector<SourceReport> sources) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -120,6 +125,7 @@ class Consumer {
   CondVar changed_;
   std::optional<int64_t> start_ns_ ABSL_GUARDED_BY(mutex_);
   std::optional<Ending> stop_request_ ABSL_GUARDED_BY(mutex_);
+  int64_t latest_end_ns_ ABSL_GUARDED_BY(mutex_) = std::numeric_limits<int64_t>::max();
   std::optional<End> end_ ABSL_GUARDED_BY(mutex_);
   std::vector<SourceReport> sources_ ABSL_GUARDED_BY(mutex_);
   bool paused_ ABSL_GUARDED_BY(mutex_) = false;

@@ -118,6 +118,7 @@ void Session::OpenDueWindows() {
 void Session::CloseDueWindows() {
   for (Member& member : members_) {
     if (member.stage != Stage::kOpen) continue;
+    member.end_ns = std::min(member.end_ns, member.consumer->latest_end_ns());
     const bool due = clock_.NowNs() >= member.end_ns;
     const std::optional<Consumer::Ending> request = member.consumer->stop_request();
     if (!due && !request) continue;

@@ -1,6 +1,6 @@
 // The time in which all workers of a timed capture record. It is planned a little ahead, and opens
 // later if a worker is late, as on a busy host. So workers are asked to record for longer than it
-// lasts, and are stopped at its end. Times are on MonotonicNs. Not thread-safe.
+// lasts, and are told its end once all have begun. Times are on MonotonicNs. Not thread-safe.
 
 #ifndef PROFCTL_CLIENT_CAPTURE_COMMON_WINDOW_H_
 #define PROFCTL_CLIENT_CAPTURE_COMMON_WINDOW_H_

@@ -155,10 +155,13 @@ class Coordinator {
     end_ns_ = window_->end_ns();
     const auto agents = std::span(participants_).first(agents_);
     const auto is_starting = [](const auto& agent) { return !agent->recorded() && !agent->done(); };
-    if (now_ns < end_ns_ || (interrupts_ == 0 && window_->CanWait(now_ns) &&
-                             std::ranges::any_of(agents, is_starting))) {
+    const bool awaits_start = std::ranges::any_of(agents, is_starting);
+    if (now_ns < end_ns_) {
+      if (awaits_start || std::exchange(shortened_, true)) return;
+      for (const auto& agent : agents) agent->Shorten(end_ns_);
       return;
     }
+    if (awaits_start && interrupts_ == 0 && window_->CanWait(now_ns)) return;
     window_->Close();
     for (const auto& agent : agents) agent->Stop(now_ns);
   }
@@ -223,6 +226,7 @@ class Coordinator {
   CaptureContext context_;
   std::optional<DiskBudget> disk_;
   std::optional<CommonWindow> window_;
+  bool shortened_ = false;  // The agents have been told the window's end.
   std::optional<CommonSteps> steps_;
   const int64_t agents_;  // How many participants are agents. They come first, as in the file.
   PingPacer pacer_;

@@ -47,6 +47,8 @@ class Participant {
 
   // Does what the capture's mode asks for. A recording begins at `start_ns`.
   virtual void Start(int64_t start_ns) = 0;
+  // Tells it when to end its recording, which it then does even if it is cut off.
+  virtual void Shorten(int64_t /*end_ns*/) {}
   // Asks it to end its recording early.
   virtual void Stop(int64_t now_ns) = 0;
   // Does the work that is due, and gives up if an answer is long overdue. `data_due` says that the

@@ -211,6 +211,11 @@ void WorkerCapture::Snapshot() {
       [this](const absl::Status& status) { TakeClose(status); });
 }
 
+void WorkerCapture::Shorten(int64_t end_ns) {
+  if (stage_ != Stage::kStreaming || !capture_id_) return;
+  connection_->Shorten(*capture_id_, end_ns + clock_.offset_ns(), kStopTimeoutNs);
+}
+
 void WorkerCapture::Stop(int64_t now_ns) {
   if (std::exchange(stopping_, true) || stage_ != Stage::kStreaming) return;
   if (planned_start_ns_) {

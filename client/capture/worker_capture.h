@@ -33,6 +33,7 @@ class WorkerCapture final : public Participant {
   bool ready() const override { return stage_ != Stage::kMeasuring; }
   int64_t round_trip_ns() const override { return clock_.round_trip_ns(); }
   void Start(int64_t start_ns) override;
+  void Shorten(int64_t end_ns) override;
   void Stop(int64_t now_ns) override;
   void Advance(int64_t now_ns, bool data_due) override;
   void ResetSilence(int64_t now_ns) override { heard_ns_ = std::max(heard_ns_, now_ns); }

@@ -125,4 +125,12 @@ void Connection::Stop(uint64_t capture_id, int64_t timeout_ns,
                      }));
 }
 
+void Connection::Shorten(uint64_t capture_id, int64_t end_ns, int64_t timeout_ns) {
+  v1::ShortenRequest request;
+  request.set_capture_id(capture_id);
+  request.set_end_ns(end_ns);
+  StartUnaryCall(state_, AgentMethod("Shorten"), request.SerializeAsString(), timeout_ns,
+                 [](const absl::Status& /*status*/, grpc::ByteBuffer& /*reply*/) {});
+}
+
 }  // namespace profctl::client

@@ -74,6 +74,9 @@ class Connection {
   void Stop(uint64_t capture_id, int64_t timeout_ns,
             std::function<void(absl::StatusOr<bool>)> done);
 
+  // `end_ns` is on the worker's clock. Nothing tells whether it worked.
+  void Shorten(uint64_t capture_id, int64_t end_ns, int64_t timeout_ns);
+
   // Calls a unary method of any other service, by its path and with its messages encoded.
   void Invoke(const char* method, const std::string& request, int64_t timeout_ns,
               std::function<void(absl::StatusOr<absl::Cord>)> done);

@@ -89,4 +89,12 @@ bool CaptureSlot::Stop(uint64_t id, agent::Consumer::Ending ending) {
   return true;
 }
 
+void CaptureSlot::Shorten(uint64_t id, int64_t end_ns) {
+  const MutexLock lock(mutex_);
+  if (holder_ == nullptr || id != holder_->id_) return;
+  end_ns = std::max<int64_t>(end_ns, 0);
+  deadline_ns_ = std::min(deadline_ns_, end_ns);
+  holder_->consumer_->Shorten(end_ns);
+}
+
 }  // namespace profctl::server

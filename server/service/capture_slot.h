@@ -55,6 +55,9 @@ class CaptureSlot {
   // Ends the capture with this id, or any if it is 0. Returns whether there was one.
   bool Stop(uint64_t id, agent::Consumer::Ending ending) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Brings the deadline of the capture with this id forward to `end_ns`, on the worker's clock.
+  void Shorten(uint64_t id, int64_t end_ns) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Returns whether the slot became free within `timeout_ns`.
   bool WaitUntilFree(int64_t timeout_ns) ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -10,6 +10,9 @@ import pytest
 from cluster.machines import Machines
 from cluster.recipes import DEPLOY
 
+# The image's user is not the job's.
+TOKEN = "s3cret-t0ken"
+
 # What an engine and any base image provide.
 _ENGINE = """
 cd root
@@ -50,10 +53,11 @@ def test_the_last_stage_captures_as_its_user_with_only_libc(installed):
 
     def container(*words):
         entry_point = json.loads(image["ENTRYPOINT"])
-        return machines.attempt("env", "-i", image["ENV"], *enter, *entry_point, *words)
+        env = ["env", "-i", image["ENV"], f"PROFCTL_TOKEN={TOKEN}"]
+        return machines.attempt(*env, *enter, *entry_point, *words)
 
     assert "capture" in container(*json.loads(image["CMD"])).out
-    worker = installed.worker(0, under=machines.head)
+    worker = installed.worker(0, under=machines.head, PROFCTL_TOKEN=TOKEN)
     flags = ["--duration=0.1", "--timeout=30", "--output=out.pctl", "--allow-partial", "--json"]
     result = container("capture", "--workers", worker.address, *flags)
     assert result.code == 0, result

@@ -58,6 +58,15 @@ class Capture {
     return stub_->Stop(&context, request, &response).ok() && response.stopped();
   }
 
+  grpc::Status Shorten(uint64_t id, int64_t end_ns) {
+    grpc::ClientContext context;
+    v1::ShortenRequest request;
+    request.set_capture_id(id);
+    request.set_end_ns(end_ns);
+    v1::ShortenResponse response;
+    return stub_->Shorten(&context, request, &response);
+  }
+
   // Reads the rest, merging it into `merged`.
   grpc::Status Finish() {
     for (v1::ProfileResponse response; reader_->Read(&response);) {
@@ -141,6 +150,20 @@ TEST(Service, APlainClientGetsRunMetadataInPiecesThatMerge) {
   }
   EXPECT_THAT(counts,
               UnorderedElementsAre(std::pair("work", 100'000), std::pair("open at the stop", 1)));
+}
+
+TEST(Service, ShortenMovesTheDeadlineOfItsOwnCaptureAndOnlyForward) {
+  const Server server = Serve("127.0.0.1:0");
+  Capture capture(server.port(), Request(3600));
+  const uint64_t id = capture.started().capture_id();
+  const int64_t end_ns = capture.started().start_ns() + 300'000'000;
+  ASSERT_TRUE(capture.Shorten(id + 1, 0).ok());
+  ASSERT_TRUE(capture.Shorten(id, end_ns).ok());
+  ASSERT_TRUE(capture.Shorten(id, end_ns + 7'200'000'000'000).ok());
+
+  ASSERT_TRUE(capture.Finish().ok());
+  EXPECT_EQ(capture.ended.reason(), v1::CaptureEnded::REASON_DEADLINE);
+  EXPECT_GE(capture.ended.end_ns(), end_ns);
 }
 
 TEST(Service, TraceOptsIsTensorFlowsOnTheWire) {

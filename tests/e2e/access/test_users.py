@@ -54,6 +54,7 @@ def test_the_worker_itself_admits_only_its_user_and_root_to_every_service(lab, o
     paths = [
         wire.STATUS,
         "/profctl.v1.Profiler/Stop",
+        "/profctl.v1.Profiler/Shorten",
         "/tensorflow.ProfilerService/Terminate",
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
     ]

@@ -181,7 +181,6 @@ def test_a_partition_that_heals_costs_nothing(job):
     job.check_goes_on()
 
 
-@pytest.mark.slow
 def test_a_partition_that_heals_after_the_window_but_within_the_timeout_costs_nothing(job):
     def heal_late():
         job.far.wait_recording(False)
