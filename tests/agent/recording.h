@@ -14,6 +14,13 @@
 
 namespace profctl::testing {
 
+// A server joins the drain's thread when it closes. These tests have none.
+class DrainJoiner : public ::testing::Environment {
+  void TearDown() override { agent::Recorder::Start({}).value()->JoinIfUnused(); }
+};
+inline const ::testing::Environment* const kDrainJoiner =
+    ::testing::AddGlobalTestEnvironment(new DrainJoiner);
+
 class Recording {
  public:
   // Returns once it is recording.

@@ -32,11 +32,11 @@ static int HasEnded(const char* task) {
   snprintf(path, sizeof path, "%s/stat", task);
   FILE* stat = fopen(path, "r");
   if (!stat) return 1;
-  unsigned flags = kExitingFlag;
+  unsigned flags = 0;
   /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's number. */
-  fscanf(stat, "%*d %*s %*c %*d %*d %*d %*d %*d %u", &flags);
+  const int fields = fscanf(stat, "%*d %*s %*c %*d %*d %*d %*d %*d %u", &flags);
   fclose(stat);
-  return (flags & kExitingFlag) != 0;
+  return fields != 1 || (flags & kExitingFlag) != 0;
 }
 
 static void ReportOtherUsers(void) {
