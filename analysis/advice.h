@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/place.h"
+
 namespace profctl::analysis {
 
 enum class StepPart : uint8_t {
@@ -49,6 +51,7 @@ struct Advice {
   // Once the advice before it is followed. So the savings add up to what following all would gain.
   int64_t saving_ns_per_step = 0;
   std::string where;  // A span or a kernel, or "step".
+  Place place;
   std::string message;
 };
 

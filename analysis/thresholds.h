@@ -153,6 +153,8 @@ inline constexpr double kHalfOfGap = 0.5;
 inline constexpr double kLauncherFactor = 1.25;
 // Fewer extra samples name a function by chance.
 inline constexpr double kLeastSamples = 5;
+// Wall samples name a place whose extra time is this many times its sampling error.
+inline constexpr double kSampleDeviations = 2.5;
 // A finding says so if its cost and what fixing only it would gain, or what it would cost with
 // nothing else slow, are further apart than this share.
 inline constexpr double kHiddenCostShare = 0.75;
@@ -161,6 +163,22 @@ inline constexpr double kHiddenCostShare = 0.75;
 
 // A smaller saving is within the replay's own error.
 inline constexpr double kLeastSaving = 0.02;
+// The same for a saving that rests on a few hundred samples.
+inline constexpr double kLeastSampledSaving = 0.05;
+// Every job transfers something and is preempted at times, by the capture too.
+inline constexpr double kLeastCommonSaving = 0.1;
+// A stretch of work with this many samples is judged half by them, and half by its rank's others.
+inline constexpr double kSamplesOfStretch = 16;
+// A shorter wait for a CPU is the scheduler's ordinary latency.
+inline constexpr int64_t kLeastPreemptionNs = 100'000;
+// Transfers count as not overlapped if this much of their time is on the critical path.
+inline constexpr double kExposedShare = 0.8;
+// The backward pass, which can hide the transfer of gradients, takes twice as long as the forward.
+inline constexpr double kBackwardShare = 2.0 / 3;
+// What 16 bits in place of 32 save of a transfer.
+inline constexpr double kCompressedSaving = 0.5;
+// With this many, a pipeline's bubble is under a fifth of a step.
+inline constexpr int64_t kMicrobatchesPerStage = 4;
 // A job whose GPU works for this share of a step can gain little but from faster kernels.
 inline constexpr double kBusyGpuShare = 0.9;
 // Recording an event costs the host at most this. With CUPTI on, 1.7 us has been measured. Steps

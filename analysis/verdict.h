@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analysis/advice.h"
+#include "analysis/place.h"
 
 namespace profctl::analysis {
 
@@ -22,13 +23,22 @@ enum class FindingKind : uint8_t {
   kInputBound,         // Every rank waits for data.
   kHang,               // The job stands still. docs/guides/hang.md gives the rules.
 };
-enum class Cause : uint8_t { kCompute, kBlocked, kPreempted, kGc, kTransfer, kUnknown, kThrottled };
+enum class Cause : uint8_t {
+  kCompute,
+  kBlocked,
+  kPreempted,
+  kGc,
+  kTransfer,
+  kUnknown,
+  kThrottled,
+  kGil
+};
 
 // The words for them in JSON, in the same order.
 inline constexpr std::string_view kFindingKindNames[] = {
     "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang"};
 inline constexpr std::string_view kCauseNames[] = {"compute",  "blocked", "preempted", "gc",
-                                                   "transfer", "unknown", "throttled"};
+                                                   "transfer", "unknown", "throttled", "gil"};
 
 enum class HangKind : uint8_t {
   kMismatch,      // Ranks entered different collectives at the same number.
@@ -55,8 +65,8 @@ struct Finding {
   std::vector<size_t> workers;  // The culprits, as indices into CaptureInfo::workers, in order.
   std::string where;            // The deepest span that explains the gap, or "step".
   Cause cause = Cause::kUnknown;
-  bool on_gpu = false;   // Its time is that of kernels or copies.
-  std::string function;  // Empty unless samples name one.
+  bool on_gpu = false;  // Its time is that of kernels or copies.
+  Place place;
   // What the job would gain in each step, on average, once the findings with a larger excess are
   // fixed. So the costs add up to what fixing all would gain.
   int64_t cost_ns_per_step = 0;

@@ -12,8 +12,7 @@ namespace {
 constexpr int64_t kForgetNs = 60'000'000'000;
 
 std::string ThreadName(uint32_t tid) {
-  const int fd =
-      open(("/proc/self/task/" + std::to_string(tid) + "/comm").c_str(), O_RDONLY | O_CLOEXEC);
+  const int fd = open(("/proc/" + std::to_string(tid) + "/comm").c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return "";
   char name[17];
   const ssize_t size = read(fd, name, sizeof name);

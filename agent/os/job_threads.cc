@@ -35,6 +35,17 @@ constexpr uint64_t kAgentMask =
     ~(Bit(SIGKILL) | Bit(SIGSTOP) | kGlibcSignals | Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGFPE) |
       Bit(SIGILL) | Bit(SIGSYS) | Bit(SIGTRAP));
 
+std::vector<uint32_t> ListIds(const char* path) {
+  std::vector<uint32_t> ids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path), closedir);
+  if (folder == nullptr) return ids;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own.
+  while (const dirent* entry = readdir(folder.get())) {
+    if (const std::optional<uint64_t> id = ParseNumber(entry->d_name)) ids.push_back(*id);
+  }
+  return ids;
+}
+
 }  // namespace
 
 bool ThreadStatus::IsAgents() const {
@@ -59,16 +70,9 @@ std::optional<ThreadStatus> ReadThreadStatus(uint32_t tid) {
   };
 }
 
-std::vector<uint32_t> ListThreads() {
-  std::vector<uint32_t> tids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(kTaskFolder), closedir);
-  if (folder == nullptr) return tids;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own.
-  while (const dirent* entry = readdir(folder.get())) {
-    if (const std::optional<uint64_t> tid = ParseNumber(entry->d_name)) tids.push_back(*tid);
-  }
-  return tids;
-}
+std::vector<uint32_t> ListThreads() { return ListIds(kTaskFolder); }
+
+std::vector<uint32_t> ListProcesses() { return ListIds("/proc"); }
 
 std::optional<int64_t> ReadThreadCpuNs(uint32_t tid) {
   // This is the kernel's encoding. pthread_getcpuclockid gives the same, but needs a pthread_t.

@@ -38,6 +38,8 @@ std::optional<int64_t> ReadThreadCpuNs(uint32_t tid);
 
 // Every thread of the process, the agent's too. Empty if they cannot be listed just now.
 std::vector<uint32_t> ListThreads();
+// The same for every process that this one can see.
+std::vector<uint32_t> ListProcesses();
 
 class JobThreads {
  public:

@@ -25,6 +25,15 @@ constexpr char kUnfinished[] =
     "the profile was not finished: the process is still running, could not write, or ended without "
     "running its exit handlers. What came after the last write is missing";
 
+bool WritesCapture(const v1::ProfileConfig& config) { return config.filename().ends_with(".pctl"); }
+
+// Wall samples serve the verdict, which only a capture file gets.
+uint32_t RecordedCategories(const v1::ProfileConfig& config) {
+  const uint32_t categories = CategoriesOf(config);
+  const bool is_judged = WritesCapture(config) && (categories & trace::kStepCategory) != 0;
+  return categories | (is_judged ? trace::kWallSampleCategory : 0);
+}
+
 v1::FileHeader MakeHeader(const agent::Clock& clock, const agent::ConsumerOptions& options) {
   const auto has = [&options](uint32_t category) { return (options.categories & category) != 0; };
   v1::FileHeader header;
@@ -68,14 +77,14 @@ absl::StatusOr<std::unique_ptr<Recording>> Recording::Create(agent::Recorder& re
 
 Recording::Recording(agent::Recorder& recorder, const v1::ProfileConfig& config, Totals* totals)
     : recorder_(recorder),
-      options_{.categories = CategoriesOf(config),
+      options_{.categories = RecordedCategories(config),
                .duration_ns = trace::kMaxTimeNs / 2,
                .sample_hz = config.sample_hz()},
       period_ns_(config.continuous_dump()
                      ? std::optional(static_cast<int64_t>(config.dump_period() * 1e9))
                      : std::nullopt),
       totals_(totals),
-      format_(config.filename().ends_with(".pctl") ? MakeCaptureFormat() : MakeChromeFormat()),
+      format_(WritesCapture(config) ? MakeCaptureFormat() : MakeChromeFormat()),
       filter_(options_.categories) {}
 
 // A time that is after all that the caller has recorded, and before all that it will.

@@ -19,12 +19,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "agent/os/job_threads.h"
+#include "agent/threads/loader_workers.h"
 #include "agent/threads/python_threads.h"
 #include "agent/threads/running_copier.h"
 #include "agent/threads/safe_copier.h"
 #include "agent/threads/system_call.h"
 #include "agent/unwind/code_map.h"
 #include "agent/unwind/native_stack.h"
+#include "agent/unwind/python_merge.h"
 #include "base/system_clock.h"
 
 namespace profctl::agent {
@@ -74,12 +76,6 @@ bool IsOwn(uint32_t tid, const ThreadStatus& status) {
   return status.IsAgents() && std::cmp_not_equal(tid, getpid());
 }
 
-// In `frames`, each frame is followed by a separator.
-std::string StackText(std::string_view frames, bool whole) {
-  if (!whole) return absl::StrCat(frames, trace::kIncompleteFrame);
-  return std::string(frames.substr(0, frames.size() - (frames.empty() ? 0 : 1)));
-}
-
 struct PythonStack {
   std::string frames;
   bool whole = true;
@@ -112,6 +108,7 @@ class ThreadScan {
       Keep(threads_.at(tid), {}, IsOutOfTime() ? Unread(tid) : ReadPython(tid));
     }
 
+    ReadLoaderWorkers();
     ThreadStates result{.source = {kSourceName, "proc", Note()}};
     result.threads.reserve(threads_.size());
     for (auto& [tid, thread] : threads_) {
@@ -192,6 +189,22 @@ class ThreadScan {
          ReadPython(thread.tid));
   }
 
+  // Adds the workers that are fetching a batch, if a thread waits for one.
+  void ReadLoaderWorkers() {
+    const auto awaits = [](const auto& each) {
+      return AwaitsLoaderWorker(each.second.python_stack);
+    };
+    if (std::ranges::none_of(threads_, awaits)) return;
+    LoaderWorkers loaders;
+    for (const uint32_t pid : loaders.List()) {
+      const std::string frames = loaders.ReadFetch(pid, FrameLine::kExecuting);
+      if (frames.empty()) continue;
+      threads_[pid] = {.tid = pid,
+                       .name = std::string(trace::kLoaderWorkerName),
+                       .python_stack = StackText({frames, true})};
+    }
+  }
+
   // On entry `stack` has only registers. Returns nothing if the thread ran during the copy.
   std::optional<NativeStack> CopyAndUnwind(StackCopy stack, absl::FunctionRef<bool()> has_not_run) {
     std::optional<NativeStack> native;
@@ -230,8 +243,9 @@ class ThreadScan {
   PythonStack Unread(uint32_t tid) const { return {.whole = !python_.Has(tid)}; }
 
   void Keep(ThreadState& thread, const NativeStack& native, const PythonStack& python) {
-    thread.native_stack = StackText(native.frames, native.whole);
-    thread.python_stack = StackText(python.frames, python.whole);
+    thread.native_stack = StackText({native.frames, native.whole});
+    thread.python_stack =
+        python.frames.empty() && python.whole ? "" : StackText({python.frames, python.whole});
     text_bytes_ += thread.native_stack.size() + thread.python_stack.size();
     if (python.holds_gil) gil_holder_ = thread.tid;
   }

@@ -18,8 +18,9 @@ struct FramesWritten {
   bool holds_gil = false;
 };
 
-// Which of its lines a Python frame is shown with.
-enum class FrameLine : uint8_t { kFirst, kExecuting };
+// Which of its lines a Python frame is shown with. The last also has the folders of a library's
+// file, as trace/model/wall_sample.h describes.
+enum class FrameLine : uint8_t { kFirst, kExecuting, kExecutingInPackage };
 
 struct PythonThread {
   uint32_t tid = 0;
@@ -34,6 +35,16 @@ struct PythonThreadReader {
   // last through the reading are left out, and if none does the result is empty and not whole.
   FramesWritten (*write)(const MemoryCopier& copier, PythonThread thread, FrameLine line, char* out,
                          size_t room);
+  // The tid of the thread that holds the GIL, or 0.
+  uint32_t (*gil_holder)(const MemoryCopier& copier);
+  // Whether a thread that waits on a futex at this address waits for the GIL.
+  bool (*is_in_gil)(uint64_t address);
+  // An address in the interpreter's own file.
+  uint64_t (*anchor)();
+  // Like `write`, for the main thread of another process, which `copier` reads. That runs the same
+  // interpreter, whose file is mapped `shift` bytes further on.
+  FramesWritten (*write_other)(const MemoryCopier& copier, uint32_t pid, uint64_t shift,
+                               FrameLine line, char* out, size_t room);
 };
 
 // Null until one is set.

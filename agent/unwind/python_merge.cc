@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "absl/strings/str_cat.h"
 #include "trace/model/event.h"
 
 namespace profctl::agent {
@@ -15,6 +16,12 @@ bool IsInterpreterLoop(std::string_view frame) {
 }
 
 }  // namespace
+
+std::string StackText(const FrameList& frames) {
+  return frames.whole && !frames.text.empty()
+             ? std::string(frames.text.substr(0, frames.text.size() - 1))
+             : absl::StrCat(frames.text, trace::kIncompleteFrame);
+}
 
 FrameList MergePythonFrames(const FrameList& native, const FrameList& python,
                             std::string& storage) {

@@ -14,6 +14,9 @@ struct FrameList {
   bool whole = true;  // It reaches the outermost frame.
 };
 
+// The name of a sample with these frames.
+std::string StackText(const FrameList& frames);
+
 // Returns the native frames inside the innermost interpreter loop, then the Python frames, then the
 // native frames outside the outermost loop. The result's text is in `storage`.
 FrameList MergePythonFrames(const FrameList& native, const FrameList& python, std::string& storage);

@@ -21,6 +21,7 @@ namespace {
 struct Adviser {
   std::string_view kind;
   Remedy (*propose)(const Study& study);
+  double least_saving = kLeastSaving;  // As a share of a step.
 };
 
 constexpr Adviser kAdvisers[] = {
@@ -31,6 +32,11 @@ constexpr Adviser kAdvisers[] = {
     {"precision", RemedyPrecision},
     {"gc", RemedyCollections},
     {"checkpoint", RemedyCheckpoints},
+    {"gil", RemedyGil, kLeastSampledSaving},
+    {"blocking_call", RemedyBlockingCalls, kLeastSampledSaving},
+    {"cpu_contention", RemedyCpuContention, kLeastCommonSaving},
+    {"exposed_communication", RemedyCommunication, kLeastCommonSaving},
+    {"pipeline_bubble", RemedyPipelineBubbles, kLeastSampledSaving},
 };
 
 struct Edit {
@@ -75,10 +81,10 @@ int64_t Percent(int64_t part, int64_t whole) { return std::llround(100 * Ratio(p
 // Takes the remedy that gains the most, and then the best of the rest with that one followed.
 std::vector<Advice> PriceRemedies(const Study& study) {
   const JobModel& model = study.model;
-  std::vector<std::pair<std::string_view, Remedy>> remedies;
+  std::vector<std::pair<const Adviser*, Remedy>> remedies;
   for (const Adviser& adviser : kAdvisers) {
     if (Remedy remedy = adviser.propose(study); !remedy.empty()) {
-      remedies.emplace_back(adviser.kind, std::move(remedy));
+      remedies.emplace_back(&adviser, std::move(remedy));
     }
   }
   std::vector<Advice> advice;
@@ -88,15 +94,16 @@ std::vector<Advice> PriceRemedies(const Study& study) {
   const int64_t step_ns = model.mean_step_ns - gained_ns;
   while (!remedies.empty()) {
     std::vector<int64_t> savings_ns;
-    for (const auto& [kind, remedy] : remedies) {
+    for (const auto& [adviser, remedy] : remedies) {
       const Edit edit = followed.With(remedy);
-      savings_ns.push_back(model.GainNs(edit.work, edit.released) - gained_ns);
+      const int64_t ns = model.GainNs(edit.work, edit.released) - gained_ns;
+      savings_ns.push_back(Ratio(ns, step_ns) >= adviser->least_saving ? ns : 0);
     }
     const auto most = std::ranges::max_element(savings_ns);
-    if (Ratio(*most, step_ns) < kLeastSaving) break;
+    if (*most == 0) break;
     const auto best = remedies.begin() + (most - savings_ns.begin());
-    const auto& [kind, remedy] = *best;
-    advice.push_back({kind, *most, remedy.where,
+    const auto& [adviser, remedy] = *best;
+    advice.push_back({adviser->kind, *most, remedy.where, remedy.place,
                       absl::StrCat("Save about ", FormatDuration(*most), " (",
                                    Percent(*most, step_ns), "%): ", remedy.message)});
     followed = followed.With(remedy);
@@ -140,7 +147,7 @@ StepAccount Advise(const JobModel& model) {
   Study study{model, {}, model.graph.work()};
   study.hosts.reserve(model.rows.size());
   for (size_t row = 0; row < model.rows.size(); ++row) study.hosts.emplace_back(model, row);
-  const Breakdown breakdown = BreakDown(model, study.hosts);
+  const Breakdown& breakdown = study.breakdown = BreakDown(model, study.hosts);
   StepAccount account{.breakdown = breakdown,
                       .observer_effect = MeasureObserverEffect(model),
                       .headline = DescribeBreakdown(model, breakdown)};

@@ -16,7 +16,7 @@
 namespace profctl::analysis {
 
 // The first that applies counts.
-enum class Use : uint8_t { kCollection, kCheckpoint, kData, kOther };
+enum class Use : uint8_t { kCollection, kCheckpoint, kData, kPreempted, kOther };
 
 class HostUse {
  public:
@@ -24,9 +24,14 @@ class HostUse {
 
   // How much of a piece of the host's work has that use.
   int64_t In(const Piece& piece, Use use) const;
+  // The samples in that part of it.
+  std::vector<WallSample> Samples(const Piece& piece, Use use) const;
 
  private:
+  int64_t Within(int64_t from_ns, int64_t to_ns, Use use) const;
+
   const JobModel& model_;
+  const size_t row_;
   std::array<Intervals, static_cast<size_t>(Use::kOther)> up_to_;  // Each includes those before it.
 };
 

@@ -8,9 +8,29 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "analysis/quantiles.h"
+#include "analysis/thresholds.h"
 #include "base/text.h"
 
 namespace profctl::analysis {
+namespace {
+
+struct SampleCount {
+  void Add(bool passes) {
+    all += 1;
+    passed += passes ? 1 : 0;
+  }
+
+  double all = 0;
+  double passed = 0;
+};
+
+Place FindPlace(const Surroundings& surroundings, const std::vector<WallSample>& samples) {
+  PlaceSearch search(surroundings);
+  search.Add(samples, 1);
+  return search.Find(1);
+}
+
+}  // namespace
 
 void Remedy::Cut(NodeId node, int64_t ns, uint16_t name) {
   if (ns <= 0) return;
@@ -37,6 +57,7 @@ std::string Study::PerStep(size_t count, size_t rows) const {
 
 Remedy Study::RemoveUse(Use use) const {
   Remedy remedy;
+  std::vector<WallSample> samples;
   for (size_t row = 0; row < model.rows.size(); ++row) {
     const std::vector<NamedSpan> spans = SpansOf(model, row, use);
     // A host that its GPU holds back in ways that the capture does not show has time to spare.
@@ -47,10 +68,45 @@ Remedy Study::RemoveUse(Use use) const {
     for (const Piece& piece : model.rows[row].of(Side::kHost)) {
       if (const int64_t ns = hosts[row].In(piece, use); ns > 0) {
         remedy.cuts.emplace_back(piece.node, ns);
+        std::ranges::copy(hosts[row].Samples(piece, use), std::back_inserter(samples));
       }
     }
   }
-  if (!remedy.empty()) remedy.where = remedy.Blamed(model);
+  if (remedy.empty()) return remedy;
+  remedy.where = remedy.Blamed(model);
+  remedy.place = FindPlace(surroundings, samples);
+  return remedy;
+}
+
+Remedy Study::RemoveSampled(PlaceSearch::Filter filter) const {
+  Remedy remedy{.where = std::string(trace::kStepName)};
+  std::vector<WallSample> removed;  // And those of what they wait for.
+  for (size_t row = 0; row < model.rows.size(); ++row) {
+    if (!model.rows[row].knows_host || model.worker(row).wall_samples.empty()) continue;
+    const std::vector<Piece>& pieces = model.rows[row].of(Side::kHost);
+    std::vector<SampleCount> counts(pieces.size());
+    std::map<uint32_t, SampleCount> by_stretch;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      for (const WallSample& sample : hosts[row].Samples(pieces[i], Use::kOther)) {
+        if (!sample.is_of_steps() || filter(sample)) removed.push_back(sample);
+        if (!sample.is_of_steps()) continue;
+        counts[i].Add(filter(sample));
+        by_stretch[pieces[i].stretch].Add(filter(sample));
+      }
+    }
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const SampleCount& usual = by_stretch[pieces[i].stretch];
+      if (usual.passed == 0) continue;
+      const double share = (counts[i].passed + (kSamplesOfStretch * usual.passed / usual.all)) /
+                           (counts[i].all + kSamplesOfStretch);
+      remedy.cuts.emplace_back(pieces[i].node, Scale(hosts[row].In(pieces[i], Use::kOther), share));
+    }
+  }
+  if (static_cast<double>(std::ranges::count_if(removed, &WallSample::is_of_steps)) <
+      kLeastSamples) {
+    return {};
+  }
+  remedy.place = FindPlace(surroundings, removed);
   return remedy;
 }
 

@@ -12,8 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/advice.h"
 #include "analysis/advice/host_use.h"
 #include "analysis/model/job_model.h"
+#include "analysis/model/places.h"
 
 namespace profctl::analysis {
 
@@ -28,6 +30,7 @@ struct Remedy {
   std::vector<NodeId> released;        // Waits that no longer wait.
   std::map<uint16_t, double> weights;  // By name.
   std::string where;
+  Place place;
   std::string message;  // What is wrong, and then what to try.
 };
 
@@ -36,12 +39,16 @@ struct Study {
   std::vector<size_t> KernelRows() const;
   // "12" for so many in all judged steps of `rows` rows.
   std::string PerStep(size_t count, size_t rows) const;
-  // Removes all the time with that use from the hosts' work, and sets `where`.
+  // Removes all the time with that use from the hosts' work, and sets `where` and `place`.
   Remedy RemoveUse(Use use) const;
+  // The same for the share of their other time whose wall samples pass the filter.
+  Remedy RemoveSampled(PlaceSearch::Filter filter) const;
 
   const JobModel& model;
   std::vector<HostUse> hosts;  // By row.
   Graph::Work unobserved;      // The work as it would be without the capture.
+  Surroundings surroundings{model};
+  Breakdown breakdown{};
 };
 
 // The last work that was launched by then, or null.
@@ -57,6 +64,11 @@ Remedy RemedyPrecision(const Study& study);
 Remedy RemedyPageableCopies(const Study& study);
 Remedy RemedyCollections(const Study& study);
 Remedy RemedyCheckpoints(const Study& study);
+Remedy RemedyGil(const Study& study);
+Remedy RemedyBlockingCalls(const Study& study);
+Remedy RemedyCpuContention(const Study& study);
+Remedy RemedyCommunication(const Study& study);
+Remedy RemedyPipelineBubbles(const Study& study);
 
 }  // namespace profctl::analysis
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/findings/explained_cuts.h"
+#include "analysis/findings/locate.h"
 #include "analysis/findings/step_profile.h"
 #include "analysis/quantiles.h"
 #include "base/status_macros.h"
@@ -109,7 +110,8 @@ void BlameHost(const StepProfile& slow, const StepProfile& usual, double gap, Fi
     return;
   }
   finding.cause = Cause::kCompute;
-  finding.function = Deepest(slow.functions, usual.functions, sampled).value_or("");
+  finding.place = {.function = Deepest(slow.functions, usual.functions, sampled).value_or(""),
+                   .is_executing = false};
 }
 
 void Conclude(const JobModel& model, const StepProfile& slow, const StepProfile& usual,
@@ -228,6 +230,7 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
   }
   RETURN_IF_ERROR(ReadProfiles(reader, model, readings));
   bool has_cut_transfers = false;
+  const Surroundings surroundings(model);
   for (size_t i = 0; i < suspects.size(); ++i) {
     const auto& [slow, usual] = profiles[i];
     if (slow.cells == 0) continue;
@@ -236,6 +239,7 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
     } else {
       Conclude(model, slow, usual, suspects[i]);
     }
+    if (suspects[i].side == Side::kHost) LocateSuspect(model, surroundings, suspects[i]);
     if (slow.keeps_stretches) MoveCuts(model, slow, suspects[i]);
     // Two such edits would cut the same transfers, so only the first suspect gets one.
     if (suspects[i].finding.cause == Cause::kPreempted && suspects[i].is_lasting &&

@@ -20,12 +20,8 @@ struct Transfers {
 
 // Those of the row's middle step.
 Transfers ListTransfers(const JobModel& model, size_t row) {
-  const Interval step = model.HostTime({row, model.grid.columns() / 2});
-  const std::vector<Collective>& all = model.worker(row).collectives;
   Transfers transfers;
-  for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
-       each != all.end() && each->call_ns < step.end_ns; ++each) {
-    if (!model.records->channels[each->channel].is_transfer) continue;
+  for (const Collective* each : model.TypicalTransfers(row)) {
     transfers.pattern += each->sends ? 's' : 'r';
     transfers.channels.insert(each->channel);
   }

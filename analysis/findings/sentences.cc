@@ -21,6 +21,7 @@ constexpr std::string_view kCauseWords[] = {
     ", after every member has arrived",
     "",
     ", on a GPU whose clocks are throttled",
+    ", waiting for the GIL",
 };
 
 std::string Who(const trace::CaptureInfo& info, const Verdict& verdict, const Finding& finding) {
@@ -32,6 +33,13 @@ std::string Who(const trace::CaptureInfo& info, const Verdict& verdict, const Fi
 
 bool IsNearlyAll(size_t steps, size_t of) {
   return static_cast<double>(steps) >= (1 - kRareShare) * static_cast<double>(of);
+}
+
+std::string PlaceWords(const Place& place) {
+  if (place.whose == Place::Whose::kGilHolder) return ", which " + place.HolderWords();
+  if (place.empty()) return "";
+  const bool is_loader = place.whose == Place::Whose::kLoaderWorker;
+  return (is_loader ? ", while a DataLoader's worker is in " : " in ") + place.Words();
 }
 
 std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const Finding& finding) {
@@ -100,10 +108,12 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
                     is_passing ? " otherwise" : " elsewhere");
   }
   const bool computes_on_gpu = finding.on_gpu && finding.cause == Cause::kCompute;
-  absl::StrAppend(
-      &text, computes_on_gpu ? ", on the GPU" : kCauseWords[static_cast<size_t>(finding.cause)]);
-  if (!finding.function.empty()) absl::StrAppend(&text, " in `", finding.function, "`");
-  text += '.';
+  if (finding.cause == Cause::kBlocked && !finding.place.empty()) {
+    text += ", blocked";
+  } else {
+    text += computes_on_gpu ? ", on the GPU" : kCauseWords[static_cast<size_t>(finding.cause)];
+  }
+  absl::StrAppend(&text, PlaceWords(finding.place), ".");
   if (finding.kind == FindingKind::kInputBound && finding.cause == Cause::kCompute) {
     text += " Load in other processes or threads, as a DataLoader does with num_workers.";
   }

@@ -44,7 +44,7 @@ Finding ToFinding(const trace::CaptureInfo& info, const Membership& membership, 
                   .hang = Hang{stall.kind, RanksOf(membership, stall.culprits),
                                RanksOf(membership, stall.waiting), stall.duration_ns + since_ns}};
   if (!stall.is_scattered) {
-    finding.function = stall.place.function;
+    finding.place.function = stall.place.function;
     if (stall.kind != HangKind::kUnresponsive) finding.cause = stall.place.cause;
   }
   for (const size_t member : stall.culprits) {

@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "analysis/frame.h"
 #include "analysis/hang/thresholds.h"
 #include "trace/model/collective.h"
 
@@ -28,35 +29,6 @@ bool IsPythonRuntime(std::string_view frame) {
                           "(socket.py:", "(ssl.py:", "(connection.py:", "(synchronize.py:",
                           "(subprocess.py:", "(contextlib.py:", "(_contextlib.py:", "(_base.py:",
                           "(c10d_logger.py:", "(<frozen "});
-}
-
-// A frame does not name its library, so the C library's functions are recognised by their names.
-bool IsNativeRuntime(std::string_view frame) {
-  constexpr std::string_view kPrefixes[] = {"_",         "[",         "std::",
-                                            "Py",        "pthread_",  "sem_",
-                                            "futex",     "lll_",      "do_futex",
-                                            "cnd_",      "mtx_",      "epoll_",
-                                            "clock_",    "absl::",    "profctl_",
-                                            "profctl::", "operator ", "new_sem_",
-                                            "gomp_",     "GOMP_",     "execute_native_thread"};
-  constexpr std::string_view kNames[] = {
-      "read",         "readv",    "pread",        "pread64",    "write",   "writev",
-      "pwrite",       "pwrite64", "recv",         "recvfrom",   "recvmsg", "send",
-      "sendto",       "sendmsg",  "accept",       "accept4",    "connect", "poll",
-      "ppoll",        "select",   "pselect",      "sleep",      "usleep",  "nanosleep",
-      "pause",        "syscall",  "sched_yield",  "wait",       "wait4",   "waitpid",
-      "waitid",       "sigwait",  "sigtimedwait", "sigsuspend", "open",    "open64",
-      "openat",       "close",    "ioctl",        "fcntl",      "flock",   "fsync",
-      "fdatasync",    "fread",    "fwrite",       "fgets",      "getc",    "getchar",
-      "getline",      "getdelim", "malloc",       "free",       "memcpy",  "memmove",
-      "memset",       "raise",    "abort",        "gsignal",    "clone",   "clone3",
-      "start_thread", "take_gil", "gettimeofday"};
-  // A template's name may come after its return type.
-  const std::string_view head = frame.substr(0, frame.find_first_of("<("));
-  return Mentions(frame, {"+0x"}) || Mentions(head, {" std::"}) ||
-         std::ranges::any_of(kPrefixes,
-                             [frame](auto prefix) { return frame.starts_with(prefix); }) ||
-         std::ranges::find(kNames, frame.substr(0, frame.find('@'))) != std::end(kNames);
 }
 
 bool WantsGil(const ThreadState& thread) {
@@ -100,6 +72,12 @@ const ThreadState* PrimaryThread(const trace::WorkerInfo& worker) {
   };
   const auto best = std::ranges::max_element(worker.threads, {}, claim);
   if (best == worker.threads.end() || best->tid == 0) return nullptr;
+  // A snapshot has a DataLoader's workers only while they fetch a batch.
+  const auto loader =
+      std::ranges::find(worker.threads, trace::kLoaderWorkerName, &ThreadState::name);
+  if (loader != worker.threads.end() && Mentions(best->python_stack, {"_try_get_data ("})) {
+    return &*loader;
+  }
   const auto holder = std::ranges::find_if(worker.threads, &ThreadState::holds_gil);
   return WantsGil(*best) && holder != worker.threads.end() ? &*holder : &*best;
 }

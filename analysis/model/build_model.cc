@@ -42,6 +42,7 @@ void SortCollectives(WorkerRecords& worker) {
 StepGrid LineUp(Records& records) {
   for (size_t i = 0; i < records.workers.size(); ++i) {
     std::ranges::stable_sort(records.workers[i].steps, {}, &Step::end_ns);
+    std::ranges::sort(records.workers[i].wall_samples, {}, &WallSample::time_ns);
     SortCollectives(records.workers[i]);
     ResolveGpuCollectives(i, records);
   }

@@ -25,6 +25,17 @@ std::span<const GpuWork> JobModel::Launched(Cell cell) const {
   return {from(HostTime(cell).start_ns), from(HostTime(cell).end_ns)};
 }
 
+std::vector<const Collective*> JobModel::TypicalTransfers(size_t row) const {
+  const Interval step = HostTime({row, grid.columns() / 2});
+  const std::vector<Collective>& all = worker(row).collectives;
+  std::vector<const Collective*> transfers;
+  for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
+       each != all.end() && each->call_ns < step.end_ns; ++each) {
+    if (records->channels[each->channel].is_transfer) transfers.push_back(&*each);
+  }
+  return transfers;
+}
+
 int64_t JobModel::GainNs(const Graph::Work& work, const std::vector<bool>& released) const {
   const std::vector<int64_t> times_ns = graph.Replay(work, released);
   // Workers that wait for each other all gain alike, and any others gain nothing.

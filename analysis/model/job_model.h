@@ -75,6 +75,8 @@ struct JobModel {
   }
   // The GPU work that was launched in a step.
   std::span<const GpuWork> Launched(Cell cell) const;
+  // The sends and receives of the row's middle step.
+  std::vector<const Collective*> TypicalTransfers(size_t row) const;
   // Whether some member of its group has no record of it in the capture.
   bool LacksMember(const Collective& collective) const {
     return matches[collective.match].members < records->channels[collective.channel].members;

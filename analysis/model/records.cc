@@ -27,6 +27,19 @@ void CountThrottling(const trace::Event& reading, WorkerRecords& worker) {
   }
 }
 
+std::optional<trace::WallState> WallStateOf(const trace::Event& sample) {
+  const auto* const found = std::ranges::find(trace::kWallStateNames,
+                                              sample.args.Find<std::string_view>(trace::kStateArg));
+  if (found == std::end(trace::kWallStateNames)) return std::nullopt;
+  return static_cast<trace::WallState>(found - std::begin(trace::kWallStateNames));
+}
+
+WallSample::Call CallOf(const trace::Event& sample) {
+  const auto call = sample.args.Find<std::string_view>(trace::kSystemCallArg);
+  if (!call) return WallSample::Call::kUnknown;
+  return call->starts_with("futex") ? WallSample::Call::kFutex : WallSample::Call::kOther;
+}
+
 void AddRunningTime(const trace::Event& event, int64_t& ns) {
   if (event.has_split) ns = trace::SaturatingAdd(ns, trace::TimeSplit::Of(event).running_ns);
 }
@@ -215,18 +228,37 @@ void Records::AddWait(const trace::EventBatch& batch, const trace::Event& event)
   add();
 }
 
+void Records::AddInstant(const trace::EventBatch& batch, const trace::Event& event) {
+  WorkerRecords& worker = workers[batch.worker];
+  const auto& [kind, name] = batch.names[event.name];
+  const uint32_t tid = batch.tracks[event.track].tid;
+  const size_t most = kMaxRecords / workers.size();
+  if (kind == Kind::kGpuCounter) {
+    CountThrottling(event, worker);
+  } else if (kind == Kind::kCounter) {
+    worker.loader_readings += 1;
+    worker.loader_busy += event.args.Find<double>(trace::kValueArg).value_or(0);
+  } else if (kind == Kind::kProcessCounter) {
+    worker.is_cgroup_throttled |= event.args.Find<double>(trace::kValueArg).value_or(0) > 0;
+  } else if (kind == Kind::kOffCpu) {
+    const int64_t ns =
+        std::min(event.args.Find<int64_t>(trace::kDurationArg).value_or(0), event.end_ns);
+    if (ns >= kLeastPreemptionNs && worker.preemptions.size() < most && worker.TakesSteps(tid)) {
+      worker.preemptions.push_back({event.end_ns - ns, event.end_ns, -1, tid, Intern(name)});
+    }
+  } else if (const std::optional<trace::WallState> state = WallStateOf(event);
+             state && worker.wall_samples.size() < most) {
+    worker.wall_samples.push_back({event.end_ns, stacks.Intern(name), tid, *state, CallOf(event)});
+  }
+}
+
 void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event) {
   WorkerRecords& worker = workers[batch.worker];
   const Kind kind = batch.names[event.name].kind;
   if (kind == Kind::kStep) return AddStep(batch, event);
   if (kind == Kind::kCollective || kind == Kind::kGpuCollective) return AddCollective(batch, event);
   if (kind == Kind::kWait) return AddWait(batch, event);
-  if (kind == Kind::kGpuCounter) return CountThrottling(event, worker);
-  if (kind == Kind::kCounter) {
-    worker.loader_readings += 1;
-    worker.loader_busy += event.args.Find<double>(trace::kValueArg).value_or(0);
-    return;
-  }
+  if (trace::IsInstant(kind)) return AddInstant(batch, event);
   if (kind == Kind::kPhase) AddPhase(batch, event);
 
   const uint32_t tid = batch.tracks[event.track].tid;
@@ -264,7 +296,12 @@ Records::NameInfo Records::Describe(const trace::Name& name, WorkerRecords& work
   switch (name.kind) {
     case Kind::kStep:
     case Kind::kWait:
+    case Kind::kWallSample:
       return {};
+    case Kind::kOffCpu:
+      return {.least_ns = name.text == trace::kPreemptedName ? 0 : kNever};
+    case Kind::kProcessCounter:
+      return {.least_ns = name.text == "throttled_ns" ? 0 : kNever};
     case Kind::kCollective:
     case Kind::kGpuCollective: {
       const auto type = trace::CollectiveType::Of(name.text);

@@ -16,10 +16,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/model/span_roles.h"
+#include "analysis/model/stacks.h"
 #include "trace/chunk/chunk_format.h"
 #include "trace/model/capture_info.h"
 #include "trace/model/collective.h"
 #include "trace/model/event.h"
+#include "trace/model/wall_sample.h"
 #include "trace/stats/gpu_launches.h"
 
 namespace profctl::analysis {
@@ -115,6 +117,19 @@ struct NamedSpan {
   uint16_t name;
 };
 
+struct WallSample {
+  enum class Call : uint8_t { kUnknown, kFutex, kOther };  // The system call that it is in.
+
+  // It is of the steps' own thread, and not of what that waits for.
+  bool is_of_steps() const { return state <= trace::WallState::kWantsGil; }
+
+  int64_t time_ns;
+  uint32_t stack;  // In Records::stacks.
+  uint32_t tid;
+  trace::WallState state;
+  Call call;
+};
+
 // How much a capture shows of a worker's GPU.
 enum class GpuDetail : uint8_t {
   kUnused,
@@ -144,11 +159,15 @@ struct WorkerRecords {
   std::vector<NamedSpan> checkpoints;
   // Of garbage, on any thread. They have a limit of their own, past which they are left out.
   std::vector<NamedSpan> collections;
+  // So have these two. The samples are in order of time once the model is built.
+  std::vector<NamedSpan> preemptions;
+  std::vector<WallSample> wall_samples;
   std::vector<GpuWork> gpu_work;
   absl::flat_hash_set<uint32_t> step_tids;
   absl::flat_hash_set<uint32_t> backward_tids;
   bool steps_on_lane = false;
   bool uses_cuda = false;
+  bool is_cgroup_throttled = false;
   bool has_gpu_collectives = false;
   bool shows_device_waits = false;  // It has operators or wait events, so none is hidden.
   bool has_guessed_calls = false;   // Collectives queued up, and did not say since when.
@@ -190,6 +209,7 @@ class Records {
   const trace::CaptureInfo& info;
   std::vector<WorkerRecords> workers;
   std::vector<Channel> channels;
+  Stacks stacks;
   std::vector<uint64_t> pace;  // How many steps of all workers ended in each bucket.
 
  private:
@@ -212,6 +232,7 @@ class Records {
   void AddStep(const trace::EventBatch& batch, const trace::Event& event);
   void AddPhase(const trace::EventBatch& batch, const trace::Event& event);
   void AddCollective(const trace::EventBatch& batch, const trace::Event& event);
+  void AddInstant(const trace::EventBatch& batch, const trace::Event& event);
   void AddWait(const trace::EventBatch& batch, const trace::Event& event);
   uint32_t FindChannel(const ChannelKey& key);
 

@@ -53,7 +53,8 @@ void WriteVerdict(const Verdict& verdict, JsonWriter& json) {
     const Finding& finding = verdict.findings[i];
     json.BeginObject().Field("kind", kFindingKindNames[static_cast<size_t>(finding.kind)]);
     json.Field("cause", kCauseNames[static_cast<size_t>(finding.cause)]);
-    json.Field("where", PageText(finding.where)).Field("function", PageText(finding.function));
+    json.Field("where", PageText(finding.where))
+        .Field("function", PageText(finding.place.function));
     json.Field("cost", finding.cost_ns_per_step).Field("steps", finding.steps);
     if (finding.hang) json.Field("hang", kHangKindNames[static_cast<size_t>(finding.hang->kind)]);
     json.Field("sentence", PageText(finding.sentence, kSentenceBytes)).End();

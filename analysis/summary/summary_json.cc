@@ -202,6 +202,11 @@ void WriteStack(const trace::CaptureInfo& info, const StackGroup& group, JsonWri
   json.Field("python", SplitFrames(first.python_stack));
 }
 
+void WritePlace(const Place& place, JsonWriter& json) {
+  json.FieldOrNull("function", !place.empty(), place.function);
+  json.FieldOrNull("source", !place.source().empty(), place.source());
+}
+
 void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& json) {
   std::vector<int32_t> ranks;
   std::vector<std::string_view> addresses;
@@ -213,7 +218,7 @@ void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& js
   json.Field("ranks", finding.hang ? finding.hang->ranks : ranks).Field("addresses", addresses);
   json.Field("where", finding.where)
       .Field("cause", kCauseNames[static_cast<size_t>(finding.cause)]);
-  json.FieldOrNull("function", !finding.function.empty(), finding.function);
+  WritePlace(finding.place, json);
   json.Field("cost_ns_per_step", finding.cost_ns_per_step).Field("steps", finding.steps);
   json.Field("there_ns", finding.there_ns).Field("elsewhere_ns", finding.elsewhere_ns);
   if (finding.hang) {
@@ -239,7 +244,9 @@ void WriteAccount(const StepAccount& account, JsonWriter& json) {
   }
   json.Key("advice").Objects(account.advice, [&](const Advice& advice) {
     json.Field("kind", advice.kind).Field("saving_ns_per_step", advice.saving_ns_per_step);
-    json.Field("where", advice.where).Field("message", advice.message);
+    json.Field("where", advice.where);
+    WritePlace(advice.place, json);
+    json.Field("message", advice.message);
   });
   json.Field("observer_effect", account.observer_effect);
 }

@@ -61,7 +61,33 @@ agent::FramesWritten ReadThread(const agent::MemoryCopier& copier, agent::Python
   return written;
 }
 
-constexpr agent::PythonThreadReader kThreadReader = {ListThreads, ReadThread};
+uint32_t GilHolder(const agent::MemoryCopier& copier) {
+  const Reading reading;
+  return reading.allowed() && thread_list ? thread_list->GilHolderTid(copier) : 0;
+}
+
+bool IsInGil(uint64_t address) { return thread_list && thread_list->IsInGil(address); }
+
+uint64_t Anchor() { return layout.code_type; }
+
+agent::FramesWritten ReadOtherProcess(const agent::MemoryCopier& copier, uint32_t pid,
+                                      uint64_t shift, agent::FrameLine line, char* out,
+                                      size_t room) {
+  if (!thread_list) return {};
+  Layout shifted = layout;
+  shifted.code_type += shift;
+  constexpr size_t kMaxThreads = 64;
+  agent::PythonThread threads[kMaxThreads];
+  size_t count = 0;
+  thread_list->InOtherProcess(copier, shift).Read(shifted, copier, threads, count);
+  for (const agent::PythonThread& thread : std::span(threads, count)) {
+    if (thread.tid == pid) return WriteFunctions(shifted, copier, thread.state, out, room, line);
+  }
+  return {};
+}
+
+constexpr agent::PythonThreadReader kThreadReader = {ListThreads, ReadThread, GilHolder,
+                                                     IsInGil,     Anchor,     ReadOtherProcess};
 
 void EnableOnce() {
   if (state != State::kUntried) return;

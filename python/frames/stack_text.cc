@@ -16,8 +16,8 @@
 namespace profctl::frames {
 namespace {
 
-void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, int32_t line_offset,
-                 Lines& lines) {
+void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code,
+                 agent::FrameLine line, int32_t line_offset, Lines& lines) {
   constexpr size_t kMaxNameCharacters = 256;
   constexpr size_t kMaxFileCharacters = 96;
   Text name(layout, memory, code.qualified_name);
@@ -25,7 +25,11 @@ void AddFunction(const Layout& layout, CheckedMemory& memory, const Code& code, 
   name.AddTo(lines);
   lines.Add(" (");
   Text file(layout, memory, code.file);
-  file.KeepBaseName(kMaxFileCharacters);
+  if (line == agent::FrameLine::kExecutingInPackage) {
+    file.KeepPathInPackage(kMaxFileCharacters);
+  } else {
+    file.KeepBaseName(kMaxFileCharacters);
+  }
   file.AddTo(lines);
   lines.Add(":");
   lines.AddNumber(std::max<int64_t>(int64_t{code.first_line} + line_offset, 0));
@@ -70,7 +74,7 @@ std::optional<agent::FramesWritten> NameFrames(const Layout& layout,
     } else {
       const int32_t offset =
           first_line ? 0 : LineOffset(layout, objects, known.code->line_table, frame.instruction);
-      AddFunction(layout, objects, *known.code, offset, lines);
+      AddFunction(layout, objects, *known.code, line, offset, lines);
       if (!IsAlive(layout, copier, frame.code)) return std::nullopt;
     }
     known.instruction = frame.instruction;

@@ -74,6 +74,22 @@ class Lines {
   bool full_ = false;
 };
 
+// Where a library's path begins in the path of a Python file, or npos for the user's own file.
+// That part always has a folder in it.
+inline size_t FindPackage(std::string_view path) {
+  constexpr size_t kNone = std::string_view::npos;
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    const size_t at = path.rfind(folder);
+    if (at == kNone) continue;
+    return path.find('/', at + folder.size()) != kNone ? at + folder.size() : at + 1;
+  }
+  // The standard library, and this package in an installed tree.
+  for (const std::string_view folders : {"/lib/python3.", "/lib64/python3.", "/python/profctl/"}) {
+    if (const size_t at = path.rfind(folders); at != kNone) return path.find('/', at + 1) + 1;
+  }
+  return kNone;
+}
+
 // Reads a str object. Any other object reads as empty, or at worst as nonsense.
 template <typename Memory>
 class Text {
@@ -104,6 +120,20 @@ class Text {
     }
     data_ += first * width_;
     size_ -= first;
+  }
+
+  // The same for the user's own file. Of a library's it keeps the path from the package on.
+  void KeepPathInPackage(size_t count) {
+    constexpr size_t kLookedAt = 256;
+    char tail[kLookedAt];
+    const size_t skipped = size_ - std::min(size_, kLookedAt);
+    for (size_t index = skipped; index < size_; ++index) {
+      tail[index - skipped] = static_cast<char>(std::min<uint32_t>(At(index), 0x7f));
+    }
+    const size_t start = FindPackage({tail, size_ - skipped});
+    if (start == std::string_view::npos) return KeepBaseName(count);
+    data_ += (skipped + start) * width_;
+    size_ -= skipped + start;
   }
 
   void AddTo(Lines& lines) {

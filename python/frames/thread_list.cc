@@ -17,6 +17,8 @@ constexpr size_t kInterpreter = 2 * kWord;
 // The GIL begins with the switch interval in microseconds, and then these.
 constexpr size_t kGilHolder = kWord;
 constexpr size_t kGilLocked = 2 * kWord;
+// After a count of switches come two condition variables, each with its mutex.
+constexpr size_t kGilBytes = (4 * kWord) + (2 * (sizeof(pthread_cond_t) + sizeof(pthread_mutex_t)));
 
 // How far into each structure the search goes.
 constexpr size_t kInterpreterBytes = 64 << 10;
@@ -149,6 +151,26 @@ uint64_t ThreadList::GilHolder(const agent::MemoryCopier& copier) const {
   const char* gil = memory.View(gil_, kGilLocked + sizeof(int32_t));
   if (gil == nullptr || Field<int32_t>(gil, kGilLocked) != 1) return 0;
   return Field<uint64_t>(gil, kGilHolder);
+}
+
+uint32_t ThreadList::GilHolderTid(const agent::MemoryCopier& copier) const {
+  const uint64_t state = GilHolder(copier);
+  CheckedMemory memory(copier);
+  return state != 0 ? TidOf(memory, state) : 0;
+}
+
+bool ThreadList::IsInGil(uint64_t address) const { return gil_ != 0 && address - gil_ < kGilBytes; }
+
+// The GIL is in the interpreter's file in every version, and remembers its last holder. In 3.10
+// the interpreter itself is on the heap.
+ThreadList ThreadList::InOtherProcess(const agent::MemoryCopier& copier, uint64_t shift) const {
+  ThreadList other = *this;
+  CheckedMemory memory(copier);
+  other.gil_ += shift;
+  other.interpreter_ =
+      Load<uint64_t>(memory, Load<uint64_t>(memory, other.gil_ + kGilHolder) + kInterpreter);
+  other.head_ = other.interpreter_ + (head_ - interpreter_);
+  return other;
 }
 
 }  // namespace profctl::frames

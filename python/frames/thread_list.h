@@ -30,6 +30,12 @@ class ThreadList {
 
   // The address of a thread state. 0 if the GIL is free, or was not found.
   uint64_t GilHolder(const agent::MemoryCopier& copier) const;
+  uint32_t GilHolderTid(const agent::MemoryCopier& copier) const;
+  // Whether the address is that of one of the GIL's mutexes or condition variables.
+  bool IsInGil(uint64_t address) const;
+
+  // The list of a process that `copier` reads, as for PythonThreadReader::write_other.
+  ThreadList InOtherProcess(const agent::MemoryCopier& copier, uint64_t shift) const;
 
  private:
   bool FindHead();

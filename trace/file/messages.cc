@@ -63,7 +63,8 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& confi
   const auto with = [&](bool asked, uint32_t category) {
     return when(asked || all_available, category);
   };
-  return kInstantCategory | when(defaults || opts.use_step_profiler(), kStepCategory) |
+  return kInstantCategory |
+         when(defaults || opts.use_step_profiler(), kStepCategory | kWallSampleCategory) |
          when(defaults || opts.use_kernel_profiler(), kKernelCategory | kOperatorCategory) |
          with(opts.use_extended_profiler(), kExtendedCategory) |
          with(opts.use_sample_profiler(), kSampleCategory) |

@@ -42,8 +42,11 @@ enum class Kind : uint8_t {
   kWait = 16,  // A span in which its thread only waits. trace/model/collective.h has its arguments.
   kGpuCounter = 17,     // An instant like kProcessCounter, about a GPU: see trace/model/gpu.h.
   kGpuCollective = 18,  // A span: a collective's run on a GPU. See trace/model/collective.h.
+  // An instant, named by its stack like kSample, but taken by the clock and not by CPU time, so
+  // also of a thread that is blocked. See trace/model/wall_sample.h.
+  kWallSample = 19,
 };
-inline constexpr uint8_t kKindCount = 19;
+inline constexpr uint8_t kKindCount = 20;
 
 inline constexpr std::string_view kStepName = "step";
 inline constexpr std::string_view kStepArg = "step";          // int64_t
@@ -83,6 +86,10 @@ constexpr bool IsInstant(Kind kind) {
                              : kind >= Kind::kCounter && kind <= Kind::kDetail;
 }
 
+constexpr bool IsNamedByStack(Kind kind) {
+  return kind == Kind::kSample || kind == Kind::kWallSample;
+}
+
 // A capture asks for a set of categories, as a bit mask.
 inline constexpr uint32_t kStepCategory = 1;
 inline constexpr uint32_t kKernelCategory = 2;
@@ -97,7 +104,8 @@ inline constexpr uint32_t kSampleCategory = 512;
 // No kind has this category. It asks a framework's hooks to record its operators as spans.
 inline constexpr uint32_t kOperatorCategory = 1024;
 inline constexpr uint32_t kGpuCategory = 2048;
-inline constexpr uint32_t kAllCategories = 4095;
+inline constexpr uint32_t kWallSampleCategory = 4096;
+inline constexpr uint32_t kAllCategories = 8191;
 
 struct KindInfo {
   std::string_view name;
@@ -113,7 +121,7 @@ inline constexpr KindInfo kKinds[kKindCount] = {
     {"gpu_kernel", kGpuCategory},      {"gpu_copy", kGpuCategory},
     {"gpu_call", kGpuCategory},        {"nvtx", kGpuCategory},
     {"wait", kStepCategory},           {"gpu_counter", kStepCategory},
-    {"gpu_collective", kStepCategory},
+    {"gpu_collective", kStepCategory}, {"wall_sample", kWallSampleCategory},
 };
 
 constexpr std::string_view KindName(Kind kind) { return kKinds[static_cast<uint8_t>(kind)].name; }

@@ -18,6 +18,9 @@ enum class RunState : uint8_t { kUnknown, kRunning, kBlocked, kUninterruptible, 
 inline constexpr std::string_view kRunStateNames[] = {"unknown", "running", "blocked",
                                                       "uninterruptible", "stopped"};
 
+// What PyTorch calls a DataLoader's worker process.
+inline constexpr std::string_view kLoaderWorkerName = "pt_data_worker";
+
 struct OpenSpan {
   std::string name;
   Kind kind = Kind::kSpan;

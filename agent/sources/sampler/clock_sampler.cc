@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "agent/os/background_thread.h"
 #include "agent/os/job_threads.h"
 #include "agent/sources/sampler/python_stacks.h"
 #include "agent/sources/sampler/run_check.h"
 #include "agent/sources/sampler/sample_writer.h"
+#include "agent/sources/sampler/ticking_thread.h"
 #include "agent/sources/sampler/unsampled_time.h"
 #include "base/mutex.h"
 #include "base/status_macros.h"
@@ -32,7 +32,7 @@ constexpr int64_t kMaxUnseenPeriods = 8;
 
 struct ClockSample {
   Sample sample;
-  SampledPython python;
+  SampledStack python;
 };
 
 // The threads' clocks. Only the sampler's thread uses it.
@@ -101,7 +101,7 @@ class ThreadClocks {
     const bool computing = thread.run_check.IsComputing(tid);
     if (!computing && thread.unsampled.ns() < kMaxUnseenPeriods * period_ns_) return;
     samples.push_back({{tid, MonotonicNs(), thread.unsampled.TakeAll()},
-                       computing ? python_.Read(tid, threads_.size()) : SampledPython()});
+                       computing ? python_.Read(tid, threads_.size()) : SampledStack()});
   }
 
   const int64_t period_ns_;
@@ -116,18 +116,8 @@ class ClockSampler final : public Source {
  public:
   ClockSampler(const SamplingPlan& plan, std::string_view why) : plan_(plan), why_(why) {}
 
-  ~ClockSampler() override {
-    {
-      const MutexLock lock(mutex_);
-      stopping_ = true;
-      stopped_.SignalAll();
-    }
-    thread_.Join();
-  }
-
   absl::Status Start() {
-    ASSIGN_OR_RETURN(thread_, StartBackgroundThread("profctl-sample", [this] { Run(); }));
-    return absl::OkStatus();
+    return thread_.Start("profctl-sample", [this] { Run(); });
   }
 
   void Collect(const SourcePass& pass, SourceSink& sink) override {
@@ -167,11 +157,10 @@ class ClockSampler final : public Source {
     std::uniform_int_distribution<int64_t> pause_ns(tick_ns * 3 / 4, tick_ns * 5 / 4);
     for (int64_t next_ns = MonotonicNs();;) {
       next_ns = std::max(next_ns + pause_ns(random), MonotonicNs() + (tick_ns / 2));
+      if (!thread_.Sleep(next_ns - MonotonicNs())) return;
       std::vector<JobThreads::Changes> changes;
       {
         const MutexLock lock(mutex_);
-        if (!stopping_) stopped_.WaitFor(mutex_, std::max<int64_t>(next_ns - MonotonicNs(), 0));
-        if (stopping_) return;
         changes.swap(changes_);
       }
       for (const JobThreads::Changes& each : changes) clocks.Apply(each);
@@ -196,14 +185,12 @@ class ClockSampler final : public Source {
   const std::string why_;
   JobThreads job_threads_;
   mutable Mutex mutex_;
-  CondVar stopped_;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<JobThreads::Changes> changes_ ABSL_GUARDED_BY(mutex_);
   std::vector<ClockSample> samples_ ABSL_GUARDED_BY(mutex_);
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
   bool can_read_python_ ABSL_GUARDED_BY(mutex_) = true;
-  BackgroundThread thread_;
+  TickingThread thread_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ namespace profctl::agent {
 class PythonFollower {
  public:
   struct Match {
-    SampledPython python;  // Empty if the thread runs no Python, or had stopped computing.
+    SampledStack python;  // Empty if the thread runs no Python, or had stopped computing.
     // False if the frames were read so late that the native stack may belong to other ones.
     bool goes_with_native = true;
   };
@@ -47,7 +47,7 @@ class PythonFollower {
     size_t bytes() const { return sizeof(Reading) + python.text.size(); }
 
     int64_t time_ns = 0;
-    SampledPython python;
+    SampledStack python;
     bool computing = false;
     bool unchanged = false;  // Several readings before it had the same frames.
   };

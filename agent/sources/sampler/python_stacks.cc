@@ -6,14 +6,17 @@
 
 namespace profctl::agent {
 
-SampledPython PythonStacks::Read(uint32_t tid, size_t threads) {
-  // Listing the interpreter's threads may use at most 1/kListingShare of a core.
-  constexpr int64_t kListingShare = 200;
-  if (CurrentPythonThreadReader() == nullptr) return {};
+const MemoryCopier* PythonStacks::copier() {
   if (!copier_) copier_.emplace();
   copier_->Recheck();
-  if (copier_->get() == nullptr) return {};
-  const auto write = [&] { return threads_->Write(tid, FrameLine::kFirst, text_.data(), kRoom); };
+  return copier_->get();
+}
+
+SampledStack PythonStacks::Read(uint32_t tid, size_t threads) {
+  // Listing the interpreter's threads may use at most 1/kListingShare of a core.
+  constexpr int64_t kListingShare = 200;
+  if (CurrentPythonThreadReader() == nullptr || copier() == nullptr) return {};
+  const auto write = [&] { return threads_->Write(tid, line_, text_.data(), kRoom); };
   FramesWritten written = threads_ ? write() : FramesWritten{};
   if (written.bytes == 0 && MonotonicNs() >= relist_ns_) {
     const int64_t before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);

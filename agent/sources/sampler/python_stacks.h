@@ -15,7 +15,7 @@
 
 namespace profctl::agent {
 
-struct SampledPython {
+struct SampledStack {
   FrameList frames() const { return {text, whole}; }
 
   std::string text;
@@ -24,8 +24,13 @@ struct SampledPython {
 
 class PythonStacks {
  public:
+  explicit PythonStacks(FrameLine line = FrameLine::kFirst) : line_(line) {}
+
   // Empty if the thread runs no Python code. The process has about `threads` threads.
-  SampledPython Read(uint32_t tid, size_t threads);
+  SampledStack Read(uint32_t tid, size_t threads = 0);
+
+  // Null if the process may not read its own memory.
+  const MemoryCopier* copier();
 
   // False once it has turned out that the process may not read its own memory.
   bool can_read() const { return !copier_ || copier_->get() != nullptr; }
@@ -36,6 +41,7 @@ class PythonStacks {
  private:
   static constexpr size_t kRoom = 8 << 10;
 
+  const FrameLine line_;
   std::optional<SafeCopier> copier_;  // Unset until there is something to read.
   std::optional<PythonThreads> threads_;
   int64_t relist_ns_ = 0;

@@ -22,9 +22,7 @@ bool SampleWriter::Add(const Sample& sample, const StackCopy& stack, SourceSink&
 }
 
 void SampleWriter::AddNamed(const Sample& sample, const FrameList& frames, SourceSink& sink) {
-  const std::string name = frames.whole && !frames.text.empty()
-                               ? std::string(frames.text.substr(0, frames.text.size() - 1))
-                               : absl::StrCat(frames.text, trace::kIncompleteFrame);
+  const std::string name = StackText(frames);
   char args[64];
   const char* end = trace::PutArg(args, {trace::kDurationArg, sample.cpu_ns});
   sink.AddToThread(sample.tid, sample.time_ns, {trace::Kind::kSample, name},

@@ -87,7 +87,9 @@ ExitCode RunExport(const ExportFlags& flags) {
   const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
   if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
   std::vector<std::string> losses = trace::ListLosses(reader->info());
-  if (!HasEvent(*reader, [](trace::Kind kind) { return kind != trace::Kind::kOffCpu; })) {
+  if (!HasEvent(*reader, [](trace::Kind kind) {
+        return kind != trace::Kind::kOffCpu && kind != trace::Kind::kWallSample;
+      })) {
     losses.emplace_back("nothing was recorded in this capture");
   }
   if (flags.format == "pprof" &&

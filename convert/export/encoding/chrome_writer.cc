@@ -51,7 +51,7 @@ ChromeWriter& ChromeWriter::Times(Kind kind, const Event& event) {
 
 void ChromeWriter::AddCutAndStack(const Name& name, const Event& event) {
   if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
-  if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
+  if (IsNamedByStack(name.kind)) args_.Add({kStackArg, name.text});
 }
 
 std::string_view ChromeWriter::End() {

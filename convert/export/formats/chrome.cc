@@ -93,7 +93,7 @@ class ChromeExport {
       chrome_.Resume(start);
       return;
     }
-    std::string text(name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text);
+    std::string text(IsNamedByStack(name.kind) ? InnermostFrame(name.text) : name.text);
     if (name.kind == Kind::kAllocation) text = InUseLabel(text);
     start = chrome_.Begin(PhaseOf(name.kind), text, KindName(name.kind)).Owner(pid, {}).json();
   }

@@ -202,7 +202,7 @@ class PerfettoWriter {
   void AddSlice(const EventBatch& batch, const Event& event) {
     const Name& name = batch.names[event.name];
     const std::string_view title =
-        name.kind == Kind::kSample ? InnermostFrame(name.text) : name.text;
+        IsNamedByStack(name.kind) ? InnermostFrame(name.text) : name.text;
     TimelineTrack& track = FindTrack(batch, event);
     fields_.clear();
     uint64_t name_iid = 0;
@@ -216,7 +216,7 @@ class PerfettoWriter {
     const TimeSplit times = event.has_split ? TimeSplit::Of(event) : TimeSplit();
     const int64_t parts[] = {times.running_ns, times.preempted_ns, times.blocked_ns};
     const std::span<const int64_t> split(parts, event.has_split ? std::size(parts) : 0);
-    if (event.cut() || !event.args.empty() || name.kind == Kind::kSample) {
+    if (event.cut() || !event.args.empty() || IsNamedByStack(name.kind)) {
       AppendAnnotations(event, name, split);
     }
     end_fields_.clear();
@@ -258,7 +258,7 @@ class PerfettoWriter {
     // These arguments are written separately, and only reserve their keys here.
     for (size_t i = 0; i < split.size(); ++i) args_.Add({kSplitArgs[i], split[i]});
     if (event.cut()) args_.Add({kCutArg, CutLabel(event)});
-    if (name.kind == Kind::kSample) args_.Add({kStackArg, name.text});
+    if (IsNamedByStack(name.kind)) args_.Add({kStackArg, name.text});
     args_.Add(event.args);
     for (const DistinctArgs::Entry& arg : std::span(args_.entries()).subspan(split.size())) {
       AppendAnnotation(fields_, arg);

@@ -19,7 +19,7 @@ using xspace::Plane;
 enum XSpace : uint8_t { kWarnings = 3, kHostnames = 4 };
 
 // Time off the CPU is in the spans' stats, and a sample is nothing to draw on a line.
-bool IsWritten(Kind kind) { return kind != Kind::kOffCpu && kind != Kind::kSample; }
+bool IsWritten(Kind kind) { return kind != Kind::kOffCpu && !IsNamedByStack(kind); }
 
 void Identify(const WorkerInfo& worker, Plane& plane) {
   if (worker.rank >= 0) plane.AddStat({"rank", int64_t{worker.rank}});

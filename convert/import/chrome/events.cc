@@ -18,6 +18,7 @@
 #include "convert/import/common/iterations.h"
 #include "trace/model/gpu.h"
 #include "trace/model/op_keys.h"
+#include "trace/model/wall_sample.h"
 
 namespace profctl::trace::chrome {
 namespace {
@@ -279,6 +280,13 @@ void Events::AddInstant(const Fields& fields, LooseEvent event) {
   } else if (ExportedKind(fields.category) == Kind::kSample && !stack.empty()) {
     event.name = {Kind::kSample, stack};
     AppendArg(args_, {kDurationArg, ParseInteger(TextOf(fields.args, kDurationArg)).value_or(0)});
+  } else if (ExportedKind(fields.category) == Kind::kWallSample && !stack.empty()) {
+    event.name = {Kind::kWallSample, stack};
+    for (const std::string_view key : {kStateArg, kSystemCallArg}) {
+      if (const std::string_view text = TextOf(fields.args, key); !text.empty()) {
+        AppendArg(args_, {key, text});
+      }
+    }
   } else {
     event.name.kind = Kind::kMarker;
     AppendArgs(fields.args, false, args_);

@@ -214,7 +214,7 @@ TEST_F(VerdictTest, NamesTheHotFunctionOnlyFromSamples) {
     spec.samples = samples;
     Judge(spec);
     ASSERT_NO_FATAL_FAILURE(ExpectOnly(FindingKind::kStraggler, {3}, "decode", Cause::kCompute));
-    EXPECT_EQ(verdict.findings[0].function, samples ? testing::kHotFunction : "");
+    EXPECT_EQ(verdict.findings[0].place.function, samples ? testing::kHotFunction : "");
   }
 }
 
