@@ -13,6 +13,8 @@ class Job:
     # The module in ranks/ with its first arguments, and the environment. The C++ job has neither.
     program: tuple[str, ...] = ()
     environment: str = ""
+    # Whether ranks that are bound by the CPU stay on their cores.
+    pinned: bool = True
 
     @property
     def cpu_bound(self) -> bool:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.diagnosis import score
+from bench.diagnosis import advice, score
 from bench.diagnosis.jobs import JOBS, Job
 from bench.diagnosis.plan import faults_of
 from bench.diagnosis.running_job import RunningJob
@@ -26,7 +26,11 @@ DURATION_S = 2.0
 def option_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench.diagnosis", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="*", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--advice", nargs="*", choices=advice.KINDS, default=advice.KINDS)
+    parser.add_argument(
+        "--flaws", type=int, default=advice.TRIALS_PER_KIND, help="trials for each kind of advice"
+    )
     parser.add_argument("--trials", type=int, default=FAULTS_PER_JOB, help="faults in each job")
     parser.add_argument("--duration", type=float, default=DURATION_S, help="of a capture, in s")
     folders = parser.add_mutually_exclusive_group()
@@ -92,7 +96,14 @@ def measure(lab: Lab, options: argparse.Namespace) -> Iterator[Row]:
         trials.append(trial)
         if remark := score.remark(trial):
             print(remark, flush=True)
-    yield from score.rows(trials)
+    if options.jobs:
+        yield from score.rows(trials)
+    if options.advice and not options.rescore:
+        advised = []
+        for each in advice.run_trials(lab, options.advice, options.flaws, options.seed):
+            advised.append(each)
+            print(each, flush=True)
+        yield from advice.rows(advised)
 
 
 def diagnosis(lab: Lab, _program: Path) -> Iterator[Row]:

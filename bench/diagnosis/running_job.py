@@ -31,6 +31,8 @@ NO_FAULT = "none nowhere 0 1 0"
 WARM_UP_STEPS = 30
 # After an order, the ranks read it within two steps, and prepare for it in the third.
 SETTLING_STEPS = 4
+# Every flaw repeats within this many steps.
+FLAW_PERIOD = 8
 # Reached only when the job is stuck. It allows for torch.compile on a busy machine.
 LIMIT_S = 600
 # Linux gives a process this many times less of a core for each level of niceness.
@@ -70,7 +72,7 @@ class RunningJob:
             self._log(rank).touch()
         self._processes = self._start_pytorch() if job.environment else self._start_cpp()
         self._wait_for_steps(WARM_UP_STEPS)
-        if job.cpu_bound:
+        if job.cpu_bound and job.pinned:
             self._pin_ranks()
             self._wait_for_steps(SETTLING_STEPS)
 
@@ -83,6 +85,22 @@ class RunningJob:
             self._wait_for_steps(2)
         ends = self._step_ends()[first:]
         return result, (ends[-1] - ends[0]) / (len(ends) - 1)
+
+    def time_steps(self, duration_s: float) -> float:
+        """The mean step in nanoseconds, over at least that long and whole periods of a flaw."""
+        first, end = len(self._step_ends()) - 1, time.monotonic() + duration_s
+        while time.monotonic() < end:
+            self._wait_for_steps(1)
+        self._wait_for_steps(FLAW_PERIOD)
+        ends = self._step_ends()[first:]
+        steps = (len(ends) - 1) // FLAW_PERIOD * FLAW_PERIOD
+        return (ends[steps] - ends[0]) / steps
+
+    def switch(self, action: str, kind: str, size: float) -> None:
+        """Has all ranks of ranks/flawed.py change in the same step, and waits until they settle."""
+        turn = len(self._step_ends()) + FLAW_PERIOD
+        self._order(dict.fromkeys(range(self._job.ranks), f"{action} {kind} {size} 1 {turn}"))
+        self._wait_for_steps(2 * FLAW_PERIOD + SETTLING_STEPS)
 
     @contextlib.contextmanager
     def suffering(self, fault: Fault, step_ns: float) -> Iterator[None]:

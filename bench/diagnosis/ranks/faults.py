@@ -61,6 +61,11 @@ class Faults:
             self._collected_at = self._step
             gc.collect()
 
+    def due_order(self) -> tuple[str, str, float] | None:
+        """An order to switch a flaw, which flawed.py describes, if it holds from this step on."""
+        is_due = self._action in ("flawed", "mended") and self._step == self._turn
+        return (self._action, self._place, self._seconds) if is_due else None
+
     def end_step(self) -> None:
         self.reach("between")
         os.write(self._log, b"%d\n" % time.monotonic_ns())

@@ -57,7 +57,7 @@ class Passage:
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, passage: Passage) -> None:
+    def __init__(self, width: int, passage: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
         self.up = nn.Linear(width, 4 * width)
         self.down = nn.Linear(4 * width, width)
