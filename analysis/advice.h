@@ -45,6 +45,14 @@ struct Breakdown {
   std::array<int64_t, kStepParts.size()> ns{};
 };
 
+// A stretch of the critical path that is on one worker, and of one part.
+struct PathLeg {
+  size_t worker;  // An index into CaptureInfo::workers.
+  int64_t start_ns;
+  int64_t end_ns;
+  StepPart part;
+};
+
 // Text here holds the job's names: escape it for wherever it is shown.
 struct Advice {
   std::string_view kind;
@@ -57,7 +65,8 @@ struct Advice {
 
 struct StepAccount {
   std::optional<Breakdown> breakdown;  // Only where the job model can be trusted.
-  std::vector<Advice> advice;          // The largest saving first.
+  std::vector<PathLeg> critical_path;
+  std::vector<Advice> advice;  // The largest saving first.
   // The steps in the capture over those just before it.
   std::optional<double> observer_effect;
   // The breakdown in words, and what to know if the advice is not all there is to say.

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "analysis/advice/breakdown.h"
+#include "analysis/advice/critical_path.h"
 #include "analysis/advice/observer_effect.h"
 #include "analysis/advice/remedy.h"
 #include "analysis/quantiles.h"
@@ -144,11 +144,11 @@ std::string Close(const JobModel& model, const Breakdown& breakdown, bool has_ad
 }  // namespace
 
 StepAccount Advise(const JobModel& model) {
-  Study study{model, {}, model.graph.work()};
-  study.hosts.reserve(model.rows.size());
-  for (size_t row = 0; row < model.rows.size(); ++row) study.hosts.emplace_back(model, row);
-  const Breakdown& breakdown = study.breakdown = BreakDown(model, study.hosts);
+  Study study{model, UsesOfHosts(model), model.graph.work()};
+  CriticalPath path = FollowCriticalPath(model, study.hosts);
+  const Breakdown& breakdown = study.breakdown = path.breakdown;
   StepAccount account{.breakdown = breakdown,
+                      .critical_path = std::move(path.legs),
                       .observer_effect = MeasureObserverEffect(model),
                       .headline = DescribeBreakdown(model, breakdown)};
   if (const double effect = account.observer_effect.value_or(1); effect >= kNotableObserverEffect) {

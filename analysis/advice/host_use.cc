@@ -25,6 +25,13 @@ HostUse::HostUse(const JobModel& model, size_t row) : model_(model), row_(row) {
   }
 }
 
+std::vector<HostUse> UsesOfHosts(const JobModel& model) {
+  std::vector<HostUse> hosts;
+  hosts.reserve(model.rows.size());
+  for (size_t row = 0; row < model.rows.size(); ++row) hosts.emplace_back(model, row);
+  return hosts;
+}
+
 int64_t HostUse::Within(int64_t from_ns, int64_t to_ns, Use use) const {
   const auto index = static_cast<size_t>(use);
   return (use == Use::kOther ? to_ns - from_ns : up_to_[index].Within(from_ns, to_ns)) -

@@ -35,6 +35,9 @@ class HostUse {
   std::array<Intervals, static_cast<size_t>(Use::kOther)> up_to_;  // Each includes those before it.
 };
 
+// One for each row.
+std::vector<HostUse> UsesOfHosts(const JobModel& model);
+
 // The row's spans of a use other than kOther.
 std::vector<NamedSpan> SpansOf(const JobModel& model, size_t row, Use use);
 

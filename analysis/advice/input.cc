@@ -18,8 +18,8 @@ Remedy RemedyInput(const Study& study) {
             ? "the DataLoader runs on the training thread. Give it workers, with num_workers."
             : place.Words() +
                   " runs on the training thread. Give the DataLoader workers, with num_workers.";
-  } else if (loader == Loader::kWorkers) {
-    const bool is_named = place.whose == Place::Whose::kLoaderWorker;
+  } else if (const bool is_named = place.whose == Place::Whose::kLoaderWorker;
+             is_named || loader == Loader::kWorkers) {
     remedy.message = absl::StrCat(
         "the DataLoader's workers do not keep up", is_named ? " with " + place.Words() : "",
         ". Raise num_workers if CPUs are free, or make each sample cheaper to load.");

@@ -45,6 +45,18 @@ std::optional<std::string> Deepest(const StepProfile::ByName& slow,
   return std::nullopt;
 }
 
+// An evaluation or a checkpoint that explains half of the gap says more than any span inside it.
+std::optional<std::string> BlamedSpan(const StepProfile& slow, const StepProfile& usual,
+                                      double gap) {
+  StepProfile::ByName routines;
+  for (const auto& [name, time] : slow.spans) {
+    const SpanRole role = RoleOf({trace::Kind::kSpan, name});
+    if (role == SpanRole::kEvaluation || role == SpanRole::kCheckpoint) routines[name] = time;
+  }
+  const std::optional<std::string> routine = Deepest(routines, usual.spans, gap);
+  return routine ? routine : Deepest(slow.spans, usual.spans, gap);
+}
+
 Cause CauseOf(const Time& there, const Time& elsewhere) {
   const double known = there.known - elsewhere.known;
   if (known <= 0 || known < kHalfOfGap * (there.total - elsewhere.total)) return Cause::kUnknown;
@@ -99,7 +111,7 @@ void BlameHost(const StepProfile& slow, const StepProfile& usual, double gap, Fi
   if (slow.collections.total - usual.collections.total >= kHalfOfGap * gap) {
     blame(slow.collection_name, slow.collections, usual.collections);
     finding.cause = Cause::kGc;
-  } else if (const std::optional<std::string> span = Deepest(slow.spans, usual.spans, gap)) {
+  } else if (const std::optional<std::string> span = BlamedSpan(slow, usual, gap)) {
     blame(*span, StepProfile::Lookup(slow.spans, *span), StepProfile::Lookup(usual.spans, *span));
   }
 

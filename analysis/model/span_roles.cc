@@ -47,6 +47,10 @@ SpanRole RoleByWords(std::string_view name) {
        has({" load", " read", " fetch", " next ", " get ", " wait"}))) {
     return SpanRole::kData;
   }
+  if (words == " evaluation " || words == " evaluate " || words == " eval " ||
+      words == " validation " || words == " validate ") {
+    return SpanRole::kEvaluation;
+  }
   // The word alone is not enough, since recomputing activations is called checkpointing too.
   const bool saves = words == " checkpoint " || words == " ckpt " ||
                      (has({" save ", " write "}) && has({" checkpoint", " ckpt ", " model "}));

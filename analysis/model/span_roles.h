@@ -20,6 +20,7 @@ enum class SpanRole : uint8_t {
   kDeviceWait,      // It waits until a device has finished earlier work.
   kCollection,      // Of garbage.
   kCheckpoint,      // It saves one, as "checkpoint" and "save_model" do.
+  kEvaluation,      // As "evaluation" and "validate" are.
 };
 
 // A counter: the share of a data loader's workers that are busy.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/report/page_values.h"
+#include "analysis/summary/path_lanes.h"
 #include "trace/model/collective.h"
 #include "trace/model/gpu.h"
 #include "trace/stats/gpu_launches.h"
@@ -59,6 +60,7 @@ Timeline::Timeline(const Summary& summary, const ShownWorkers& shown) : verdict_
     selection_.to_ns = summary.info.duration_ns;
   }
   for (const Finding& finding : verdict_.findings) blamed_names_.push_back(finding.where);
+  AddPathLanes(verdict_.account.critical_path, selection_);
 }
 
 void Timeline::Add(const trace::EventBatch& batch) {
@@ -108,11 +110,13 @@ void Timeline::Write(JsonWriter& json) const {
     std::vector<std::vector<const Span*>> tracks;
     tracks.reserve(by_track.size());
     for (auto& [id, spans] : by_track) tracks.push_back(std::move(spans));
-    // Those with a step or a blamed span come first, then GPU streams, and then the busiest.
+    // The critical path and those with a step or a blamed span come first, then GPU streams, and
+    // then the busiest.
     std::ranges::stable_sort(tracks, std::greater(), [](const std::vector<const Span*>& spans) {
       std::tuple<bool, bool, bool, double> worth;
       for (const Span* span : spans) {
-        std::get<0>(worth) |= span->kind == trace::Kind::kStep;
+        std::get<0>(worth) |=
+            span->kind == trace::Kind::kStep || span->track == trace::kCriticalPathTrack;
         std::get<1>(worth) |= span->blamed;
         std::get<2>(worth) |=
             trace::RunsOnGpu(span->kind) || span->kind == trace::Kind::kGpuCollective;

@@ -15,7 +15,8 @@ void FunctionStats::Weight::Add(const Weight& other) {
 }
 
 void FunctionStats::Add(const trace::EventBatch& batch) {
-  // Past this, a function's time in a span that is new to it counts as outside every span.
+  // Past this, a function's time in a span that is new to it counts as outside every span,
+  // and that on such a worker as on none.
   constexpr size_t kMaxSpanBytes = 128 << 20;
   absl::flat_hash_map<uint32_t, absl::flat_hash_map<uint32_t, Weight>> weights;  // By stack, span.
   for (const trace::Event& event : batch.events) {
@@ -44,6 +45,12 @@ void FunctionStats::Add(const trace::EventBatch& batch) {
     for (const std::string_view frame : frames) {
       Function& function = functions_[frame];
       function.total.Add(whole);
+      if (span_bytes_ <= kMaxSpanBytes || function.by_worker.contains(batch.worker)) {
+        constexpr size_t kNodeBytes = 64;
+        const auto [worker, added] = function.by_worker.try_emplace(batch.worker);
+        worker->second = trace::SaturatingAdd(worker->second, whole.ns);
+        span_bytes_ += added ? kNodeBytes : 0;
+      }
       for (const auto& [span, weight] : by_span) place(function, span).Add(weight);
     }
   }
@@ -54,6 +61,7 @@ std::vector<FunctionRow> FunctionStats::Rows() const {
   for (const auto& [name, function] : functions_) {
     FunctionRow& row = rows.emplace_back(name, function.self.samples, function.total.samples,
                                          function.self.ns, function.total.ns);
+    row.total_ns_by_worker = function.by_worker;
     Weight most;
     for (const auto& [span, weight] : function.by_span) {
       if (weight > most || (weight == most && span < *row.span)) {

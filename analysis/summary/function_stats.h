@@ -6,6 +6,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct FunctionRow {
   std::optional<std::string> span;
   uint64_t span_samples = 0;
   int64_t span_ns = 0;
+  std::map<size_t, int64_t> total_ns_by_worker;  // Those that have any.
 };
 
 class FunctionStats {
@@ -50,11 +52,12 @@ class FunctionStats {
     Weight self;
     Weight total;
     Weight outside_spans;
+    std::map<size_t, int64_t> by_worker;
     absl::flat_hash_map<std::string, Weight> by_span;
   };
 
   absl::flat_hash_map<std::string, Function> functions_;
-  size_t span_bytes_ = 0;  // The memory that every function's by_span takes.
+  size_t span_bytes_ = 0;  // The memory that every function's by_span and by_worker take.
 };
 
 }  // namespace profctl::analysis

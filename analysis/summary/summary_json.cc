@@ -296,6 +296,9 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
     json.Field("name", row.name).Field("self_samples", row.self_samples);
     json.Field("total_samples", row.total_samples).Field("self_ns", row.self_ns);
     json.Field("total_ns", row.total_ns).Field("span", row.span);
+    json.Key("workers").Objects(row.total_ns_by_worker, [&](const auto& each) {
+      json.Field("worker", each.first).Field("total_ns", each.second);
+    });
   });
   json.Key("kernels").Objects(summary.kernels, [&](const KernelRow& row) {
     json.Field("name", row.name).Field("count", row.count).Field("total_ns", row.total_ns);

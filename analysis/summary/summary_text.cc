@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "analysis/hang/stacks_text.h"
 #include "analysis/summary/cells.h"
@@ -113,6 +115,14 @@ std::string KernelTable(const Summary& summary, size_t max_rows) {
   return table.ToString() + More(summary.kernels.size(), max_rows);
 }
 
+std::string TopWorker(const Summary& summary, const FunctionRow& function) {
+  if (summary.workers.size() < 2 || function.total_ns_by_worker.empty()) return "";
+  const auto& [worker, ns] = *std::ranges::max_element(
+      function.total_ns_by_worker, {}, [](const auto& each) { return each.second; });
+  return absl::StrCat(summary.info.workers[worker].ShortLabel(), " (",
+                      Percent(ns, function.total_ns), ")");
+}
+
 std::string FunctionTable(const Summary& summary, size_t max_rows) {
   if (summary.functions.empty()) return "";
   int64_t all_ns = 0;
@@ -123,14 +133,16 @@ std::string FunctionTable(const Summary& summary, size_t max_rows) {
                {"samples"},
                {"self"},
                {"total"},
-               Optional("mostly in span", kLeft)});
+               Optional("mostly in span", kLeft),
+               Optional("most time on", kLeft)});
   // Functions that only call others, such as main, come last and would fill the table.
   const size_t busy = std::ranges::count_if(summary.functions, &FunctionRow::self_samples);
   for (const FunctionRow& function : First(summary.functions, std::min(busy, max_rows))) {
     const std::string share = Percent(function.span_ns, function.total_ns);
     table.AddRow({function.name, FormatCount(function.self_samples),
                   Percent(function.self_ns, all_ns), Percent(function.total_ns, all_ns),
-                  function.span ? absl::StrCat(*function.span, " (", share, ")") : ""});
+                  function.span ? absl::StrCat(*function.span, " (", share, ")") : "",
+                  TopWorker(summary, function)});
   }
   return table.ToString() + More(busy, max_rows);
 }
@@ -205,26 +217,87 @@ std::string AccountText(const StepAccount& account) {
   return account.closing.empty() ? text : absl::StrCat(text, account.closing, "\n");
 }
 
+struct Section {
+  std::string_view name;
+  int priority;  // For room on the screen. What a flag had to ask for comes before the rest.
+  std::string text;
+};
+
+std::vector<Section> Tables(const Summary& summary, size_t max_rows) {
+  const std::vector<size_t> listed = ChooseListedWorkers(summary, max_rows);
+  std::vector<Section> tables = {
+      {"progress", 0, SnapshotTable(summary.info, listed)},
+      {"workers", 0, WorkerTable(summary, listed) + DescribeUnlistedWorkers(summary, listed)},
+      {"CPUs", 3, CpuTable(summary, listed)},
+      {"ops", 2, OpTable(summary, max_rows)},
+      {"GPUs", 1, GpuTable(summary, listed)},
+      {"GPU readings", 3, GpuReadingsTable(summary, listed)},
+      {"kernels", 1, KernelTable(summary, max_rows)},
+      {"functions", 1, FunctionTable(summary, max_rows)},
+      {"memory", 1, MemoryTable(summary, max_rows)},
+      {"counters", 3, CounterTable(summary, listed)},
+      {"stacks", 0, StacksText(summary.info, summary.stacks)}};
+  std::erase_if(tables, [](const Section& table) { return table.text.empty(); });
+  return tables;
+}
+
+size_t CountScreenLines(std::string_view text) {
+  constexpr size_t kScreenColumns = 120;
+  size_t lines = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    lines += 1 + (line.size() / kScreenColumns);
+  }
+  return lines;
+}
+
+// Short forms of the tables that fit in so many lines, and a line that names the others.
+std::string TablesThatFit(const Summary& summary, size_t lines) {
+  constexpr size_t kShortRows = 5;
+  const std::vector<Section> tables = Tables(summary, kShortRows);
+  std::vector<const Section*> by_priority;
+  by_priority.reserve(tables.size());
+  for (const Section& table : tables) by_priority.push_back(&table);
+  std::ranges::stable_sort(by_priority, {}, &Section::priority);
+  std::set<const Section*> shown;
+  for (const Section* table : by_priority) {
+    if (CountScreenLines(table->text) > lines) continue;
+    lines -= CountScreenLines(table->text);
+    shown.insert(table);
+  }
+  std::string text;
+  std::vector<std::string_view> left_out;
+  for (const Section& table : tables) {
+    if (shown.contains(&table)) {
+      absl::StrAppend(&text, "\n", table.text);
+    } else {
+      left_out.push_back(table.name);
+    }
+  }
+  if (left_out.empty()) return text;
+  return absl::StrCat(text, "\n--tables also shows ", absl::StrJoin(left_out, ", "), ".\n");
+}
+
 }  // namespace
 
-std::string SummaryText(const Summary& summary, size_t max_rows) {
-  std::string text = Headline(summary);
-  const std::vector<size_t> listed = ChooseListedWorkers(summary, max_rows);
-  for (const std::string& table :
-       {SnapshotTable(summary.info, listed),
-        WorkerTable(summary, listed) + DescribeUnlistedWorkers(summary, listed),
-        CpuTable(summary, listed), OpTable(summary, max_rows), GpuTable(summary, listed),
-        GpuReadingsTable(summary, listed), KernelTable(summary, max_rows),
-        FunctionTable(summary, max_rows), MemoryTable(summary, max_rows),
-        CounterTable(summary, listed), StacksText(summary.info, summary.stacks)}) {
-    if (!table.empty()) absl::StrAppend(&text, "\n", table);
-  }
+std::string SummaryText(const Summary& summary, size_t max_rows, bool all_tables) {
+  std::string answer;
   for (const std::string& lines :
-       {Sentences("Note: ", summary.notes, max_rows), VerdictText(summary.verdict, max_rows),
-        AccountText(summary.verdict.account)}) {
-    if (!lines.empty()) absl::StrAppend(&text, "\n", lines);
+       {VerdictText(summary.verdict, max_rows), AccountText(summary.verdict.account)}) {
+    if (!lines.empty()) absl::StrAppend(&answer, "\n", lines);
   }
-  return text;
+  std::string notes = Sentences("Note: ", summary.notes, max_rows);
+  if (!notes.empty()) notes.insert(0, "\n");
+  const bool is_judged = summary.verdict.account.breakdown.has_value();
+  // Without steps to judge, the tables are most of the answer, and the end stays on the screen.
+  std::string text = Headline(summary) + (is_judged ? answer + notes : "");
+  if (is_judged && !all_tables && !summary.info.snapshot) {
+    // This leaves room for the line about --tables, and for a capture's lines about its file.
+    constexpr size_t kScreenLines = 38;
+    return text +
+           TablesThatFit(summary, kScreenLines - std::min(CountScreenLines(text), kScreenLines));
+  }
+  for (const Section& table : Tables(summary, max_rows)) absl::StrAppend(&text, "\n", table.text);
+  return is_judged ? text : text + notes + answer;
 }
 
 std::string StatusText(std::span<const trace::WorkerInfo> workers) {

@@ -13,7 +13,9 @@ namespace profctl::analysis {
 
 // Lists the first `max_rows` ops or groups, functions and allocators. It only counts the losses,
 // and the caller prints them.
-std::string SummaryText(const Summary& summary, size_t max_rows);
+//
+// Where steps were judged the answer comes first, and without `all_tables` the whole fits a screen.
+std::string SummaryText(const Summary& summary, size_t max_rows, bool all_tables = true);
 
 std::string StatusText(std::span<const trace::WorkerInfo> workers);
 

@@ -13,7 +13,7 @@ constexpr int64_t kMaxLateNs = 1'000'000'000;
 
 CommonWindow::CommonWindow(int64_t planned_ns, int64_t duration_ns, size_t workers)
     : duration_ns_(duration_ns),
-      latest_start_ns_(planned_ns + (workers > kFewWorkers ? kMaxDelayNs : kPatienceNs)),
+      latest_start_ns_(planned_ns + (workers > kFewWorkers ? kMaxDelayNs : kMaxDelayOfFewNs)),
       wait_until_ns_(planned_ns + kPatienceNs),
       start_ns_(planned_ns) {}
 

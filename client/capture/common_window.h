@@ -16,9 +16,10 @@ class CommonWindow {
   // the latest to begin, and for kMaxDelayNs in all.
   static constexpr int64_t kPatienceNs = 3'000'000'000;
   static constexpr int64_t kMaxDelayNs = 30'000'000'000;
-  // So few get only kPatienceNs in all. If the command is suspended as they begin, that is how much
-  // longer they record.
+  // A few workers are awaited for less. If the command is suspended as they begin, that is how much
+  // longer they record, and refuse other captures.
   static constexpr size_t kFewWorkers = 8;
+  static constexpr int64_t kMaxDelayOfFewNs = 6'000'000'000;
 
   CommonWindow(int64_t planned_ns, int64_t duration_ns, size_t workers);
 

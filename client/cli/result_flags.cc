@@ -16,7 +16,7 @@ void AddResultFlags(FlagSet& set, ResultFlags& flags) {
 }
 
 void AddTopFlag(FlagSet& set, ResultFlags& flags) {
-  set.Count("--top", flags.top, INT32_MAX, "How many ops to list (default 15)");
+  set.Count("--top", flags.top, INT32_MAX, "How many ops to list (default 15)", &flags.tables);
 }
 
 void AddStepSpanFlag(FlagSet& set, ResultFlags& flags) {
@@ -34,6 +34,7 @@ void AddSummaryFlags(FlagSet& set, ResultFlags& flags) {
   const auto words = [](const auto& names) {
     return std::vector<std::string>(std::begin(names), std::end(names));
   };
+  set.Switch("--tables", flags.tables, "Show every table, and not only what fits on a screen");
   AddTopFlag(set, flags);
   set.Text("--group-by", flags.group_by, "", "What makes a row of ops (default op)")
       .OneOf(words(analysis::kGroupByNames));

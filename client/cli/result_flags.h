@@ -18,6 +18,7 @@ struct ResultFlags {
   bool json = false;
   bool allow_partial = false;
   uint32_t top = 15;
+  bool tables = false;
   std::string group_by = "op";
   std::string sort = "self";
   uint32_t skip_steps = 0;

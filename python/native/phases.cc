@@ -100,12 +100,24 @@ using SetPath = const char* (*)(const char*);
 constinit bool watching = false;
 constinit PyObject* find_paths = nullptr;
 constinit SetPath set_path = nullptr;
+constinit PyObject* is_evaluation = nullptr;
 constinit PyObject* call_impl_name = nullptr;
+constinit PyObject* training_name = nullptr;
 // PyTorch reads the attribute once to test it and once to call it. This module has had the first
 // read, so the second must not give None. The pointer is only for comparing.
 constinit const PyObject* promised = nullptr;
 // The paths inside the outermost module that this thread is in.
 [[gnu::tls_model("initial-exec")]] constinit thread_local PyObject* paths = nullptr;
+
+profctl_text PhaseOfCall(PyObject* module) {
+  if (in_phase) return {};
+  const Ref training(PyObject_GetAttr(module, training_name));
+  const Ref evaluates(training.get() == Py_False
+                          ? PyObject_CallFunctionObjArgs(is_evaluation, module, nullptr)
+                          : nullptr);
+  PyErr_Clear();  // The job's call goes on whatever failed here.
+  return profctl_text_of(evaluates.get() == Py_True ? "evaluation" : "forward");
+}
 
 PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
   const SetPath set = set_path;
@@ -117,7 +129,7 @@ PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObjec
   // A module that is not registered inside the outermost counts as the one that called it.
   PyObject* path = PyDict_GetItem(paths, id.get());
   const char* outer = path != nullptr ? set(PyBytes_AsString(path)) : nullptr;
-  PyObject* result = CallInPhase(profctl_text_of("forward"), call, args, keywords);
+  PyObject* result = CallInPhase(PhaseOfCall(module), call, args, keywords);
   if (path != nullptr) set(outer);
   if (own) paths = nullptr;
   return result;
@@ -128,7 +140,7 @@ PyObject* CallModule(PyObject* module, PyObject* args, PyObject* keywords) {
   const Ref call(PyObject_GetAttr(module, call_impl_name));
   if (!call) return nullptr;
   if (find_paths != nullptr) return CallWithPath(module, call.get(), args, keywords);
-  return CallInPhase(profctl_text_of("forward"), call.get(), args, keywords);
+  return CallInPhase(PhaseOfCall(module), call.get(), args, keywords);
 }
 
 PyObject* BindModuleCall(PyObject* /*self*/, PyObject* module, PyObject* /*type*/) {
@@ -150,6 +162,7 @@ bool AddPhaseTypes(PyObject* module) {
   const Ref types(PyImport_ImportModule("types"));
   method_type = types ? PyObject_GetAttrString(types.get(), "MethodType") : nullptr;
   call_impl_name = method_type != nullptr ? PyUnicode_InternFromString("_call_impl") : nullptr;
+  training_name = call_impl_name != nullptr ? PyUnicode_InternFromString("training") : nullptr;
   const auto add_wrapper = [module](const char* name, newfunc make, ternaryfunc call) {
     PyType_Slot slots[] = {Slot(Py_tp_new, make),
                            Slot(Py_tp_call, call),
@@ -160,7 +173,7 @@ bool AddPhaseTypes(PyObject* module) {
     return AddType(module, {name, sizeof(Wrapper), 0, 0, slots});
   };
   PyType_Slot module_call[] = {Slot(Py_tp_descr_get, BindModuleCall), {}};
-  return call_impl_name != nullptr &&
+  return training_name != nullptr &&
          add_wrapper("profctl._native.Phased", NewWrapper<true>, CallPhased) &&
          add_wrapper("profctl._native.DeviceWait", NewWrapper<true>, CallDeviceWait) &&
          add_wrapper("profctl._native.Uncompiled", NewWrapper<false>, CallUncompiled) &&
@@ -169,10 +182,12 @@ bool AddPhaseTypes(PyObject* module) {
 
 PyObject* WatchModules(PyObject* /*module*/, PyObject* args) {
   int on = 0;
+  PyObject* evaluates = nullptr;
   PyObject* find = nullptr;
   unsigned long long address = 0;
-  if (PyArg_ParseTuple(args, "pOK", &on, &find, &address) == 0) return nullptr;
+  if (PyArg_ParseTuple(args, "pOOK", &on, &evaluates, &find, &address) == 0) return nullptr;
   watching = on != 0;
+  Assign(is_evaluation, evaluates);
   set_path = reinterpret_cast<SetPath>(address);  // NOLINT(performance-no-int-to-ptr): from ctypes.
   Assign(find_paths, set_path != nullptr ? find : Py_None);
   return PyBool_FromLong(promised == nullptr ? 1 : 0);

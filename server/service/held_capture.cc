@@ -48,6 +48,8 @@ absl::Status StartHeldCapture(agent::Recorder& recorder, const v1::StartRequest&
   *started.mutable_earlier_pings() = request.pings();
   auto capture = std::make_shared<HeldCapture>(std::move(lease), std::move(started));
   const MutexLock lock(mutex);
+  // A client that has died would never learn that the worker records, and is busy meanwhile.
+  if (cancelled()) return absl::CancelledError();
   response.set_replaced(std::exchange(Held(), std::move(capture)) != nullptr);
   return absl::OkStatus();
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from readers.captures import Event, Track, Worker, gpu_stream
+from readers.captures import Event, Track, Worker, gpu_stream, off_cpu
 
 RECORDINGS = Path(__file__).with_name("recordings")
 US = 1000
@@ -40,11 +40,22 @@ def test_a_slow_loader_comes_before_the_launches_that_it_does_not_hide(lab):
     assert "num_workers" in summary["advice"][0]["message"]
 
 
-def test_the_text_ends_with_the_advice(lab):
+def test_the_text_leads_with_the_answer_and_fits_a_screen(lab):
     lines = lab.run("summary", RECORDINGS / "slow_loader.gpu.pctl").out.splitlines()
-    assert lines[-3] == "A step takes 77.4 ms: 53% data, 47% host."
-    assert lines[-2].startswith("1. Save about 40.8 ms (53%): the DataLoader runs on the training")
-    assert "723 small launches a step" in lines[-1]
+    at = lines.index("A step takes 77.4 ms: 53% data, 47% host.")
+    assert lines[at + 1].startswith("1. Save about 40.8 ms (53%): the DataLoader runs on the")
+    assert "723 small launches a step" in lines[at + 2]
+    assert at < next(n for n, line in enumerate(lines) if line.startswith("rank  worker"))
+    assert len(lines) <= 40
+
+    whole = lab.run("summary", "--tables", RECORDINGS / "slow_loader.gpu.pctl").out.splitlines()
+    assert whole[: at + 3] == lines[: at + 3]
+    assert len(whole) > 45
+
+
+def test_a_collectives_kernel_is_launched_by_the_collective(lab):
+    kernels = summary_of(lab, "ddp_slow_gpu.gpu.pctl")["kernels"]
+    assert {each["launched_by"] for each in kernels if each["communication"]} == {"nccl:all_reduce"}
 
 
 def test_reading_a_value_in_every_layer_costs_little(lab):
@@ -79,7 +90,7 @@ def test_a_capture_without_kernels_names_the_flag_that_would_decide(lab):
     assert summary["advice"] == []
     assert summary["breakdown"]["waiting_ns"] > 29 * MS
     text = lab.run("summary", RECORDINGS / "ddp_slow_gpu.default.pctl").out
-    assert text.endswith("needs its kernels: capture again with --gpu.\n")
+    assert "needs its kernels: capture again with --gpu.\n" in text
 
 
 def test_the_critical_path_goes_through_the_slow_ranks_gpu(lab):
@@ -158,3 +169,75 @@ def test_names_in_advice_stay_text(lab, summarize):
     summarize([Worker(0, [Track(host_job(("load_batch \x1b[2J", 0, 10)))])])
     text = lab.run("summary", lab.output).out
     assert "steps wait for `load_batch \\x1b[2J`" in text
+
+
+def pipeline_job(microbatches):
+    """Two stages, each with 8 ms of forward and 16 ms of backward work, in GPipe's order."""
+    forward, backward = 8 * MS // microbatches, 16 * MS // microbatches
+    tracks, now = [[], []], MS
+    for number in range(20):
+        at, steps = (
+            [now, now],
+            [Event("step", now, kind="step", args=[("step", number)]) for _ in "ab"],
+        )
+        for sender, ns in [(0, forward), (1, backward)]:
+            for batch in range(microbatches):
+                at[sender] += ns
+                end = (
+                    max(at) + 10 * US if at[1 - sender] <= at[sender] else at[1 - sender] + 10 * US
+                )
+                for rank, name, until in [
+                    (sender, "send", at[sender] + 10 * US),
+                    (1 - sender, "recv", end),
+                ]:
+                    sequence = number * microbatches + batch
+                    args = [("group", "pp"), ("sequence", sequence), ("peer", 1 - rank)]
+                    steps[rank].children.append(
+                        Event(name, at[rank], until, [], "collective", args)
+                    )
+                    at[rank] = until
+                at[1 - sender] += ns
+        now = max(at)
+        for step, track in zip(steps, tracks, strict=True):
+            step.end = now
+            track.append(step)
+    return [Worker(rank, [Track(steps)]) for rank, steps in enumerate(tracks)]
+
+
+def test_a_pipelines_bubble_is_priced_as_what_more_microbatches_gain(summarize):
+    flawed, mended = summarize(pipeline_job(2)), summarize(pipeline_job(8))
+    gain_ns = flawed["verdict"]["mean_step_ns"] - mended["verdict"]["mean_step_ns"]
+    assert savings(flawed) == {"pipeline_bubble": pytest.approx(gain_ns, rel=0.1)}
+    assert "into 8 microbatches, not 2" in flawed["advice"][0]["message"]
+    assert mended["advice"] == []
+
+
+@pytest.mark.parametrize(
+    ("transfer_ms", "saving_ms", "remedy"), [(10, 10, "async_op=True"), (90, 45, "half as much")]
+)
+def test_transfers_are_hidden_if_the_work_is_long_enough_and_else_halved(
+    summarize, transfer_ms, saving_ms, remedy
+):
+    def step(number):
+        start = MS + number * (30 + transfer_ms) * MS
+        end, args = start + (30 + transfer_ms) * MS, [("group", "dp"), ("sequence", number)]
+        inside = [Event("all_reduce", start + 30 * MS, end, [], "collective", args)]
+        return Event("step", start, end, inside, "step", [("step", number)])
+
+    summary = summarize([Worker(rank, [Track([step(n) for n in range(20)])]) for rank in range(2)])
+    assert savings(summary) == {"exposed_communication": pytest.approx(saving_ms * MS, rel=0.1)}
+    assert summary["advice"][0]["where"] == "all_reduce"
+    assert remedy in summary["advice"][0]["message"]
+
+
+def test_waits_for_a_cpu_are_advice_only_where_they_matter(summarize):
+    def job(preempted_ms):
+        def step(number):
+            start = MS + number * 20 * MS
+            inside = [off_cpu("preempted", start + MS, start + (1 + preempted_ms) * MS)]
+            return Event("step", start, start + 20 * MS, inside, "step", [("step", number)])
+
+        return [Worker(0, [Track([step(n) for n in range(20)])])]
+
+    assert savings(summarize(job(8))) == {"cpu_contention": pytest.approx(8 * MS, rel=0.05)}
+    assert savings(summarize(job(1))) == {}

@@ -30,8 +30,8 @@ class Event:
         return self.start_ns <= other.start_ns and other.end_ns <= self.end_ns
 
 
-def read_events(lab: Lab, path: Path | None = None) -> list[Event]:
-    """In the order in which they began."""
+def read_events(lab: Lab, path: Path | None = None, *, wall_samples: bool = False) -> list[Event]:
+    """In the order in which they began. Wall samples come at random, and so only if asked for."""
     result = lab.run("export", path or lab.output, "--format", "csv", "-o", "-", "--allow-partial")
     assert result.code == 0, result.err
     events = [
@@ -47,5 +47,6 @@ def read_events(lab: Lab, path: Path | None = None) -> list[Event]:
             args=json.loads(row["args"] or "{}"),
         )
         for row in csv.DictReader(io.StringIO(result.out))
+        if wall_samples or row["kind"] != "wall_sample"
     ]
     return sorted(events, key=lambda event: event.start_ns)

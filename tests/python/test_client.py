@@ -71,7 +71,11 @@ def recorded(make_installed, tmp_path_factory):
 def rows_of(result, kinds=None):
     (columns,) = result.json
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return [row for row in rows if (row["kind"] in kinds if kinds else row["kind"] != "off_cpu")]
+    return [
+        row
+        for row in rows
+        if (row["kind"] in kinds if kinds else row["kind"] not in ("off_cpu", "wall_sample"))
+    ]
 
 
 def test_load_gives_the_commands_summary(python, installed, recorded):

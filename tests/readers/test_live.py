@@ -32,7 +32,7 @@ def test_a_live_capture_reads_the_same_in_every_format(lab, export, trace_proces
 
     for format_name, lost_ns in [("perfetto", 0), ("chrome", 1)]:
         slices = trace_processor(export(lab.output, format_name)).slices()
-        slices = [each for each in slices if each.category != "off_cpu"]
+        slices = [each for each in slices if each.category not in ("off_cpu", "wall_sample")]
         assert Counter(each.name for each in slices) == result.counts | {"checkpoint": 2}
         assert {each.name: each.parent for each in slices if each.name != "work"} == NESTING
         for name, total in totals.items():

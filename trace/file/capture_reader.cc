@@ -309,6 +309,7 @@ absl::Status CaptureReader::Read(const Selection& selection,
       RETURN_IF_ERROR(deliver(i));
     }
   }
+  for (const EventBatch& batch : selection.added) RETURN_IF_ERROR(visit(batch));
   return absl::OkStatus();
 }
 

@@ -35,6 +35,9 @@ struct Selection {
   // in which its events ended. That is quick, but spans which end in the other chunks are missing.
   std::function<bool(size_t worker, int64_t from_ns, int64_t to_ns)> wants_chunk;
 
+  // Events that are not in the file. They are read as they are, after the others.
+  std::vector<EventBatch> added;
+
   bool Includes(size_t worker) const;
 };
 

@@ -146,6 +146,9 @@ struct Track {
 // The id of the track for what concerns the whole process. Its tid is 0, but it is no lane.
 inline constexpr uint64_t kProcessTrack = ~uint64_t{0};
 
+// The id of a lane that no file has, and that timelines add.
+inline constexpr uint64_t kCriticalPathTrack = kProcessTrack - 1;
+
 inline constexpr uint32_t kNoName = ~uint32_t{0};
 
 struct Event {

@@ -19,6 +19,11 @@ constexpr size_t kBytesPerEntry = 64;
 
 bool IsGpuName(const Name& name) { return CategoryOf(name.kind) == kGpuCategory; }
 
+// PyTorch wraps this around a collective's launch, inside the span that names the collective.
+bool NamesLauncher(const Name& name) {
+  return name.kind != Kind::kGpuCall && name.text != "record_param_comms";
+}
+
 // Keeps one copy of a text for as long as anything refers to it.
 class Texts {
  public:
@@ -133,11 +138,11 @@ class GpuLaunches::Window {
       if (!correlation) return;
       Origin origin{.call_ns = event.start_ns, .track = track.id, .tid = track.tid};
       // This one is known even if it ends too late to be seen.
-      if (event.parent != kNoName && batch.names[event.parent].kind != Kind::kGpuCall) {
+      if (event.parent != kNoName && NamesLauncher(batch.names[event.parent])) {
         origin.span = NameOf(batch, event.parent);
       }
       calls_.push_back({*correlation, event.end_ns, origin});
-    } else if (!IsInstant(kind) && track.tid != 0) {
+    } else if (!IsInstant(kind) && track.tid != 0 && NamesLauncher(batch.names[event.name])) {
       spans_.push_back({event.start_ns, event.end_ns, track.tid, NameOf(batch, event.name)});
     }
   }

@@ -4,7 +4,9 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "agent/os/job_threads.h"
+#include "agent/sources/sampler/young_threads.h"
 #include "base/hash_table.h"
 #include "base/system_clock.h"
 
@@ -33,10 +35,15 @@ class EndedThreads final : public Source, private SourceSink {
     if (now_ns < next_poll_ns_) return;
     Poll();
     if (unsampled_ns_ < kLeastPeriods * period_ns_) return;
+    UpdateStacks();
     std::string args;
     trace::AppendArg(args, {trace::kDurationArg, period_ns_});
     for (; unsampled_ns_ >= period_ns_; unsampled_ns_ -= period_ns_) {
-      sink.AddToProcess(now_ns, {trace::Kind::kSample, kEndedThreadsFrame}, trace::Args(args));
+      // Each stack stands for an equal share, since they were seen at random moments.
+      const std::string_view frames =
+          stacks_.empty() ? "" : std::string_view(stacks_[stack_turn_++ % stacks_.size()]);
+      sink.AddToProcess(now_ns, {trace::Kind::kSample, absl::StrCat(frames, kEndedThreadsFrame)},
+                        trace::Args(args));
     }
   }
 
@@ -48,6 +55,15 @@ class EndedThreads final : public Source, private SourceSink {
     int64_t cpu_ns = 0;
     int64_t accounted_ns = 0;  // CPU time that was sampled, or used before sampling began.
   };
+
+  // Young threads are looked for only in a job that turns out to have them. If that cannot be done,
+  // their time has no frames.
+  void UpdateStacks() {
+    if (!young_) young_.emplace().Start().IgnoreError();
+    if (std::vector<std::string> seen = young_->TakeStacks(); !seen.empty()) {
+      stacks_ = std::move(seen);
+    }
+  }
 
   // Adds to `unsampled_ns_` the CPU time of the threads that have ended since the last poll, less
   // what was sampled.
@@ -84,6 +100,9 @@ class EndedThreads final : public Source, private SourceSink {
   const int64_t period_ns_;
   SourceSink* sink_ = nullptr;
   HashMap<uint32_t, Thread> threads_;
+  std::optional<YoungThreads> young_;
+  std::vector<std::string> stacks_;  // The latest that it has seen.
+  size_t stack_turn_ = 0;
   int64_t ended_ns_ = 0;
   int64_t unsampled_ns_ = 0;
   int64_t next_poll_ns_ = 0;

@@ -1,7 +1,6 @@
 // Accounts for the CPU time of threads that ended before they could be sampled, or between two
 // samples. The process's clock has it, and no live thread's does. It becomes samples of the process
-// as a whole, named kEndedThreadsFrame, so that a job with a thread for each task does not look
-// idle.
+// as a whole, with the stacks that such threads were seen in and kEndedThreadsFrame around them.
 
 #ifndef PROFCTL_AGENT_SOURCES_SAMPLER_ENDED_THREADS_H_
 #define PROFCTL_AGENT_SOURCES_SAMPLER_ENDED_THREADS_H_

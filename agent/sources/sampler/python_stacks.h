@@ -28,6 +28,11 @@ class PythonStacks {
 
   // Empty if the thread runs no Python code. The process has about `threads` threads.
   SampledStack Read(uint32_t tid, size_t threads = 0);
+  // The same for a thread that has only just begun, whatever listing the threads again costs.
+  SampledStack ReadNew(uint32_t tid, size_t threads) {
+    relist_ns_ = 0;
+    return Read(tid, threads);
+  }
 
   // Null if the process may not read its own memory.
   const MemoryCopier* copier();

@@ -1,13 +1,11 @@
 #include "agent/sources/sampler/step_watcher.h"
 
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <utility>
 
 #include "agent/os/job_threads.h"
 #include "agent/record/progress.h"
-#include "agent/unwind/native_stack.h"
 #include "base/system_clock.h"
 
 namespace profctl::agent {
@@ -15,8 +13,6 @@ namespace {
 
 using trace::WallState;
 
-constexpr size_t kNativeRoom = 8 << 10;
-constexpr size_t kBlockedCopyBytes = 32 << 10;
 constexpr int64_t kRelistLoadersNs = 200'000'000;
 constexpr size_t kFirstArgument = 5;  // DWARF's number for rdi.
 
@@ -28,10 +24,11 @@ std::vector<WallSample> StepWatcher::Look() {
   std::optional<WallSample> sample = tid != 0 ? ReadStepThread(tid) : std::nullopt;
   if (!sample) return samples;
   if (sample->state == WallState::kWantsGil) {
-    const MemoryCopier* copier = python_.copier();
+    const MemoryCopier* copier = reader_.python().copier();
     const uint32_t holder = copier ? CurrentPythonThreadReader()->gil_holder(*copier) : 0;
     if (holder != 0 && holder != tid) {
-      samples.push_back({holder, MonotonicNs(), WallState::kHoldsGil, -1, python_.Read(holder)});
+      samples.push_back(
+          {holder, MonotonicNs(), WallState::kHoldsGil, -1, reader_.python().Read(holder)});
     }
   } else if (AwaitsLoaderWorker(sample->stack.text)) {
     if (std::optional<WallSample> loader = ReadLoader()) samples.push_back(*std::move(loader));
@@ -63,50 +60,19 @@ std::optional<WallSample> StepWatcher::ReadStepThread(uint32_t tid) {
 
   if (reader != nullptr || FrameReaderObstacle() != nullptr) {
     // Native frames would be the interpreter's and a framework's, whose symbols are slow to index.
-    last_.stack = python_.Read(tid);
+    last_.stack = reader_.python().Read(tid);
     if (last_.stack.text.empty() && last_.stack.whole) {
       last_ = {};
       return std::nullopt;
     }
   } else if (last_.state == WallState::kRunning) {
-    last_.stack = ReadRunning(tid);
+    last_.stack = reader_.ReadRunning(tid);
   } else {
-    last_.stack = ReadBlocked(entry);
+    last_.stack = reader_.ReadBlocked(entry);
     // The copy is of no use if the thread has woken meanwhile.
     if (ReadThreadCpuNs(tid) != cpu_ns) last_.stack = {.whole = false};
   }
   return last_;
-}
-
-SampledStack StepWatcher::ReadBlocked(const KernelEntry& entry) {
-  const MemoryCopier* copier = python_.copier();
-  if (copier == nullptr || entry.known == 0) return {.whole = false};
-  copy_.resize(kBlockedCopyBytes);
-  const size_t bytes = copier->Copy(entry.registers[kStackPointer], copy_.size(), copy_.data());
-  return Unwind({entry.registers, {copy_.data(), bytes}, entry.known});
-}
-
-// The copy comes once the thread has run for a moment.
-SampledStack StepWatcher::ReadRunning(uint32_t tid) {
-  SampledStack stack{.whole = false};
-  if (!running_.Ask(tid)) return stack;
-  bool came = false;
-  for (const int pause_us : {200, 1000}) {
-    usleep(pause_us);
-    running_.Take([&](uint32_t /*tid*/, const StackCopy& copy) {
-      stack = Unwind(copy);
-      came = true;
-    });
-    if (came) break;
-  }
-  running_.Forget(tid);
-  return stack;
-}
-
-SampledStack StepWatcher::Unwind(const StackCopy& stack) {
-  code_map_.BeginPass();
-  NativeStack native = UnwindStack(code_map_, python_.copier(), stack, kNativeRoom);
-  return {std::move(native.frames), native.whole};
 }
 
 // One worker at a time, in turn.

@@ -8,14 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "agent/sources/sampler/python_stacks.h"
+#include "agent/sources/sampler/stack_reader.h"
 #include "agent/threads/loader_workers.h"
-#include "agent/threads/running_copier.h"
-#include "agent/threads/system_call.h"
-#include "agent/unwind/code_map.h"
 #include "trace/model/wall_sample.h"
 
 namespace profctl::agent {
@@ -34,18 +30,10 @@ class StepWatcher {
   std::vector<WallSample> Look();
 
  private:
-  static constexpr size_t kCacheBytes = 256 << 10;
-
   std::optional<WallSample> ReadStepThread(uint32_t tid);
-  SampledStack ReadBlocked(const KernelEntry& entry);
-  SampledStack ReadRunning(uint32_t tid);
-  SampledStack Unwind(const StackCopy& stack);
   std::optional<WallSample> ReadLoader();
 
-  PythonStacks python_{FrameLine::kExecutingInPackage};
-  CodeMap code_map_{kCacheBytes};
-  RunningCopier running_;
-  std::string copy_;
+  StackReader reader_{FrameLine::kExecutingInPackage};
   // The last sample of the steps' thread, which stands for as long as its CPU clock does.
   WallSample last_;
   std::optional<int64_t> last_cpu_ns_;

@@ -2,27 +2,17 @@
 
 #include <algorithm>
 #include <iterator>
-#include <random>
 #include <string>
 #include <vector>
 
 #include "agent/record/progress.h"
+#include "agent/sources/sampler/look_pacer.h"
 #include "agent/sources/sampler/step_watcher.h"
 #include "agent/sources/sampler/ticking_thread.h"
-#include "base/system_clock.h"
 
 namespace profctl::agent {
 namespace {
 
-constexpr int64_t kShortestLookIntervalNs = 4'000'000;
-// The interval is this many times the CPU time that a look takes, waking up included.
-constexpr int64_t kIntervalPerCost = 125;
-// Dearer looks are those that index a library's symbols or the host's processes, which is done
-// once.
-constexpr int64_t kDearestLookNs = 2'000'000;
-// The cost is averaged over about so many looks. If each set the next interval, shallow stacks
-// would be seen more often than deep ones.
-constexpr int64_t kAveragedLooks = 16;
 // Only a drain that has stalled lets this many wait.
 constexpr size_t kMaxWaitingSamples = 256;
 
@@ -56,20 +46,9 @@ class WallSampler final : public Source {
  private:
   void Run() {
     StepWatcher watcher;
-    // Regular looks could keep step with a loop of the job's.
-    std::minstd_rand random(MonotonicNs());
-    std::uniform_real_distribution<double> jitter(0.5, 1.5);
-    int64_t cost_ns = 0;
-    int64_t cpu_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
-    for (int64_t looks = 1;; ++looks) {
-      const int64_t interval_ns = std::max(kShortestLookIntervalNs, cost_ns * kIntervalPerCost);
-      const double pause_ns = static_cast<double>(interval_ns) * jitter(random);
-      if (!thread_.Sleep(static_cast<int64_t>(pause_ns))) return;
+    for (LookPacer pacer(/*shortest_ns=*/4'000'000, /*share=*/0.008);
+         thread_.Sleep(pacer.NextPauseNs());) {
       Keep(watcher.Look());
-      const int64_t before_ns = std::exchange(cpu_ns, ReadClockNs(CLOCK_THREAD_CPUTIME_ID));
-      // The first look sets things up.
-      if (looks == 1) continue;
-      cost_ns += (std::min(cpu_ns - before_ns, kDearestLookNs) - cost_ns) / kAveragedLooks;
     }
   }
 

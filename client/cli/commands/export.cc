@@ -2,6 +2,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "analysis/summary/path_lanes.h"
 #include "base/status_macros.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
@@ -82,8 +83,13 @@ ExitCode RunExport(const ExportFlags& flags) {
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);
-  const absl::StatusOr<trace::Selection> selection = ReadSelection(flags, reader->info());
+  absl::StatusOr<trace::Selection> selection = ReadSelection(flags, reader->info());
   if (!selection.ok()) return Fail(selection.status(), ExitCode::kUsage);
+  if (flags.format == "perfetto") {
+    const auto path = analysis::FindCriticalPath(*reader);
+    if (!path.ok()) return Fail(path.status(), ExitCode::kFailed);
+    analysis::AddPathLanes(*path, *selection);
+  }
   const absl::Status exported = trace::Export(*reader, *selection, flags.format, flags.output);
   if (!exported.ok()) return Fail(exported, ExitCode::kFailed);
   std::vector<std::string> losses = trace::ListLosses(reader->info());

@@ -49,6 +49,8 @@ nanoseconds CpuTime() {
 [[gnu::noinline]] void FastKernel(bool large) { Compute(milliseconds(large ? 16 : 1)); }
 [[gnu::noinline]] void SlowFallback() { Compute(kFaultTime); }
 
+[[gnu::noinline]] void ReadFile() { std::this_thread::sleep_for(kFaultTime); }
+
 void CollectGarbage(std::vector<uint32_t>& marks) {
   PROFCTL_PHASE("gc");
   for (const nanoseconds end = CpuTime() + (2 * kFaultTime); CpuTime() < end;) {
@@ -74,7 +76,7 @@ void Train(const std::vector<int>& sockets, const std::atomic<Fault>& chosen) {
     {
       PROFCTL_PHASE("load_batch");
       PROFCTL_SPAN("read_file");
-      std::this_thread::sleep_for(fault == Fault::kSleep ? kFaultTime : milliseconds(0));
+      if (fault == Fault::kSleep) ReadFile();
     }
     {
       PROFCTL_PHASE("forward");

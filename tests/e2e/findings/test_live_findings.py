@@ -58,12 +58,10 @@ class Job:
         return result
 
     def expected(self, phase, span, cause):
-        """With --no-kernel there are only phases, and nothing says what the thread did."""
-        return (
-            ([CULPRIT], phase, "unknown")
-            if self.setting == "no_kernel"
-            else ([CULPRIT], span, cause)
-        )
+        """With --no-kernel there are only phases, and only samples say what the thread did."""
+        if self.setting != "no_kernel":
+            return [CULPRIT], span, cause
+        return [CULPRIT], phase, "blocked" if cause == "blocked" else "unknown"
 
 
 @pytest.fixture(
@@ -80,28 +78,33 @@ def job(request, lab):
 def test_a_sleep(job):
     def check(result):
         assert blame(result) == job.expected("load_batch", "read_file", "blocked")
+        # Samples of a blocked thread need no perf events.
+        assert "ReadFile" in (first_finding(result)["function"] or "")
 
     job.culprit.do("sleep")
     measured(job.capture, check)
 
 
+def check_function(job, result):
+    function = first_finding(result)["function"]
+    # Without perf events a running thread has no native frames, and no function may be made up.
+    assert function is None if job.setting == "forbidden" else "SlowFallback" in (function or "")
+
+
 def test_extra_work(job):
     def check(result):
         assert blame(result) == job.expected("forward", "matmul", "compute")
+        check_function(job, result)
 
     job.culprit.do("work")
-    assert first_finding(measured(job.capture, check))["function"] is None
+    measured(job.capture, check)
 
 
 @pytest.mark.parametrize("job", ["default", "forbidden"], indirect=True)
 def test_samples_name_the_function_with_the_extra_work(job):
     def check(result):
         assert blame(result) == ([CULPRIT], "matmul", "compute")
-        function = first_finding(result)["function"]
-        # Without perf events samples have no native frames, and no function may be made up.
-        assert (
-            function is None if job.setting == "forbidden" else "SlowFallback" in (function or "")
-        )
+        check_function(job, result)
 
     job.culprit.do("work")
     measured(lambda: job.capture("--sample"), check)

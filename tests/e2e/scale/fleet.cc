@@ -133,7 +133,7 @@ class Call {
       const double seconds = request.opts().duration();
       const bool among_others = seconds * 1e9 > CommonWindow::kMaxDelayNs;
       const double spare = static_cast<double>(among_others ? CommonWindow::kMaxDelayNs
-                                                            : CommonWindow::kPatienceNs) /
+                                                            : CommonWindow::kMaxDelayOfFewNs) /
                            1e9;
       Begin(start_ns, seconds > spare ? seconds - spare : seconds);
     } else if (method.ends_with("/Snapshot")) {
