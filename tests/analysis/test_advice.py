@@ -55,7 +55,7 @@ def test_the_text_leads_with_the_answer_and_fits_a_screen(lab):
 
 def test_a_collectives_kernel_is_launched_by_the_collective(lab):
     kernels = summary_of(lab, "ddp_slow_gpu.gpu.pctl")["kernels"]
-    assert {each["launched_by"] for each in kernels if each["communication"]} == {"nccl:all_reduce"}
+    assert {each["launched_by"] for each in kernels if each["communication"]} == {"c10d::allreduce_"}
 
 
 def test_reading_a_value_in_every_layer_costs_little(lab):
@@ -174,32 +174,21 @@ def test_names_in_advice_stay_text(lab, summarize):
 def pipeline_job(microbatches):
     """Two stages, each with 8 ms of forward and 16 ms of backward work, in GPipe's order."""
     forward, backward = 8 * MS // microbatches, 16 * MS // microbatches
-    tracks, now = [[], []], MS
+    tracks, now = [[], []], [MS, MS]
     for number in range(20):
-        at, steps = (
-            [now, now],
-            [Event("step", now, kind="step", args=[("step", number)]) for _ in "ab"],
-        )
+        steps = [Event("step", start, kind="step", args=[("step", number)]) for start in now]
         for sender, ns in [(0, forward), (1, backward)]:
             for batch in range(microbatches):
-                at[sender] += ns
-                end = (
-                    max(at) + 10 * US if at[1 - sender] <= at[sender] else at[1 - sender] + 10 * US
-                )
-                for rank, name, until in [
-                    (sender, "send", at[sender] + 10 * US),
-                    (1 - sender, "recv", end),
-                ]:
+                now[sender] += ns
+                ends = [(sender, "send", now[sender]), (1 - sender, "recv", max(now))]
+                for rank, name, end in ends:
                     sequence = number * microbatches + batch
                     args = [("group", "pp"), ("sequence", sequence), ("peer", 1 - rank)]
-                    steps[rank].children.append(
-                        Event(name, at[rank], until, [], "collective", args)
-                    )
-                    at[rank] = until
-                at[1 - sender] += ns
-        now = max(at)
-        for step, track in zip(steps, tracks, strict=True):
-            step.end = now
+                    start, now[rank] = now[rank], end + 10 * US
+                    steps[rank].children.append(Event(name, start, now[rank], [], "collective", args))
+                now[1 - sender] += ns
+        for step, end, track in zip(steps, now, tracks, strict=True):
+            step.end = end
             track.append(step)
     return [Worker(rank, [Track(steps)]) for rank, steps in enumerate(tracks)]
 

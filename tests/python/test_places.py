@@ -1,5 +1,6 @@
 """The plain capture names the line that steps wait in, in each interpreter that is at hand."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_a_wait_for_the_gil_names_its_holder(installed, start, python):
         for event in read_events(installed, wall_samples=True)
         if event.args.get("state") == "holds_gil"
     }
-    (tid,) = (word for word in found["message"].split() if word.isdigit())
+    (tid,) = re.findall(r"thread (\d+) holds", found["message"])
     assert [tid in holder for holder in holders] == [True]
 
 

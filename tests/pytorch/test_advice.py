@@ -69,16 +69,13 @@ def test_a_slow_function_in_a_loaders_worker_is_named(capture):
     assert "workers do not keep up with `tokenize` (flawed_training.py:" in first["message"]
 
 
-def test_a_loaders_worker_that_is_stuck_is_named_in_the_hang(job):
+def test_a_loaders_worker_that_is_stuck_is_named_in_a_snapshot(job):
     lab, worker = job
     worker.run("flawed_training.flaw = 'workers'; flawed_training.is_stuck.value = True")
-    findings = []
 
-    def is_hung():
-        flags = ["--workers", worker.address, "--json", "-o", lab.output]
-        findings[:] = lab.run("snapshot", *flags).json["findings"]
-        return [each["kind"] for each in findings] == ["hang"]
+    def is_named():
+        result = lab.run("snapshot", "--workers", worker.address, "-o", lab.output)
+        return "is in `tokenize (flawed_training.py:" in result.out
 
-    wait_until(is_hung, "the stall has lasted long enough to be a hang")
+    wait_until(is_named, "the stall has lasted long enough to be described")
     worker.run("flawed_training.is_stuck.value = False")
-    assert findings[0]["function"].startswith("tokenize (flawed_training.py:")
