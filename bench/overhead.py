@@ -12,6 +12,9 @@ from harness import Lab, Worker
 PAIRS = 30
 PIECE_NS = 10_000
 PIECES = 50_000
+STEPS = 50
+# It leaves steps, and the wall samples that come with them.
+WALL_ONLY = "--no-kernel"
 
 
 def captured_ns(lab: Lab, worker: Worker, command: str, flag: str) -> int:
@@ -19,7 +22,9 @@ def captured_ns(lab: Lab, worker: Worker, command: str, flag: str) -> int:
     elapsed_ns = int(worker.do(command))
     result = capture.interrupt()
     spans = PIECES if command.startswith("work_in_spans") else 0
-    if result.code or not result.column("samples")[0] or result.counts.get("piece", 0) != spans:
+    sources = [each["name"] for each in result.column("sources")[0]]
+    sampled = "wall_sample" in sources if flag == WALL_ONLY else result.column("samples")[0]
+    if result.code or not sampled or result.counts.get("piece", 0) != spans:
         sys.exit(f"bench: events were lost, so the figures would mean nothing:\n{result.err}")
     worker.wait_recording(False)
     return elapsed_ns
@@ -52,4 +57,6 @@ def source_overhead(lab: Lab, program: Path) -> Iterator[Row]:
         ("with --all at 100,000 spans a second, slower by", "work_in_spans 1", "--all", 2),
     ]:
         yield slowdown(lab, worker, what, f"{work} {PIECES} {count}", flag, target)
+    steps = f"work_in_steps {STEPS} {count * PIECES // STEPS}"
+    yield slowdown(lab, worker, "with steps and their wall samples, slower by", steps, WALL_ONLY, 1)
     worker.wait()

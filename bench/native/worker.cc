@@ -167,6 +167,17 @@ void Work(bool in_spans) {
   std::cout << NsSince(start);
 }
 
+void WorkInSteps() {
+  const int64_t steps = Read();
+  const int64_t count = Read();
+  const auto start = steady_clock::now();
+  for (int64_t step = 0; step < steps; ++step) {
+    PROFCTL_STEP(step);
+    Compute(count);
+  }
+  std::cout << NsSince(start);
+}
+
 void AnswerCommands() {
   for (std::string command; std::cin >> command; std::cout << '\n' << std::flush) {
     if (command == "is_recording") {
@@ -179,6 +190,8 @@ void AnswerCommands() {
       Pace();
     } else if (command == "emit") {
       Emit();
+    } else if (command == "work_in_steps") {
+      WorkInSteps();
     } else if (command == "work" || command == "work_in_spans") {
       Work(command != "work");
     } else if (!AnswerCommon<Profctl>(command)) {

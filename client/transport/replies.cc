@@ -12,7 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "base/varint.h"
+#include "trace/file/wire_fields.h"
 
 namespace profctl::client {
 namespace {
@@ -21,8 +21,6 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
 constexpr size_t kMaxReplyBytes = 1 << 20;
-
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
 
 absl::Status Malformed() { return absl::DataLossError("a reply is not a valid message"); }
 
@@ -38,39 +36,23 @@ size_t MaxTextBytes(const FieldDescriptor& field) {
   return name == "note" || name == "reason" ? 64 << 10 : 4 << 10;
 }
 
-// No message of the protocol contains itself, so the depth is small.
-// NOLINTNEXTLINE(misc-no-recursion)
-absl::Status CheckFields(std::string_view bytes, const Descriptor& type,
-                         absl::flat_hash_map<const FieldDescriptor*, size_t>& entries) {
-  for (ByteReader reader(bytes); !reader.empty();) {
-    const uint64_t tag = reader.Varint();
-    const uint64_t wire_type = tag & 7;
-    std::string_view content;
-    if (wire_type == kVarint) {
-      reader.Varint();
-    } else if (wire_type == kSized) {
-      content = reader.Sized();
-    } else if (wire_type == kFixed64 || wire_type == kFixed32) {
-      reader.Bytes(wire_type == kFixed64 ? 8 : 4);
-    } else {
-      return Malformed();
-    }
-    if (!reader.ok() || tag > UINT32_MAX) return Malformed();
-    const FieldDescriptor* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
-    const bool nests = field != nullptr && field->message_type() != nullptr;
-    if ((nests || field == nullptr) && ++entries[field] > MaxEntries(field)) {
-      return absl::DataLossError(absl::StrCat("a reply has more than ", MaxEntries(field), " ",
-                                              field != nullptr ? field->name() : "unknown fields"));
-    }
-    if (nests) {
-      RETURN_IF_ERROR(CheckFields(content, *field->message_type(), entries));
+absl::Status CheckFields(std::string_view bytes, const Descriptor& type) {
+  absl::flat_hash_map<const FieldDescriptor*, size_t> entries;
+  std::string excess;
+  const auto fits = [&](const FieldDescriptor* field, std::string_view content) {
+    if ((field == nullptr || field->message_type() != nullptr) &&
+        ++entries[field] > MaxEntries(field)) {
+      excess = absl::StrCat("more than ", MaxEntries(field), " ",
+                            field != nullptr ? field->name() : "unknown fields");
     } else if (field != nullptr && field->type() == FieldDescriptor::TYPE_STRING &&
                content.size() > MaxTextBytes(*field)) {
-      return absl::DataLossError(absl::StrCat("a reply has a ", field->name(), " of more than ",
-                                              MaxTextBytes(*field) >> 10, " KiB"));
+      excess =
+          absl::StrCat("a ", field->name(), " of more than ", MaxTextBytes(*field) >> 10, " KiB");
     }
-  }
-  return absl::OkStatus();
+    return excess.empty();
+  };
+  if (trace::VisitWireFields(bytes, type, fits)) return absl::OkStatus();
+  return excess.empty() ? Malformed() : absl::DataLossError("a reply has " + excess);
 }
 
 // The headers of gzip and zlib, which begin no message of the protocol. An agent on the job's own
@@ -111,8 +93,7 @@ absl::Status ParseReply(std::string_view bytes, google::protobuf::Message& reply
     RETURN_IF_ERROR(Inflate(bytes, inflated));
     bytes = inflated;
   }
-  absl::flat_hash_map<const FieldDescriptor*, size_t> entries;
-  RETURN_IF_ERROR(CheckFields(bytes, *reply.GetDescriptor(), entries));
+  RETURN_IF_ERROR(CheckFields(bytes, *reply.GetDescriptor()));
   if (!reply.ParseFromString(bytes)) return Malformed();
   reply.DiscardUnknownFields();
   return absl::OkStatus();

@@ -55,7 +55,9 @@ def test_the_text_leads_with_the_answer_and_fits_a_screen(lab):
 
 def test_a_collectives_kernel_is_launched_by_the_collective(lab):
     kernels = summary_of(lab, "ddp_slow_gpu.gpu.pctl")["kernels"]
-    assert {each["launched_by"] for each in kernels if each["communication"]} == {"c10d::allreduce_"}
+    assert {each["launched_by"] for each in kernels if each["communication"]} == {
+        "c10d::allreduce_"
+    }
 
 
 def test_reading_a_value_in_every_layer_costs_little(lab):
@@ -185,7 +187,9 @@ def pipeline_job(microbatches):
                     sequence = number * microbatches + batch
                     args = [("group", "pp"), ("sequence", sequence), ("peer", 1 - rank)]
                     start, now[rank] = now[rank], end + 10 * US
-                    steps[rank].children.append(Event(name, start, now[rank], [], "collective", args))
+                    steps[rank].children.append(
+                        Event(name, start, now[rank], [], "collective", args)
+                    )
                 now[1 - sender] += ns
         for step, end, track in zip(steps, now, tracks, strict=True):
             step.end = end

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trace/file/wire_fields.h"
 #include "trace/model/event.h"
 
 namespace profctl::trace {
@@ -44,7 +45,9 @@ void ClearLists(v1::WorkerRecord& record) {
 
 void WorkerMerge::Add(std::string_view payload) {
   v1::WorkerRecord update;
-  if (!update.ParseFromString(payload)) {
+  const auto any = [](const auto* /*field*/, std::string_view /*content*/) { return true; };
+  if (!VisitWireFields(payload, *v1::WorkerRecord::descriptor(), any) ||
+      !update.ParseFromString(payload)) {
     lacks_some_ = true;
     return;
   }
