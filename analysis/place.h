@@ -21,8 +21,10 @@ struct Place {
   // "`push_metrics` (train.py:88)"
   std::string Words() const {
     const Frame frame = Frame::Parse(function);
-    return frame.source.empty() ? absl::StrCat("`", function, "`")
-                                : absl::StrCat("`", frame.name, "` (", frame.source, ")");
+    if (frame.source.empty()) return absl::StrCat("`", function, "`");
+    // A generator expression or a lambda goes by the function that it is in.
+    return absl::StrCat("`", frame.name.substr(0, frame.name.find(".<locals>.<")), "` (",
+                        frame.source, ")");
   }
   // Of kGilHolder: "thread 4711 holds in `serialize` (log.py:9)"
   std::string HolderWords() const {

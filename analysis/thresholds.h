@@ -167,6 +167,8 @@ inline constexpr double kLeastSaving = 0.02;
 inline constexpr double kLeastSampledSaving = 0.05;
 // Every job transfers something and is preempted at times, by the capture too.
 inline constexpr double kLeastCommonSaving = 0.1;
+// A wait for the job's own threads is mentioned from this share of the host's time.
+inline constexpr double kNotableWaitShare = 0.2;
 // A stretch of work with this many samples is judged half by them, and half by its rank's others.
 inline constexpr double kSamplesOfStretch = 16;
 // A shorter wait for a CPU is the scheduler's ordinary latency.

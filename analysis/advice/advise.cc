@@ -33,7 +33,12 @@ constexpr Adviser kAdvisers[] = {
     {"gc", RemedyCollections},
     {"checkpoint", RemedyCheckpoints},
     {"gil", RemedyGil, kLeastSampledSaving},
-    {"blocking_call", RemedyBlockingCalls, kLeastSampledSaving},
+    {"blocking_call", [](const Study& study) { return RemedyBlockingCalls(study, 0); },
+     kLeastSampledSaving},
+    {"blocking_call", [](const Study& study) { return RemedyBlockingCalls(study, 1); },
+     kLeastSampledSaving},
+    {"blocking_call", [](const Study& study) { return RemedyBlockingCalls(study, 2); },
+     kLeastSampledSaving},
     {"cpu_contention", RemedyCpuContention, kLeastCommonSaving},
     {"exposed_communication", RemedyCommunication, kLeastCommonSaving},
     {"pipeline_bubble", RemedyPipelineBubbles, kLeastSampledSaving},
@@ -158,6 +163,7 @@ StepAccount Advise(const JobModel& model) {
   }
   account.advice = PriceRemedies(study);
   account.closing = Close(model, breakdown, !account.advice.empty());
+  if (account.closing.empty()) account.closing = DescribeWaitsForOthers(study);
   return account;
 }
 

@@ -18,11 +18,14 @@ Remedy RemedyInput(const Study& study) {
             ? "the DataLoader runs on the training thread. Give it workers, with num_workers."
             : place.Words() +
                   " runs on the training thread. Give the DataLoader workers, with num_workers.";
-  } else if (const bool is_named = place.whose == Place::Whose::kLoaderWorker;
-             is_named || loader == Loader::kWorkers) {
-    remedy.message = absl::StrCat(
-        "the DataLoader's workers do not keep up", is_named ? " with " + place.Words() : "",
-        ". Raise num_workers if CPUs are free, or make each sample cheaper to load.");
+  } else if (place.whose == Place::Whose::kLoaderWorker) {
+    remedy.message =
+        absl::StrCat("the DataLoader's workers do not keep up with ", place.Words(),
+                     ". Raise num_workers if CPUs are free, or make each sample cheaper to load.");
+  } else if (loader == Loader::kWorkers) {
+    remedy.message =
+        "steps wait for the DataLoader's workers. If epochs are short, keep them with "
+        "persistent_workers=True. Otherwise raise num_workers, or make samples cheaper to load.";
   } else {
     remedy.message = absl::StrCat("steps wait for ", Quoted(remedy.where),
                                   place.empty() ? "" : ", in " + place.Words(),

@@ -88,10 +88,11 @@ Remedy Study::RemoveSampled(PlaceSearch::Filter filter) const {
     std::map<uint32_t, SampleCount> by_stretch;
     for (size_t i = 0; i < pieces.size(); ++i) {
       for (const WallSample& sample : hosts[row].Samples(pieces[i], Use::kOther)) {
-        if (!sample.is_of_steps() || filter(sample)) removed.push_back(sample);
+        const bool passes = filter(sample) && IsInsideStep(row, pieces[i], sample);
+        if (!sample.is_of_steps() || passes) removed.push_back(sample);
         if (!sample.is_of_steps()) continue;
-        counts[i].Add(filter(sample));
-        by_stretch[pieces[i].stretch].Add(filter(sample));
+        counts[i].Add(passes);
+        by_stretch[pieces[i].stretch].Add(passes);
       }
     }
     for (size_t i = 0; i < pieces.size(); ++i) {

@@ -43,6 +43,10 @@ struct Study {
   Remedy RemoveUse(Use use) const;
   // The same for the share of their other time whose wall samples pass the filter.
   Remedy RemoveSampled(PlaceSearch::Filter filter) const;
+  // Between steps a thread may only be waiting for its next task.
+  bool IsInsideStep(size_t row, const Piece& piece, const WallSample& sample) const {
+    return sample.time_ns > model.grid.steps[row][piece.column].start_ns;
+  }
 
   const JobModel& model;
   std::vector<HostUse> hosts;  // By row.
@@ -65,10 +69,14 @@ Remedy RemedyPageableCopies(const Study& study);
 Remedy RemedyCollections(const Study& study);
 Remedy RemedyCheckpoints(const Study& study);
 Remedy RemedyGil(const Study& study);
-Remedy RemedyBlockingCalls(const Study& study);
 Remedy RemedyCpuContention(const Study& study);
 Remedy RemedyCommunication(const Study& study);
 Remedy RemedyPipelineBubbles(const Study& study);
+// `place` counts from 0, for the function that is blocked the most.
+Remedy RemedyBlockingCalls(const Study& study, size_t place);
+
+// A sentence, if the steps mostly wait in one place for the job's own threads or processes.
+std::string DescribeWaitsForOthers(const Study& study);
 
 }  // namespace profctl::analysis
 

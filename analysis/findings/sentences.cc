@@ -110,13 +110,13 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
   const bool computes_on_gpu = finding.on_gpu && finding.cause == Cause::kCompute;
   if (finding.cause == Cause::kBlocked && !finding.place.empty()) {
     text += ", blocked";
+  } else if (finding.cause == Cause::kUnknown && !finding.place.empty() &&
+             finding.place.whose == Place::Whose::kSteps) {
+    text += ", mostly";
   } else {
     text += computes_on_gpu ? ", on the GPU" : kCauseWords[static_cast<size_t>(finding.cause)];
   }
   absl::StrAppend(&text, PlaceWords(finding.place), ".");
-  if (finding.kind == FindingKind::kInputBound && finding.cause == Cause::kCompute) {
-    text += " Load in other processes or threads, as a DataLoader does with num_workers.";
-  }
   if (Ratio(finding.cost_ns_per_step, alone_ns) < kHiddenCostShare) {
     absl::StrAppend(&text, " With nothing else slow it would cost ", FormatDuration(alone_ns), ".");
   } else if (Ratio(first_ns, finding.cost_ns_per_step) < kHiddenCostShare) {

@@ -14,11 +14,19 @@ namespace {
 constexpr size_t kMaxStackBytes = 32 << 20;
 constexpr size_t kMaxFrameBytes = 512;
 
-Stacks::Leaf OwnerOf(const Frame& frame) {
+bool IsPyTorchs(const Frame& frame) {
+  return frame.file.starts_with("torch/") || frame.file.starts_with("profctl/");
+}
+
+bool IsStandard(const Frame& frame) {
+  return frame.file.starts_with("python3.") || frame.file.starts_with("<frozen ");
+}
+
+Stacks::Leaf LeafOf(const Frame& frame) {
   using enum Stacks::Leaf;
-  if (frame.file.starts_with("torch/") || frame.file.starts_with("profctl/")) return kPyTorch;
-  const bool is_standard = frame.file.starts_with("python3.") || frame.file.starts_with("<frozen ");
-  return is_standard ? kStandardLibrary : kJob;
+  if (IsPyTorchs(frame)) return kPyTorch;
+  if (absl::StrContains(frame.file, "/asyncio/")) return kEventLoop;
+  return absl::StrContains(frame.file, "/multiprocessing/") ? kProcessPool : kOther;
 }
 
 }  // namespace
@@ -27,14 +35,19 @@ uint32_t Stacks::Intern(std::string_view text) {
   const size_t hash = absl::HashOf(text);
   if (const auto known = stack_ids_.find(hash); known != stack_ids_.end()) return known->second;
   if (bytes_ > kMaxStackBytes) return 0;
-  Stack stack{.leaf = OwnerOf(Frame::Parse(text.substr(0, text.find(trace::kFrameSeparator)))),
-              .is_whole = !text.ends_with(trace::kIncompleteFrame)};
+  Stack stack{.is_whole = !text.ends_with(trace::kIncompleteFrame)};
   for (std::string_view each : absl::StrSplit(text, trace::kFrameSeparator, absl::SkipEmpty())) {
     each = each.substr(0, kMaxFrameBytes);
     const Frame frame = Frame::Parse(each);
     const bool is_python = !frame.source.empty();
     stack.awaits_loader |= frame.name.ends_with("_try_get_data");
-    if (is_python ? OwnerOf(frame) != Leaf::kJob : IsNativeRuntime(each)) continue;
+    if (is_python ? IsPyTorchs(frame) || IsStandard(frame) : IsNativeRuntime(each)) {
+      if (stack.lines.empty() && stack.leaf == Leaf::kOther) stack.leaf = LeafOf(frame);
+      continue;
+    }
+    // The coroutine that the loop waits for is on no stack, and the line that runs the loop would
+    // only mislead.
+    if (stack.leaf == Leaf::kEventLoop) break;
     const auto [line, added] = line_ids_.try_emplace(each, lines_.size());
     if (added) {
       const auto function =

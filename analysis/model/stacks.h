@@ -24,13 +24,13 @@ class Stacks {
     bool is_library;  // In a package that the user has installed.
   };
 
-  // Whose code the innermost frame of all is.
-  enum class Leaf : uint8_t { kJob, kPyTorch, kStandardLibrary };
+  // What the frames inside the job's innermost one are part of.
+  enum class Leaf : uint8_t { kOther, kPyTorch, kProcessPool, kEventLoop };
 
   struct Stack {
     // Outermost first, without the frames of PyTorch, the standard library and other runtimes.
     std::vector<uint32_t> lines;
-    Leaf leaf = Leaf::kJob;
+    Leaf leaf = Leaf::kOther;
     bool is_whole = false;
     bool awaits_loader = false;  // It waits for a DataLoader's worker.
   };

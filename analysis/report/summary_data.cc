@@ -60,7 +60,7 @@ void WriteVerdict(const Verdict& verdict, JsonWriter& json) {
     json.Field("sentence", PageText(finding.sentence, kSentenceBytes)).End();
   }
   const StepAccount& account = verdict.account;
-  json.End().Field("headline", account.headline).Field("closing", account.closing);
+  json.End().Field("headline", account.headline).Field("closing", PageText(account.closing));
   json.Key("advice").BeginArray();
   for (const Advice& advice : account.advice) json.Value(PageText(advice.message, kSentenceBytes));
   json.End().End();

@@ -214,7 +214,7 @@ std::string AccountText(const StepAccount& account) {
   for (size_t i = 0; i < account.advice.size(); ++i) {
     absl::StrAppend(&text, i + 1, ". ", ToTerminalText(account.advice[i].message), "\n");
   }
-  return account.closing.empty() ? text : absl::StrCat(text, account.closing, "\n");
+  return account.closing.empty() ? text : absl::StrCat(text, ToTerminalText(account.closing), "\n");
 }
 
 struct Section {

@@ -1,5 +1,7 @@
 #include "python/native/phases.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "agent/bridge/bridge.h"
@@ -100,7 +102,6 @@ using SetPath = const char* (*)(const char*);
 constinit bool watching = false;
 constinit PyObject* find_paths = nullptr;
 constinit SetPath set_path = nullptr;
-constinit PyObject* is_evaluation = nullptr;
 constinit PyObject* call_impl_name = nullptr;
 constinit PyObject* training_name = nullptr;
 // PyTorch reads the attribute once to test it and once to call it. This module has had the first
@@ -109,14 +110,37 @@ constinit const PyObject* promised = nullptr;
 // The paths inside the outermost module that this thread is in.
 [[gnu::tls_model("initial-exec")]] constinit thread_local PyObject* paths = nullptr;
 
-profctl_text PhaseOfCall(PyObject* module) {
-  if (in_phase) return {};
-  const Ref training(PyObject_GetAttr(module, training_name));
-  const Ref evaluates(training.get() == Py_False
-                          ? PyObject_CallFunctionObjArgs(is_evaluation, module, nullptr)
-                          : nullptr);
-  PyErr_Clear();  // The job's call goes on whatever failed here.
-  return profctl_text_of(evaluates.get() == Py_True ? "evaluation" : "forward");
+// The latest outermost modules that were called in training mode. The pointers are only for
+// comparing.
+constinit std::array<const PyObject*, 32> trained{};
+constinit size_t trained_count = 0;
+
+// Null if the module lacks it, and also with an exception, such as one from a signal's handler.
+Ref AttributeOf(PyObject* module, PyObject* name) {
+  PyObject* value = name != nullptr ? PyObject_GetAttr(module, name) : nullptr;
+  if (value == nullptr && PyErr_ExceptionMatches(PyExc_AttributeError) != 0) PyErr_Clear();
+  return Ref(value);
+}
+
+// A job may evaluate the model inside DDP's or torch.compile's wrapper.
+void NoteTrained(PyObject* module) {
+  trained[trained_count++ % trained.size()] = module;
+  for (const char* name : {"module", "_orig_mod"}) {
+    if (PyErr_Occurred() != nullptr) return;
+    const Ref inner = AttributeOf(module, Ref(PyUnicode_FromString(name)).get());
+    if (inner) trained[trained_count++ % trained.size()] = inner.get();
+  }
+}
+
+// A model that is never trained, such as a teacher, is in evaluation mode in every training step.
+PyObject* CallInForward(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
+  if (in_phase) return PyObject_Call(call, args, keywords);
+  const Ref training = AttributeOf(module, training_name);
+  const bool was_trained = std::ranges::count(trained, module) > 0;
+  if (training.get() == Py_True && !was_trained) NoteTrained(module);
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  const bool evaluates = training.get() == Py_False && was_trained;
+  return CallInPhase(profctl_text_of(evaluates ? "evaluation" : "forward"), call, args, keywords);
 }
 
 PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObject* keywords) {
@@ -129,7 +153,7 @@ PyObject* CallWithPath(PyObject* module, PyObject* call, PyObject* args, PyObjec
   // A module that is not registered inside the outermost counts as the one that called it.
   PyObject* path = PyDict_GetItem(paths, id.get());
   const char* outer = path != nullptr ? set(PyBytes_AsString(path)) : nullptr;
-  PyObject* result = CallInPhase(PhaseOfCall(module), call, args, keywords);
+  PyObject* result = CallInForward(module, call, args, keywords);
   if (path != nullptr) set(outer);
   if (own) paths = nullptr;
   return result;
@@ -140,7 +164,7 @@ PyObject* CallModule(PyObject* module, PyObject* args, PyObject* keywords) {
   const Ref call(PyObject_GetAttr(module, call_impl_name));
   if (!call) return nullptr;
   if (find_paths != nullptr) return CallWithPath(module, call.get(), args, keywords);
-  return CallInPhase(PhaseOfCall(module), call.get(), args, keywords);
+  return CallInForward(module, call.get(), args, keywords);
 }
 
 PyObject* BindModuleCall(PyObject* /*self*/, PyObject* module, PyObject* /*type*/) {
@@ -182,12 +206,10 @@ bool AddPhaseTypes(PyObject* module) {
 
 PyObject* WatchModules(PyObject* /*module*/, PyObject* args) {
   int on = 0;
-  PyObject* evaluates = nullptr;
   PyObject* find = nullptr;
   unsigned long long address = 0;
-  if (PyArg_ParseTuple(args, "pOOK", &on, &evaluates, &find, &address) == 0) return nullptr;
+  if (PyArg_ParseTuple(args, "pOK", &on, &find, &address) == 0) return nullptr;
   watching = on != 0;
-  Assign(is_evaluation, evaluates);
   set_path = reinterpret_cast<SetPath>(address);  // NOLINT(performance-no-int-to-ptr): from ctypes.
   Assign(find_paths, set_path != nullptr ? find : Py_None);
   return PyBool_FromLong(promised == nullptr ? 1 : 0);

@@ -23,8 +23,7 @@ namespace profctl::python {
 // traced by torch.compile.
 bool AddPhaseTypes(PyObject* module);
 
-// watch_modules(on, is_evaluation, find_paths, set_path) returns whether ModuleCall can be removed
-// now. `is_evaluation(module)` is asked of an outermost module that is not in training mode.
+// watch_modules(on, find_paths, set_path) returns whether ModuleCall can be removed now.
 // `find_paths(module)` gives bytes that live for ever by the id of each module inside it, and
 // `set_path` is the address of a `const char* (*)(const char* path)` that returns the thread's
 // last.

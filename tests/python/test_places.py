@@ -1,6 +1,7 @@
 """The plain capture names the line that steps wait in, in each interpreter that is at hand."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,15 +44,33 @@ def test_a_blocked_step_gets_the_executing_line(installed, start, python):
     assert found["saving_ns_per_step"] == pytest.approx(20e6, rel=0.25)
 
     samples = [e for e in read_events(installed, wall_samples=True) if e.kind == "wall_sample"]
-    blocked = [each for each in samples if each.name.startswith(found["function"])]
+    blocked = [each for each in samples if found["function"] in each.name]
     calls = {each.args["system_call"] for each in blocked if each.args["state"] == "blocked"}
     assert calls & {"clock_nanosleep", "pselect6", "select"}
-    # The standard library's frames have their folder.
+    # Libraries' frames have their folder.
+    assert "post (client/http.py:1)\n" + found["function"] in {
+        "\n".join(each.name.split("\n")[:2]) for each in blocked
+    }
     assert "/threading.py:" in blocked[0].name.split("\n")[-1]
 
 
+def test_each_blocked_place_has_its_own_saving(installed, start):
+    result = installed.start_capture([start(sys.executable, "twice")], "--duration", 2).wait()
+    savings = {each["source"]: each["saving_ns_per_step"] for each in result.json["advice"]}
+    assert savings[source("the blocked line")] == pytest.approx(20e6, rel=0.3)
+    assert savings[source("the other blocked line")] == pytest.approx(10e6, rel=0.3)
+
+
+@pytest.mark.parametrize("mode", ["threads", "async"])
+def test_waiting_for_the_jobs_own_work_is_no_saving(installed, start, mode):
+    result = installed.start_capture([start(sys.executable, mode)], "--duration", 1).wait()
+    assert "blocking_call" not in [each["kind"] for each in result.json["advice"]]
+    text = installed.run("summary", installed.output).out
+    assert ("wait for a lock or for other workers in `waiter" in text) == (mode == "threads")
+
+
 def test_it_needs_no_perf_events(installed, start):
-    worker = start(PYTHONS[0].values[0], "blocked", under=WITHOUT_PERF)
+    worker = start(sys.executable, "blocked", under=WITHOUT_PERF)
     assert advice(installed, worker, "blocking_call")["source"] == source("the blocked line")
 
 
@@ -76,9 +95,9 @@ def test_a_loaders_worker_is_part_of_its_rank(installed, start, python, method):
 
 
 def test_short_lived_threads_keep_their_stacks(installed, start):
-    worker = start(PYTHONS[0].values[0], "threads")
+    worker = start(sys.executable, "threads")
     result = installed.start_capture([worker], "--duration", 2, "--sample").wait()
     total_ns = {each["name"].split()[0]: each["total_ns"] for each in result.json["functions"]}
     (ended,) = (each for each in result.json["functions"] if each["name"].startswith("[short"))
     assert ended["self_ns"] < ended["total_ns"] / 3
-    assert total_ns["serve_request"] > ended["total_ns"] / 2
+    assert total_ns["render"] > 2 * total_ns.get("parse", 0)

@@ -1,6 +1,8 @@
 """A job whose steps wait in the way that its argument says. It prints its port."""
 
+import asyncio
 import ctypes
+import functools
 import multiprocessing
 import sys
 import threading
@@ -26,9 +28,8 @@ def compute(seconds):
 
 
 def push_metrics():
-    pause_s = 0.02
-    library_function("/site-packages/client/http.py", "post")(lambda: None)
-    time.sleep(pause_s)  # the blocked line
+    post = library_function("/site-packages/client/http.py", "post")
+    post(functools.partial(time.sleep, 0.02))  # the blocked line
 
 
 def serialize():
@@ -49,13 +50,30 @@ def load(requests):
         requests.send(None)
 
 
+def parse():
+    compute(0.001)
+
+
+def render():
+    compute(0.005)
+
+
 def serve_request():
-    compute(0.002)
+    parse()
+    render()
+
+
+def write_log():
+    time.sleep(0.01)  # the other blocked line
 
 
 def waiter(mode):
     if mode == "blocked":
         return push_metrics
+    if mode == "twice":
+        return lambda: [push_metrics(), write_log()]
+    if mode == "async":
+        return lambda: asyncio.run(asyncio.sleep(0.02))
     if mode == "gil":
         threading.Thread(target=serialize, daemon=True).start()
         return lambda: [time.sleep(0) for _ in range(4)]

@@ -58,7 +58,7 @@ class Model(torch.nn.Linear):
 
 def train():
     model = Model(8, 8)
-    teacher = Model(8, 8).eval().requires_grad_(False)
+    teacher = Model(8, 8).eval()
     documents = iter(torch.utils.data.DataLoader(Documents(), num_workers=1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), batch_size=None)):

@@ -41,7 +41,7 @@ def test_a_job_without_a_flaw_gets_no_advice_that_matters(capture):
     step_ns = summary["verdict"]["mean_step_ns"]
     assert sum(advice["saving_ns_per_step"] for advice in own_advice(summary)) < 0.1 * step_ns
     assert summary["observer_effect"] > 0
-    # A frozen teacher is no evaluation.
+    # A teacher, which is never trained, is no evaluation.
     assert "evaluation" not in {op["name"] for op in summary["ops"]}
 
 

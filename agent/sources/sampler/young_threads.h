@@ -1,4 +1,4 @@
-// Catches threads that are too young for a sampler to have found, and keeps the stacks that they
+// Looks at random moments at the threads that have begun lately, and keeps the stacks that they
 // compute in. Thread-safe.
 
 #ifndef PROFCTL_AGENT_SOURCES_SAMPLER_YOUNG_THREADS_H_

@@ -31,7 +31,6 @@ class Hooks:
         """Installs what is always on. It costs little, and starts no thread."""
         self._lock = threading.RLock()
         self._kinds = Kind(0)
-        self._has_stepped = False
         self._phases: Phases | None = None
         self._waits: Waits | None = None
         self._builder: Builder | None = None
@@ -58,7 +57,7 @@ class Hooks:
             from profctl._pytorch.phases import Phases
             from profctl._pytorch.waits import Waits
 
-            self._phases = Phases(self._apply, lambda: self._has_stepped)
+            self._phases = Phases(self._apply)
             self._waits = Waits()
             self._builder = Builder()
             if callback := self._builder.load_cached():
@@ -165,7 +164,6 @@ class Hooks:
 
     def _on_step(self) -> bool:
         """Returns whether later steps need no such call."""
-        self._has_stepped = True
         if self._on_training is not None and self._on_training():
             self._on_training = None
         if self._callback is not None:

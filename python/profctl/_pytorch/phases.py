@@ -32,11 +32,10 @@ def _counting_workers(next_data: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 class Phases:
-    def __init__(self, on_compile: Callable[[], None], has_stepped: Callable[[], bool]) -> None:
+    def __init__(self, on_compile: Callable[[], None]) -> None:
         """`on_compile` is called when the job first compiles, from the thread that does."""
         self._on_compile = on_compile
         self._compiles = False
-        self._has_stepped = has_stepped
         self._patches = Patches()
         self._classes: list[type] = []
         # The native callback points into these.
@@ -73,7 +72,7 @@ class Phases:
             wanted = [compiled, torch.nn.parallel.DistributedDataParallel]
         elif on:
             wanted = [torch.nn.Module]
-        removable = _native.watch_modules(on, self._is_evaluation, self._find_paths, set_path)
+        removable = _native.watch_modules(on, self._find_paths, set_path)
         for kind in [each for each in self._classes if each not in wanted and removable]:
             self._classes.remove(kind)
             if kind is torch.nn.Module:
@@ -94,12 +93,6 @@ class Phases:
         if not self._compiles:
             self._compiles = True
             self._on_compile()
-
-    def _is_evaluation(self, module: Any) -> bool:
-        """A frozen model, such as a teacher, is in evaluation mode in every training step."""
-        if not self._has_stepped() or torch.is_grad_enabled():
-            return False
-        return any(each.requires_grad for each in torch.nn.Module.parameters(module))
 
     def _find_paths(self, outermost: Any) -> dict[int, bytes]:
         found = {}
