@@ -223,8 +223,8 @@ struct Section {
   std::string text;
 };
 
-std::vector<Section> Tables(const Summary& summary, size_t max_rows) {
-  const std::vector<size_t> listed = ChooseListedWorkers(summary, max_rows);
+std::vector<Section> Tables(const Summary& summary, const std::vector<size_t>& listed,
+                            size_t max_rows) {
   std::vector<Section> tables = {
       {"progress", 0, SnapshotTable(summary.info, listed)},
       {"workers", 0, WorkerTable(summary, listed) + DescribeUnlistedWorkers(summary, listed)},
@@ -251,9 +251,9 @@ size_t CountScreenLines(std::string_view text) {
 }
 
 // Short forms of the tables that fit in so many lines, and a line that names the others.
-std::string TablesThatFit(const Summary& summary, size_t lines) {
+std::string TablesThatFit(const Summary& summary, const std::vector<size_t>& listed, size_t lines) {
   constexpr size_t kShortRows = 5;
-  const std::vector<Section> tables = Tables(summary, kShortRows);
+  const std::vector<Section> tables = Tables(summary, listed, kShortRows);
   std::vector<const Section*> by_priority;
   by_priority.reserve(tables.size());
   for (const Section& table : tables) by_priority.push_back(&table);
@@ -287,16 +287,18 @@ std::string SummaryText(const Summary& summary, size_t max_rows, bool all_tables
   }
   std::string notes = Sentences("Note: ", summary.notes, max_rows);
   if (!notes.empty()) notes.insert(0, "\n");
+  const std::vector<size_t> listed = ChooseListedWorkers(summary, max_rows);
   const bool is_judged = summary.verdict.account.breakdown.has_value();
   // Without steps to judge, the tables are most of the answer, and the end stays on the screen.
   std::string text = Headline(summary) + (is_judged ? answer + notes : "");
   if (is_judged && !all_tables && !summary.info.snapshot) {
     // This leaves room for the line about --tables, and for a capture's lines about its file.
     constexpr size_t kScreenLines = 38;
-    return text +
-           TablesThatFit(summary, kScreenLines - std::min(CountScreenLines(text), kScreenLines));
+    return text + TablesThatFit(summary, listed,
+                                kScreenLines - std::min(CountScreenLines(text), kScreenLines));
   }
-  for (const Section& table : Tables(summary, max_rows)) absl::StrAppend(&text, "\n", table.text);
+  for (const Section& table : Tables(summary, listed, max_rows))
+    absl::StrAppend(&text, "\n", table.text);
   return is_judged ? text : text + notes + answer;
 }
 

@@ -84,11 +84,16 @@ std::optional<agent::FramesWritten> NameFrames(const Layout& layout,
   return agent::FramesWritten{lines.size(), copy.whole && !lines.full()};
 }
 
-int64_t CountOwnSwitches() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw + usage.ru_nivcsw;
-}
+struct Switches {
+  static Switches Own() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return {usage.ru_nvcsw, usage.ru_nivcsw};
+  }
+
+  int64_t voluntary;
+  int64_t preemptions;
+};
 
 }  // namespace
 
@@ -102,7 +107,7 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
     return std::hash<std::string_view>()({out, written.bytes});
   };
   for (int reading = 1; reading <= kReadings; ++reading) {
-    const int64_t switches = CountOwnSwitches();
+    const Switches before = Switches::Own();
     if (!CopySteadyFrames(layout, copier, thread_state, copy)) continue;
     const std::optional<agent::FramesWritten> written = name();
     if (!written) continue;
@@ -113,8 +118,12 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
       if (!again || hash(*again) != first) continue;
     }
     // While this thread was off the CPU, new code may have taken all the same addresses. But under
-    // a tracer every reading is interrupted, so the last one stands.
-    if (reading != kReadings && CountOwnSwitches() != switches) continue;
+    // a tracer every reading is stopped, so the last one stands unless it was preempted too.
+    const Switches after = Switches::Own();
+    if (after.preemptions != before.preemptions ||
+        (reading != kReadings && after.voluntary != before.voluntary)) {
+      continue;
+    }
     if (EndsAtRoot(layout, copier, copy)) return *written;
   }
   return {.whole = false};

@@ -190,7 +190,7 @@ def test_there_is_a_keyword_for_every_flag(python, installed, command):
     (keywords,) = python(
         f"import inspect; show([*inspect.signature(profctl.{command}).parameters])"
     ).json
-    assert set(keywords) == flags - {"help", "json", "top", "no_step", "no_kernel"}
+    assert set(keywords) == flags - {"help", "json", "top", "tables", "no_step", "no_kernel"}
 
 
 def test_a_partial_capture_is_marked_and_warned_of(python, installed, new_host):

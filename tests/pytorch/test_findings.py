@@ -106,7 +106,7 @@ class TestThreeRanks(Causes):
 
     @pytest.mark.parametrize(
         ("fault", "where", "cause"),
-        [("sleep", "data_loading", "unknown"), ("work", "forward", "unknown"), ("gc", "gc", "gc")],
+        [("sleep", "data_loading", "blocked"), ("work", "forward", "unknown"), ("gc", "gc", "gc")],
     )
     def test_with_no_kernel_the_phase_is_named(self, job, fault, where, cause):
         def check(result):
