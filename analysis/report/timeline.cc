@@ -110,14 +110,13 @@ void Timeline::Write(JsonWriter& json) const {
     std::vector<std::vector<const Span*>> tracks;
     tracks.reserve(by_track.size());
     for (auto& [id, spans] : by_track) tracks.push_back(std::move(spans));
-    // The critical path and those with a step or a blamed span come first, then GPU streams, and
-    // then the busiest.
+    // Those with a step come first, then the critical path and those with a blamed span, then GPU
+    // streams, and then the busiest.
     std::ranges::stable_sort(tracks, std::greater(), [](const std::vector<const Span*>& spans) {
       std::tuple<bool, bool, bool, double> worth;
       for (const Span* span : spans) {
-        std::get<0>(worth) |=
-            span->kind == trace::Kind::kStep || span->track == trace::kCriticalPathTrack;
-        std::get<1>(worth) |= span->blamed;
+        std::get<0>(worth) |= span->kind == trace::Kind::kStep;
+        std::get<1>(worth) |= span->blamed || span->track == trace::kCriticalPathTrack;
         std::get<2>(worth) |=
             trace::RunsOnGpu(span->kind) || span->kind == trace::Kind::kGpuCollective;
         std::get<3>(worth) += static_cast<double>(span->duration_ns);

@@ -61,12 +61,12 @@ def test_each_blocked_place_has_its_own_saving(installed, start):
     assert savings[source("the other blocked line")] == pytest.approx(10e6, rel=0.3)
 
 
-@pytest.mark.parametrize("mode", ["threads", "async"])
+@pytest.mark.parametrize("mode", ["lock", "async"])
 def test_waiting_for_the_jobs_own_work_is_no_saving(installed, start, mode):
     result = installed.start_capture([start(sys.executable, mode)], "--duration", 1).wait()
     assert "blocking_call" not in [each["kind"] for each in result.json["advice"]]
     text = installed.run("summary", installed.output).out
-    assert ("wait for a lock or for other workers in `waiter" in text) == (mode == "threads")
+    assert ("wait for a lock or for other workers in `waiter" in text) == (mode == "lock")
 
 
 def test_it_needs_no_perf_events(installed, start):

@@ -72,6 +72,8 @@ def waiter(mode):
         return push_metrics
     if mode == "twice":
         return lambda: [push_metrics(), write_log()]
+    if mode == "lock":
+        return lambda: threading.Event().wait(0.02)
     if mode == "async":
         return lambda: asyncio.run(asyncio.sleep(0.02))
     if mode == "gil":

@@ -256,3 +256,22 @@ def test_a_process_is_labelled_with_its_clock_error(write_capture, export, trace
         "select string_value from process join args using (arg_set_id) where key like '%label%'"
     )
     assert label.startswith("clock error at most ")
+
+
+def test_the_critical_path_goes_through_the_rank_that_comes_last(
+    write_capture, export, trace_processor
+):
+    def steps(work_ns):
+        for number in range(6):
+            start, args = 1_000_000 * (1 + 10 * number), [("group", "dp"), ("sequence", number)]
+            end = start + 10_000_000
+            inside = [Event("all_reduce", start + work_ns, end, [], "collective", args)]
+            yield Event("step", start, end, inside, "step", [("step", number)])
+
+    works_ns = [2_000_000, 9_000_000]
+    workers = [Worker(rank, [Track(list(steps(ns)))]) for rank, ns in enumerate(works_ns)]
+    slices = trace_processor(export(write_capture(workers), "perfetto")).slices()
+    hosts = [each for each in slices if each.name == "host"]
+    assert {each.process[:6] for each in hosts} == {"rank 1"}
+    assert [each.duration for each in hosts] == [9_000_000] * 6
+    assert all("critical path" in each.track for each in hosts)
