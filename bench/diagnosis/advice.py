@@ -40,7 +40,8 @@ class AdviceTrial:
 
     @property
     def predicted_ns(self) -> float:
-        return sum(each["saving_ns_per_step"] for each in self.flawed if each["kind"] == self.kind)
+        own = [each for each in self.flawed if each["kind"] == self.kind]
+        return float(own[0]["saving_ns_per_step"]) if own else 0
 
     @property
     def is_priced(self) -> bool:

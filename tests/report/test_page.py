@@ -95,6 +95,7 @@ def test_every_view_works_by_keyboard(page):
     ]:
         page.press(key)
         assert page.text("#timeline .range") == shown
+    assert after(page, "timeline", "ArrowDown").startswith("rank 2, critical path: host")
     assert after(page, "timeline", "ArrowDown", "ArrowDown").startswith("rank 0, main: all_reduce")
 
     assert after(page, "flame-graph", "ArrowDown", "Enter", "ArrowDown") == (

@@ -213,10 +213,11 @@ def main() -> None:
     faults, steps = Faults(), _sound()
     while True:
         with contextlib.closing(steps):
-            for _ in steps:
+            due = None
+            while not due:
+                next(steps)
                 faults.end_step()
-                if due := faults.due_order():
-                    break
+                due = faults.due_order()
         action, kind, size = due
         # The last flaw's heap may be frozen.
         gc.unfreeze()
