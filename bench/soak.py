@@ -242,6 +242,6 @@ def soak(lab: Lab, _program: Path) -> Iterator[Row]:
     yield from level_rows(uses)
     counts = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in tally.done.most_common())
     yield Row("healthy calls that failed", tally.failed, "", f"{minutes:.3g} minutes: {counts}", 0)
-    detail = "a stopped client's capture has its duration, up to 3 s, and 2 s more"
+    detail = "a stopped client's capture has its duration, up to 6 s more, and then 2 s"
     what = "longest wait for a worker after a struck client"
     yield Row(what, tally.longest_busy_s, " s", detail, RECOVERY_S)

@@ -166,7 +166,7 @@ def exposed_communication(flawed: bool, size: float) -> Steps:
         link = f"tbf rate {round(_between(size, 5000, 3500))}mbit burst 128k latency 1s"
         subprocess.run(f"tc qdisc replace dev lo root {link}".split(), check=True)
     width = WIDTH // 2
-    bucket_mb = 100 if flawed else 0.1
+    bucket_mb = 100 if flawed else 1
     model = nn.parallel.DistributedDataParallel(_model(12, width), bucket_cap_mb=bucket_mb)
     train = _trainer(model, width)
     while True:

@@ -19,8 +19,8 @@ class Share:
 
 IDLE_SHARE = Share(threads=3, mib=64)
 # Recording adds threads, 64 MiB for events, and the 64 MiB that glibc reserves, where it can, for
-# the heap of each of four threads.
-RECORDING_SHARE = Share(threads=8, mib=384)
+# the heap of each of five threads.
+RECORDING_SHARE = Share(threads=8, mib=448)
 # The most that the host needs, unless its act is to take all there is.
 HOST_THREADS, HOST_MIB = 4, 160
 
