@@ -16,7 +16,8 @@ CALL = re.compile(r"(?<![\w/.=-])profctl +([a-z]+)\b(.*?)(?= -- | \| |\$\(|<\(|$
 DEV_CALL = re.compile(r"\./dev ([a-z]+)\b(.*?)(?= &&|\)|$)")
 # Flags that a sentence gives without their program, where that is not profctl.
 OTHERS_FLAGS = {"--nvcc", "--cupti", "--temporary-build", "--cap-add"}
-OTHERS_FLAGS |= {"--seed", "--jobs", "--trials", "--keep", "--rescore"}  # Of bench.diagnosis.
+# Those of bench.diagnosis.
+OTHERS_FLAGS |= {"--seed", "--jobs", "--trials", "--advice", "--flaws", "--keep", "--rescore"}
 
 CODE = [code for page in PAGES for code in code_of(page)]
 

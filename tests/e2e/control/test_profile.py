@@ -42,10 +42,11 @@ def strict_json(text):
 
 
 def events(lab, name):
-    """The file's events in Chrome's format, whichever it has."""
+    """The file's events in Chrome's format, whichever it has, without the random wall samples."""
     if name.endswith(".json"):
         return strict_json((lab.folder / name).read_text())["traceEvents"]
-    return strict_json(lab.run("export", name, "--format", "chrome", "-o", "-").out)["traceEvents"]
+    exported = strict_json(lab.run("export", name, "--format", "chrome", "-o", "-").out)
+    return [each for each in exported["traceEvents"] if each.get("cat") != "wall_sample"]
 
 
 def spans(lab, name):
