@@ -78,7 +78,7 @@ def waiter(mode):
         return lambda: asyncio.run(asyncio.sleep(0.02))
     if mode == "gil":
         threading.Thread(target=serialize, daemon=True).start()
-        return lambda: [time.sleep(0) for _ in range(4)]
+        return lambda: [time.sleep(0.0005) for _ in range(4)]
     if mode == "threads":
         return lambda: [(t := threading.Thread(target=serve_request)).start() or t.join()]
     context = multiprocessing.get_context(mode)
