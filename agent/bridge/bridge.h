@@ -78,6 +78,14 @@ PROFCTL_EXPORT void profctl_internal_end(const profctl_internal_scope* scope) no
 // Counts an event as dropped, because the caller had no room to track it.
 PROFCTL_EXPORT void profctl_internal_count_dropped() noexcept;
 
+// Operators' arithmetic. trace/stats/op_cost.h has the rules, and trace/model/op_keys.h the texts.
+
+PROFCTL_EXPORT bool profctl_internal_has_cost(profctl_text op) noexcept;
+// 0 where it is unknown.
+PROFCTL_EXPORT uint64_t profctl_internal_count_flops(profctl_text op, const profctl_text* tensors,
+                                                     size_t count, profctl_text scalars) noexcept;
+PROFCTL_EXPORT void profctl_internal_op_scalars(profctl_span op, profctl_text scalars) noexcept;
+
 // A framework's hooks cost time, so they are on only while some capture wants them. One thread of
 // the framework's follows the wanted kinds, and switches the hooks.
 

@@ -63,7 +63,8 @@ std::vector<SourceReport> RunningSources::Report(uint32_t categories) const {
   for (const auto& [entry, source] : running_) {
     if ((entry->category & categories) == 0 || (source.ok() && !(*source)->applies())) continue;
     reports.push_back({{std::string(entry->name), source.ok() ? (*source)->method() : "",
-                        source.ok() ? (*source)->note() : std::string(source.status().message())},
+                        source.ok() ? (*source)->note() : std::string(source.status().message()),
+ source.ok() ? (*source)->device() : ""},
                        entry->field,
                        entry->category});
   }

@@ -19,6 +19,7 @@ constexpr size_t kMaxPauses = 65536;
 constexpr std::pair<std::string_view, uint32_t> kDetailCategories[] = {
     {trace::kInputArg, trace::kShapesCategory},
     {trace::kOutputArg, trace::kShapesCategory},
+    {trace::kScalarsArg, trace::kShapesCategory},
     {trace::kFlopsArg, trace::kFlopsCategory},
     {trace::kModuleArg, trace::kModulesCategory},
     {trace::kSourceArg, trace::kStackCategory},

@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include "agent/bridge/bridge.h"
 #include "agent/record/event_record.h"
 #include "agent/record/this_thread.h"
 #include "base/system_clock.h"
@@ -112,6 +113,10 @@ void profctl_op_output(profctl_span op, profctl_text type, const int64_t* dimens
 
 void profctl_op_flops(profctl_span op, uint64_t count) noexcept {
   AddDetail(op, PROFCTL_KIND_FLOPS, {}, agent::UintArg(trace::kFlopsArg, count));
+}
+
+void profctl_internal_op_scalars(profctl_span op, profctl_text scalars) noexcept {
+  AddDetail(op, PROFCTL_KIND_SHAPES, {}, TextArg(trace::kScalarsArg, scalars));
 }
 
 void profctl_op_module(profctl_span op, profctl_text path) noexcept {

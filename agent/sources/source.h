@@ -92,6 +92,9 @@ class Source {
 
   // Tells the user why a fallback method is in use, and what it lacks.
   virtual std::string note() const { return ""; }
+
+  // The model of the GPU that it observes.
+  virtual std::string device() const { return ""; }
 };
 
 struct SourceOptions {

@@ -81,6 +81,7 @@ void DescribeSource(const trace::SourceInfo& source, v1::Source& out) {
   out.set_name(source.name);
   out.set_method(source.method.empty() ? "none" : source.method);
   out.set_note(ToValidUtf8(source.note));
+  out.set_device(ToValidUtf8(source.device));
 }
 
 void DescribeDrops(const trace::Dropped& dropped, v1::Dropped& out) {

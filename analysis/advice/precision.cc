@@ -4,33 +4,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/advice/remedy.h"
 #include "analysis/quantiles.h"
 #include "analysis/thresholds.h"
+#include "trace/model/gpu.h"
 
 namespace profctl::analysis {
 namespace {
 
-// Parts of the names that cuBLAS, CUTLASS, cuDNN and PyTorch give kernels. The first that fits
-// decides.
-constexpr std::pair<std::string_view, double> kSpeedUps[] = {
-    {"f16", 1},
-    {"tf32", kHalfOverTf32},
-    {"tensorop_s1688", kHalfOverTf32},
-    {"fmha_cutlassF_f32", kHalfOverFp32},
-    {"fmha_cutlassB_f32", kHalfOverFp32},
-    {"f32f32_f32f32", kHalfOverFp32},
-    {"sgemm", kHalfOverFp32},
-    {"scudnn", kHalfOverFp32},
-};
-
 double SpeedUpIn16Bits(std::string_view kernel) {
-  for (const auto& [part, factor] : kSpeedUps) {
-    if (absl::StrContains(kernel, part)) return factor;
-  }
-  return 1;
+  const trace::Precision precision = trace::PrecisionOf(kernel);
+  if (precision == trace::Precision::kOther) return 1;
+  return precision == trace::Precision::kTf32 ? kHalfOverTf32 : kHalfOverFp32;
 }
 
 }  // namespace

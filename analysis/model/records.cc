@@ -176,10 +176,17 @@ void Records::AddCollective(const trace::EventBatch& batch, const trace::Event& 
   if (type.end == trace::SpanEnd::kQueued) form = Form::kQueued;
   if (on_gpu) form = Form::kOnGpu;
   worker.has_gpu_collectives |= on_gpu;
+  int64_t bytes = std::max<int64_t>(event.args.Find<int64_t>(trace::kBytesArg).value_or(0), 0);
+  // NCCL counts a reduce-scatter's output.
+  if (on_gpu && type.operation == trace::Operation::kReduceScatter &&
+      __builtin_mul_overflow(bytes, channels[channel].members, &bytes)) {
+    bytes = 0;
+  }
   worker.collectives.push_back({.call_ns = call_ns,
                                 .start_ns = on_gpu ? event.start_ns : call_ns,
                                 .end_ns = event.end_ns,
                                 .sequence = sequence.value_or(0),
+ .bytes = bytes,
                                 .channel = channel,
                                 .tid = tid,
                                 .name = Intern(name),

@@ -58,6 +58,7 @@ struct Collective {
   int64_t start_ns = 0;  // When the other members could go on with it.
   int64_t end_ns = 0;
   int64_t sequence = 0;
+  int64_t bytes = 0;  // Of its input, where known.
   // Of kAsync: the wait that ended with it, if the end is not negative.
   int64_t wait_start_ns = -1;
   int64_t wait_end_ns = -1;

@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "analysis/report/page_values.h"
+#include "analysis/summary/cells.h"
+#include "analysis/summary/rate_tables.h"
 
 namespace profctl::analysis::report {
 namespace {
@@ -85,6 +88,23 @@ void WriteKernels(std::span<const KernelRow> kernels, JsonWriter& json) {
     json.Field("total", kernel.total_ns).End();
   }
   json.End();
+}
+
+void WriteRates(const Summary& summary, JsonWriter& json) {
+  json.Field("ratesNote", PageText(DescribeRates(summary), kSentenceBytes));
+  json.Key("rates").Objects(First(summary.rates, kMaxKernels), [&](const RateRow& row) {
+    json.Field("op", PageText(row.op)).Field("inputs", PageText(absl::StrJoin(row.shapes, " ")));
+    json.Field("total", row.ns).Field("flops", row.PerSecond(row.flops));
+    if (row.bytes > 0) json.Field("bytes", row.PerSecond(row.bytes));
+    if (!row.ShareOfLimit()) return;
+    json.Field("share", row.ShareOfLimit());
+    json.Field("bound", row.is_memory_bound() ? "memory" : "compute");
+  });
+  json.Key("bandwidths").Objects(First(summary.bandwidths, kMaxKernels), [&](const auto& row) {
+    json.Field("name", PageText(row.name)).Field("members", row.members).Field("count", row.count);
+    json.Field("size", row.bytes / static_cast<double>(row.count)).Field("transfer", row.ns);
+    json.Field("bus", row.bus_bytes_per_second());
+  });
 }
 
 void WriteWorker(const Summary& summary, size_t id, JsonWriter& json) {
@@ -198,6 +218,7 @@ void WriteSummaryData(const Summary& summary, const ShownWorkers& shown, JsonWri
   json.End();
   WriteHeatMap(summary.verdict, shown, json.Key("heatMap"));
   WriteOps(summary, json.Key("ops"));
+  WriteRates(summary, json);
   WriteKernels(summary.kernels, json.Field("kernelCount", summary.kernels.size()).Key("kernels"));
 }
 

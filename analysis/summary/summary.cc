@@ -141,6 +141,23 @@ void NarrowIdleTime(WorkWindow window, const WorkerSteps& judged, int64_t backlo
   for (GpuRow& gpu : gpus) gpu.idle_ns = ns - gpu.busy_ns;
 }
 
+// The host's time in an op says nothing of how fast its GPU computes.
+void RateByKernels(Summary& summary) {
+  absl::flat_hash_map<std::string_view, std::pair<double, double>> flops_and_ns;
+  for (const RateRow& row : summary.rates) {
+    flops_and_ns[row.op].first += row.flops * static_cast<double>(row.count);
+    flops_and_ns[row.op].second += static_cast<double>(row.ns);
+  }
+  for (GroupRow& row : summary.groups) row.flops_per_second.reset();
+  for (GroupRow& row : summary.ops) {
+    const auto found = flops_and_ns.find(row.times.name);
+    row.flops_per_second.reset();
+    if (row.flops && found != flops_and_ns.end()) {
+      row.flops_per_second = found->second.first * 1e9 / found->second.second;
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
@@ -165,9 +182,11 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   std::vector<Activity> activity(summary.workers.size());
   trace::GpuLaunches launches(reader.info());
   GpuStats gpus(reader.info());
+  OpRates rates(reader.info());
   std::vector<WorkWindow> work_windows(summary.workers.size());
   const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
     gpus.Add(work, links);
+    rates.AddGpuWork(work, links);
     work_windows[work.worker].Add(work);
     records->AddGpuWork(work, links);
   };
@@ -179,6 +198,7 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
     ops.Add(batch);
     records->Add(batch);
     per_step.Add(batch);
+    rates.Add(batch);
     launches.Add(batch, add_work);
     if (options.group_by != GroupBy::kOp) groups.Add(batch);
     if (MayHave(batch, Kind::kSample)) functions.Add(batch);
@@ -196,6 +216,9 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
         std::max(summary.workers[i].collective_ns, summary.workers[i].gpu_collective_ns);
   }
   summary.kernels = gpus.Kernels();
+  summary.rates = rates.Rows(*records);
+  const bool uses_gpu = std::ranges::any_of(records->workers, [](const WorkerRecords& worker) {
+ return worker.gpu_detail() != GpuDetail::kUnused; });
   summary.info = reader.info();
   ASSIGN_OR_RETURN(const JobModel model, BuildModel(reader, std::move(records)));
   ASSIGN_OR_RETURN(summary.verdict, Diagnose(model, activity, reader));
@@ -207,6 +230,8 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.per_step = per_step.Finish(summary.verdict);
   summary.ops = ops.Rows(options.sort);
   summary.groups = groups.Rows(options.sort);
+  if (uses_gpu) RateByKernels(summary);
+  summary.bandwidths = MeasureBusBandwidth(model);
   summary.functions = functions.Rows();
   AddLossesAndNotes(names.Exceeded(), summary);
   if (options.skip_steps > 0) {

@@ -15,9 +15,11 @@
 #include "absl/status/statusor.h"
 #include "analysis/hang/stack_groups.h"
 #include "analysis/summary/allocator_stats.h"
+#include "analysis/summary/bus_bandwidth.h"
 #include "analysis/summary/function_stats.h"
 #include "analysis/summary/gpu_readings.h"
 #include "analysis/summary/gpu_stats.h"
+#include "analysis/summary/op_rates.h"
 #include "analysis/summary/per_step.h"
 #include "analysis/summary/span_groups.h"
 #include "analysis/verdict.h"
@@ -73,6 +75,8 @@ struct Summary {
   std::vector<GroupRow> groups;  // Empty when grouping by op.
   std::vector<FunctionRow> functions;
   std::vector<KernelRow> kernels;
+  std::vector<RateRow> rates;
+  std::vector<BandwidthRow> bandwidths;
   Verdict verdict;
   PerStep per_step;
   std::vector<StackGroup> stacks;  // Of a snapshot.

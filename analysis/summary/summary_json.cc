@@ -144,6 +144,7 @@ void WriteWorker(const Summary& summary, size_t index, JsonWriter& json) {
   json.Key("sources").Objects(info.sources, [&](const trace::SourceInfo& source) {
     json.Field("name", source.name).Field("method", source.method).Field("note", source.note);
   });
+  json.FieldOrNull("gpu_model", !info.GpuModel().empty(), info.GpuModel());
   WriteResources(worker, json);
   const std::optional<int64_t> bound = PeakUpperBound(summary, index);
   json.FieldOrNull("peak_upper_bound_bytes", bound.has_value(), bound.value_or(0));
@@ -251,6 +252,26 @@ void WriteAccount(const StepAccount& account, JsonWriter& json) {
   json.Field("observer_effect", account.observer_effect);
 }
 
+void WriteRates(const Summary& summary, JsonWriter& json) {
+  json.Key("rates").Objects(summary.rates, [&](const RateRow& row) {
+    const bool has_peak = row.peak.flops > 0;
+    json.Field("op", row.op).Field("shapes", row.shapes);
+    json.FieldOrNull("type", !row.type.empty(), row.type).Field("on_gpu", row.on_gpu);
+    json.Field("count", row.count).Field("total_ns", row.ns);
+    json.Field("flops_per_second", row.PerSecond(row.flops));
+    json.FieldOrNull("bytes_per_second", row.bytes > 0, row.PerSecond(row.bytes));
+    json.FieldOrNull("peak_flops_per_second", has_peak, row.peak.flops);
+    json.FieldOrNull("peak_bytes_per_second", has_peak, row.peak.bytes);
+    json.Field("share_of_limit", row.ShareOfLimit());
+    json.FieldOrNull("bound", has_peak, row.is_memory_bound() ? "memory" : "compute");
+  });
+  json.Key("collectives").Objects(summary.bandwidths, [&](const BandwidthRow& row) {
+    json.Field("name", row.name).Field("members", row.members).Field("count", row.count);
+    json.Field("mean_bytes", row.bytes / static_cast<double>(row.count));
+    json.Field("transfer_ns", row.ns).Field("bus_bytes_per_second", row.bus_bytes_per_second());
+  });
+}
+
 void WritePerStep(const Summary& summary, JsonWriter& json) {
   const PerStep& per_step = summary.per_step;
   json.Field("batch_steps", per_step.batch_steps).Field("batch_step_ns", per_step.batch_step_ns);
@@ -304,6 +325,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
     json.Field("name", row.name).Field("count", row.count).Field("total_ns", row.total_ns);
     json.Field("communication", row.communication).Field("launched_by", row.launched_by);
   });
+  WriteRates(summary, json);
   json.Key("stacks").Objects(summary.stacks,
                              [&](const StackGroup& group) { WriteStack(info, group, json); });
   WriteFindings(summary, json);

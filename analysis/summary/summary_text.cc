@@ -14,31 +14,13 @@
 #include "analysis/hang/stacks_text.h"
 #include "analysis/summary/cells.h"
 #include "analysis/summary/listed_workers.h"
+#include "analysis/summary/rate_tables.h"
 #include "analysis/summary/worker_tables.h"
 #include "base/table.h"
 #include "base/text.h"
 
 namespace profctl::analysis {
 namespace {
-
-template <typename Row>
-std::span<const Row> First(const std::vector<Row>& rows, size_t count) {
-  return std::span(rows).first(std::min(count, rows.size()));
-}
-
-std::string More(size_t rows, size_t max_rows) {
-  if (rows <= max_rows) return "";
-  return absl::StrCat("and ", FormatCount(rows - max_rows),
-                      " more; --top shows more, and --json all\n");
-}
-
-// Three significant digits and a prefix: "0.25", "1.5 G".
-std::string Quantity(double value) {
-  constexpr std::string_view kPrefixes[] = {"", " k", " M", " G", " T", " P", " E"};
-  size_t prefix = 0;
-  for (; std::abs(value) >= 999.5 && prefix + 1 < std::size(kPrefixes); ++prefix) value /= 1000;
-  return absl::StrFormat("%.3g%s", value, kPrefixes[prefix]);
-}
 
 std::string Headline(const Summary& summary) {
   uint64_t spans = 0;
@@ -232,6 +214,8 @@ std::vector<Section> Tables(const Summary& summary, const std::vector<size_t>& l
       {"ops", 2, OpTable(summary, max_rows)},
       {"GPUs", 1, GpuTable(summary, listed)},
       {"GPU readings", 3, GpuReadingsTable(summary, listed)},
+      {"rates", 1, RateTable(summary, max_rows)},
+      {"collectives", 2, BandwidthTable(summary, max_rows)},
       {"kernels", 1, KernelTable(summary, max_rows)},
       {"functions", 1, FunctionTable(summary, max_rows)},
       {"memory", 1, MemoryTable(summary, max_rows)},

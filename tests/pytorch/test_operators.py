@@ -202,6 +202,28 @@ def test_a_product_counts_once_however_it_is_dispatched(job, code, flops):
     assert sum(event.args.get("flops", 0) for event in job.record(code, "--flops")) == flops
 
 
+def test_shapes_alone_give_the_rates_that_flops_gives(job):
+    events = job.record("training.step()", "--flops")
+    job.record("training.step()", "--shapes")
+    counted = collections.Counter()
+    for row in job.capture.json["rates"]:
+        assert not row["on_gpu"] and row["bytes_per_second"] > 0
+        counted[row["op"]] += row["flops_per_second"] * row["total_ns"] / 1e9
+    for op in ["aten::mm", "aten::addmm", "aten::convolution", "aten::convolution_backward"]:
+        stated = sum(event.args.get("flops", 0) for event in events if event.name == op)
+        assert counted[op] == pytest.approx(stated) and stated > 0
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_a_causal_mask_halves_attention_s_rate(job, causal):
+    job.run("q = torch.ones(2, 3, 16, 8, requires_grad=True)")
+    attend = f"torch.nn.functional.scaled_dot_product_attention(q, q, q, is_causal={causal})"
+    job.record(f"{attend}.sum().backward()", "--shapes")
+    flops = [row["flops_per_second"] * row["total_ns"] / 1e9 for row in job.capture.json["rates"]]
+    product = 2 * (2 * 3) * 16 * 16 * 8 / (1 + causal)
+    assert sorted(flops) == pytest.approx([2 * product, 5 * product])
+
+
 def test_a_failed_step_keeps_nothing_alive_and_a_retired_optimizer_is_succeeded(job):
     assert job.run("""
         import weakref

@@ -131,7 +131,7 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   for (const v1::Source& source : record.sources()) {
     // A source may say more at the end than it did at the start.
     std::erase_if(info.sources, [&](const SourceInfo& said) { return said.name == source.name(); });
-    info.sources.push_back({source.name(), source.method(), source.note()});
+    info.sources.push_back({source.name(), source.method(), source.note(), ToLabel(source.device())});
   }
   return info;
 }

@@ -131,6 +131,13 @@ std::string WorkerInfo::Label() const {
   return absl::StrCat(ShortLabel(), " (", host, ", pid ", pid, ")");
 }
 
+std::string_view WorkerInfo::GpuModel() const {
+  for (const SourceInfo& source : sources) {
+    if (!source.device.empty()) return source.device;
+  }
+  return "";
+}
+
 std::string WorkerInfo::Position() const {
   std::string position;
   if (step) {

@@ -64,6 +64,7 @@ struct SourceInfo {
   std::string name;
   std::string method;
   std::string note;  // Set where the method is a fallback.
+  std::string device;  // The model of the GPU that it observes.
 };
 
 // The values are those of v1::WorkerRecord::Alignment.
@@ -134,6 +135,8 @@ struct WorkerInfo {
   std::string Label() const;
   // "rank 2", or the address.
   std::string ShortLabel() const;
+  // As CUDA names it, or empty.
+  std::string_view GpuModel() const;
   // "in step 12 for 3.10 ms, in all_reduce #40 for 1.20 ms", or empty if it has marked nothing.
   std::string Position() const;
 };

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "trace/model/event.h"
 
@@ -33,6 +34,28 @@ inline constexpr std::string_view kThrottleCounterSuffix = " throttle_reasons";
 inline constexpr uint64_t kSlowingThrottleReasons = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 
 constexpr bool RunsOnGpu(Kind kind) { return kind == Kind::kGpuKernel || kind == Kind::kGpuCopy; }
+
+// In what a kernel multiplies matrices.
+enum class Precision : uint8_t { kOther, kTf32, kFp32 };
+
+// By parts of the names that cuBLAS, CUTLASS, cuDNN and PyTorch give kernels.
+constexpr Precision PrecisionOf(std::string_view kernel) {
+  // The first that fits decides.
+  constexpr std::pair<std::string_view, Precision> kParts[] = {
+      {"f16", Precision::kOther},
+      {"tf32", Precision::kTf32},
+      {"tensorop_s1688", Precision::kTf32},
+      {"fmha_cutlassF_f32", Precision::kFp32},
+      {"fmha_cutlassB_f32", Precision::kFp32},
+      {"f32f32_f32f32", Precision::kFp32},
+      {"sgemm", Precision::kFp32},
+      {"scudnn", Precision::kFp32},
+  };
+  for (const auto& [part, precision] : kParts) {
+    if (kernel.find(part) != std::string_view::npos) return precision;
+  }
+  return Precision::kOther;
+}
 
 // Events that overlap on one stream go on further lanes, whose ids differ in these bits.
 inline constexpr int kLaneShift = 48;

@@ -12,6 +12,8 @@ namespace profctl::trace {
 // "int64[]".
 inline constexpr std::string_view kInputArg = "input";
 inline constexpr std::string_view kOutputArg = "output";
+// Text, as Kineto writes it: a JSON list with a string for each argument, empty for a tensor.
+inline constexpr std::string_view kScalarsArg = "Concrete Inputs";
 
 // A block of memory is three arguments in a row: an allocator's name under one of these keys, then
 // kAddressArg and kBytesArg.

@@ -92,6 +92,7 @@ class GpuLaunches::Window {
   };
   struct Origin {
     int64_t call_ns = 0;
+    int64_t middle_ns = 0;
     uint64_t track = 0;  // 0 until the call is found.
     // The length of the shortest span around the call so far.
     int64_t span_ns = std::numeric_limits<int64_t>::max();
@@ -100,7 +101,6 @@ class GpuLaunches::Window {
   };
   struct Call {
     int64_t correlation;
-    int64_t end_ns;
     Origin origin;
   };
   struct Work {
@@ -136,22 +136,20 @@ class GpuLaunches::Window {
     } else if (kind == Kind::kGpuCall) {
       const std::optional<int64_t> correlation = ReadCorrelation(event);
       if (!correlation) return;
-      Origin origin{.call_ns = event.start_ns, .track = track.id, .tid = track.tid};
+      Origin origin{.call_ns = event.start_ns, .middle_ns = event.start_ns + (event.duration_ns() / 2), .track = track.id, .tid = track.tid};
       // This one is known even if it ends too late to be seen.
       if (event.parent != kNoName && NamesLauncher(batch.names[event.parent])) {
         origin.span = NameOf(batch, event.parent);
       }
-      calls_.push_back({*correlation, event.end_ns, origin});
+      calls_.push_back({*correlation, origin});
     } else if (!IsInstant(kind) && track.tid != 0 && NamesLauncher(batch.names[event.name])) {
       spans_.push_back({event.start_ns, event.end_ns, track.tid, NameOf(batch, event.name)});
     }
   }
 
   void Link() {
-    // A call's middle, since the clock of its source may differ a little from that of the spans.
     const auto place = [](const Call* call) {
-      return std::pair(call->origin.tid,
-                       call->origin.call_ns + ((call->end_ns - call->origin.call_ns) / 2));
+      return std::pair(call->origin.tid, call->origin.middle_ns);
     };
     std::vector<Call*> by_place;
     absl::flat_hash_map<int64_t, const Call*> by_correlation;
@@ -208,7 +206,9 @@ class GpuLaunches::Window {
                               .track = track->second,
                               .cut_start = work.cut_start,
                               .cut_end = work.cut_end});
-      if (work.origin.track != 0) launches[i] = {work.origin.call_ns, work.origin.track};
+      if (work.origin.track != 0) {
+launches[i] = {work.origin.call_ns, work.origin.track, work.origin.tid, work.origin.middle_ns};
+}
       if (work.origin.span != kNoName) launches[i].span = texts_[work.origin.span];
     }
     use(batch, launches);

@@ -31,6 +31,9 @@ namespace profctl::trace {
 struct Launch {
   std::optional<int64_t> call_ns;  // The call's start, and its track's id.
   uint64_t call_track = 0;
+  // Its thread, and its middle, since its source's clock may differ a little from the spans'.
+  uint32_t tid = 0;
+  int64_t middle_ns = 0;
   std::optional<std::string_view> span;
 };
 

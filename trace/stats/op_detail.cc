@@ -22,11 +22,7 @@ std::optional<std::vector<int64_t>> ParseDimensions(std::string_view list) {
 }
 
 void AddTensor(std::string_view text, std::vector<Tensor>& tensors) {
-  const size_t open = text.rfind('[');
-  if (open == std::string_view::npos || !text.ends_with(']')) return;
-  tensors.push_back({.text = text,
-                     .type = text.substr(0, open),
-                     .dimensions = ParseDimensions(text.substr(open + 1, text.size() - open - 2))});
+  if (std::optional<Tensor> tensor = ParseTensor(text)) tensors.push_back(*std::move(tensor));
 }
 
 template <typename T>
@@ -75,6 +71,14 @@ void ReadNumber(std::string_view key, int64_t number, OpDetail& detail) {
 }
 
 }  // namespace
+
+std::optional<Tensor> ParseTensor(std::string_view text) {
+  const size_t open = text.rfind('[');
+  if (open == std::string_view::npos || !text.ends_with(']')) return std::nullopt;
+  return Tensor{.text = text,
+                .type = text.substr(0, open),
+                .dimensions = ParseDimensions(text.substr(open + 1, text.size() - open - 2))};
+}
 
 OpDetail ReadOpDetail(Args args) {
   OpDetail detail;

@@ -30,6 +30,8 @@ struct Tensor {
   std::optional<MemoryBlock> block;
 };
 
+std::optional<Tensor> ParseTensor(std::string_view text);
+
 // The views are of the arguments' bytes.
 struct OpDetail {
   std::vector<Tensor> inputs;

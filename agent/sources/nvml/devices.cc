@@ -106,6 +106,8 @@ std::vector<Device> DevicesInUse(const std::string& driver) {
   static constinit decltype(cuDeviceGet)* get_device = nullptr;
   static constinit decltype(cuDevicePrimaryCtxGetState)* get_state = nullptr;
   static constinit decltype(cuDeviceGetPCIBusId)* get_bus_id = nullptr;
+  static constinit decltype(cuDeviceGetName)* get_name = nullptr;
+  Bind(library, "cuDeviceGetName", get_name);
   Bind(library, "cuDeviceGetCount", get_count);
   Bind(library, "cuDeviceGet", get_device);
   Bind(library, "cuDevicePrimaryCtxGetState", get_state);
@@ -127,7 +129,9 @@ std::vector<Device> DevicesInUse(const std::string& driver) {
     }
     char bus_id[32] = "";
     get_bus_id(bus_id, sizeof bus_id - 1, device);  // If it fails, NVML finds no such GPU.
-    devices.push_back({ordinal, bus_id});
+    char model[256] = "";
+    if (get_name != nullptr) get_name(model, sizeof model - 1, device);
+    devices.push_back({ordinal, bus_id, model});
   }
   return devices;
 }

@@ -16,6 +16,7 @@ namespace profctl::agent::nvml {
 struct Device {
   int ordinal = 0;     // Its number in this process.
   std::string bus_id;  // NVML numbers GPUs differently, and finds it by this.
+  std::string model;
 };
 
 // Returns the GPUs on which the process has a primary context, which is the one that CUDA's runtime

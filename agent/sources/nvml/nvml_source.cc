@@ -61,6 +61,8 @@ class NvmlSource final : public Source {
                         "; check that nvidia-smi works there");
   }
 
+  std::string device() const override { return model_; }
+
  private:
   void Request(int64_t now_ns) {
     if (round_ == 0) requested_ns_ = now_ns;
@@ -80,6 +82,7 @@ class NvmlSource final : public Source {
     }
     is_checked_ = polled.checked_round >= round_;
     uses_cuda_ |= is_checked_ && polled.uses_cuda;
+    model_ = polled.model;
     has_readings_ |= !polled.readings.empty();
     if (polled.finished_round < round_) return;
     round_ = 0;
@@ -87,6 +90,7 @@ class NvmlSource final : public Source {
   }
 
   std::string driver_;
+  std::string model_;
   uint64_t round_ = 0;  // The round that is awaited, or 0.
   int64_t requested_ns_ = 0;
   std::optional<int64_t> settle_until_ns_;

@@ -64,6 +64,7 @@ void PollOnce(Poller& poller) {
     const MutexLock lock(poller.mutex);
     poller.polled.checked_round = round;
     poller.polled.uses_cuda = !devices.empty();
+    if (!devices.empty()) poller.polled.model = devices.front().model;
   }
   std::vector<Reading> readings;
   absl::Status status;

@@ -21,6 +21,7 @@ struct Polled {
   uint64_t checked_round = 0;  // The last round that has found out `uses_cuda`.
   uint64_t finished_round = 0;
   bool uses_cuda = false;
+  std::string model;  // Of the first GPU in use.
   absl::Status status;            // That of the last finished round.
   std::vector<Reading> readings;  // Those of the last finished round, which are given only once.
 };

@@ -11,6 +11,7 @@ function scaled(value, units) {
 
 export const duration = (ns) => scaled(ns, ["ns", "µs", "ms", "s"]);
 export const bytes = (size) => scaled(size, ["B", "kB", "MB", "GB", "TB"]);
+export const flops = (rate) => `${scaled(rate, ["", "k", "M", "G", "T", "P"])}FLOP/s`;
 export const count = (number) => number.toLocaleString("en-US");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) =>

@@ -3,9 +3,7 @@
 import { culpritsFirst, data, isBlamedName, isCulprit, MARK, markedLabelOf } from "./data.js";
 import { note } from "./dom.js";
 import { bytes, count, duration, percent } from "./format.js";
-import { table } from "./table.js";
-
-const numberColumn = (title, show, key = title) => ({ title, value: (row) => row[key], show });
+import { numberColumn, table } from "./table.js";
 
 function gpuTable(gpus) {
   const share = (title, key) => ({

@@ -10,6 +10,7 @@ import { showHealth } from "./health.js";
 import { showHeatMap } from "./heat_map.js";
 import { showMemory } from "./memory.js";
 import { showOps } from "./ops.js";
+import { showRates } from "./rates.js";
 import { showThreads } from "./threads.js";
 import { showTimeSplit } from "./time_split.js";
 import { showTimeline } from "./timeline.js";
@@ -22,6 +23,7 @@ const SECTIONS = {
   timeline: showTimeline,
   ops: showOps,
   gpus: showGpus,
+  rates: showRates,
   "flame-graph": showFlameGraph,
   memory: showMemory,
   health: showHealth,

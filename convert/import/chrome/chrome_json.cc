@@ -108,6 +108,12 @@ absl::Status Read(chrome::TextStream& stream, const std::string& path, ImportSin
       record.set_alignment(v1::WorkerRecord::ALIGNMENT_WALL_CLOCK);
       AddGroups(preamble, *record.mutable_worker());
     }
+    if (!preamble.gpu_model.empty() && (events.categories() & kGpuCategory) != 0) {
+      v1::Source& source = *record.add_sources();
+      source.set_name("gpu");
+      source.set_method("kineto");
+      source.set_device(ToValidUtf8(preamble.gpu_model));
+    }
     sink.AddWorker(record);
   }
   ImportedFile& file = sink.file();

@@ -14,6 +14,7 @@
 #include "convert/import/common/iterations.h"
 #include "trace/model/collective.h"
 #include "trace/model/op_keys.h"
+#include "trace/stats/op_cost.h"
 
 namespace profctl::trace::chrome {
 namespace {
@@ -76,6 +77,7 @@ struct Request {
   std::string group;  // Empty where the trace does not say.
   std::optional<int64_t> group_size;
   std::optional<int64_t> peer;
+  int64_t bytes = 0;  // Of its input, where known.
   std::optional<int64_t> sequence;
   bool by_order = false;  // The trace does not give the sequence number.
 };
@@ -160,7 +162,7 @@ class Matching {
     // A trace has async_op only if it recorded shapes. DDP's calls come from the backward pass.
     const auto backward = backward_until_ns_.find(span.track);
     request.async = backward != backward_until_ns_.end() && span.end_ns <= backward->second;
-    const std::vector<std::string_view> inputs = SplitArray(FindText(span, "Concrete Inputs"));
+    const std::vector<std::string_view> inputs = SplitArray(FindText(span, kScalarsArg));
     for (const std::string_view input : inputs) {
       if (input == "True" || input == "False") request.async = input == "True";
     }
@@ -232,6 +234,10 @@ class Matching {
     request.operation = operation;
     request.group = FindText(span, "Process Group Name").substr(0, kMaxCollectiveTextBytes);
     request.group_size = span.args.Find<int64_t>("Group size");
+    constexpr int64_t kMaxElements = int64_t{1} << 48;
+    request.bytes =
+        std::clamp<int64_t>(span.args.Find<int64_t>("In msg nelems").value_or(0), 0, kMaxElements) *
+        BytesOfElement(FindText(span, "dtype"));
     request.sequence = span.args.Find<int64_t>("Seq");
     request.by_order = false;
     if (IsTransfer(operation)) {
@@ -297,6 +303,7 @@ class Matching {
       AppendArg(args, {kSequenceArg, *request.sequence + (stepless ? kNumbersPerStep : 0)});
       if (request.peer) AppendArg(args, {kPeerArg, *request.peer});
       if (request.group_size) AppendArg(args, {kGroupSizeArg, *request.group_size});
+      if (request.bytes > 0) AppendArg(args, {kBytesArg, request.bytes});
       if (request.has_call) AppendArg(args, {kQueuedArg, span.start_ns - request.start_ns});
       if (request.by_order) AppendArg(args, {kByOrderArg, true});
       if (async) AppendArg(args, {kAsyncArg, true});

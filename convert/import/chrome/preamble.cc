@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -82,6 +83,12 @@ void Preamble::Take(std::string_view key, std::string_view text) {
     }
   } else if (key == "deviceProperties") {
     is_kineto = true;
+    std::set<std::string> models;
+    for (const std::string_view device : SplitArray(text)) {
+      if (!object.Parse(device)) continue;
+      models.emplace(TextOf(object.members(), "name").substr(0, kMaxPreambleTextBytes));
+    }
+    if (models.size() == 1) gpu_model = *models.begin();
   } else if (!object.Parse(text)) {
     return;
   } else if (key == "distributedInfo") {

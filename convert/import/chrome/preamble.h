@@ -22,6 +22,7 @@ struct Preamble {
   int64_t base_ns = 0;     // Its times count from here.
   std::string host;
   std::string backend;
+  std::string gpu_model;  // Empty also where the host has several.
   std::optional<int32_t> rank;
   std::optional<int32_t> world_size;
   std::map<std::string, std::vector<int32_t>> groups;

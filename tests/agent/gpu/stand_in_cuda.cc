@@ -44,6 +44,11 @@ CUresult cuDeviceGetPCIBusId(char* pciBusId, int len, CUdevice dev) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetName(char* name, int len, CUdevice /*dev*/) {
+  std::snprintf(name, len, "NVIDIA A100-SXM4-80GB");
+  return CUDA_SUCCESS;
+}
+
 CUresult cuInit(unsigned /*Flags*/) { std::abort(); }
 CUresult cuCtxSynchronize() { std::abort(); }
 CUresult cuStreamSynchronize(CUstream /*hStream*/) { std::abort(); }

@@ -37,6 +37,7 @@ def test_a_default_capture_has_the_readings_of_each_gpu_in_use(start_cuda, lab):
         for device, values in [(0, hot), (2, cool)]
         for name, value in values.items()
     }
+    assert result.column("gpu_model") == ["NVIDIA A100-SXM4-80GB"]
     [readings] = result.column("gpu_readings")
     assert [(gpu["device"], gpu["throttle_reasons"]) for gpu in readings] == [(0, 0x20), (2, 0)]
     rows = [" ".join(line.split()) for line in lab.run("summary", lab.output).out.splitlines()]

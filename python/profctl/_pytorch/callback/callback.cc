@@ -78,7 +78,8 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
   const bool operators = (kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0;
   const bool only_ranges = (kinds & PROFCTL_KIND_SPAN) != 0 && !operators;
-  const bool detail = (kinds & kDetail) != 0;
+  const bool device_memory = (kinds & PROFCTL_KIND_MEMORY) != 0 && pytorch::DeviceMemory::Applies();
+  const bool detail = (kinds & kDetail) != 0 || device_memory;
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
   // Switch off before switching on, so that no event is recorded by two callbacks.
   if (!only_ranges) pytorch::PythonRanges::Switch(false);
@@ -88,6 +89,12 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   }
   (detail ? pytorch::plain : pytorch::detailed).Switch(false);
   (detail ? pytorch::detailed : pytorch::plain).Switch(operators);
+  // Blocks of an earlier recording would be freed in this one without having been allocated. A
+  // forked child only switches off, and so takes no lock that a lost thread may hold.
+  static bool had_device_memory = false;
+  if (!std::exchange(had_device_memory, device_memory) && device_memory) {
+    pytorch::device_memory.Clear();
+  }
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;
   const bool waits = (kinds & PROFCTL_KIND_PHASE) != 0;

@@ -12,6 +12,7 @@
 #include <memory>
 #include <utility>
 
+#include "device_memory.h"
 #include "flops.h"
 #include "profctl/c_api.h"
 #include "python_stack.h"
@@ -25,7 +26,7 @@ struct OpenOperators {
     const at::RecordFunction* function;
     profctl_span span;
     const char* outer_module;
-    int64_t flops;
+    uint64_t flops;
   };
 
   // Returns null if the operator was not recorded. Operators still open inside it end with it.
@@ -116,8 +117,14 @@ inline void AddDetail(const at::RecordFunction& function, profctl_span op, OpenO
   // An operator inside another has the same stack.
   if (profctl_is_recording(PROFCTL_KIND_STACK) != 0 && open.count == 1) python_stack.AddTo(op);
   if (profctl_is_recording(PROFCTL_KIND_SHAPES) != 0) AddInputs(op, function.inputs());
-  if (profctl_is_recording(PROFCTL_KIND_FLOPS) != 0) {
-    const int64_t flops = CountFlops(function.name(), function.inputs());
+  if (profctl_is_recording(PROFCTL_KIND_MEMORY) != 0) device_memory.Note(function.inputs(), false);
+  if (profctl_is_recording(PROFCTL_KIND_SHAPES | PROFCTL_KIND_FLOPS) != 0 &&
+      profctl_internal_has_cost(profctl_text_of(function.name()))) {
+    const std::string scalars = ScalarsText(function.inputs());
+    profctl_internal_op_scalars(op, {scalars.data(), scalars.size()});
+    const uint64_t flops = profctl_is_recording(PROFCTL_KIND_FLOPS) != 0
+                               ? CountFlops(function.name(), function.inputs(), scalars)
+                               : 0;
     // Autocast, vmap and subclasses dispatch an operator again. The innermost does the work.
     for (size_t i = 0; flops > 0 && i < open.count; ++i) open.entries[i].flops = 0;
     open.entries[open.count - 1].flops = flops;
@@ -154,6 +161,10 @@ inline void EndWithDetail(const at::RecordFunction& function, at::ObserverContex
   if (function.scope() == at::RecordScope::BACKWARD_FUNCTION) open.module = entry->outer_module;
   if (profctl_is_recording(PROFCTL_KIND_SHAPES) != 0)
     Quietly([&] { AddOutputs(op, function.outputs()); });
+  if (profctl_is_recording(PROFCTL_KIND_MEMORY) != 0) {
+    const std::vector<c10::IValue>& outputs = function.outputs();
+    Quietly([&] { device_memory.Note(Values(outputs.data(), outputs.size()), true); });
+  }
   profctl_span_end(op);
 }
 
