@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/frame.h"
 
 namespace profctl::analysis {
@@ -19,18 +18,9 @@ struct Place {
   // "train.py:88", or empty for a native function.
   std::string_view source() const { return is_executing ? Frame::Parse(function).source : ""; }
   // "`push_metrics` (train.py:88)"
-  std::string Words() const {
-    const Frame frame = Frame::Parse(function);
-    if (frame.source.empty()) return absl::StrCat("`", function, "`");
-    // A generator expression or a lambda goes by the function that it is in.
-    return absl::StrCat("`", frame.name.substr(0, frame.name.find(".<locals>.<")), "` (",
-                        frame.source, ")");
-  }
+  std::string Words() const;
   // Of kGilHolder: "thread 4711 holds in `serialize` (log.py:9)"
-  std::string HolderWords() const {
-    return absl::StrCat(tid != 0 ? absl::StrCat("thread ", tid) : "another thread", " holds",
-                        empty() ? "" : " in " + Words());
-  }
+  std::string HolderWords() const;
 
   std::string function;      // A frame, as in a stack. Empty unless samples name one.
   bool is_executing = true;  // A Python frame has the line that was executing, not the `def`'s.

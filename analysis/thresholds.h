@@ -200,6 +200,30 @@ inline constexpr double kHalfOverTf32 = 2;
 // A copy from pageable memory is first staged in pinned memory, and so is made twice.
 inline constexpr double kPinnedOverPageable = 2;
 
+// Step summaries
+
+// The steps since the last change of pace are judged. A change is of this share, and of so many
+// standard errors, and has so many steps after it.
+inline constexpr double kLeastChange = 0.08;
+inline constexpr double kChangeDeviations = 5;
+inline constexpr size_t kStepsAfterChange = 6;
+// A machine's speed drifts by a tenth, so a job has slowed if its steps are longer by this share.
+inline constexpr double kLeastSlowdown = 0.2;
+// The job's past is taken in blocks of at least so many steps, and the block at this quantile of
+// its time says what it can do. So a slowdown is seen until it has lasted for most of the day.
+inline constexpr int64_t kStepsInPastBlock = 16;
+inline constexpr double kPastQuantile = 0.25;
+// Ranks whose collectives run for longer than they are seen to wait, by amounts this far apart,
+// wait where summaries do not show it. The same holds for loading on a GPU's host.
+inline constexpr double kUnseenWaitShare = 0.1;
+// Ranks whose mean steps are within this share of each other wait for each other somewhere.
+inline constexpr double kSamePace = 0.005;
+// A routine, such as an evaluation, comes at most every so many steps. Its length varies by up to
+// this factor, and a period in time by this share.
+inline constexpr int64_t kLeastRoutinePeriod = 5;
+inline constexpr double kRoutineSpread = 2;
+inline constexpr double kRoutineJitter = 0.05;
+
 // Hangs: how long a stall must last
 
 // For evidence that proves a hang by itself, such as a mismatch or a cycle. It is far more than the

@@ -22,6 +22,7 @@ enum class FindingKind : uint8_t {
   kUnbalancedStage,    // One stage of a pipeline has more work than the others.
   kInputBound,         // Every rank waits for data.
   kHang,               // The job stands still. docs/guides/hang.md gives the rules.
+  kSlowdown,           // Steps take longer than they used to, and no rank stands out.
 };
 enum class Cause : uint8_t {
   kCompute,
@@ -36,7 +37,8 @@ enum class Cause : uint8_t {
 
 // The words for them in JSON, in the same order.
 inline constexpr std::string_view kFindingKindNames[] = {
-    "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang"};
+    "straggler", "rotating_straggler", "stall", "unbalanced_stage", "input_bound", "hang",
+    "slowdown"};
 inline constexpr std::string_view kCauseNames[] = {"compute",  "blocked", "preempted", "gc",
                                                    "transfer", "unknown", "throttled", "gil"};
 
@@ -59,6 +61,14 @@ struct Hang {
   int64_t duration_ns = 0;
 };
 
+// When a finding began, by the workers' step summaries.
+struct Onset {
+  int64_t step = 0;
+  int64_t ns = 0;  // On the timeline, where it may be negative.
+  bool is_exact = false;
+  bool is_oldest = false;  // The summaries reach back no further.
+};
+
 // Text here holds the job's names: escape it for wherever it is shown.
 struct Finding {
   FindingKind kind = FindingKind::kStraggler;
@@ -70,6 +80,8 @@ struct Finding {
   // What the job would gain in each step, on average, once the findings with a larger excess are
   // fixed. So the costs add up to what fixing all would gain.
   int64_t cost_ns_per_step = 0;
+  int64_t alone_ns = 0;         // What it would cost with nothing else slow.
+  int64_t first_ns = 0;         // What fixing it would gain with nothing else fixed.
   bool is_lower_bound = false;  // Collectives hide some of the slow work.
   size_t steps = 0;             // How many of the judged steps it touches.
   // The time in `where` in such a step, and what is usual.
@@ -77,6 +89,10 @@ struct Finding {
   int64_t elsewhere_ns = 0;
   size_t first_step = 0;  // These two are indices into Verdict::step_numbers.
   size_t worst_step = 0;
+  std::optional<Onset> onset;
+  // What its workers share, and few others do. Each may be empty.
+  std::string host;
+  std::string role;
   std::string sentence;
   std::optional<Hang> hang;  // For kHang, which has no cost and no steps.
 };
@@ -128,6 +144,9 @@ struct Verdict {
   // The share of the measured time by which a replay with no edit misses it.
   std::optional<double> replay_error;
   StepAccount account;
+  // Workers that step summaries can neither blame nor clear.
+  std::vector<size_t> suspects;
+  std::string trend;  // A sentence on how the steps compare with the job's own past, or empty.
 };
 
 inline constexpr std::string_view kVerdictStatusNames[] = {"undecided", "healthy", "slow", "hung"};

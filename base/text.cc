@@ -75,6 +75,14 @@ std::string FormatDuration(int64_t ns) {
   return FormatScaled(static_cast<double>(ns), kUnits);
 }
 
+std::string FormatAge(int64_t ns) {
+  const int64_t seconds = (ns + 500'000'000) / 1'000'000'000;
+  if (seconds < 2) return "a second";
+  if (seconds < 120) return absl::StrFormat("%d seconds", seconds);
+  if (seconds < 7200) return absl::StrFormat("%d minutes", (seconds + 30) / 60);
+  return absl::StrFormat("%d hours", (seconds + 1800) / 3600);
+}
+
 std::string FormatBytes(uint64_t bytes) {
   constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB"};
   return FormatScaled(static_cast<double>(bytes), kUnits);

@@ -30,6 +30,9 @@ std::string ToTerminalText(std::string_view bytes);
 // Three significant digits and a unit: "312 ns", "1.25 ms", "42.0 s".
 std::string FormatDuration(int64_t ns);
 
+// In the largest unit of which it has two: "45 seconds", "12 minutes", "26 hours".
+std::string FormatAge(int64_t ns);
+
 // "512 B", "1.25 MB".
 std::string FormatBytes(uint64_t bytes);
 

@@ -19,6 +19,7 @@ _LIBRARIES = {
     "libdeflate": ["libdeflate"],
     "nghttp2": ["libnghttp2"],
     "openssl": ["openssl"],
+    "prometheus": ["prometheus-cpp-pull"],
     "protobuf": ["protobuf"],
     "simdjson": ["simdjson"],
     "spdlog": ["spdlog"],

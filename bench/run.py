@@ -22,11 +22,13 @@ from bench.lttng import beside_lttng
 from bench.overhead import source_overhead
 from bench.python_rows import python_span_cost, pytorch_cost
 from bench.rows import Row
-from bench.scale import scale
+from bench.scale import large_capture, large_diagnosis, scale
 from bench.soak import soak
 from bench.spans import span_cost, tail, two_threads, wear
+from bench.step_summaries import step_summary_cost
 from bench.summary_speed import summary_speed
 from bench.throughput import process_cost, span_rate
+from bench.watch import alert_time, quiet_watch
 from harness import Lab
 
 # Each is given the native worker.
@@ -54,6 +56,11 @@ BENCHMARKS: dict[str, Callable[[Lab, Path], Iterator[Row]]] = {
     "gate": gate_rates,
     "flood": flood_slowdown,
     "scale": scale,
+    "large_capture": large_capture,
+    "large_diagnosis": large_diagnosis,
+    "step_summaries": step_summary_cost,
+    "alert": alert_time,
+    "quiet_watch": quiet_watch,
     "soak": soak,
 }
 

@@ -1,4 +1,4 @@
-"""What a capture of 128 and of 1,024 workers costs the coordinator."""
+"""What a capture or a diagnosis of very many workers costs the coordinator."""
 
 import statistics
 import sys
@@ -12,7 +12,8 @@ from harness.fleet import SPANS, Fleet, Measured, is_whole, measure, names_strag
 
 RUNS = 3
 SECONDS = 5
-FEW, MANY = 128, 1024
+STEPS = 100
+FEW, MANY, MOST = 128, 1024, 4096
 
 
 @dataclass
@@ -32,11 +33,13 @@ class Runs:
 
 def capture_fleet(lab: Lab, workers: int) -> Runs:
     fleet, runs = Fleet(lab, workers), Runs()
-    flags = ["--workers", ",".join(fleet.addresses), "--duration", SECONDS, "-o", lab.output]
+    flags = ["--hostfile", fleet.hostfile(), "--duration", SECONDS, "-o", lab.output]
     for _ in range(RUNS):
         cost = measure(lab, "capture", "--json", *flags)
         if not (is_whole(cost.result, workers) and names_straggler(cost.result)):
             sys.exit(f"bench: spans or the straggler are missing: {cost.result.err[:2000]}")
+        if cost.result.json["verdict"]["steps"] < STEPS - 1:
+            sys.exit(f"bench: not all steps were judged: {cost.result.json['verdict']}")
         errors = fleet.clock_errors_ns(cost.result)
         bounds = [clock["error_ns"] for clock in cost.result.column("clock")]
         if any(error > bound for error, bound in zip(errors, bounds, strict=True)):
@@ -83,3 +86,29 @@ def scale(lab: Lab, _program: Path) -> Iterator[Row]:
         detail = f"median {statistics.median(large_us):.3g} µs; with {FEW} workers "
         detail += f"{max(small_us):.3g} µs and {statistics.median(small_us):.3g} µs"
         yield Row(f"{what}, worst worker", max(large_us), " µs", detail)
+
+
+def large_capture(lab: Lab, _program: Path) -> Iterator[Row]:
+    runs = capture_fleet(lab, MOST)
+    what = f"{MOST:,} workers: time beyond the duration, worst run"
+    detail = f"{SPANS:,} spans each in {SECONDS} s, with the verdict on all {STEPS} steps"
+    yield Row(what, runs.worst("seconds") - SECONDS, " s", detail, 10)
+    yield Row("the coordinator's peak memory, worst run", runs.worst("peak_mib"), " MiB", "")
+    yield Row("the median clock bound", statistics.median(runs.bounds_us), " µs", "")
+    yield Row("requests that came after their start", runs.late_requests, "", f"in {RUNS} runs", 0)
+
+
+def large_diagnosis(lab: Lab, _program: Path) -> Iterator[Row]:
+    for workers, seconds in [(MANY, 1), (4 * MOST, 10)]:
+        fleet, runs = Fleet(lab, workers), Runs()
+        for _ in range(RUNS):
+            cost = measure(lab, "diagnose", "--json", "--hostfile", fleet.hostfile())
+            steps = cost.result.json["verdict"]["steps"]
+            if cost.result.code or steps < STEPS or not names_straggler(cost.result):
+                sys.exit(f"bench: {steps} steps, or no straggler: {cost.result.err[:2000]}")
+            runs.costs.append(cost)
+        fleet.process.wait()
+        detail = f"{runs.median('cpu_seconds'):.2g} s of CPU; the workers share the cores"
+        what = f"diagnose of {workers:,} workers and {STEPS} steps, worst run"
+        yield Row(what, runs.worst("seconds"), " s", detail, seconds)
+        yield Row("its peak memory", runs.worst("peak_mib"), " MiB", "", 1024)

@@ -31,6 +31,9 @@ PROFCTL_EXPORT profctl_internal_scope profctl_internal_span_begin(profctl_intern
                                                                   uint32_t kind, profctl_text name,
                                                                   const profctl_arg* args,
                                                                   size_t count) noexcept;
+// A phase on this thread, which the step's summary counts under the second name.
+PROFCTL_EXPORT profctl_internal_scope
+profctl_internal_phase_begin(profctl_text name, profctl_text summary_name) noexcept;
 // Whether a scope that was placed on this thread is still open, and not cut by one around it.
 PROFCTL_EXPORT bool profctl_internal_is_open(const profctl_internal_scope* scope) noexcept;
 // Records, on a lane, a span that began while spans were not being recorded.
@@ -77,6 +80,12 @@ PROFCTL_EXPORT void profctl_internal_end(const profctl_internal_scope* scope) no
 
 // Counts an event as dropped, because the caller had no room to track it.
 PROFCTL_EXPORT void profctl_internal_count_dropped() noexcept;
+
+// Step summaries
+
+PROFCTL_EXPORT bool profctl_internal_keeps_summaries() noexcept;
+PROFCTL_EXPORT void profctl_internal_keep_summaries(bool on) noexcept;
+PROFCTL_EXPORT void profctl_internal_count_collection(int64_t ns) noexcept;
 
 // Operators' arithmetic. trace/stats/op_cost.h has the rules, and trace/model/op_keys.h the texts.
 

@@ -6,6 +6,7 @@
 #include "agent/record/event_record.h"
 #include "agent/record/progress.h"
 #include "agent/record/step_split.h"
+#include "agent/record/step_summarizer.h"
 #include "agent/record/this_thread.h"
 #include "trace/model/collective.h"
 
@@ -65,6 +66,20 @@ profctl_internal_scope profctl_internal_span_begin(profctl_internal_place place,
   return scope;
 }
 
+profctl_internal_scope profctl_internal_phase_begin(profctl_text name,
+                                                    profctl_text summary_name) noexcept {
+  profctl_internal_scope scope =
+      profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE, name, nullptr, 0);
+  scope.ticket = agent::EnterPhase(agent::View(summary_name));
+  return scope;
+}
+
+void profctl_internal_count_collection(int64_t ns) noexcept { agent::AddSummaryCollectionNs(ns); }
+
+bool profctl_internal_keeps_summaries() noexcept { return agent::KeepsStepSummaries(); }
+
+void profctl_internal_keep_summaries(bool on) noexcept { agent::KeepStepSummaries(on); }
+
 bool profctl_internal_is_open(const profctl_internal_scope* scope) noexcept {
   return agent::IsOpenIn(*agent::this_thread_log, scope->span) && agent::BeganLast(*scope);
 }
@@ -95,11 +110,18 @@ profctl_internal_scope profctl_internal_collective_begin(
   profctl_arg args[std::size(entered.args) + kMaxExtra];
   profctl_arg* end = std::copy_n(entered.args, entered.count, args);
   end = std::copy_n(collective->args, std::min(collective->count, kMaxExtra), end);
-  return agent::Place(place, {trace::Kind::kCollective, name}, {args, end}, entered.ticket);
+  const uint64_t wait = place == PROFCTL_ON_THREAD
+                            ? agent::EnterWait(collective->group,
+                                               static_cast<agent::Direction>(collective->direction))
+                            : 0;
+  return agent::Place(place, {trace::Kind::kCollective, name}, {args, end}, entered.ticket | wait);
 }
 
 profctl_internal_scope profctl_internal_collective_wait_begin(
     profctl_text name, const profctl_internal_awaited* awaited, size_t count) noexcept {
+  const profctl_internal_awaited first = count > 0 ? *awaited : profctl_internal_awaited();
+  const uint64_t ticket =
+      agent::EnterWait(first.group, static_cast<agent::Direction>(first.direction));
   constexpr size_t kArgsOfTransfer = 4;
   profctl_arg args[1 + (kArgsOfTransfer * PROFCTL_INTERNAL_MAX_AWAITED)];
   profctl_arg* end = args;
@@ -114,12 +136,14 @@ profctl_internal_scope profctl_internal_collective_wait_begin(
               PROFCTL_ARG_BOOL,
               {.uint_value = each.direction == PROFCTL_SEND ? 1U : 0U}};
   }
-  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {args, end});
+  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {args, end},
+                      ticket);
 }
 
 profctl_internal_scope profctl_internal_device_wait_begin(profctl_text name) noexcept {
   const profctl_arg awaits = agent::TextArg(trace::kAwaitsArg, agent::ToText(trace::kAwaitsDevice));
-  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {&awaits, 1});
+  return agent::Place(PROFCTL_ON_THREAD, {trace::Kind::kWait, agent::View(name)}, {&awaits, 1},
+                      agent::EnterDeviceWait());
 }
 
 void profctl_internal_end(const profctl_internal_scope* scope) noexcept {

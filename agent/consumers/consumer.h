@@ -38,6 +38,8 @@ struct ConsumerOptions {
   // The chunks may be held long after the window ends, so this consumer leaves a quarter of the
   // queue to others.
   bool held = false;
+  // Its reader has hundreds of workers to read, and so wants few chunks.
+  bool is_patient = false;
   // This consumer continues an earlier one, so the allocators' byte counts are not reset.
   bool continues = false;
   // The subset of `categories` that was not asked for by name, and is recorded only if available.

@@ -64,7 +64,7 @@ std::vector<SourceReport> RunningSources::Report(uint32_t categories) const {
     if ((entry->category & categories) == 0 || (source.ok() && !(*source)->applies())) continue;
     reports.push_back({{std::string(entry->name), source.ok() ? (*source)->method() : "",
                         source.ok() ? (*source)->note() : std::string(source.status().message()),
- source.ok() ? (*source)->device() : ""},
+                        source.ok() ? (*source)->device() : ""},
                        entry->field,
                        entry->category});
   }

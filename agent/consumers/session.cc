@@ -22,6 +22,7 @@ constexpr int64_t kPassNs = 10'000'000;
 constexpr int64_t kSourcePollNs = 2'000'000;
 // With the wait for the next pass, a chunk goes out at least every 100 ms.
 constexpr int64_t kChunkNs = 75'000'000;
+constexpr int64_t kPatientChunkNs = 1'000'000'000;
 
 // How long before a window a span is said to begin whose start is unknown. It is more than any
 // reader widens a window by.
@@ -249,7 +250,11 @@ int64_t Session::Advance(bool seal) {
   MeetRingRequests(pass_ns);
   if (finishing) FinishClosedWindows();
   OpenDueWindows();
-  if (seal || clock_.NowNs() - packer_.sealed_ns() >= kChunkNs) packer_.Seal();
+  const bool is_patient = std::ranges::any_of(
+      members_, [](const Member& member) { return member.consumer->options().is_patient; });
+  if (seal || clock_.NowNs() - packer_.sealed_ns() >= (is_patient ? kPatientChunkNs : kChunkNs)) {
+    packer_.Seal();
+  }
 
   int64_t next_ns = next_pass_ns;
   for (const Member& member : members_) {

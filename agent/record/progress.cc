@@ -11,7 +11,9 @@
 #include <string_view>
 
 #include "agent/record/event_record.h"
+#include "agent/record/latest_values.h"
 #include "agent/record/step_split.h"
+#include "agent/record/step_summarizer.h"
 #include "base/system_clock.h"
 #include "profctl/c_api.h"
 
@@ -44,32 +46,10 @@ class Label {
   std::atomic<uint64_t> words_[kWords];
 };
 
-// The times from one step's entry to the next. One thread adds at a time.
-class RecentIntervals {
- public:
-  void Add(int64_t ns) {
-    // Relaxed: the channel's version orders its writers, and the count publishes the rest.
-    const uint64_t count = count_.load(std::memory_order_relaxed);
-    intervals_[count % std::size(intervals_)].store(ns, std::memory_order_relaxed);
-    count_.store(count + 1, std::memory_order_release);
-  }
+// The times from one step's entry to the next.
+using RecentIntervals = LatestValues<int64_t, kMaxRecentSteps>;
 
-  // Appends the last `wanted` intervals to `out`, and returns how many there have ever been. If the
-  // writer overtakes the reader, newer intervals replace the oldest.
-  uint64_t Read(size_t wanted, std::vector<int64_t>& out) const {
-    const uint64_t count = count_.load(std::memory_order_acquire);
-    for (uint64_t i = count - std::min({count, wanted, kMaxRecentSteps}); i < count; ++i) {
-      out.push_back(intervals_[i % std::size(intervals_)].load(std::memory_order_relaxed));
-    }
-    return count;
-  }
-
- private:
-  std::atomic<uint64_t> count_;
-  std::atomic<int64_t> intervals_[2 * kMaxRecentSteps];
-};
-
-constinit RecentIntervals step_intervals;
+constinit RecentIntervals step_intervals{};
 // Relaxed: it publishes no other data.
 constinit std::atomic<uint32_t> leading_tid = 0;
 
@@ -122,11 +102,15 @@ class Channel {
     return version + 2;
   }
 
-  void Exit(uint32_t version) {
+  void Exit(uint32_t version, bool is_collective) {
     // Relaxed: at worst a later entry has just come, and then the version stored here is ignored.
     if (version_.load(std::memory_order_relaxed) != version) return;
-    exited_ns_.store(MonotonicNs(), std::memory_order_release);
+    const int64_t now_ns = MonotonicNs();
+    exited_ns_.store(now_ns, std::memory_order_release);
     exited_version_.store(version, std::memory_order_release);
+    if (is_collective && peer_.load(std::memory_order_relaxed) < 0) {
+      AddSummaryCollectiveNs(now_ns - entered_ns_.load(std::memory_order_relaxed));
+    }
   }
 
   std::optional<trace::Milestone> Read() const {
@@ -198,28 +182,37 @@ Channel* FindChannel(std::string_view group, Direction direction, int32_t peer) 
   return nullptr;
 }
 
-// Packs a channel's index and version into a ticket.
+// A ticket holds a channel's version, above that its index, and above that a
+// ticket for a part of the step's summary.
+constexpr int kIndexShift = 32;
+constexpr int kPartShift = 45;
+static_assert(std::size(channels) <= 1 << (kPartShift - kIndexShift) &&
+              kPartShift + kSummaryTicketBits <= 64);
+
 uint64_t Ticket(const Channel& channel, uint32_t version) {
-  return (static_cast<uint64_t>(&channel - channels) << 32) | version;
+  return (static_cast<uint64_t>(&channel - channels) << kIndexShift) | version;
 }
 
 profctl_milestone BeginCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence) {
   const EnteredCollective entered = EnterCollective(name, group, direction, peer, sequence);
   return {{RecordEvent({trace::Kind::kCollective, name}, {entered.args, entered.count}),
-           entered.ticket}};
+           entered.ticket | EnterWait(group, direction)}};
 }
 
 }  // namespace
 
 uint64_t EnterStep(int64_t step) {
   NoteLeadingThread();
+  SummarizeStep(step);
   return Ticket(channels[0], channels[0].Enter(step, trace::kStepName, {}, -1, &step_intervals));
 }
 
 EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence) {
   if (!channels[0].used()) NoteLeadingThread();
+  CountSummaryCollective();
+  if (direction != Direction::kAll) CountSummaryTransfer({peer, direction == Direction::kSend});
   uint64_t ticket = 0;
   if (Channel* channel = FindChannel(View(group), direction, peer)) {
     sequence = channel->Number(sequence);
@@ -233,16 +226,34 @@ EnteredCollective EnterCollective(std::string_view name, profctl_text group, Dir
   return entered;
 }
 
+uint64_t EnterPhase(std::string_view name) {
+  return uint64_t{BeginSummaryPhase(name)} << kPartShift;
+}
+
+uint64_t EnterWait(profctl_text group, Direction direction) {
+  using enum trace::SummaryPart::Kind;
+  const bool is_known = direction == Direction::kAll && group.data != nullptr;
+  return uint64_t{BeginSummaryWait(is_known ? kGroupWait : kOtherWait, View(group))} << kPartShift;
+}
+
+uint64_t EnterDeviceWait() {
+  return uint64_t{BeginSummaryWait(trace::SummaryPart::Kind::kDeviceWait)} << kPartShift;
+}
+
 void ExitMilestone(uint64_t ticket) {
+  EndSummaryPart(ticket >> kPartShift);
   const auto version = static_cast<uint32_t>(ticket);
-  if (version != 0 && (ticket >> 32) < std::size(channels)) channels[ticket >> 32].Exit(version);
+  const uint64_t index = (ticket % (uint64_t{1} << kPartShift)) >> kIndexShift;
+  if (version != 0 && index < std::size(channels)) channels[index].Exit(version, index > 0);
 }
 
 uint32_t LeadingThread() { return leading_tid.load(std::memory_order_relaxed); }
 
 Progress ReadProgress(size_t recent_steps) {
   Progress progress{channels[0].Read()};
-  const uint64_t intervals = step_intervals.Read(recent_steps, progress.recent_step_ns);
+  const uint64_t intervals = step_intervals.count();
+  progress.recent_step_ns =
+      step_intervals.Read(intervals - std::min<uint64_t>(intervals, recent_steps), intervals);
   if (progress.step) progress.steps_entered = intervals + 1;
   for (const Channel& channel : std::span(channels).subspan(1)) {
     if (std::optional<trace::Milestone> entry = channel.Read()) {
@@ -266,6 +277,10 @@ profctl_milestone profctl_step_begin(int64_t step) noexcept {
       {agent::RecordEvent({trace::Kind::kStep, trace::kStepName}, {&number, 1}), ticket}};
   agent::AfterStepBegins(milestone);
   return milestone;
+}
+
+profctl_milestone profctl_phase_begin(profctl_text name, profctl_span span) noexcept {
+  return {{span, agent::EnterPhase(agent::View(name))}};
 }
 
 profctl_milestone profctl_collective_begin(profctl_text name, profctl_text group,

@@ -42,6 +42,11 @@ struct EnteredCollective {
 uint64_t EnterStep(int64_t step);
 EnteredCollective EnterCollective(std::string_view name, profctl_text group, Direction direction,
                                   int32_t peer, int64_t sequence);
+// These three only add to the step's summary. Their tickets may be joined to a collective's by `|`.
+// A null group is an unknown one.
+uint64_t EnterPhase(std::string_view name);
+uint64_t EnterWait(profctl_text group, Direction direction);
+uint64_t EnterDeviceWait();
 void ExitMilestone(uint64_t ticket);
 
 }  // namespace profctl::agent

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "profctl/v1/capture.pb.h"
+#include "trace/file/messages.h"
 
 namespace profctl::agent {
 namespace {
@@ -51,7 +52,7 @@ void DescribeWorker(v1::Worker& worker) {
   for (const auto& [name, ranks] : identity.groups) {
     v1::Group& group = *worker.add_groups();
     group.set_name(ToValidUtf8(name));
-    group.mutable_ranks()->Assign(ranks.begin(), ranks.end());
+    trace::ToMessage(ranks, group);
   }
   // A group that is defined with no ranks is taken to have those that have entered it.
   for (const std::string& name : nccl::GroupsOfUnknownMembers(identity.world_size)) {

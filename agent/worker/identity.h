@@ -17,7 +17,7 @@ struct Identity {
   std::string role;
   int32_t rank = -1;
   int32_t world_size = -1;
-  std::map<std::string, std::vector<int32_t>> groups;
+  std::map<std::string, trace::RankList> groups;
   trace::Origin origin;
 };
 

@@ -154,6 +154,11 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
                    FlightCategories(options->flight_recorder, !dump_dir.empty()));
   std::string_view listen = View(options->listen);
   if (listen.empty()) listen = Variable("PROFCTL_LISTEN");
+  const std::string_view summaries = Variable("PROFCTL_STEP_SUMMARIES");
+  if (!summaries.empty() && summaries != "0" && summaries != "1") {
+    return absl::InvalidArgumentError(
+        absl::StrCat("PROFCTL_STEP_SUMMARIES is '", summaries, "', and must be 0 or 1"));
+  }
   const int32_t slurm_job = NumberOrUnknown("SLURM_JOB_ID");
   return Settings{.listen = std::string(listen.empty() ? "127.0.0.1" : listen),
                   .token = std::move(token),
@@ -163,6 +168,7 @@ absl::StatusOr<Settings> ReadSettings(const profctl_options* options) {
                   .memory_bytes = memory_bytes,
                   .flight_categories = flight_categories,
                   .dump_dir = std::string(dump_dir),
+                  .step_summaries = summaries != "0",
                   .slurm_job = slurm_job > 0 ? std::to_string(slurm_job) : "",
                   .given = {.job = std::string(View(options->job)),
                             .role = std::string(View(options->role)),

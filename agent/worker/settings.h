@@ -24,6 +24,7 @@ struct Settings {
   size_t memory_bytes = 0;
   uint32_t flight_categories = 0;  // What the flight recorder keeps. 0 where it is off.
   std::string dump_dir;            // Empty for no dumps. It implies the flight recorder.
+  bool step_summaries = true;
   std::string slurm_job;
   Identity given;     // What the caller set.
   Identity launcher;  // What the launcher's variables say.

@@ -148,9 +148,12 @@ std::string Close(const JobModel& model, const Breakdown& breakdown, bool has_ad
 
 }  // namespace
 
-StepAccount Advise(const JobModel& model) {
+StepAccount Advise(const JobModel& model, int64_t transfer_ns) {
   Study study{model, UsesOfHosts(model), model.graph.work()};
   CriticalPath path = FollowCriticalPath(model, study.hosts);
+  transfer_ns = std::min(transfer_ns, path.breakdown[StepPart::kHost]);
+  path.breakdown[StepPart::kHost] -= transfer_ns;
+  path.breakdown[StepPart::kCommunication] += transfer_ns;
   const Breakdown& breakdown = study.breakdown = path.breakdown;
   StepAccount account{.breakdown = breakdown,
                       .critical_path = std::move(path.legs),

@@ -9,7 +9,8 @@
 namespace profctl::analysis {
 
 // The model must have a step.
-StepAccount Advise(const JobModel& model);
+// `transfer_ns` of the hosts' work in a step stands for transfers.
+StepAccount Advise(const JobModel& model, int64_t transfer_ns = 0);
 
 }  // namespace profctl::analysis
 

@@ -22,7 +22,7 @@ double InterquartileMean(std::vector<int64_t> values) {
 
 std::optional<double> MeasureObserverEffect(const JobModel& model) {
   // A snapshot's recent steps are its own.
-  if (model.info().snapshot || model.grid.columns() < kEnoughSteps) return std::nullopt;
+  if (model.info().looks_back() || model.grid.columns() < kEnoughSteps) return std::nullopt;
   std::vector<double> effects;
   for (size_t row = 0; row < model.rows.size(); ++row) {
     const std::vector<int64_t>& before_ns =

@@ -26,12 +26,12 @@ std::optional<PipelineShape> FindPipelineShape(const JobModel& model) {
   int64_t lasts = 0;
   int64_t microbatches = 0;
   for (size_t row = 0; row < model.rows.size(); ++row) {
-    const std::vector<const Collective*> transfers = model.TypicalTransfers(row);
+    const std::vector<RowTransfer>& transfers = model.rows[row].transfers;
     std::set<uint32_t> channels;
-    for (const Collective* each : transfers) channels.insert(each->channel);
+    for (const RowTransfer& each : transfers) channels.insert(each.channel);
     if (channels.size() == 4) continue;
     if (channels.size() != 2) return std::nullopt;
-    ++(transfers.front()->sends ? firsts : lasts);
+    ++(transfers.front().sends ? firsts : lasts);
     microbatches = std::max<int64_t>(microbatches, std::ssize(transfers) / 2);
   }
   if (firsts == 0 || firsts != lasts) return std::nullopt;

@@ -127,24 +127,6 @@ bool NoteGuessedCalls(const JobModel& model, Verdict& verdict) {
   return false;
 }
 
-bool NoteOmissions(const JobModel& model, Verdict& verdict) {
-  const trace::CaptureInfo& info = model.info();
-  std::vector<size_t> omitted;
-  for (size_t i = 0; i < info.workers.size(); ++i) {
-    const bool matters =
-        info.workers[i].rank >= 0 || info.workers[i].status != trace::WorkerStatus::kOk;
-    if (matters && verdict.workers[i].steps.empty()) omitted.push_back(i);
-  }
-  if (!omitted.empty()) {
-    verdict.caveats.push_back(
-        absl::StrCat("there are too few steps of ", NameWorkers(info, omitted), " to judge by"));
-  }
-  if (!trace::ListAbsentRanks(info.workers).empty()) {
-    verdict.caveats.emplace_back("ranks that are not in the capture are not judged");
-  }
-  return !omitted.empty();
-}
-
 bool NotePart(const JobModel& model, Verdict& verdict) {
   constexpr std::string_view kPartWords[] = {"", "first", "slowest", "last"};
   if (model.part == JobModel::Part::kWhole) return false;
@@ -192,7 +174,25 @@ std::string WhyTooFewSteps(const JobModel& model) {
                       longer);
 }
 
-std::optional<std::string> WhyModelFails(const JobModel& model) {
+bool NoteOmissions(const JobModel& model, Verdict& verdict) {
+  const trace::CaptureInfo& info = model.info();
+  std::vector<size_t> omitted;
+  for (size_t i = 0; i < info.workers.size(); ++i) {
+    const bool matters =
+        info.workers[i].rank >= 0 || info.workers[i].status != trace::WorkerStatus::kOk;
+    if (matters && verdict.workers[i].steps.empty()) omitted.push_back(i);
+  }
+  if (!omitted.empty()) {
+    verdict.caveats.push_back(
+        absl::StrCat("there are too few steps of ", NameWorkers(info, omitted), " to judge by"));
+  }
+  if (!trace::ListAbsentRanks(info.workers).empty()) {
+    verdict.caveats.emplace_back("ranks that are not in the capture are not judged");
+  }
+  return !omitted.empty();
+}
+
+std::optional<std::string> WhyRanksRepeat(const JobModel& model) {
   std::set<std::tuple<std::string_view, std::string_view, int32_t>> ranks;
   for (const size_t index : model.grid.workers) {
     const trace::WorkerInfo& worker = model.info().workers[index];
@@ -200,6 +200,11 @@ std::optional<std::string> WhyModelFails(const JobModel& model) {
     return absl::StrCat("several workers are rank ", worker.rank,
                         ", so they are not one job; name each job with PROFCTL_JOB");
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> WhyModelFails(const JobModel& model) {
+  if (std::optional<std::string> why = WhyRanksRepeat(model)) return why;
   // A callback that was built during the capture shows the waits of only some steps and ranks.
   const auto has_waits = [](const Collective& each) { return each.wait_end_ns >= 0; };
   const bool lacks_hooks = model.rows.size() > 1 && LacksPytorchHooks(model);

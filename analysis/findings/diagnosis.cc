@@ -1,6 +1,7 @@
 #include "analysis/findings/diagnosis.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -50,7 +51,8 @@ void DescribeSteps(const JobModel& model, const std::vector<Peers>& groups, Verd
 // Returns whether some delay can be neither told nor ruled out.
 bool AddFindings(const JobModel& model, Prices prices, Verdict& verdict) {
   bool is_unsure = false;
-  for (auto& [finding, alone_ns, excess_ns, first_ns] : prices.findings) {
+  for (auto& [finding, excess_ns] : prices.findings) {
+    const int64_t alone_ns = finding.alone_ns;
     if (const std::optional<std::string> why = WhyTooSmall(model, excess_ns, alone_ns)) {
       verdict.caveats.push_back(absl::StrCat(NameWorkers(model.info(), finding.workers),
                                              " may cost ", FormatDuration(alone_ns),
@@ -62,10 +64,10 @@ bool AddFindings(const JobModel& model, Prices prices, Verdict& verdict) {
         why && verdict.findings.empty()) {
       verdict.caveats.push_back(*why);
     }
-    finding.sentence = DescribeFinding(model.info(), verdict, finding, alone_ns, first_ns);
+    finding.sentence = DescribeFinding(model.info(), verdict, finding);
     verdict.findings.push_back(std::move(finding));
   }
-  if (prices.noise) verdict.noise_cost_ns = prices.noise->alone_ns;
+  if (prices.noise) verdict.noise_cost_ns = prices.noise->finding.alone_ns;
   if (prices.noise && verdict.findings.empty()) {
     verdict.caveats.push_back(absl::StrCat(
         "delays of ", NameWorkers(model.info(), prices.noise->finding.workers), " cost ",
@@ -93,14 +95,9 @@ void SetStatus(const JobModel& model, bool is_unsure, Verdict& verdict) {
 
 absl::StatusOr<Prices> Detect(const JobModel& model, const std::vector<Peers>& groups,
                               bool trusts_estimates, trace::CaptureReader& reader) {
-  Search search{model, groups, trusts_estimates, model.graph.work()};
-  for (const Detector& detector : kDetectors) {
-    if (model.grid.columns() >= detector.least_steps) detector.find(search);
-  }
-  search.work = {};
-  DropCheap(model, search.suspects);
-  RETURN_IF_ERROR(Explain(reader, model, search.suspects));
-  return Price(model, MergeSuspects(model, std::move(search.suspects)));
+  std::vector<Suspect> suspects = FindSuspects(model, groups, trusts_estimates);
+  RETURN_IF_ERROR(Explain(std::bind_front(&trace::CaptureReader::Read, &reader), model, suspects));
+  return Price(model, MergeSuspects(model, std::move(suspects)));
 }
 
 absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Verdict& verdict) {
@@ -136,6 +133,17 @@ absl::Status JudgeSteps(const JobModel& model, trace::CaptureReader& reader, Ver
 }
 
 }  // namespace
+
+std::vector<Suspect> FindSuspects(const JobModel& model, const std::vector<Peers>& groups,
+                                  bool trusts_estimates) {
+  Search search{model, groups, trusts_estimates, model.graph.work()};
+  for (const Detector& detector : kDetectors) {
+    if (model.grid.columns() >= detector.least_steps) detector.find(search);
+  }
+  search.work = {};
+  DropCheap(model, search.suspects);
+  return std::move(search.suspects);
+}
 
 absl::StatusOr<Verdict> Diagnose(const JobModel& model, std::span<const Activity> activity,
                                  trace::CaptureReader& reader) {

@@ -180,7 +180,7 @@ StepProfile::Thread ThreadOf(const WorkerRecords& worker, uint32_t tid) {
   return delegates ? Thread::kDelegating : Thread::kMain;
 }
 
-absl::Status ReadProfiles(trace::CaptureReader& reader, const JobModel& model,
+absl::Status ReadProfiles(ReadEvents read, const JobModel& model,
                           const std::map<size_t, Readings>& readings) {
   if (readings.empty()) return absl::OkStatus();
   trace::Selection selection;
@@ -189,7 +189,7 @@ absl::Status ReadProfiles(trace::CaptureReader& reader, const JobModel& model,
     const auto next = readings.at(worker).lower_bound(from_ns);
     return next != readings.at(worker).end() && next->second.own.start_ns() <= to_ns;
   };
-  return reader.Read(selection, [&](const trace::EventBatch& batch) {
+  return read(selection, [&](const trace::EventBatch& batch) {
     const Readings& cells = readings.at(batch.worker);
     std::vector<StepProfile::Thread> threads;
     threads.reserve(batch.tracks.size());
@@ -210,8 +210,7 @@ absl::Status ReadProfiles(trace::CaptureReader& reader, const JobModel& model,
 
 }  // namespace
 
-absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
-                     std::vector<Suspect>& suspects) {
+absl::Status Explain(ReadEvents read, const JobModel& model, std::vector<Suspect>& suspects) {
   std::map<size_t, Readings> readings;  // By worker.
   const auto add = [&](Cell cell, Side side, StepProfile& profile) {
     profile.cells += 1;
@@ -240,7 +239,7 @@ absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
       add(example.usual, suspect.side, profiles[i].second);
     }
   }
-  RETURN_IF_ERROR(ReadProfiles(reader, model, readings));
+  RETURN_IF_ERROR(ReadProfiles(read, model, readings));
   bool has_cut_transfers = false;
   const Surroundings surroundings(model);
   for (size_t i = 0; i < suspects.size(); ++i) {

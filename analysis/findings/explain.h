@@ -12,9 +12,12 @@
 
 namespace profctl::analysis {
 
+// Does what CaptureReader::Read does.
+using ReadEvents = absl::FunctionRef<absl::Status(
+    const trace::Selection&, absl::FunctionRef<absl::Status(const trace::EventBatch&)>)>;
+
 // Sets each finding's place, cause and times.
-absl::Status Explain(trace::CaptureReader& reader, const JobModel& model,
-                     std::vector<Suspect>& suspects);
+absl::Status Explain(ReadEvents read, const JobModel& model, std::vector<Suspect>& suspects);
 
 }  // namespace profctl::analysis
 

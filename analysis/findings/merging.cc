@@ -58,12 +58,30 @@ std::vector<Suspect> Merge(std::vector<Suspect> suspects) {
   return merged;
 }
 
+// The value that all of the finding's workers have, if they are several and some others lack it.
+std::string Shared(const JobModel& model, const Finding& finding,
+                   std::string trace::WorkerInfo::* field) {
+  const std::vector<trace::WorkerInfo>& workers = model.info().workers;
+  const std::string& value = workers[finding.workers[0]].*field;
+  const auto has_it = [&](size_t worker) { return workers[worker].*field == value; };
+  return finding.workers.size() > 1 && std::ranges::all_of(finding.workers, has_it) &&
+                 !std::ranges::all_of(model.grid.workers, has_it)
+             ? value
+             : "";
+}
+
 // Fills in what follows from its examples. Stragglers take turns if they are slow in different
 // steps, or if they are all ranks and so are slow in different parts of a step.
 void Classify(const JobModel& model, Suspect& suspect) {
   Finding& finding = suspect.finding;
   const std::set<size_t> workers(finding.workers.begin(), finding.workers.end());
   finding.workers.assign(workers.begin(), workers.end());
+  if (finding.workers.empty()) return;
+  finding.host = Shared(model, finding, &trace::WorkerInfo::host);
+  // The sentence for a stage names its role anyway.
+  if (finding.host.empty() && finding.kind != FindingKind::kUnbalancedStage) {
+    finding.role = Shared(model, finding, &trace::WorkerInfo::role);
+  }
   if (suspect.examples.empty()) return;
   std::set<size_t> columns;
   for (const Suspect::Example& example : suspect.examples) columns.insert(example.slow.column);

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -63,11 +64,13 @@ void FindOwnPauses(const Search& search, const PeerWork& peers, std::vector<Paus
   const std::vector<int64_t> norms_ns = FindNorms(search, peers, LeastPauseNs(search, peers));
   const int64_t least_ns = IsUneven(peers) ? 1 : LeastPauseNs(search, peers);
   for (size_t column = 0; column < search.columns(); ++column) {
+    std::optional<Cell> norm;  // Finding it takes a pass over the peers.
     for (size_t peer = 0; peer < peers.size(); ++peer) {
       const Cell slow{peers.row(peer), column};
       const int64_t estimate_ns = peers.Total(peer, column) - norms_ns[column];
       if (estimate_ns < least_ns || !search.CanBlame(slow.row, peers.side())) continue;
-      const Cell usual = peers.NormFor(peer, column, norms_ns[column]);
+      if (!norm || peers.is_levelled()) norm = peers.NormFor(peer, column, norms_ns[column]);
+      const Cell usual = *norm;
       const int64_t ns = std::min(estimate_ns, peers.SureExcessNs(slow, usual, estimate_ns));
       if (ns >= least_ns) pauses.push_back({&peers, peer, {slow, usual, ns}});
     }

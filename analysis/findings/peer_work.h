@@ -32,6 +32,7 @@ class PeerWork {
 
   size_t size() const { return rows_.size(); }
   Side side() const { return side_; }
+  bool is_levelled() const { return is_levelled_; }
   size_t row(size_t peer) const { return rows_[peer]; }
   size_t worker(size_t peer) const { return search_.model.grid.workers[rows_[peer]]; }
 

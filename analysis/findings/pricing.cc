@@ -57,7 +57,10 @@ std::vector<int64_t> KeepWorthTelling(const JobModel& model, std::vector<Suspect
     const double share = Ratio(costs_ns[i], model.mean_step_ns);
     if (costs_ns[i] <= 0 || share < suspects[i].least_cost) continue;
     if (share < LeastCost(suspects[i])) {
-      if (!noise || costs_ns[i] > noise->alone_ns) noise = {suspects[i].finding, costs_ns[i], 0};
+      if (!noise || costs_ns[i] > noise->finding.alone_ns) {
+        noise = {suspects[i].finding, 0};
+        noise->finding.alone_ns = costs_ns[i];
+      }
       continue;
     }
     kept.push_back(std::move(suspects[i]));
@@ -129,10 +132,11 @@ Prices Price(const JobModel& model, std::vector<Suspect> suspects) {
   for (const size_t i : order) {
     suspects[i].ApplyFix(work);
     const int64_t before_ns = std::exchange(gained_ns, model.GainNs(work));
-    findings.push_back(
-        {suspects[i].finding, alone_ns[i], std::max(alone_ns[i], suspects[i].UsualExcessNs())});
-    findings.back().finding.cost_ns_per_step = gained_ns - before_ns;
-    findings.back().first_ns = i == order[0] ? gained_ns : GainOfOnly(model, suspects[i]);
+    findings.push_back({suspects[i].finding, std::max(alone_ns[i], suspects[i].UsualExcessNs())});
+    Finding& finding = findings.back().finding;
+    finding.cost_ns_per_step = gained_ns - before_ns;
+    finding.alone_ns = alone_ns[i];
+    finding.first_ns = i == order[0] ? gained_ns : GainOfOnly(model, suspects[i]);
   }
   std::ranges::stable_sort(findings, std::greater(),
                            [](const Priced& each) { return each.finding.cost_ns_per_step; });

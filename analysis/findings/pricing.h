@@ -12,10 +12,8 @@
 namespace profctl::analysis {
 
 struct Priced {
-  Finding finding;       // Without its sentence.
-  int64_t alone_ns;      // What it would cost in each step with nothing else slow.
-  int64_t excess_ns;     // The usual size of the delay itself.
-  int64_t first_ns = 0;  // What fixing it would gain with nothing else fixed.
+  Finding finding;    // Without its sentence.
+  int64_t excess_ns;  // The usual size of the delay itself.
 };
 
 struct Prices {

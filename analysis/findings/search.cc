@@ -18,12 +18,11 @@ struct Transfers {
   std::set<uint32_t> channels;
 };
 
-// Those of the row's middle step.
 Transfers ListTransfers(const JobModel& model, size_t row) {
   Transfers transfers;
-  for (const Collective* each : model.TypicalTransfers(row)) {
-    transfers.pattern += each->sends ? 's' : 'r';
-    transfers.channels.insert(each->channel);
+  for (const auto [channel, sends] : model.rows[row].transfers) {
+    transfers.pattern += sends ? 's' : 'r';
+    transfers.channels.insert(channel);
   }
   return transfers;
 }

@@ -72,6 +72,7 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
     case FindingKind::kInputBound:
       return absl::StrCat(who, " wait", s, " for data, which holds up every step by ", cost);
     case FindingKind::kHang:
+    case FindingKind::kSlowdown:
       break;
   }
   return who;
@@ -80,7 +81,8 @@ std::string What(const trace::CaptureInfo& info, const Verdict& verdict, const F
 }  // namespace
 
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
-                            const Finding& finding, int64_t alone_ns, int64_t first_ns) {
+                            const Finding& finding) {
+  const int64_t alone_ns = finding.alone_ns;
   std::string text =
       absl::StrCat(What(info, verdict, finding), " (",
                    std::llround(100 * Ratio(finding.cost_ns_per_step, verdict.mean_step_ns)),
@@ -119,10 +121,23 @@ std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdi
   absl::StrAppend(&text, PlaceWords(finding.place), ".");
   if (Ratio(finding.cost_ns_per_step, alone_ns) < kHiddenCostShare) {
     absl::StrAppend(&text, " With nothing else slow it would cost ", FormatDuration(alone_ns), ".");
-  } else if (Ratio(first_ns, finding.cost_ns_per_step) < kHiddenCostShare) {
+  } else if (Ratio(finding.first_ns, finding.cost_ns_per_step) < kHiddenCostShare) {
     text += " To gain that, another of these findings must be fixed too.";
   }
+  if (!finding.host.empty()) absl::StrAppend(&text, " All of them are on ", finding.host, ".");
+  if (!finding.role.empty())
+    absl::StrAppend(&text, " All of them have the role ", finding.role, ".");
+  if (finding.onset)
+    absl::StrAppend(&text, " It has been so ", DescribeOnset(info, *finding.onset), ".");
   return text;
+}
+
+std::string DescribeOnset(const trace::CaptureInfo& info, const Onset& onset) {
+  const std::string age = FormatAge(info.duration_ns - onset.ns);
+  if (onset.is_oldest) return absl::StrCat("for as far back as the summaries go, ", age);
+  return absl::StrCat("since ", onset.is_exact ? "" : "about ", "step ",
+                      onset.step < 0 ? absl::StrCat(onset.step) : FormatCount(onset.step), ", ",
+                      age, " ago");
 }
 
 }  // namespace profctl::analysis

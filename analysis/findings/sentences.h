@@ -11,10 +11,11 @@
 
 namespace profctl::analysis {
 
-// `alone_ns` is what it would cost if nothing else were slow, and `first_ns` what fixing only it
-// would gain.
 std::string DescribeFinding(const trace::CaptureInfo& info, const Verdict& verdict,
-                            const Finding& finding, int64_t alone_ns, int64_t first_ns);
+                            const Finding& finding);
+
+// "since step 40,210, 12 minutes ago"
+std::string DescribeOnset(const trace::CaptureInfo& info, const Onset& onset);
 
 }  // namespace profctl::analysis
 

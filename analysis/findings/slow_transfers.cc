@@ -106,6 +106,7 @@ Search WithoutLateEnds(const Search& search) {
 }  // namespace
 
 void FindSlowTransfers(Search& search) {
+  if (search.model.matches.empty()) return;
   const Search sure = WithoutLateEnds(search);
   Evidence evidence;
   for (const Peers& group : search.groups) {

@@ -91,7 +91,7 @@ void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity
   std::vector<std::string> caveats;
   for (const Membership& membership : Membership::OfJobs(info)) {
     const std::optional<int64_t> since_ns =
-        info.snapshot ? 0 : WatchedNs(info, membership, activity);
+        info.looks_back() ? 0 : WatchedNs(info, membership, activity);
     if (!since_ns) continue;
     if (membership.repeats_rank()) {
       if (IsStill(membership, *since_ns) && caveats.size() < kMaxCaveats) {
@@ -103,7 +103,7 @@ void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity
     }
     std::vector<bool> busy;
     for (const Member& member : membership.members()) {
-      busy.push_back(!info.snapshot && member.worker != nullptr &&
+      busy.push_back(!info.looks_back() && member.worker != nullptr &&
                      activity[member.worker - info.workers.data()] == Activity::kSpans);
     }
     const WaitGraph graph(membership);

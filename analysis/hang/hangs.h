@@ -18,7 +18,7 @@ namespace profctl::analysis {
 enum class Activity : uint8_t { kNothing, kSpans, kStepsOrCollectives };
 
 // Puts hangs before the verdict's other findings, and adds a caveat for what may become one.
-// `activity` has an entry for each worker. A snapshot needs none.
+// `activity` has an entry for each worker. What looks back needs none.
 void AddHangs(const trace::CaptureInfo& info, std::span<const Activity> activity, Verdict& verdict);
 
 }  // namespace profctl::analysis

@@ -116,7 +116,7 @@ void Membership::AddUnseen(size_t limit, std::span<const trace::RankRange> wante
     }
   };
   for (int32_t rank = 0; rank < world && members_.size() - seen < limit; ++rank) add(rank);
-  for (const auto& [name, ranks] : groups_) std::ranges::for_each(*ranks, add);
+  for (const auto& [name, ranks] : groups_) std::ranges::for_each(ranks->Expand(), add);
   for (size_t i = 0; i < seen; ++i) {
     for (const trace::Milestone& each : members_[i].worker->collectives) add(each.peer);
   }
@@ -141,7 +141,7 @@ std::optional<size_t> Membership::Find(int32_t rank) const {
 Members Membership::OfGroup(const std::string& group) const {
   Members found;
   if (const auto defined = groups_.find(group); defined != groups_.end() && !by_rank_.empty()) {
-    for (const int32_t rank : *defined->second) {
+    for (const int32_t rank : defined->second->Expand()) {
       if (const std::optional<size_t> member = Find(rank)) found.push_back(*member);
     }
     return found;

@@ -69,7 +69,7 @@ class Membership {
   std::vector<Member> members_;
   bool repeats_rank_ = false;
   std::map<int32_t, size_t> by_rank_;
-  std::map<std::string_view, const std::vector<int32_t>*> groups_;
+  std::map<std::string_view, const trace::RankList*> groups_;
   std::vector<const trace::WorkerInfo*> unplaced_;
 };
 

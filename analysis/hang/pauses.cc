@@ -78,8 +78,9 @@ Pause PauseAt(const Location& place) {
   const trace::ThreadState& thread = *place.thread;
   if (thread.state == trace::RunState::kStopped) return Pause::kNone;
   if (WritesFile(thread) || IsInLongTask(place)) return Pause::kLongTask;
-  const bool goes_on_alone =
-      thread.state == trace::RunState::kRunning || IsAnyOf(thread.system_call, kSleepCalls);
+  const bool goes_on_alone = thread.state == trace::RunState::kRunning ||
+                             thread.state == trace::RunState::kUnknown ||
+                             IsAnyOf(thread.system_call, kSleepCalls);
   return goes_on_alone ? Pause::kMayReturn : Pause::kNone;
 }
 

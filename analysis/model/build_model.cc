@@ -49,9 +49,10 @@ StepGrid LineUp(Records& records) {
   return AlignSteps(records);
 }
 
-absl::StatusOr<std::unique_ptr<Records>> ReadFrom(trace::CaptureReader& reader, int64_t from_ns,
+absl::StatusOr<std::unique_ptr<Records>> ReadFrom(trace::CaptureReader& reader,
+                                                  const trace::Selection& selection,
                                                   std::unique_ptr<Records> whole) {
-  auto records = std::make_unique<Records>(reader.info());
+  auto records = std::make_unique<Records>(reader.info(), selection.workers);
   std::vector<int64_t> cut_steps_ns;
   for (size_t i = 0; i < whole->workers.size(); ++i) {
     cut_steps_ns.push_back(whole->workers[i].longest_cut_step_ns);
@@ -62,7 +63,7 @@ absl::StatusOr<std::unique_ptr<Records>> ReadFrom(trace::CaptureReader& reader, 
   const auto add_work = [&](const trace::EventBatch& work, std::span<const trace::Launch> links) {
     records->AddGpuWork(work, links);
   };
-  RETURN_IF_ERROR(reader.Read({.from_ns = from_ns}, [&](const trace::EventBatch& batch) {
+  RETURN_IF_ERROR(reader.Read(selection, [&](const trace::EventBatch& batch) {
     records->Add(batch);
     launches.Add(batch, add_work);
     return absl::OkStatus();
@@ -83,12 +84,25 @@ int64_t ClockErrorNs(const JobModel& model) {
   return 2 * std::min(error_ns, trace::kMaxTimeNs / 4);
 }
 
+std::vector<RowTransfer> TransfersOfMiddleStep(const JobModel& model, size_t row) {
+  const Interval step = model.HostTime({row, model.grid.columns() / 2});
+  const std::vector<Collective>& all = model.worker(row).collectives;
+  std::vector<RowTransfer> transfers;
+  for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
+       each != all.end() && each->call_ns < step.end_ns; ++each) {
+    if (!model.records->channels[each->channel].is_transfer) continue;
+    transfers.push_back({each->channel, each->sends});
+  }
+  return transfers;
+}
+
 void BuildGraph(JobModel& model) {
   Graph& graph = model.graph;
   Joins joins;
   model.rows.resize(model.grid.rows());
   for (size_t row = 0; row < model.rows.size(); ++row) {
     model.rows[row].gpu = model.worker(row).gpu_detail();
+    model.rows[row].transfers = TransfersOfMiddleStep(model, row);
     const std::vector<NodeId> lasts = model.rows[row].gpu == GpuDetail::kKernels
                                           ? AddKernelLanes(row, model, joins)
                                           : AddCollectiveLanes(row, model, joins);
@@ -98,18 +112,7 @@ void BuildGraph(JobModel& model) {
   }
   const int64_t error_ns = ClockErrorNs(model);
   joins.Connect(error_ns, graph);
-  graph.Seal(model.grid.has_wall_clock ? trace::kMaxTimeNs : error_ns + kGpuLatencyNs);
-  for (Row& row : model.rows) {
-    for (std::vector<Piece>& pieces : row.pieces) {
-      for (Piece& piece : pieces) {
-        piece.ns = std::max<int64_t>(std::min(piece.ns, graph.work()[piece.node]), 0);
-      }
-    }
-  }
-  const std::vector<int64_t> times_ns = graph.Replay(graph.work());
-  for (const Row& row : model.rows) {
-    model.replayed_finish_ns.push_back(std::max<int64_t>(times_ns[row.finish], 0));
-  }
+  model.Seal(model.grid.has_wall_clock ? trace::kMaxTimeNs : error_ns + kGpuLatencyNs);
 }
 
 // A host may be further ahead of its GPU at the end than at the start, so the GPU's time counts.
@@ -141,6 +144,12 @@ void MeasureMeanStep(JobModel& model) {
 
 }  // namespace
 
+absl::StatusOr<JobModel> BuildModelOf(std::vector<size_t> workers, trace::CaptureReader& reader,
+                                      std::unique_ptr<Records> whole) {
+  ASSIGN_OR_RETURN(auto records, ReadFrom(reader, {std::move(workers)}, std::move(whole)));
+  return BuildModel(reader, std::move(records));
+}
+
 absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
                                     std::unique_ptr<Records> records) {
   JobModel model{.records = std::move(records)};
@@ -148,7 +157,8 @@ absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader,
   if (model.grid.until_ns != trace::kMaxTimeNs) {
     model.part = JobModel::Part::kFirst;
     if (const std::optional<int64_t> from_ns = FindStretch(*model.records, model.grid.until_ns)) {
-      ASSIGN_OR_RETURN(model.records, ReadFrom(reader, *from_ns, std::move(model.records)));
+      const trace::Selection stretch{model.records->chosen, *from_ns};
+      ASSIGN_OR_RETURN(model.records, ReadFrom(reader, stretch, std::move(model.records)));
       model.grid = LineUp(*model.records);
       model.part = reader.info().snapshot ? JobModel::Part::kLast : JobModel::Part::kSlowest;
     }

@@ -8,6 +8,7 @@
 #define PROFCTL_ANALYSIS_MODEL_BUILD_MODEL_H_
 
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "analysis/model/job_model.h"
@@ -19,6 +20,10 @@ namespace profctl::analysis {
 // It reads the capture again where waits must be inferred, or where the records could not hold all
 // of it. The model is then of the slowest stretch of steps, or of a snapshot's end.
 absl::StatusOr<JobModel> BuildModel(trace::CaptureReader& reader, std::unique_ptr<Records> records);
+
+// Reads these workers again, and gives them all the room that `whole` had to share among all.
+absl::StatusOr<JobModel> BuildModelOf(std::vector<size_t> workers, trace::CaptureReader& reader,
+                                      std::unique_ptr<Records> whole);
 
 }  // namespace profctl::analysis
 

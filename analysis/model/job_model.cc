@@ -25,15 +25,19 @@ std::span<const GpuWork> JobModel::Launched(Cell cell) const {
   return {from(HostTime(cell).start_ns), from(HostTime(cell).end_ns)};
 }
 
-std::vector<const Collective*> JobModel::TypicalTransfers(size_t row) const {
-  const Interval step = HostTime({row, grid.columns() / 2});
-  const std::vector<Collective>& all = worker(row).collectives;
-  std::vector<const Collective*> transfers;
-  for (auto each = std::ranges::lower_bound(all, step.start_ns, {}, &Collective::call_ns);
-       each != all.end() && each->call_ns < step.end_ns; ++each) {
-    if (records->channels[each->channel].is_transfer) transfers.push_back(&*each);
+void JobModel::Seal(int64_t slack_ns) {
+  graph.Seal(slack_ns);
+  for (Row& row : rows) {
+    for (std::vector<Piece>& pieces : row.pieces) {
+      for (Piece& piece : pieces) {
+        piece.ns = std::max<int64_t>(std::min(piece.ns, graph.work()[piece.node]), 0);
+      }
+    }
   }
-  return transfers;
+  const std::vector<int64_t> times_ns = graph.Replay(graph.work());
+  for (const Row& row : rows) {
+    replayed_finish_ns.push_back(std::max<int64_t>(times_ns[row.finish], 0));
+  }
 }
 
 int64_t JobModel::GainNs(const Graph::Work& work, const std::vector<bool>& released) const {

@@ -45,6 +45,11 @@ struct Piece {
   bool may_be_wait = false;
 };
 
+struct RowTransfer {
+  uint32_t channel;
+  bool sends;
+};
+
 // One worker's part of the graph.
 struct Row {
   std::vector<Piece>& of(Side side) { return pieces[static_cast<size_t>(side)]; }
@@ -59,6 +64,7 @@ struct Row {
   NodeId finish = 0;                // Its last step and all the work that that launched are done.
   std::vector<NodeId> unexplained;  // The ends of waits whose cause the capture lacks.
   std::vector<NodeId> collective_ends;
+  std::vector<RowTransfer> transfers;  // The sends and receives of a typical step, in order.
   std::vector<std::pair<Wait, NodeId>> device_waits;  // The host's, each with its end.
 };
 
@@ -75,12 +81,13 @@ struct JobModel {
   }
   // The GPU work that was launched in a step.
   std::span<const GpuWork> Launched(Cell cell) const;
-  // The sends and receives of the row's middle step.
-  std::vector<const Collective*> TypicalTransfers(size_t row) const;
   // Whether some member of its group has no record of it in the capture.
   bool LacksMember(const Collective& collective) const {
     return matches[collective.match].members < records->channels[collective.channel].members;
   }
+
+  // Ends the building of the graph and the rows. Graph::Seal explains the argument.
+  void Seal(int64_t slack_ns);
 
   // How much shorter a step would be, on average, with this work in place of the graph's own.
   int64_t GainNs(const Graph::Work& work, const std::vector<bool>& released = {}) const;

@@ -67,8 +67,8 @@ uint64_t WorkerRecords::ThrottleReasons() const {
   return reasons & trace::kSlowingThrottleReasons;
 }
 
-Records::Records(const trace::CaptureInfo& info)
-    : info(info), workers(info.workers.size()), pace(kPaceBuckets) {
+Records::Records(const trace::CaptureInfo& info, std::vector<size_t> chosen)
+    : info(info), chosen(std::move(chosen)), workers(info.workers.size()), pace(kPaceBuckets) {
   for (size_t i = 0; i < workers.size(); ++i) {
     const std::vector<trace::SourceInfo>& sources = info.workers[i].sources;
     workers[i].uses_cuda =
@@ -93,7 +93,7 @@ uint16_t Records::Intern(std::string_view name) {
 bool Records::HasRoom(WorkerRecords& worker, const trace::Event& event) const {
   const size_t count = worker.steps.size() + worker.collectives.size() + worker.waits.size() +
                        worker.data.size() + worker.checkpoints.size();
-  if (count < kMaxRecords / workers.size()) return true;
+  if (count < kMaxRecords / sharers()) return true;
   worker.kept_until_ns = std::min(worker.kept_until_ns, event.start_ns);
   return false;
 }
@@ -106,6 +106,10 @@ uint32_t Records::FindChannel(const ChannelKey& key) {
 
 uint32_t Records::KernelChannel(size_t worker) {
   return FindChannel({absl::HashOf(info.workers[worker].job), -1, -1});
+}
+
+uint32_t Records::TransferChannel(size_t worker, int64_t sender, int64_t receiver) {
+  return FindChannel({absl::HashOf(info.workers[worker].job), sender, receiver});
 }
 
 void Records::AddStep(const trace::EventBatch& batch, const trace::Event& event) {
@@ -186,7 +190,7 @@ void Records::AddCollective(const trace::EventBatch& batch, const trace::Event& 
                                 .start_ns = on_gpu ? event.start_ns : call_ns,
                                 .end_ns = event.end_ns,
                                 .sequence = sequence.value_or(0),
- .bytes = bytes,
+                                .bytes = bytes,
                                 .channel = channel,
                                 .tid = tid,
                                 .name = Intern(name),
@@ -239,7 +243,7 @@ void Records::AddInstant(const trace::EventBatch& batch, const trace::Event& eve
   WorkerRecords& worker = workers[batch.worker];
   const auto& [kind, name] = batch.names[event.name];
   const uint32_t tid = batch.tracks[event.track].tid;
-  const size_t most = kMaxRecords / workers.size();
+  const size_t most = kMaxRecords / sharers();
   if (kind == Kind::kGpuCounter) {
     CountThrottling(event, worker);
   } else if (kind == Kind::kCounter) {
@@ -290,7 +294,7 @@ void Records::AddEvent(const trace::EventBatch& batch, const trace::Event& event
   } else if (role == SpanRole::kOperator && worker.uses_cuda) {
     if (event.self_ns >= kLongOperatorNs) add_wait(Wait::Type::kLongOperator);
   } else if (role == SpanRole::kCollection) {
-    if (worker.collections.size() < kMaxRecords / workers.size()) add_span(worker.collections);
+    if (worker.collections.size() < kMaxRecords / sharers()) add_span(worker.collections);
   } else if (role == SpanRole::kData || role == SpanRole::kCheckpoint) {
     const bool is_outermost =
         event.parent == trace::kNoName || batch_names_[event.parent].role != role;
@@ -346,7 +350,7 @@ void Records::Add(const trace::EventBatch& batch) {
   WorkerRecords& worker = workers[batch.worker];
   worker.events += batch.events.size();
   for (const trace::Track& track : batch.tracks) {
-    if (track.tid == 0 || worker.tids.size() >= kMaxRecords / workers.size()) continue;
+    if (track.tid == 0 || worker.tids.size() >= kMaxRecords / sharers()) continue;
     worker.tids[track.id] = track.tid;
     worker.uses_cuda |= IsCudaThread(track.name);
     if (IsBackwardThread(track.name)) worker.backward_tids.insert(track.tid);
@@ -379,7 +383,7 @@ void Records::AddGpuWork(const trace::EventBatch& work, std::span<const trace::L
   for (size_t i = 0; i < launches.size(); ++i) {
     const trace::Event& event = work.events[i];
     const trace::Launch& launch = launches[i];
-    if (worker.gpu_work.size() >= kMaxGpuWork / workers.size()) {
+    if (worker.gpu_work.size() >= kMaxGpuWork / sharers()) {
       worker.kept_until_ns =
           std::min(worker.kept_until_ns, launch.call_ns.value_or(event.start_ns));
       continue;

@@ -191,7 +191,7 @@ class Records {
   // The capture is divided into so many equal parts to count its steps.
   static constexpr size_t kPaceBuckets = 4096;
 
-  explicit Records(const trace::CaptureInfo& info);
+  explicit Records(const trace::CaptureInfo& info, std::vector<size_t> chosen = {});
 
   void Add(const trace::EventBatch& batch);
   // Takes what trace::GpuLaunches gives.
@@ -199,6 +199,9 @@ class Records {
 
   // For those of a worker's communication kernels that only their order identifies.
   uint32_t KernelChannel(size_t worker);
+
+  // For the transfers from one rank to another, whatever their group.
+  uint32_t TransferChannel(size_t worker, int64_t sender, int64_t receiver);
 
   // Unknown also where the job has loaders of both kinds.
   Loader loader() const;
@@ -208,6 +211,7 @@ class Records {
   int64_t bucket_ns() const { return (info.duration_ns / static_cast<int64_t>(kPaceBuckets)) + 1; }
 
   const trace::CaptureInfo& info;
+  const std::vector<size_t> chosen;  // The workers that share the room. Empty means all.
   std::vector<WorkerRecords> workers;
   std::vector<Channel> channels;
   Stacks stacks;
@@ -236,6 +240,7 @@ class Records {
   void AddInstant(const trace::EventBatch& batch, const trace::Event& event);
   void AddWait(const trace::EventBatch& batch, const trace::Event& event);
   uint32_t FindChannel(const ChannelKey& key);
+  size_t sharers() const { return chosen.empty() ? workers.size() : chosen.size(); }
 
   std::vector<std::string> names_;
   absl::flat_hash_map<std::string, uint16_t> name_ids_;

@@ -46,7 +46,7 @@ Rows WithCommonNumbers(Rows rows) {
 }
 
 // Whether the middle step has a moment at which every worker is in it, or in the gap before it.
-bool RunTogether(const Rows& rows) {
+bool RunTogether(const Rows& rows, int64_t clock_error_ns) {
   const size_t middle = rows[0].size() / 2;
   int64_t from_ns = 0;
   int64_t to_ns = trace::kMaxTimeNs;
@@ -54,7 +54,7 @@ bool RunTogether(const Rows& rows) {
     from_ns = std::max(from_ns, middle > 0 ? steps[middle - 1].end_ns : 0);
     to_ns = std::min(to_ns, steps[middle].end_ns);
   }
-  return from_ns <= to_ns;
+  return (from_ns - to_ns) / 2 <= clock_error_ns;
 }
 
 // For workers that count differently: from the steps that end closest to each other.
@@ -121,7 +121,12 @@ StepGrid AlignSteps(const Records& records) {
   grid.has_wall_clock = std::ranges::any_of(grid.workers, [&](size_t worker) {
     return records.info.workers[worker].clock.by == trace::AlignedBy::kWallClock;
   });
-  if (2 * grid.columns() <= fewest || (!grid.has_wall_clock && !RunTogether(grid.steps))) {
+  int64_t error_ns = 0;
+  for (const size_t worker : grid.workers) {
+    error_ns = std::max(error_ns, records.info.workers[worker].clock.error_ns);
+  }
+  if (2 * grid.columns() <= fewest ||
+      (!grid.has_wall_clock && !RunTogether(grid.steps, error_ns))) {
     grid.steps = ByTime(std::move(rows));
   }
   return grid;

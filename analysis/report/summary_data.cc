@@ -50,7 +50,7 @@ void WriteVerdict(const Verdict& verdict, JsonWriter& json) {
       verdict.status != Verdict::Status::kHung) {
     json.Field("worstStep", absl::StrCat(verdict.step_numbers[verdict.worst_step]));
   }
-  WriteSentences(verdict.caveats, json.Key("caveats"));
+  WriteSentences(verdict.caveats, json.Field("trend", verdict.trend).Key("caveats"));
   json.Field("findingCount", verdict.findings.size()).Key("findings").BeginArray();
   for (size_t i = 0; i < std::min(verdict.findings.size(), kMaxFindings); ++i) {
     const Finding& finding = verdict.findings[i];
@@ -202,7 +202,7 @@ void WriteOps(const Summary& summary, JsonWriter& json) {
 void WriteSummaryData(const Summary& summary, const ShownWorkers& shown, JsonWriter& json) {
   const trace::CaptureInfo& info = summary.info;
   json.Field("startUnixMs", info.start_wall_ns / 1'000'000).Field("duration", info.duration_ns);
-  json.Field("workerCount", info.workers.size());
+  json.Field("workerCount", info.workers.size()).Field("onlySummaries", info.only_summaries);
   json.Field("opCount", std::ranges::count_if(
                             summary.ops, [](const GroupRow& row) { return !row.times.on_gpu; }));
   json.Field("recordedCount", std::ranges::count_if(info.workers, &trace::WorkerInfo::recorded));

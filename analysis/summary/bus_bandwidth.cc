@@ -6,6 +6,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/model/job_model.h"
 #include "trace/stats/durations.h"
 
 namespace profctl::analysis {
@@ -47,12 +48,13 @@ std::vector<BandwidthRow> MeasureBusBandwidth(const JobModel& model) {
     for (const Collective& each : model.worker(row).collectives) {
       if (each.match == kNoIndex) continue;
       Moved& moved = all[each.match];
-      moved.is_known &= each.form != Collective::Form::kQueued && !each.cut_end &&
-                        !model.LacksMember(each);
+      moved.is_known &=
+          each.form != Collective::Form::kQueued && !each.cut_end && !model.LacksMember(each);
       if (moved.largest == nullptr || each.bytes > moved.largest->bytes) moved.largest = &each;
       moved.last_end_ns = std::max(moved.last_end_ns, each.end_ns);
       // A sender or a root may be done when its data is only in a buffer.
-      if (each.type.needs_every_member()) moved.ns = std::min(moved.ns, each.end_ns - each.start_ns);
+      if (each.type.needs_every_member())
+        moved.ns = std::min(moved.ns, each.end_ns - each.start_ns);
     }
   }
   std::map<std::tuple<uint16_t, size_t, int>, BandwidthRow> by_kind;

@@ -1,5 +1,6 @@
 // How fast collectives moved their data once every member had come. Bus bandwidth is as nccl-tests
-// defines it, and so can be compared with the speed of a link, whatever the operation and the group.
+// defines it, and so can be compared with the speed of a link, whatever the operation and the
+// group.
 
 #ifndef PROFCTL_ANALYSIS_SUMMARY_BUS_BANDWIDTH_H_
 #define PROFCTL_ANALYSIS_SUMMARY_BUS_BANDWIDTH_H_
@@ -9,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/model/job_model.h"
-
 namespace profctl::analysis {
+
+struct JobModel;
 
 // The collectives of one name and one number of members, whose sizes are within a factor of two.
 struct BandwidthRow {

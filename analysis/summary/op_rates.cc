@@ -96,7 +96,8 @@ void OpRates::AddGpuWork(const trace::EventBatch& work, std::span<const trace::L
     total.count += std::exchange(op->has_kernels, true) ? 0 : 1;
     total.ns = trace::SaturatingAdd(total.ns, event.duration_ns());
     std::string& type = rows_[op->row].type;
-    if (type == "float32" && trace::PrecisionOf(work.names[event.name].text) == trace::Precision::kTf32) {
+    if (type == "float32" &&
+        trace::PrecisionOf(work.names[event.name].text) == trace::Precision::kTf32) {
       type = "tf32";
     }
   }

@@ -1,6 +1,6 @@
 // How fast matrix products, convolutions, attention and other ops that state their FLOPs ran, and
-// how near that is to their GPU's limit. An op's time is that of the kernels that it launched, or its
-// own in a worker that uses no GPU. Not thread-safe.
+// how near that is to their GPU's limit. An op's time is that of the kernels that it launched, or
+// its own in a worker that uses no GPU. Not thread-safe.
 
 #ifndef PROFCTL_ANALYSIS_SUMMARY_OP_RATES_H_
 #define PROFCTL_ANALYSIS_SUMMARY_OP_RATES_H_

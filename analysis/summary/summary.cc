@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -10,6 +12,9 @@
 #include "absl/strings/str_join.h"
 #include "analysis/findings/diagnosis.h"
 #include "analysis/model/build_model.h"
+#include "analysis/steps/history.h"
+#include "analysis/steps/summary_events.h"
+#include "analysis/steps/summary_verdict.h"
 #include "analysis/summary/name_budget.h"
 #include "analysis/summary/summary_notes.h"
 #include "analysis/summary/warm_up.h"
@@ -158,7 +163,89 @@ void RateByKernels(Summary& summary) {
   }
 }
 
+// The model of events has no room for all steps of so many workers. Their step summaries then give
+// the verdict, and the events of a few explain it. Returns the model of those few.
+absl::StatusOr<JobModel> JudgeLargeCapture(trace::CaptureReader& reader,
+                                           std::unique_ptr<Records> records,
+                                           std::span<const Activity> activity, Verdict& verdict) {
+  constexpr size_t kExplainedWorkers = 32;
+  verdict = JudgeSummaries(BuildSummaryModel(reader.info(), JudgedSteps::kAll));
+  ASSIGN_OR_RETURN(JobModel model, BuildModelOf(ChooseForDetail(verdict, kExplainedWorkers), reader,
+                                                std::move(records)));
+  ASSIGN_OR_RETURN(const Verdict detail, Diagnose(model, activity, reader));
+  std::vector<size_t> same(activity.size());
+  std::iota(same.begin(), same.end(), 0);
+  AddDetail(reader.info(), detail, same, verdict);
+  return model;
+}
+
+// Summaries have no GPU time, so a part of a GPU job's events says more than they do.
+bool NeedsSummaries(const Records& records, const SummaryOptions& options) {
+  const auto is_cut = [](const WorkerRecords& each) {
+    return each.kept_until_ns != trace::kMaxTimeNs;
+  };
+  const auto shows_gpu = [](const WorkerRecords& each) {
+    return each.gpu_detail() > GpuDetail::kNothing;
+  };
+  const auto has_summaries = [](const trace::WorkerInfo& each) {
+    return each.status != trace::WorkerStatus::kOk || !each.step_summaries.empty();
+  };
+  const auto has_enough = [](const WorkerRecords& each) {
+    return each.steps.size() > kEnoughSteps;
+  };
+  return !options.step_span && options.skip_steps == 0 && records.info.steps_asked == 0 &&
+         std::ranges::any_of(records.workers, is_cut) &&
+         std::ranges::all_of(records.info.workers, has_summaries) &&
+         !(std::ranges::any_of(records.workers, shows_gpu) &&
+           std::ranges::any_of(records.workers, has_enough));
+}
+
+// Fills in all but the verdict and what `per_step` has yet to finish.
+void TabulateSteps(const SummaryModel& built, PerStepStats& per_step, Summary& summary) {
+  const SummaryOptions& options = summary.options;
+  SpanGroups ops(GroupBy::kOp);
+  SpanGroups groups(options.group_by);
+  SummaryEvents events(built);
+  for (size_t row = 0; row < built.rows.size(); ++row) {
+    const trace::EventBatch& batch = events.AsMeasured(row);
+    Count(batch, 0, summary.workers[batch.worker]);
+    summary.workers[batch.worker].spans = 0;
+    ops.Add(batch);
+    per_step.Add(batch);
+    if (options.group_by != GroupBy::kOp) groups.Add(batch);
+  }
+  summary.ops = ops.Rows(options.sort);
+  summary.groups = groups.Rows(options.sort);
+}
+
+Summary JudgeSteps(trace::CaptureInfo info, const SummaryOptions& options, bool with_tables) {
+  AddOpenPhases(info);
+  Summary summary{.info = std::move(info), .options = options};
+  summary.workers.resize(summary.info.workers.size());
+  const SummaryModel built = BuildSummaryModel(summary.info, JudgedSteps::kSinceLastChange);
+  PerStepStats per_step(summary.info);
+  std::future<void> tables;
+  if (with_tables) tables = std::async([&] { TabulateSteps(built, per_step, summary); });
+  summary.verdict = JudgeSummaries(built);
+  AddHangs(summary.info, {}, summary.verdict);
+  if (summary.verdict.status == Verdict::Status::kHung) summary.verdict.account = {};
+  if (with_tables) {
+    tables.get();
+    summary.per_step = per_step.Finish(summary.verdict);
+  }
+  AddLossesAndNotes({}, summary);
+  return summary;
+}
+
 }  // namespace
+
+Summary SummarizeSteps(trace::CaptureInfo info, const SummaryOptions& options) {
+  return JudgeSteps(std::move(info), options, /*with_tables=*/true);
+}
+
+Summary JudgeSteps(trace::CaptureInfo info) {
+  return JudgeSteps(std::move(info), {}, /*with_tables=*/false);
+}
 
 absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
                                                    std::string_view sort) {
@@ -169,6 +256,15 @@ absl::StatusOr<SummaryOptions> ParseSummaryOptions(std::string_view group_by,
 }
 
 absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options) {
+  if (reader.info().only_summaries) {
+    if (options.step_span || options.skip_steps > 0) {
+      return absl::InvalidArgumentError(
+          "--step-span and --skip-steps need events, and this file has only step summaries");
+    }
+    Summary summary = SummarizeSteps(reader.info(), options);
+    AddHistory(summary.info, summary.verdict);
+    return summary;
+  }
   if (options.step_span) RETURN_IF_ERROR(trace::TakeSpanForSteps(*options.step_span, reader));
   RETURN_IF_ERROR(SkipSteps(options.skip_steps, reader));
   Summary summary{.options = options};
@@ -218,10 +314,16 @@ absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOpt
   summary.kernels = gpus.Kernels();
   summary.rates = rates.Rows(*records);
   const bool uses_gpu = std::ranges::any_of(records->workers, [](const WorkerRecords& worker) {
- return worker.gpu_detail() != GpuDetail::kUnused; });
+    return worker.gpu_detail() != GpuDetail::kUnused;
+  });
   summary.info = reader.info();
-  ASSIGN_OR_RETURN(const JobModel model, BuildModel(reader, std::move(records)));
-  ASSIGN_OR_RETURN(summary.verdict, Diagnose(model, activity, reader));
+  const bool is_large = NeedsSummaries(*records, options);
+  ASSIGN_OR_RETURN(const JobModel model, is_large ? JudgeLargeCapture(reader, std::move(records),
+                                                                      activity, summary.verdict)
+                                                  : BuildModel(reader, std::move(records)));
+  if (!is_large) {
+    ASSIGN_OR_RETURN(summary.verdict, Diagnose(model, activity, reader));
+  }
   for (size_t i = 0; i < summary.workers.size(); ++i) {
     NarrowIdleTime(work_windows[i], summary.verdict.workers[i],
                    model.records->workers[i].UnseenBacklogEndNs(), summary.workers[i].gpus);

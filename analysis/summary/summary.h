@@ -78,6 +78,7 @@ struct Summary {
   std::vector<RateRow> rates;
   std::vector<BandwidthRow> bandwidths;
   Verdict verdict;
+  std::string detail_path;  // Of the capture that `diagnose --detail` took.
   PerStep per_step;
   std::vector<StackGroup> stacks;  // Of a snapshot.
   // What is missing, a sentence for each thing. A capture with no loss is complete.
@@ -87,6 +88,11 @@ struct Summary {
 };
 
 absl::StatusOr<Summary> Summarize(trace::CaptureReader& reader, const SummaryOptions& options = {});
+
+// For step summaries alone. The verdict has all but what the workers' histories add.
+Summary SummarizeSteps(trace::CaptureInfo info, const SummaryOptions& options = {});
+// The same without the tables, which take as long again.
+Summary JudgeSteps(trace::CaptureInfo info);
 
 // Summarizes a capture that failed, and so has no file.
 Summary SummarizeFailure(std::vector<trace::WorkerInfo> workers, std::string cause);

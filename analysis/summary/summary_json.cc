@@ -208,31 +208,6 @@ void WritePlace(const Place& place, JsonWriter& json) {
   json.FieldOrNull("source", !place.source().empty(), place.source());
 }
 
-void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& json) {
-  std::vector<int32_t> ranks;
-  std::vector<std::string_view> addresses;
-  for (const size_t worker : finding.workers) {
-    ranks.push_back(summary.info.workers[worker].rank);
-    addresses.push_back(summary.info.workers[worker].address);
-  }
-  json.Field("kind", kFindingKindNames[static_cast<size_t>(finding.kind)]);
-  json.Field("ranks", finding.hang ? finding.hang->ranks : ranks).Field("addresses", addresses);
-  json.Field("where", finding.where)
-      .Field("cause", kCauseNames[static_cast<size_t>(finding.cause)]);
-  WritePlace(finding.place, json);
-  json.Field("cost_ns_per_step", finding.cost_ns_per_step).Field("steps", finding.steps);
-  json.Field("there_ns", finding.there_ns).Field("elsewhere_ns", finding.elsewhere_ns);
-  if (finding.hang) {
-    json.Key("worst_step").Null().Key("hang").BeginObject();
-    json.Field("kind", kHangKindNames[static_cast<size_t>(finding.hang->kind)]);
-    json.Field("waiting_ranks", finding.hang->waiting_ranks);
-    json.Field("duration_ns", finding.hang->duration_ns).End();
-  } else {
-    json.Field("worst_step", summary.verdict.step_numbers[finding.worst_step]).Key("hang").Null();
-  }
-  json.Field("message", finding.sentence);
-}
-
 void WriteAccount(const StepAccount& account, JsonWriter& json) {
   if (json.Key("breakdown"); account.breakdown) {
     json.BeginObject();
@@ -287,6 +262,42 @@ void WritePerStep(const Summary& summary, JsonWriter& json) {
 
 }  // namespace
 
+void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& json) {
+  std::vector<int32_t> ranks;
+  std::vector<std::string_view> addresses;
+  for (const size_t worker : finding.workers) {
+    ranks.push_back(summary.info.workers[worker].rank);
+    addresses.push_back(summary.info.workers[worker].address);
+  }
+  json.Field("kind", kFindingKindNames[static_cast<size_t>(finding.kind)]);
+  json.Field("ranks", finding.hang ? finding.hang->ranks : ranks).Field("addresses", addresses);
+  json.Field("where", finding.where)
+      .Field("cause", kCauseNames[static_cast<size_t>(finding.cause)]);
+  WritePlace(finding.place, json);
+  json.Field("cost_ns_per_step", finding.cost_ns_per_step).Field("steps", finding.steps);
+  json.Field("there_ns", finding.there_ns).Field("elsewhere_ns", finding.elsewhere_ns);
+  if (finding.hang) {
+    json.Key("worst_step").Null().Key("hang").BeginObject();
+    json.Field("kind", kHangKindNames[static_cast<size_t>(finding.hang->kind)]);
+    json.Field("waiting_ranks", finding.hang->waiting_ranks);
+    json.Field("duration_ns", finding.hang->duration_ns).End();
+  } else {
+    json.Field("worst_step", summary.verdict.step_numbers[finding.worst_step]).Key("hang").Null();
+  }
+  json.FieldOrNull("host", !finding.host.empty(), finding.host);
+  json.FieldOrNull("role", !finding.role.empty(), finding.role);
+  if (json.Key("since"); finding.onset) {
+    json.BeginObject().Field("step", finding.onset->step);
+    json.Field("unix_ns", trace::SaturatingAdd(summary.info.start_wall_ns, finding.onset->ns));
+    json.Field("exact", finding.onset->is_exact)
+        .Field("or_earlier", finding.onset->is_oldest)
+        .End();
+  } else {
+    json.Null();
+  }
+  json.Field("message", finding.sentence);
+}
+
 void WriteFindings(const Summary& summary, JsonWriter& json) {
   json.Key("findings").Objects(summary.verdict.findings, [&](const Finding& finding) {
     WriteFinding(summary, finding, json);
@@ -299,6 +310,8 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   json.Field("complete", summary.losses.empty()).FieldOrNull("file", !path.empty(), path);
   json.Field("start_unix_ns", info.start_wall_ns).Field("duration_ns", info.duration_ns);
   json.Field("interrupted", info.interrupted).Field("snapshot", info.snapshot);
+  json.Field("only_summaries", info.only_summaries);
+  json.FieldOrNull("detail_file", !summary.detail_path.empty(), summary.detail_path);
   json.Field("losses", summary.losses).Field("absent_ranks", trace::ListAbsentRanks(info.workers));
   WriteCategories(info, json);
   json.Key("workers").BeginArray();
@@ -336,6 +349,7 @@ std::string SummaryJson(const Summary& summary, const std::string& path) {
   json.Field("status", kVerdictStatusNames[static_cast<size_t>(verdict.status)]);
   json.Field("steps", verdict.step_numbers.size()).Field("mean_step_ns", verdict.mean_step_ns);
   json.Field("noise_cost_ns", verdict.noise_cost_ns).Field("replay_error", verdict.replay_error);
+  json.FieldOrNull("trend", !verdict.trend.empty(), verdict.trend);
   json.Field("cut_step_ns", verdict.cut_step_ns).Field("caveats", verdict.caveats).End();
   WritePerStep(summary, json.Key("per_step").BeginObject());
   return EndDocument(json.End());

@@ -18,6 +18,8 @@ std::string SummaryJson(const Summary& summary, const std::string& path);
 
 // Adds the summary's field "findings" to the object that `json` has open.
 void WriteFindings(const Summary& summary, JsonWriter& json);
+// Adds the fields of one finding.
+void WriteFinding(const Summary& summary, const Finding& finding, JsonWriter& json);
 
 std::string StatusJson(std::span<const trace::WorkerInfo> workers,
                        const std::vector<std::string>& losses);

@@ -139,7 +139,7 @@ void AddLossesAndNotes(std::span<const size_t> past_name_limit, Summary& summary
   ExplainGpus(summary);
   if (summary.info.snapshot) {
     ExplainSnapshot(summary);
-  } else {
+  } else if (!summary.info.only_summaries) {
     ExplainIdleWorkers(summary);
   }
 }

@@ -22,16 +22,28 @@
 namespace profctl::analysis {
 namespace {
 
+std::string DescribeJudgedSteps(const Verdict& verdict) {
+  const auto steps = std::ssize(verdict.step_numbers);
+  if (steps == 0) return "no steps";
+  return absl::StrCat(FormatCount(steps), steps == 1 ? " step in " : " steps in ",
+                      FormatDuration(steps * verdict.mean_step_ns));
+}
+
 std::string Headline(const Summary& summary) {
   uint64_t spans = 0;
   for (const WorkerSummary& worker : summary.workers) spans += worker.spans;
   const std::vector<trace::WorkerInfo>& workers = summary.info.workers;
   return absl::StrCat(summary.losses.empty() ? "Complete" : "Partial",
-                      summary.info.snapshot ? " snapshot: " : " capture: ",
+                      summary.info.snapshot         ? " snapshot: "
+                      : summary.info.only_summaries ? " diagnosis: "
+                                                    : " capture: ",
                       std::ranges::count_if(workers, &trace::WorkerInfo::recorded), " of ",
                       workers.size(), workers.size() == 1 ? " worker, " : " workers, ",
-                      FormatDuration(summary.info.duration_ns), ", ", FormatCount(spans),
-                      " spans\n");
+                      summary.info.only_summaries
+                          ? DescribeJudgedSteps(summary.verdict)
+                          : absl::StrCat(FormatDuration(summary.info.duration_ns), ", ",
+                                         FormatCount(spans), " spans"),
+                      "\n");
 }
 
 std::string GroupLabel(const Summary& summary, const GroupRow& row) {
@@ -186,6 +198,7 @@ std::string VerdictText(const Verdict& verdict, size_t max_rows) {
   if (verdict.status == Verdict::Status::kHealthy) {
     absl::StrAppend(&text, "No finding in ", FormatCount(verdict.step_numbers.size()), " steps.\n");
   }
+  if (!verdict.trend.empty()) absl::StrAppend(&text, verdict.trend, "\n");
   const char* label = verdict.status == Verdict::Status::kUndecided ? "No verdict: " : "Caveat: ";
   return text + Sentences(label, verdict.caveats, max_rows);
 }

@@ -42,16 +42,18 @@ std::string WorkerTable(const Summary& summary, std::span<const size_t> listed) 
   if (summary.info.snapshot &&
       std::ranges::none_of(summary.info.workers, &trace::WorkerInfo::flight_recorder))
     return "";
+  const bool has_no_events = summary.info.only_summaries;
+  const auto of_events = [has_no_events](std::string cell) { return has_no_events ? "" : cell; };
   Table table({{"rank"},
                {"worker", kLeft},
                {"status", kLeft},
-               {"spans"},
-               {"dropped"},
+               {.title = "spans", .optional = has_no_events},
+               {.title = "dropped", .optional = has_no_events},
                {"steps"},
                {"step p50"},
                {"step p99"},
                {"in collectives"},
-               {"clock error"}});
+               {.title = "clock error", .optional = has_no_events}});
   for (const size_t i : listed) {
     const trace::WorkerInfo& info = summary.info.workers[i];
     const WorkerSummary& worker = summary.workers[i];
@@ -61,12 +63,15 @@ std::string WorkerTable(const Summary& summary, std::span<const size_t> listed) 
     std::vector<std::string> cells = {NumberOrDash(info.rank, 0), info.address,
                                       std::string(trace::StatusName(info.status))};
     if (info.recorded) {
-      cells.insert(cells.end(), {FormatCount(worker.spans), FormatCount(info.dropped.total()),
-                                 FormatCount(worker.steps.count()), step_time(50), step_time(99),
-                                 worker.collective_ns > 0
-                                     ? Percent(worker.collective_ns, info.end_ns - info.start_ns)
-                                     : "-",
-                                 ClockError(info.clock)});
+      cells.insert(
+          cells.end(),
+          {of_events(FormatCount(worker.spans)), of_events(FormatCount(info.dropped.total())),
+           FormatCount(worker.steps.count()), step_time(50), step_time(99),
+           worker.collective_ns > 0
+               ? Percent(worker.collective_ns,
+                         has_no_events ? worker.steps.total_ns() : info.end_ns - info.start_ns)
+               : "-",
+           of_events(ClockError(info.clock))});
     }
     table.AddRow(cells);
   }

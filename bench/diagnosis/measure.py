@@ -45,27 +45,28 @@ def _run_trials(lab: Lab, job: Job, options: argparse.Namespace) -> Iterator[Tri
     folder.mkdir(parents=True, exist_ok=True)
     running = RunningJob(lab, job)
 
-    def capture(number: int, kind: str) -> tuple[str, Answer, float]:
+    def capture(number: int, kind: str) -> tuple[str, list[Answer], float]:
         name = f"{job.name}-{options.seed}-{number:02}-{kind}"
+        diagnosed = running.diagnose(options.duration, folder / f"{name}.steps.pctl")
         result, step_ns = running.capture(options.duration, folder / f"{name}.pctl")
-        return name, Answer.of(result), step_ns
+        return name, [Answer.of(result), Answer.of(diagnosed)], step_ns
 
-    def keep(name: str, truth: Truth, answer: Answer) -> Trial:
+    def keep(name: str, truth: Truth, answers: list[Answer]) -> Trial:
         truth.save(folder / f"{name}.json")
-        return Trial(name, truth, answer)
+        return Trial(name, truth, *answers)
 
     def healthy(number: int) -> Trial:
-        name, answer, step_ns = capture(number, "none")
-        return keep(name, Truth(job.name, options.seed, None, step_ns, [step_ns]), answer)
+        name, answers, step_ns = capture(number, "none")
+        return keep(name, Truth(job.name, options.seed, None, step_ns, [step_ns]), answers)
 
     before = healthy(0)
     yield before
     for index, fault in enumerate(faults_of(job, options.seed, options.trials)):
         with running.suffering(fault, before.truth.step_ns):
-            name, answer, step_ns = capture(2 * index + 1, fault.kind)
+            name, answers, step_ns = capture(2 * index + 1, fault.kind)
         after = healthy(2 * index + 2)
         either_side = [before.truth.step_ns, after.truth.step_ns]
-        yield keep(name, Truth(job.name, options.seed, fault, step_ns, either_side), answer)
+        yield keep(name, Truth(job.name, options.seed, fault, step_ns, either_side), answers)
         yield after
         before = after
     running.stop()
@@ -86,18 +87,20 @@ def _kept_trials(lab: Lab, options: argparse.Namespace) -> Iterator[Trial]:
         sys.exit(f"bench: {options.rescore} holds no kept captures")
     for path in paths:
         if (truth := Truth.load(path)).job in options.jobs:
-            result = lab.run("summary", "--json", path.with_suffix(".pctl"))
-            yield Trial(path.stem, truth, Answer.of(result))
+            files = [path.with_suffix(suffix) for suffix in [".pctl", ".steps.pctl"]]
+            answers = [Answer.of(lab.run("summary", "--json", file)) for file in files]
+            yield Trial(path.stem, truth, *answers)
 
 
 def measure(lab: Lab, options: argparse.Namespace) -> Iterator[Row]:
     trials = []
     for trial in (_kept_trials if options.rescore else _live_trials)(lab, options):
         trials.append(trial)
-        if remark := score.remark(trial):
+        for remark in filter(None, map(score.remark, [trial, score.as_diagnosed(trial)])):
             print(remark, flush=True)
     if options.jobs:
         yield from score.rows(trials)
+        yield from score.diagnose_rows(trials)
     if options.advice and not options.rescore:
         advised = []
         for each in advice.run_trials(lab, options.advice, options.flaws, options.seed):

@@ -86,6 +86,12 @@ class RunningJob:
         ends = self._step_ends()[first:]
         return result, (ends[-1] - ends[0]) / (len(ends) - 1)
 
+    def diagnose(self, duration_s: float, path: Path) -> Result:
+        """A plain `diagnose`, once the job has run as it is for that long."""
+        time.sleep(duration_s)
+        flags = ["--workers", "127.0.0.1", "--json", "-o", path]
+        return self._lab.run("diagnose", *flags, under=self._host.enter)
+
     def time_steps(self, duration_s: float) -> float:
         """The mean step in nanoseconds, over at least that long and whole periods of a flaw."""
         first, end = len(self._step_ends()) - 1, time.monotonic() + duration_s

@@ -105,3 +105,22 @@ def rows(trials: Sequence[Trial]) -> Iterator[Row]:
     kinds = [(trial.truth.fault.kind, trial) for trial in trials if trial.truth.fault]
     for kind in sorted({kind for kind, _ in kinds}):
         yield _breakdown(f"fault {kind}", [trial for each, trial in kinds if each == kind])
+
+
+def as_diagnosed(trial: Trial) -> Trial:
+    return Trial(f"{trial.name}, by diagnose", trial.truth, trial.diagnosed, trial.diagnosed)
+
+
+def diagnose_rows(trials: Sequence[Trial]) -> Iterator[Row]:
+    n = _Counts([as_diagnosed(trial) for trial in trials])
+    detail = f"{n.right} of {n.judged}; price {n.priced}; innocent {n.innocent}"
+    yield Row(
+        "diagnose: the right ranks first",
+        _percent(n.right, n.judged),
+        "%",
+        detail,
+        95,
+        at_least=True,
+    )
+    detail = f"{n.alarms} of {n.healthy}, soon after a fault; {n.undecided} undecided"
+    yield Row("diagnose: a finding on a healthy job", _percent(n.alarms, n.healthy), "%", detail)

@@ -74,3 +74,4 @@ class Trial:
     name: str
     truth: Truth
     answer: Answer
+    diagnosed: Answer  # By `diagnose`, just before the capture.

@@ -52,6 +52,17 @@ int64_t NsSince(steady_clock::time_point start) {
   return std::chrono::nanoseconds(steady_clock::now() - start).count();
 }
 
+void BareSteps() {
+  const int64_t steps = Read();
+  const steady_clock::time_point start = steady_clock::now();
+  for (int64_t step = 0; step < steps; ++step) {
+    PROFCTL_STEP(step);
+    PROFCTL_PHASE("backward");
+    PROFCTL_COLLECTIVE("all_reduce", "dp");
+  }
+  std::cout << NsSince(start);
+}
+
 template <typename Work>
 void OnThreads(int64_t threads, const Work& work) {
   std::vector<std::thread> others;
@@ -190,6 +201,8 @@ void AnswerCommands() {
       Pace();
     } else if (command == "emit") {
       Emit();
+    } else if (command == "bare_steps") {
+      BareSteps();
     } else if (command == "work_in_steps") {
       WorkInSteps();
     } else if (command == "work" || command == "work_in_spans") {

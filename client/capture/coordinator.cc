@@ -29,11 +29,13 @@ constexpr int64_t kReportNs = 100'000'000;
 constexpr int64_t kPauseNs = 500'000'000;
 // From sending the requests to the start: time for them to arrive and for buffers to be readied.
 constexpr int64_t kLeadNs = 55'000'000;
-constexpr int64_t kLeadPerWorkerNs = 300'000;
+constexpr int64_t kLeadPerWorkerNs = 200'000;
 // A worker that is further away than this starts late, instead of holding up the others.
 constexpr int64_t kMaxRoundTripNs = 5'000'000'000;
 // A worker that is still sending this long after the end is not waited for.
 constexpr int64_t kMaxDeliveryNs = 60'000'000'000;
+// From so many workers on, the model of their events may not fit in memory.
+constexpr int64_t kLargeJob = 128;
 // A dump does not know how long its recording was. This allows for all that an agent can hold.
 constexpr int64_t kDumpNs = 64'000'000'000;
 
@@ -54,6 +56,8 @@ class Coordinator {
                                      contacts.size() + endpoints.stock_servers.size());
       writer->WriteHeader(MakeHeader(options));
     }
+    // Counting steps needs their chunks at once.
+    context_.is_large_job = agents_ >= kLargeJob && options.num_steps == 0;
     if (options.num_steps > 0) {
       context_.steps = &steps_.emplace(contacts.size(), options.num_steps, options.skip_steps);
       const auto has_rank = [](const Contact& contact) {

@@ -29,7 +29,8 @@ struct CaptureContext {
   trace::CaptureWriter* writer = nullptr;  // Null for Mode::kStart.
   DiskBudget* disk = nullptr;              // The same.
   CommonWindow* window = nullptr;          // Null unless a timed capture has started.
-  CommonSteps* steps = nullptr;            // Null unless the capture counts steps.
+  bool is_large_job = false;
+  CommonSteps* steps = nullptr;  // Null unless the capture counts steps.
   // A stock server's trace is being converted. Each takes much memory, so they take turns.
   bool converting = false;
 };

@@ -11,6 +11,9 @@ constexpr size_t kMaxRoundPings = 32;
 constexpr int64_t kIntervalPerWorkerNs = 5'000'000;
 // More than a ping takes of this process's time, so pings this far apart do not queue.
 constexpr int64_t kPingNs = 250'000;
+// For each so many workers, one more round runs at a time. Their bounds are then looser, but the
+// user would otherwise wait for seconds.
+constexpr size_t kWorkersPerLane = 2048;
 constexpr int64_t kMaxRounds = 256;
 // This many more rounds may run if rounds take over twice their time, as on a busy machine.
 constexpr int64_t kSpareRounds = 3;
@@ -26,6 +29,7 @@ PingPacer::PingPacer(size_t workers)
     : pings_(std::clamp(kAllPings / std::max<size_t>(workers, 1), kMinRoundPings, kMaxRoundPings)),
       interval_ns_(
           std::max(kMinRoundIntervalNs, kIntervalPerWorkerNs * static_cast<int64_t>(workers))),
+      lanes_(static_cast<int64_t>(1 + (workers / kWorkersPerLane))),
       queued_(workers) {}
 
 void PingPacer::Offer(WorkerCapture& worker, int64_t now_ns) {
@@ -47,8 +51,8 @@ void PingPacer::Advance(int64_t now_ns) {
   });
   while (round_trips_ns_.size() > kRememberedRounds) round_trips_ns_.pop_front();
 
-  const int64_t slots = std::clamp<int64_t>(RoundTripNs() / kPingNs, 1, kMaxRounds);
-  const int64_t turn_ns = kPingNs * static_cast<int64_t>(pings_);
+  const int64_t slots = std::clamp<int64_t>(RoundTripNs() / kPingNs, lanes_, kMaxRounds);
+  const int64_t turn_ns = kPingNs * static_cast<int64_t>(pings_) / lanes_;
   const auto has_turn = [&] {
     const int64_t beyond = std::ssize(running_) - slots;
     return beyond < kSpareRounds && now_ns >= next_turn_ns_ + (beyond < 0 ? 0 : turn_ns);

@@ -31,6 +31,7 @@ class PingPacer {
 
   const size_t pings_;
   const int64_t interval_ns_;
+  const int64_t lanes_;
   std::vector<bool> queued_;  // By the worker's index.
   std::deque<WorkerCapture*> queue_;
   std::vector<const WorkerCapture*> running_;

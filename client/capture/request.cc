@@ -66,9 +66,7 @@ v1::FileHeader MakeHeader(const CaptureOptions& options) {
   header.set_snapshot(options.mode == Mode::kSnapshot);
   header.set_num_steps(options.num_steps);
   for (const trace::RankRange& wanted : WantedRanks(options.targets)) {
-    v1::RankRange& range = *header.add_wanted_ranks();
-    range.set_first(wanted.first);
-    range.set_last(wanted.last);
+    trace::ToMessage(wanted, *header.add_wanted_ranks());
   }
   return header;
 }

@@ -164,6 +164,7 @@ void WorkerCapture::Profile(int64_t start_ns) {
   BeginStreaming(start_ns);
   v1::ProfileRequest request = MakeRequest(options());
   request.set_start_ns(start_ns + clock_.offset_ns());
+  request.set_large_job(context().is_large_job);
   if (context().window != nullptr) {
     const auto longest_ns = static_cast<double>(context().window->latest_end_ns() - start_ns);
     request.mutable_opts()->set_duration(
@@ -358,6 +359,7 @@ absl::Status WorkerCapture::TakeEnd(const v1::CaptureEnded& ended) {
   update.set_end_ns(ended.end_ns());
   *update.mutable_sources() = ended.sources();
   *update.mutable_worker()->mutable_groups() = ended.groups();
+  if (ended.has_summaries()) update.mutable_summaries()->set_steps(ended.summaries().steps());
   Write(update);
   SetStatus(StatusAt(ended));
   stage_ = Stage::kLastRound;

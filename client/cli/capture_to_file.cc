@@ -10,7 +10,6 @@
 #include "client/cli/summary_report.h"
 
 namespace profctl::cli {
-namespace {
 
 client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options) {
   const InterruptsCounted counted;
@@ -29,8 +28,6 @@ client::CaptureResult CaptureWithProgress(const client::CaptureOptions& options)
                            FormatCount(progress.events), " events, ", FormatBytes(progress.bytes)));
   });
 }
-
-}  // namespace
 
 ExitCode CaptureToFile(client::CaptureOptions options, const TargetFlags& targets,
                        const OutputFlags& output, const ResultFlags& result) {

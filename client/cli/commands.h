@@ -9,6 +9,7 @@
 namespace profctl::cli {
 
 Runner DefineCapture(FlagSet& set);
+Runner DefineDiagnose(FlagSet& set);
 Runner DefineStatus(FlagSet& set);
 Runner DefineSummary(FlagSet& set);
 Runner DefineExport(FlagSet& set);
@@ -26,6 +27,7 @@ Runner DefineCompletion(FlagSet& set);
 
 inline constexpr Command kCommands[] = {
     {"capture", "Record workers into one file, and summarise it", DefineCapture},
+    {"diagnose", "Say at once why a job is slow, from its last steps", DefineDiagnose},
     {"status", "List workers, and how far each has come", DefineStatus},
     {"summary", "Show a capture's workers, step times and ops", DefineSummary},
     {"export", "Convert a capture for other tools", DefineExport},
@@ -37,7 +39,7 @@ inline constexpr Command kCommands[] = {
     {"dump", "Fetch what start began into one file, and summarise it", DefineDump},
     {"snapshot", "Fetch workers' recent past and their threads' stacks, and look for a hang",
      DefineSnapshot},
-    {"watch", "Show each rank's step live, and take snapshots", DefineWatch},
+    {"watch", "Follow a job live, take snapshots, serve metrics and raise alerts", DefineWatch},
     {"import", "Merge files into one capture, and summarise it", DefineImport},
     {"run", "Run a program with the agent loaded into it", DefineRun},
     {"completion", "Print a shell's completion script", DefineCompletion},

@@ -21,10 +21,10 @@ void AddOutputFlags(FlagSet& set, OutputFlags& output) {
   AddForceFlag(set, output.force);
 }
 
-std::string UnusedPath(const std::string& folder) {
+std::string UnusedPath(const std::string& folder, std::string_view prefix) {
   const std::string stem =
       std::filesystem::path(folder) /
-      absl::StrCat(absl::FormatTime("profctl-%Y%m%d-%H%M%S-", absl::Now(), absl::LocalTimeZone()),
+      absl::StrCat(prefix, absl::FormatTime("%Y%m%d-%H%M%S-", absl::Now(), absl::LocalTimeZone()),
                    getpid());
   std::string path = stem + ".pctl";
   std::error_code ignored;

@@ -26,7 +26,7 @@ void AddOutputFlags(FlagSet& set, OutputFlags& output);
 
 // Returns a name for a new capture file, from the date, the time and the process id. The id keeps
 // commands that start together from choosing the same name before either has made its file.
-std::string UnusedPath(const std::string& folder = "");
+std::string UnusedPath(const std::string& folder = "", std::string_view prefix = "profctl-");
 
 // Refuses a path that is empty, or is one of `inputs` under any name. Without `force`, it also
 // refuses a file that holds anything but an output of this `kind`. Each refusal is bad usage.

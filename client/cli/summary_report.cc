@@ -30,11 +30,16 @@ ExitCode PrintSummary(const std::string& path, const ResultFlags& result) {
   const absl::StatusOr<analysis::Summary> summary =
       reader.ok() ? analysis::Summarize(*reader, *options) : reader.status();
   if (!summary.ok()) return FailSummary({}, summary.status(), result);
-  const bool all_tables = result.tables || options->group_by != analysis::GroupBy::kOp ||
-                          options->sort != analysis::SortBy::kSelf;
-  return Print(result.json ? analysis::SummaryJson(*summary, path)
-                           : analysis::SummaryText(*summary, result.top, all_tables),
-               ReportLosses(summary->losses, result.allow_partial));
+  return PrintSummary(*summary, path, result);
+}
+
+ExitCode PrintSummary(const analysis::Summary& summary, const std::string& path,
+                      const ResultFlags& result) {
+  const bool all_tables = result.tables || summary.options.group_by != analysis::GroupBy::kOp ||
+                          summary.options.sort != analysis::SortBy::kSelf;
+  return Print(result.json ? analysis::SummaryJson(summary, path)
+                           : analysis::SummaryText(summary, result.top, all_tables),
+               ReportLosses(summary.losses, result.allow_partial));
 }
 
 ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result) {

@@ -9,9 +9,16 @@
 #include "client/cli/result_flags.h"
 #include "trace/model/capture_info.h"
 
+namespace profctl::analysis {
+struct Summary;
+}  // namespace profctl::analysis
+
 namespace profctl::cli {
 
 ExitCode PrintSummary(const std::string& path, const ResultFlags& result);
+// `path` is empty if the summary has no file.
+ExitCode PrintSummary(const analysis::Summary& summary, const std::string& path,
+                      const ResultFlags& result);
 
 // Summarises a file that was just written, and says what to do with it next.
 ExitCode SummarizeNewFile(const std::string& path, const ResultFlags& result);

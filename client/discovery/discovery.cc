@@ -30,8 +30,9 @@ constexpr size_t kMaxResolving = 64;
 // A search begins only when those before it have no use for the room, so a tick's work and the
 // memory in use do not grow with the length of the list.
 absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& targets,
-                                               const std::atomic<int>& interrupts) {
-  SearchContext context{loop, targets};
+                                               const std::atomic<int>& interrupts,
+                                               const Question& question) {
+  SearchContext context{loop, targets, question};
   std::vector<std::vector<Contact>> found(targets.addresses.size());
   std::list<std::pair<size_t, NameSearch>> active;
   for (size_t next = 0; interrupts == 0; loop.RunUntil(MonotonicNs() + kTickNs)) {
@@ -55,6 +56,7 @@ absl::StatusOr<std::vector<Contact>> SearchAll(EventLoop& loop, const Targets& t
     }
     if (!active.empty() || next < found.size()) continue;
     std::vector<Contact> contacts;
+    contacts.reserve(found.size());
     for (std::vector<Contact>& some : found) std::ranges::move(some, std::back_inserter(contacts));
     return contacts;
   }
@@ -182,8 +184,9 @@ absl::Status CheckBareHosts(const std::vector<Contact>& contacts) {
 }  // namespace
 
 absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
-                                              const std::atomic<int>& interrupts, JobCount jobs) {
-  absl::StatusOr<std::vector<Contact>> contacts = SearchAll(loop, targets, interrupts);
+                                              const std::atomic<int>& interrupts, JobCount jobs,
+                                              const Question& question) {
+  absl::StatusOr<std::vector<Contact>> contacts = SearchAll(loop, targets, interrupts, question);
   if (!contacts.ok()) return contacts;
   RETURN_IF_ERROR(CheckRoom(*contacts));
   DropRepeats(*contacts);

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/discovery/contact.h"
+#include "client/discovery/search_context.h"
 #include "client/transport/connection.h"
 #include "client/transport/targets.h"
 
@@ -23,7 +24,8 @@ enum class JobCount : uint8_t { kOne, kAny };
 // Fails with InvalidArgument if workers answer and none has the job or a rank that was asked for,
 // or there are too many jobs, and with Cancelled once `interrupts` is not 0.
 absl::StatusOr<std::vector<Contact>> Discover(EventLoop& loop, const Targets& targets,
-                                              const std::atomic<int>& interrupts, JobCount jobs);
+                                              const std::atomic<int>& interrupts, JobCount jobs,
+                                              const Question& question = {});
 
 // The number of workers in each job.
 using Jobs = std::map<std::string, size_t>;

@@ -16,8 +16,6 @@ namespace {
 
 using trace::WorkerStatus;
 
-// A polled worker is shown as silent after this long, though its call may still succeed.
-constexpr int64_t kSilentNs = 1'000'000'000;
 // The time between two scans of a host. It grows with the number of hosts, since each scan makes
 // many connections.
 constexpr int64_t kRescanNs = 2'000'000'000;
@@ -130,12 +128,12 @@ void PortSearch::Connect(Port& port, bool tokenless) {
 
 void PortSearch::Call(Port& port) {
   if (port.contact.connection == nullptr) Connect(port, /*tokenless=*/false);
+  const auto& make_request = context_.question.make_request;
   port.contact.connection->Status(
-      context_.targets.timeout_ns,
+      make_request ? make_request() : v1::StatusRequest(), context_.targets.timeout_ns,
       [this, &port, asked_ns = MonotonicNs()](absl::StatusOr<v1::StatusResponse> reply) {
         TakeReply(port, asked_ns, std::move(reply));
-      },
-      context_.polling ? context_.polling->recent_steps : 0);
+      });
 }
 
 void PortSearch::TakeReply(Port& port, int64_t asked_ns, absl::StatusOr<v1::StatusResponse> reply) {
@@ -168,6 +166,7 @@ void PortSearch::TakeAnswer(Port& port, int64_t asked_ns, v1::StatusResponse rep
   contact.due_since_ns.reset();
   contact.job = {.is = contact.reply.worker().job(), .slurm_job = contact.reply.slurm_job()};
   port.has_worker = port.connected = true;
+  if (context_.question.is_last) contact.connection.reset();
   if (context_.polling && context_.polling->max_interval_ns) {
     port.next_ns =
         std::min(port.next_ns, asked_ns + context_.polling->max_interval_ns(contact.reply));

@@ -19,11 +19,20 @@
 
 namespace profctl::client {
 
+// A polled worker is shown as silent after this long, though its call may still succeed.
+inline constexpr int64_t kSilentNs = 1'000'000'000;
+
+// What each port is asked.
+struct Question {
+  // Called as a request is sent. If null, that is empty.
+  std::function<v1::StatusRequest()> make_request;
+  // No other call follows, so the connection is closed at once. Each takes much memory.
+  bool is_last = false;
+};
+
 struct Polling {
   // The time between two requests to one port.
   int64_t interval_ns = 0;
-  // How many step times to ask each worker for.
-  uint32_t recent_steps = 0;
   // If set, it may shorten the interval that follows an answer.
   std::function<int64_t(const v1::StatusResponse&)> max_interval_ns;
 };
@@ -31,6 +40,7 @@ struct Polling {
 struct SearchContext {
   EventLoop& loop;
   const Targets& targets;
+  const Question question;
   const std::optional<Polling> polling;
   Pacer pacer;
   Resolver resolver{targets.timeout_ns};

@@ -69,11 +69,8 @@ Connection::~Connection() {
   for (Call* call : std::exchange(state_->calls, {})) call->Cancel();
 }
 
-void Connection::Status(int64_t timeout_ns,
-                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
-                        uint32_t recent_steps) {
-  v1::StatusRequest request;
-  request.set_recent_steps(recent_steps);
+void Connection::Status(const v1::StatusRequest& request, int64_t timeout_ns,
+                        std::function<void(absl::StatusOr<v1::StatusResponse>)> done) {
   StartUnaryCall(state_, AgentMethod("Status"), request.SerializeAsString(), timeout_ns,
                  Parsing(std::move(done)));
 }

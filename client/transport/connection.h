@@ -2,7 +2,7 @@
 //
 //   EventLoop loop;
 //   Connection connection(loop, address, options);
-//   connection.Status(timeout_ns, [](absl::StatusOr<v1::StatusResponse> reply) { ... });
+//   connection.Status({}, timeout_ns, [](absl::StatusOr<v1::StatusResponse> reply) { ... });
 //   while (!done) loop.RunUntil(MonotonicNs() + 1'000'000);
 //
 // Callbacks run inside RunUntil, and may destroy their own connection. A failed call gives gRPC's
@@ -33,6 +33,7 @@ class ProfileRequest;
 class ProfileResponse;
 class StartRequest;
 class StartResponse;
+class StatusRequest;
 class StatusResponse;
 }  // namespace profctl::v1
 
@@ -50,8 +51,8 @@ class Connection {
   // The user who listened at the address when this was made. It is known only on this host.
   std::optional<uid_t> owner() const;
 
-  void Status(int64_t timeout_ns, std::function<void(absl::StatusOr<v1::StatusResponse>)> done,
-              uint32_t recent_steps = 0);
+  void Status(const v1::StatusRequest& request, int64_t timeout_ns,
+              std::function<void(absl::StatusOr<v1::StatusResponse>)> done);
 
   // Only one ping may be under way. `done` gets nothing if the worker cannot be pinged any more.
   void Ping(std::function<void(std::optional<trace::Ping>)> done);

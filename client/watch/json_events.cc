@@ -1,5 +1,7 @@
 #include "client/watch/json_events.h"
 
+#include <algorithm>
+
 #include "analysis/summary/json_document.h"
 #include "analysis/summary/summary_json.h"
 
@@ -26,6 +28,22 @@ std::string StatusEvent(Readings readings, int64_t wall_ns) {
     json.Field("usual_step_ns", UsualStepNs(worker.recent_step_ns));
     json.Field("position", worker.Position());
   });
+  return analysis::EndDocument(json);
+}
+
+std::string ServingEvent(const std::string& url, int64_t wall_ns) {
+  JsonWriter json = BeginEvent("serving", wall_ns);
+  return analysis::EndDocument(json.Field("url", url));
+}
+
+std::string FindingEvent(const Incident& incident, bool has_begun, int64_t wall_ns) {
+  JsonWriter json = BeginEvent(has_begun ? "finding_began" : "finding_ended", wall_ns);
+  const analysis::Summary& summary = *incident.summary;
+  const auto answered = std::ranges::find_if(summary.info.workers, &trace::WorkerInfo::recorded);
+  json.Field("id", incident.id)
+      .Field("job", answered->job)
+      .Field("mean_step_ns", summary.verdict.mean_step_ns);
+  analysis::WriteFinding(summary, *incident.finding, json);
   return analysis::EndDocument(json);
 }
 

@@ -7,16 +7,18 @@
 #include <cstdint>
 #include <string>
 
+#include "client/watch/incidents.h"
 #include "client/watch/reading.h"
 #include "client/watch/triggers.h"
-
-namespace profctl::analysis {
-struct Summary;
-}  // namespace profctl::analysis
 
 namespace profctl::client::watch {
 
 std::string StatusEvent(Readings readings, int64_t wall_ns);
+
+std::string ServingEvent(const std::string& url, int64_t wall_ns);
+
+// It is also the alert command's input.
+std::string FindingEvent(const Incident& incident, bool has_begun, int64_t wall_ns);
 
 // `path` is empty if the snapshot failed.
 std::string SnapshotEvent(const Alarm& alarm, const analysis::Summary& summary,

@@ -1,6 +1,7 @@
 #include "client/watch/poller.h"
 
 #include <algorithm>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -16,10 +17,16 @@ namespace {
 // A longer gap between runs means that this process was paused, and not the workers.
 constexpr int64_t kPauseNs = 500'000'000;
 
+Question MakeQuestion(const PollOptions& options) {
+  v1::StatusRequest request;
+  request.set_recent_steps(options.every_step ? kMaxRecentSteps : kUsualSteps);
+  return {[request] { return request; }};
+}
+
 Polling MakePolling(const PollOptions& options) {
-  if (!options.every_step) return {options.interval_ns, kUsualSteps};
+  if (!options.every_step) return {options.interval_ns};
   // A worker is asked again by the time that it has replaced a quarter of its step times.
-  return {options.interval_ns, kMaxRecentSteps,
+  return {options.interval_ns,
           [interval_ns = options.interval_ns](const v1::StatusResponse& reply) {
             const auto& times = reply.progress().recent_step_ns();
             const std::optional<int64_t> usual_ns =
@@ -52,7 +59,7 @@ void UpdateReading(const Contact& contact, int64_t now_ns, Reading& reading) {
 
 Poller::Poller(const PollOptions& options)
     : targets_(options.targets),
-      context_{loop_, targets_, MakePolling(options)},
+      context_{loop_, targets_, MakeQuestion(options), MakePolling(options)},
       filter_(targets_),
       job_(filter_.job()),
       ran_ns_(MonotonicNs()) {
@@ -60,17 +67,10 @@ Poller::Poller(const PollOptions& options)
 }
 
 absl::Status Poller::Run(int64_t until_ns) {
-  const auto read_clock = [this] {
-    const int64_t now_ns = MonotonicNs();
-    if (now_ns - std::exchange(ran_ns_, now_ns) > kPauseNs) {
-      for (NameSearch& host : hosts_) host.ResetSilence(now_ns);
-    }
-    return now_ns;
-  };
   readings_.clear();
-  Ask(read_clock());
+  Ask(ReadClock());
   loop_.RunUntil(until_ns);
-  const int64_t now_ns = read_clock();
+  const int64_t now_ns = ReadClock();
   for (NameSearch& host : hosts_) host.Update(now_ns);
   if (absl::Status chosen = ChooseJob(); !chosen.ok() || undecided_) return chosen;
   ForgetReplaced();
@@ -82,6 +82,56 @@ absl::Status Poller::Run(int64_t until_ns) {
     readings_.push_back(&storage_[i]);
   }
   return absl::OkStatus();
+}
+
+std::vector<Contact> Poller::AskOnce(
+    absl::FunctionRef<v1::StatusRequest(const Contact&)> make_request) {
+  constexpr int64_t kTickNs = 2'000'000;
+  // A call may end after this function, or never, if its connection is closed.
+  struct Round {
+    std::vector<Contact> answers;
+    size_t pending = 0;
+    int64_t heard_ns = 0;
+  };
+  const auto round = std::make_shared<Round>();
+  std::vector<const Contact*> contacts = List();
+  if (!targets_.ranks.empty()) KeepRanks(contacts);
+  for (const Contact* contact : contacts) {
+    if (!contact->ever_answered() && !contact->failure) continue;
+    Contact& answer = round->answers.emplace_back(
+        Contact{.address = contact->address,
+                .failure = contact->failure.value_or(
+                    Failure{trace::WorkerStatus::kTimeout, "it did not answer in time"})});
+    *answer.reply.mutable_worker() = contact->reply.worker();
+    if (!contact->live() || contact->connection == nullptr) continue;
+    ++round->pending;
+    answer.asked_ns = MonotonicNs();
+    contact->connection->Status(make_request(*contact), targets_.timeout_ns,
+                                [weak = std::weak_ptr(round), index = round->answers.size() - 1](
+                                    absl::StatusOr<v1::StatusResponse> reply) {
+                                  const std::shared_ptr<Round> open = weak.lock();
+                                  if (open == nullptr) return;
+                                  --open->pending;
+                                  if (!reply.ok()) return;
+                                  Contact& heard = open->answers[index];
+                                  heard.failure.reset();
+                                  heard.reply = *std::move(reply);
+                                  heard.heard_ns = open->heard_ns = MonotonicNs();
+                                });
+  }
+  for (round->heard_ns = ReadClock();
+       round->pending > 0 && ReadClock() - round->heard_ns < kSilentNs;) {
+    loop_.RunUntil(MonotonicNs() + kTickNs);
+  }
+  return std::move(round->answers);
+}
+
+int64_t Poller::ReadClock() {
+  const int64_t now_ns = MonotonicNs();
+  if (now_ns - std::exchange(ran_ns_, now_ns) > kPauseNs) {
+    for (NameSearch& host : hosts_) host.ResetSilence(now_ns);
+  }
+  return now_ns;
 }
 
 // Hosts take turns at the pacer's room for new connections, so that dead ones cannot keep it all.

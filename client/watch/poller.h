@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "client/discovery/name_search.h"
 #include "client/watch/reading.h"
@@ -37,6 +38,10 @@ class Poller {
   // Lists each worker once, including those that have yet to answer. Valid until the next Run.
   Readings readings() const { return readings_; }
 
+  // Makes one more call to each worker that is answering, and waits for the answers. The result
+  // also has those that failed, and no connections.
+  std::vector<Contact> AskOnce(absl::FunctionRef<v1::StatusRequest(const Contact&)> make_request);
+
   // Returns targets that name exactly those workers, for a snapshot.
   Targets targets() const;
 
@@ -51,6 +56,7 @@ class Poller {
   bool searching() const;
 
  private:
+  int64_t ReadClock();
   void Ask(int64_t now_ns);
   absl::Status ChooseJob();
   void ForgetReplaced();

@@ -104,6 +104,9 @@ bool Triggers::CheckStep(const Reading& reading, const Step& step,
   pending_->alarm.since_ns = std::min(pending_->alarm.since_ns, step.began_ns);
   if (step.ns >= pending_->longest_ns) {
     pending_->longest_ns = step.ns;
+    pending_->alarm.instance_id = reading.instance_id;
+    pending_->alarm.usual_ns = *usual_ns;
+    pending_->alarm.limit_ns = static_cast<int64_t>(limit_ns);
     pending_->alarm.reason =
         absl::StrCat(step.number ? absl::StrCat("step ", *step.number) : "a step",
                      step.running ? " has run for " : " took ", FormatDuration(step.ns), " on ",
@@ -123,7 +126,11 @@ std::optional<Alarm> Triggers::FindStall(const Reading& reading, const History& 
   return Alarm{Alarm::Kind::kStall,
                absl::StrCat(reading.info.ShortLabel(), " has not ",
                             silent ? "answered" : "advanced", " for ", FormatDuration(ns)),
-               *history.moved_ns, /*ongoing=*/true};
+               *history.moved_ns,
+               /*ongoing=*/true,
+               reading.instance_id,
+               UsualStepNs(reading.info.recent_step_ns).value_or(0),
+               options_.stall_ns};
 }
 
 }  // namespace profctl::client::watch

@@ -43,6 +43,10 @@ struct Alarm {
   std::string reason;
   int64_t since_ns = 0;  // The snapshot must reach back to here.
   bool ongoing = false;
+  // The worker in the reason, its usual step, and the least that is too long for one.
+  uint64_t instance_id = 0;
+  int64_t usual_ns = 0;
+  int64_t limit_ns = 0;
 };
 
 class Triggers {
@@ -54,6 +58,9 @@ class Triggers {
 
   // The alarm was dealt with by `now_ns`, so its cause raises no other.
   void Acknowledge(const Alarm& alarm, int64_t now_ns);
+
+  // The slow steps so far were the job's routine.
+  void Dismiss() { pending_.reset(); }
 
   // Steps that went by unchecked, because a worker took more between two answers than it keeps.
   uint64_t missed_steps() const { return missed_steps_; }

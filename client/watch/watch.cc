@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -12,6 +13,8 @@
 #include "base/system_clock.h"
 #include "client/capture/capture.h"
 #include "client/transport/descriptors.h"
+#include "client/watch/judge.h"
+#include "client/watch/monitor.h"
 #include "client/watch/poller.h"
 #include "trace/file/capture_reader.h"
 #include "trace/file/messages.h"
@@ -22,6 +25,8 @@ namespace {
 constexpr int64_t kTickNs = 20'000'000;
 // From an alarm until the workers are asked, apart from the wait for silent ones.
 constexpr int64_t kSnapshotLeadNs = 1'000'000'000;
+// While a worker is missing, the scheduler or the host file is read again this often.
+constexpr int64_t kFindHostsNs = 10'000'000'000;
 constexpr auto kMaxLastNs = static_cast<int64_t>(trace::kMaxDurationSeconds * 1e9);
 
 bool IsAwaited(const Reading* reading) { return reading->heard_ns == 0 && reading->answering(); }
@@ -33,25 +38,32 @@ class Session {
         interrupts_(interrupts),
         observer_(observer),
         triggers_(options.triggers, MonotonicNs()),
-        poller_({options.targets, options.interval_ns, options.triggers.on_slow_step()}) {}
+        monitor_(options, observer) {
+    Follow(options.targets);
+  }
 
   absl::StatusOr<bool> Run() {
+    RETURN_IF_ERROR(monitor_.Start());
     const int64_t start_ns = MonotonicNs();
-    for (bool over = false; !over && paths_.size() < options_.max_snapshots;) {
+    for (bool over = false;
+         !over && (options_.monitors() || paths_.size() < options_.snapshots.count);) {
       const int64_t until_ns = MonotonicNs() + std::min(kTickNs, options_.interval_ns);
-      RETURN_IF_ERROR(poller_.Run(until_ns));
+      RETURN_IF_ERROR(poller_->Run(until_ns));
       RETURN_IF_ERROR(CheckRoom());
       const int64_t now_ns = MonotonicNs();
       over = options_.duration_ns && now_ns - start_ns >= *options_.duration_ns;
-      const std::optional<Alarm> alarm = triggers_.Check(poller_.readings(), now_ns, over);
+      const std::optional<Alarm> alarm = triggers_.Check(poller_->readings(), now_ns, over);
       WarnOnce();
       Show(now_ns);
       if (interrupts_ > 0 || !observer_.listening()) break;
-      if (alarm) TakeSnapshot(*alarm);
+      if (alarm && (over || now_ns >= next_alarm_ns_)) Answer(*alarm);
+      if (options_.monitors()) monitor_.Advance(*poller_);
+      if (!over) FindHostsAgain(now_ns);
     }
+    monitor_.Finish();
     if (!heard_) {
-      return absl::UnavailableError(poller_.missing_ranks().empty() ? "no worker answered"
-                                                                    : poller_.missing_ranks());
+      return absl::UnavailableError(poller_->missing_ranks().empty() ? "no worker answered"
+                                                                     : poller_->missing_ranks());
     }
     const std::vector<std::string> losses = ListAbsent();
     observer_.OnLosses(losses);
@@ -59,11 +71,39 @@ class Session {
   }
 
  private:
+  void Follow(const Targets& targets) {
+    addresses_ = targets.addresses;
+    poller_ = std::make_unique<Poller>(
+        PollOptions{targets, options_.interval_ns, options_.triggers.on_slow_step()});
+  }
+
+  void FindHostsAgain(int64_t now_ns) {
+    if (!options_.find_targets) return;
+    if (std::ranges::all_of(poller_->readings(), &Reading::answering)) whole_ns_ = now_ns;
+    if (now_ns - whole_ns_ < kFindHostsNs) return;
+    const absl::StatusOr<Targets> targets = options_.find_targets();
+    if (targets.ok() && targets->addresses != addresses_) Follow(*targets);
+    whole_ns_ = MonotonicNs();
+  }
+
+  void Answer(const Alarm& alarm) {
+    if (!IsRoutine(alarm, *poller_, options_.targets)) {
+      TakeSnapshot(alarm);
+      // A job whose every step is slow must not spend weeks on snapshots that overlap.
+      if (options_.monitors()) next_alarm_ns_ = MonotonicNs() + options_.last_ns;
+    } else if (alarm.ongoing) {
+      next_alarm_ns_ = MonotonicNs() + std::max(options_.interval_ns,
+                                                kLeastRoundNs);  // It may yet outlast the routine.
+    } else {
+      triggers_.Dismiss();
+    }
+  }
+
   // A snapshot makes connections of its own. A lack of descriptors for them is reported at the
   // start, and not at the alarm.
   absl::Status CheckRoom() {
-    if (poller_.searching()) return absl::OkStatus();
-    const size_t workers = std::ranges::count_if(poller_.readings(), [](const Reading* reading) {
+    if (poller_->searching()) return absl::OkStatus();
+    const size_t workers = std::ranges::count_if(poller_->readings(), [](const Reading* reading) {
       return reading->answering() || reading->out_of_descriptors;
     });
     absl::Status room = CheckDescriptors((options_.triggers.any() ? 2 : 1) * workers);
@@ -77,14 +117,14 @@ class Session {
   std::vector<std::string> ListAbsent() const {
     std::vector<std::string> losses;
     trace::CaptureInfo info{.wanted_ranks = WantedRanks(options_.targets)};
-    for (const Reading* reading : poller_.readings()) {
+    for (const Reading* reading : poller_->readings()) {
       if (reading->heard_ns != 0) {
         info.workers.push_back(reading->info);
       } else if (!reading->answering()) {
         losses.push_back(reading->info.address + ": it never answered");
       }
     }
-    for (const std::string& ranks : {trace::DescribeMissingRanks(info), poller_.missing_ranks()}) {
+    for (const std::string& ranks : {trace::DescribeMissingRanks(info), poller_->missing_ranks()}) {
       if (!ranks.empty()) losses.push_back(ranks);
     }
     return losses;
@@ -92,7 +132,7 @@ class Session {
 
   void Show(int64_t now_ns) {
     if (now_ns < show_ns_) return;
-    std::vector<const Reading*> shown(poller_.readings().begin(), poller_.readings().end());
+    std::vector<const Reading*> shown(poller_->readings().begin(), poller_->readings().end());
     // The first table waits a little for all of its rows.
     const bool awaiting = std::erase_if(shown, IsAwaited) > 0;
     if (shown.empty() || (awaiting && show_ns_ == 0)) return;
@@ -104,7 +144,7 @@ class Session {
   bool IsFirstWarning(std::string_view kind) { return warned_.insert(kind).second; }
 
   void WarnOnce() {
-    for (const Reading* reading : poller_.readings()) {
+    for (const Reading* reading : poller_->readings()) {
       const trace::WorkerInfo& worker = reading->info;
       if (!worker.message.empty() && IsFirstWarning(trace::StatusName(worker.status))) {
         observer_.OnWarning(absl::StrCat(worker.address, ": ", worker.message));
@@ -118,13 +158,13 @@ class Session {
                          "PROFCTL_FLIGHT_RECORDER=1"));
       }
     }
-    if (poller_.other_job() && IsFirstWarning("other job")) {
-      observer_.OnWarning(absl::StrCat("found the job '", *poller_.other_job(),
+    if (poller_->other_job() && IsFirstWarning("other job")) {
+      observer_.OnWarning(absl::StrCat("found the job '", *poller_->other_job(),
                                        "', which is not being watched; --job chooses"));
     }
-    if (!poller_.missing_ranks().empty() && !poller_.searching() &&
+    if (!poller_->missing_ranks().empty() && !poller_->searching() &&
         IsFirstWarning("missing ranks")) {
-      observer_.OnWarning(poller_.missing_ranks());
+      observer_.OnWarning(poller_->missing_ranks());
     }
     if (triggers_.missed_steps() > 0 && IsFirstWarning("missed steps")) {
       observer_.OnWarning(
@@ -148,7 +188,7 @@ class Session {
     const int64_t needed_ns =
         MonotonicNs() - alarm.since_ns + kSnapshotLeadNs + options_.targets.timeout_ns;
     const CaptureOptions capture{
-        .targets = poller_.targets(),
+        .targets = poller_->targets(),
         .duration_ns = std::min(std::max(options_.last_ns, needed_ns), kMaxLastNs),
         .path = options_.new_path(),
         .mode = Mode::kSnapshot,
@@ -167,7 +207,11 @@ class Session {
       summary = analysis::SummarizeFailure(std::move(result.workers),
                                            std::string(summary.status().message()));
     }
-    if (result.status.ok()) paths_.push_back(capture.path);
+    if (result.status.ok()) {
+      paths_.push_back(capture.path);
+      monitor_.CountSnapshot();
+    }
+    if (options_.monitors()) paths_ = KeepNewestSnapshots(options_.snapshots);
     complete_ = complete_ && summary->losses.empty();
     observer_.OnSnapshot(alarm, *summary, result.status.ok() ? capture.path : "");
   }
@@ -176,7 +220,11 @@ class Session {
   const std::atomic<int>& interrupts_;
   Observer& observer_;
   Triggers triggers_;
-  Poller poller_;
+  Monitor monitor_;
+  std::vector<rpc::Address> addresses_;
+  std::unique_ptr<Poller> poller_;
+  int64_t whole_ns_ = MonotonicNs();  // When every worker last answered.
+  int64_t next_alarm_ns_ = 0;
   std::set<std::string_view> warned_;
   int64_t show_ns_ = 0;
   std::vector<std::string> paths_;  // Of the snapshots so far.

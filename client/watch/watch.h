@@ -1,5 +1,5 @@
-// Follows a job's workers, and takes a snapshot of all of them when a trigger fires. It runs on the
-// calling thread, and does not poll during a snapshot.
+// Follows a job's workers, judges them if asked to, and takes a snapshot of all of them when a
+// trigger fires. It runs on the calling thread, and does not poll during a snapshot.
 
 #ifndef PROFCTL_CLIENT_WATCH_WATCH_H_
 #define PROFCTL_CLIENT_WATCH_WATCH_H_
@@ -14,18 +14,27 @@
 #include "absl/status/statusor.h"
 #include "analysis/summary/summary.h"
 #include "client/transport/targets.h"
+#include "client/watch/incidents.h"
 #include "client/watch/reading.h"
+#include "client/watch/snapshot_folder.h"
 #include "client/watch/triggers.h"
 
 namespace profctl::client::watch {
 
 struct WatchOptions {
+  // Such a watch judges the job, and does not exit for the number of its snapshots.
+  bool monitors() const { return metrics || alert; }
+
   Targets targets;
+  // If set, it finds the hosts again, since a job may come back on others.
+  std::function<absl::StatusOr<Targets>()> find_targets;
+  std::optional<std::string> metrics;  // An address.
+  std::optional<std::string> alert;    // A command.
   TriggerOptions triggers;
   int64_t interval_ns = 0;
   std::optional<int64_t> duration_ns;
   int64_t last_ns = 0;  // The least that a snapshot looks back.
-  uint32_t max_snapshots = 1;
+  SnapshotSpace snapshots;
   std::function<std::string()> new_path;
 };
 
@@ -38,6 +47,8 @@ class Observer {
   // If the snapshot failed, `path` is empty and the summary's losses say why.
   virtual void OnSnapshot(const Alarm& alarm, const analysis::Summary& summary,
                           const std::string& path) = 0;
+  virtual void OnFinding(const Incident& incident, bool has_begun) = 0;
+  virtual void OnServing(const std::string& url) = 0;
   virtual void OnWarning(const std::string& message) = 0;
   // Called at the end, with the addresses and ranks that never answered.
   virtual void OnLosses(const std::vector<std::string>& losses) = 0;

@@ -41,7 +41,7 @@ void FlowIds::AddJob(uint64_t job, std::span<const size_t> indices,
     workers_[i].job = job;
     workers_[i].rank = workers[i].rank;
     for (const auto& [group, listed] : workers[i].groups) {
-      std::vector<int32_t> ranks = listed;
+      std::vector<int32_t> ranks = listed.Expand();
       std::ranges::sort(ranks);
       const uint64_t members = Hash<int32_t>(ranks);
       if (!known.emplace(group, members).second) continue;

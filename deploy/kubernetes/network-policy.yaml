@@ -20,6 +20,9 @@ spec:
         - podSelector:
             matchLabels:
               app: profctl-capture
+        - podSelector:
+            matchLabels:
+              app: profctl-watch
       ports:
         - protocol: TCP
           port: 7470

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "python/frames/frame_chain.h"
 #include "python/frames/line_table.h"
@@ -106,6 +107,7 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
   const auto hash = [&](const agent::FramesWritten& written) {
     return std::hash<std::string_view>()({out, written.bytes});
   };
+  std::optional<size_t> doubted;
   for (int reading = 1; reading <= kReadings; ++reading) {
     const Switches before = Switches::Own();
     if (!CopySteadyFrames(layout, copier, thread_state, copy)) continue;
@@ -117,12 +119,13 @@ agent::FramesWritten WriteFunctions(const Layout& layout, const agent::MemoryCop
       const std::optional<agent::FramesWritten> again = name();
       if (!again || hash(*again) != first) continue;
     }
-    // While this thread was off the CPU, new code may have taken all the same addresses. But under
-    // a tracer every reading is stopped, so the last one stands unless it was preempted too.
+    // While this thread was off the CPU, new code may have taken all the same addresses. So such a
+    // reading, as most of a deep stack are, needs another that agrees. But under a tracer every
+    // reading is stopped, so the last one stands unless it was preempted too.
     const Switches after = Switches::Own();
     if (after.preemptions != before.preemptions ||
         (reading != kReadings && after.voluntary != before.voluntary)) {
-      continue;
+      if (std::exchange(doubted, hash(*written)) != hash(*written)) continue;
     }
     if (EndsAtRoot(layout, copier, copy)) return *written;
   }

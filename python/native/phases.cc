@@ -11,14 +11,12 @@ namespace {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool in_phase = false;
 
-profctl_internal_scope Begin(profctl_text name) {
-  return profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE, name, nullptr, 0);
-}
-
-PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyObject* keywords) {
+PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyObject* keywords,
+                      bool evaluates = false) {
   if (in_phase) return PyObject_Call(function, args, keywords);
   in_phase = true;
-  const profctl_internal_scope phase = Begin(name);
+  const profctl_internal_scope phase =
+      profctl_internal_phase_begin(name, evaluates ? profctl_text_of("evaluation") : name);
   PyObject* result = PyObject_Call(function, args, keywords);
   profctl_internal_end(&phase);
   in_phase = false;
@@ -30,7 +28,8 @@ PyObject* CallInPhase(profctl_text name, PyObject* function, PyObject* args, PyO
 struct Wrapper {
   PyObject base;
   PyObject* function;
-  PyObject* name;  // bytes, or null
+  PyObject* name;    // bytes, or null
+  PyObject* trains;  // Null, or a function that says whether the call is a part of training.
 };
 
 constinit PyObject* method_type = nullptr;
@@ -42,17 +41,20 @@ template <bool kNamed>
 PyObject* NewWrapper(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
   PyObject* function = nullptr;
   PyObject* name = nullptr;
-  if (PyArg_ParseTuple(args, kNamed ? "OS" : "O", &function, &name) == 0) return nullptr;
+  PyObject* trains = nullptr;
+  if (PyArg_ParseTuple(args, kNamed ? "OS|O" : "O", &function, &name, &trains) == 0) return nullptr;
   Wrapper* wrapper = PyObject_New(Wrapper, type);
   if (wrapper == nullptr) return nullptr;
   wrapper->function = NewRef(function);
   wrapper->name = kNamed ? NewRef(name) : nullptr;
+  wrapper->trains = trains != nullptr ? NewRef(trains) : nullptr;
   return &wrapper->base;
 }
 
 void FreeWrapper(PyObject* self) {
   const Ref function(WrapperOf(self).function);
   const Ref name(WrapperOf(self).name);
+  const Ref trains(WrapperOf(self).trains);
   FreeObject(self);
 }
 
@@ -71,8 +73,11 @@ PyObject* GetWrapped(PyObject* self, PyObject* name) {
 
 PyObject* CallPhased(PyObject* self, PyObject* args, PyObject* keywords) {
   const Wrapper& wrapper = WrapperOf(self);
+  const Ref trains(wrapper.trains != nullptr ? PyObject_CallNoArgs(wrapper.trains)
+                                             : NewRef(Py_True));
+  if (!trains) return nullptr;
   return CallInPhase(profctl_text_of(PyBytes_AsString(wrapper.name)), wrapper.function, args,
-                     keywords);
+                     keywords, trains.get() == Py_False);
 }
 
 PyObject* CallDeviceWait(PyObject* self, PyObject* args, PyObject* keywords) {
@@ -225,8 +230,14 @@ PyObject* OnCollection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
   static constinit profctl_internal_scope collection{};
   const profctl_internal_scope ended = std::exchange(collection, {});
   profctl_internal_end(&ended);
-  if (profctl_is_recording(PROFCTL_KIND_PHASE | PROFCTL_KIND_SPAN) != 0 && count == 2 &&
-      PyUnicode_Check(args[0]) && PyUnicode_CompareWithASCIIString(args[0], "start") == 0) {
+  const bool starts = count == 2 && PyUnicode_Check(args[0]) &&
+                      PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
+  static constinit int64_t start_ns = 0;
+  const int64_t now_ns = profctl_now();
+  if (const int64_t from_ns = std::exchange(start_ns, starts ? now_ns : 0); from_ns != 0) {
+    profctl_internal_count_collection(now_ns - from_ns);
+  }
+  if (starts && profctl_is_recording(PROFCTL_KIND_PHASE | PROFCTL_KIND_SPAN) != 0) {
     PyObject* generation = PyDict_GetItemString(args[1], "generation");
     const profctl_arg arg{profctl_text_of("generation"),
                           PROFCTL_ARG_INT,

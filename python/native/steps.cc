@@ -71,13 +71,11 @@ PyObject* BeforeOptimizer(PyObject* /*module*/, PyObject* const* /*args*/, Py_ss
   if (open.frame != nullptr) {
     if (IsCalledAgainFrom(open.frame)) return NewRef(Py_None);
     // That step raised. If a span around it has cut its phase since, nothing was lost.
-    if (profctl_internal_is_open(&open.phase)) profctl_internal_end(&open.phase);
+    if (!profctl_internal_is_open(&open.phase)) open.phase = {.ticket = open.phase.ticket};
+    profctl_internal_end(&open.phase);
   }
-  open = {PyEval_GetFrame()};
-  if (profctl_is_recording(PROFCTL_KIND_PHASE) != 0) {
-    open.phase = profctl_internal_span_begin(PROFCTL_ON_THREAD, PROFCTL_KIND_PHASE,
-                                             profctl_text_of("optimizer"), nullptr, 0);
-  }
+  const profctl_text name = profctl_text_of("optimizer");
+  open = {PyEval_GetFrame(), profctl_internal_phase_begin(name, name)};
   return NewRef(Py_None);
 }
 

@@ -13,6 +13,7 @@ collectives need no marks.
 from profctl import _worker
 from profctl._capture import capture, snapshot
 from profctl._control import dump, dumps, pause, resume, set_config, set_state
+from profctl._diagnose import Diagnosis, diagnose
 from profctl._error import Error
 from profctl._load import Capture, load
 from profctl._native import (
@@ -28,6 +29,7 @@ from profctl._worker import Server, build_pytorch_callback, serve
 
 __all__ = [
     "Capture",
+    "Diagnosis",
     "Error",
     "Server",
     "build_pytorch_callback",
@@ -35,6 +37,7 @@ __all__ = [
     "collective",
     "counter",
     "define_group",
+    "diagnose",
     "dump",
     "dumps",
     "is_recording",

@@ -95,6 +95,8 @@ follow = _declare("internal_follow", c_int64, c_uint32)
 end_following = _declare("internal_end_following", None)
 describe_framework = _declare("internal_describe_framework", None, Text, Text, Text, c_uint32)
 report_torch_profiler = _declare("internal_report_torch_profiler", None, ctypes.c_bool)
+keeps_summaries = _declare("internal_keeps_summaries", ctypes.c_bool)
+keep_summaries = _declare("internal_keep_summaries", None, ctypes.c_bool)
 run_flags = _declare("internal_run_flags", c_uint32)
 run_start = _declare("internal_run_start", None)
 

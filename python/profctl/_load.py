@@ -49,7 +49,7 @@ class Capture:
         words = ["export", str(self.path), "--output=-", *_child.flag_words(flags)]
         columns, losses = _child.run(words, _columns.read_columns)
         if losses and self.complete:  # The file has changed since it was loaded.
-            _warn_partial(self.path, losses, own_frames=1)
+            warn_partial(f"the capture {self.path}", losses, own_frames=1)
         return columns
 
     def __repr__(self) -> str:
@@ -106,17 +106,17 @@ def summarise(words: list[str], path: Path | None, allow_partial: bool) -> Captu
     summary = json.loads(document)
     result = Capture(path or place / summary["file"], summary)
     if not result.complete and not allow_partial:
-        _warn_partial(result.path, summary["losses"], own_frames=2)
+        warn_partial(f"the capture {result.path}", summary["losses"], own_frames=2)
     return result
 
 
-def _warn_partial(path: Path, losses: list[str], own_frames: int) -> None:
+def warn_partial(what: str, losses: list[str], own_frames: int) -> None:
     caller = sys._getframe(1)
     for _ in range(own_frames):
         caller = caller.f_back or caller
     # Unlike `warn`, this warns every time, even if a loop loses the same thing again.
     warnings.warn_explicit(
-        f"the capture {path} is partial: {'; '.join(losses)}",
+        f"{what} is partial: {'; '.join(losses)}",
         RuntimeWarning,
         caller.f_code.co_filename,
         caller.f_lineno,

@@ -18,7 +18,9 @@ class Scope:
 
 @final
 class Phased:
-    def __new__(cls, function: Callable[..., Any], name: bytes, /) -> Phased: ...
+    def __new__(
+        cls, function: Callable[..., Any], name: bytes, trains: Callable[[], bool] = ..., /
+    ) -> Phased: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 @final

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "agent/record/step_summarizer.h"
+#include "agent/worker/step_summaries.h"
 #include "base/status_macros.h"
 #include "convert/export/tensorflow/run_metadata_pieces.h"
 #include "profctl/v1/profiler.pb.h"
@@ -68,7 +70,13 @@ absl::Status StreamProfile(agent::Recorder& recorder, const v1::ProfileRequest& 
   status = request.encoding() == v1::ProfileRequest::ENCODING_CHUNKS
                ? SendChunks(consumer, responses)
                : SendRunMetadata(clock, started, consumer, responses, call.cancelled);
-  return status.ok() ? responses.SendEnd() : status;
+  RETURN_IF_ERROR(status);
+  v1::CaptureEnded ended;
+  if (const auto end = consumer.end(); end && request.large_job() && agent::KeepsStepSummaries()) {
+    agent::DescribeSteps(clock, trace::kMaxStepSummaries, started.start_ns(), end->time_ns,
+                         *ended.mutable_summaries());
+  }
+  return responses.SendEnd(std::move(ended));
 }
 
 }  // namespace profctl::server

@@ -37,7 +37,8 @@ absl::StatusOr<agent::ConsumerOptions> ReadRequest(const v1::ProfileRequest& req
   agent::ConsumerOptions options{
       .categories = trace::CategoriesOf(request.opts(), request.config(), request.all_available()),
       .duration_ns = static_cast<int64_t>(seconds * 1e9),
-      .sample_hz = request.config().sample_hz()};
+      .sample_hz = request.config().sample_hz(),
+      .is_patient = request.large_job()};
   options.optional_categories =
       options.categories & ~trace::CategoriesOf(request.opts(), request.config(), false);
   if (request.has_start_ns()) {

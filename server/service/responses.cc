@@ -1,6 +1,7 @@
 #include "server/service/responses.h"
 
 #include <optional>
+#include <utility>
 
 #include "agent/worker/description.h"
 #include "server/service/request.h"
@@ -60,13 +61,13 @@ absl::Status Responses::SendChunk(const trace::Chunk& chunk) {
   return Send(response);
 }
 
-absl::Status Responses::SendEnd() {
+absl::Status Responses::SendEnd(v1::CaptureEnded more) {
   const std::optional<agent::Consumer::End> end = lease_.consumer().end();
   if (!end || end->ending == Ending::kFailed) {
     return agent::RecorderFailure();
   }
   v1::ProfileResponse response;
-  v1::CaptureEnded& ended = *response.mutable_ended();
+  v1::CaptureEnded& ended = *response.mutable_ended() = std::move(more);
   ended.set_end_ns(end->time_ns);
   ended.set_reason(ToReason(end->ending));
   for (const agent::SourceReport& report : lease_.consumer().sources()) {

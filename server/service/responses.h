@@ -29,7 +29,8 @@ class Responses {
   absl::Status SendStart(const v1::CaptureStarted& started);
   absl::Status SendChunk(const trace::Chunk& chunk);
   // Call it after the consumer's last chunk.
-  absl::Status SendEnd();
+  // It adds to `more`.
+  absl::Status SendEnd(v1::CaptureEnded more = {});
 
  private:
   const CaptureSlot::Lease& lease_;

@@ -1,8 +1,11 @@
 #include "server/service/service.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "agent/record/step_summarizer.h"
 #include "agent/worker/description.h"
+#include "agent/worker/step_summaries.h"
 #include "base/status_macros.h"
 #include "server/service/capture_slot.h"
 #include "server/service/held_capture.h"
@@ -15,6 +18,7 @@ absl::StatusOr<std::unique_ptr<ProfilerService>> ProfilerService::Make(
     const agent::Settings& settings) {
   ASSIGN_OR_RETURN(agent::Recorder * recorder,
                    agent::Recorder::Start({.memory_bytes = settings.memory_bytes}));
+  agent::KeepStepSummaries(settings.step_summaries);
   agent::UpdateIdentity(settings.given, settings.launcher);
   std::unique_ptr<ProfilerService> service(new ProfilerService(*recorder, settings));
   if (settings.flight_categories != 0) {
@@ -40,7 +44,16 @@ ProfilerService::~ProfilerService() {
 v1::StatusResponse ProfilerService::Status(const v1::StatusRequest& request) const {
   v1::StatusResponse response;
   agent::DescribeWorker(*response.mutable_worker());
-  agent::DescribeProgress(recorder_.clock(), *response.mutable_progress(), request.recent_steps());
+  const agent::Clock& clock = recorder_.clock();
+  if (agent::KeepsStepSummaries() && request.summary_steps() > 0) {
+    const int64_t age_ns = std::clamp<int64_t>(request.summary_age_ns(), 0, trace::kMaxTimeNs);
+    agent::DescribeSteps(clock, request.summary_steps(), -trace::kMaxTimeNs, clock.NowNs() - age_ns,
+                         *response.mutable_summaries());
+  }
+  if (agent::KeepsStepSummaries() && request.step_history()) {
+    agent::DescribeStepHistory(clock, *response.mutable_summaries());
+  }
+  agent::DescribeProgress(clock, *response.mutable_progress(), request.recent_steps());
   response.set_flight_recorder(flight_ != nullptr);
   response.set_slurm_job(slurm_job_);
   response.set_busy(!CaptureSlot::Get().WaitUntilFree(0));

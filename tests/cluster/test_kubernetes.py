@@ -169,7 +169,7 @@ def deployed(cluster):
     cluster.kubectl("create", "--filename", MANIFESTS, *strict)
     for claim in cluster.get("persistentvolumeclaims", "--namespace=ml"):
         (folder / "claims" / claim["metadata"]["name"]).mkdir(parents=True)
-    wait_until(lambda: len(cluster.get("pods", "--namespace=ml")) == 5, "the Jobs have their pods")
+    wait_until(lambda: len(cluster.get("pods", "--namespace=ml")) == 6, "all have their pods")
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +201,7 @@ def ranks(cluster, deployed):
 
 @pytest.fixture(scope="module")
 def capture_pod(cluster, deployed):
-    (pod,) = cluster.get("pods", "--namespace=ml", "--selector=job-name!=train")
+    (pod,) = cluster.get("pods", "--namespace=ml", "--selector=app=profctl-capture")
     return pod
 
 

@@ -155,3 +155,11 @@ def test_matching_the_programs_under_a_launcher(desk):
     desk.write("simulate.py", program)
     printed = desk.shell().follow("slow-job.md#profile-an-unmodified-program 3")
     assert printed.split() == ["True"] * 8
+
+
+def test_a_diagnosis(job):
+    assert f"Complete diagnosis: {WHOLE_JOB}" in job.follow("slow-job.md#ask-at-once")
+
+
+def test_monitoring(job):
+    assert "http://127.0.0.1:9470/metrics" in job.follow("monitoring.md#watching-a-job-for-weeks")

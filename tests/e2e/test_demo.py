@@ -42,7 +42,10 @@ def test_the_demo_shows_the_slow_rank_and_leaves_files_but_no_workers(lab):
     assert demo.out.splitlines()[-1] == "demo files/demo.html"
 
     finding = first_finding(lab.run("summary", "--json", capture))
-    assert finding["message"] in (lab.folder / "demo files/demo.html").read_text()
+    assert (
+        finding["message"].partition(", blocked")[0]
+        in (lab.folder / "demo files/demo.html").read_text()
+    )
     pids = lab.run("summary", "--json", capture).column("pid")
     assert [pid for pid in pids if Path(f"/proc/{pid}").exists()] == []
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.capture_file import origin_ns
 from harness.processes import Lab, Result, Worker
@@ -47,6 +48,12 @@ class Fleet:
         endpoints = [map(int, word.split(",")) for word in self.process.greeting.split()]
         self._clocks = {f"127.0.0.1:{port}": (offset, ppm) for port, offset, ppm in endpoints}
         self.addresses = list(self._clocks)
+
+    def hostfile(self) -> Path:
+        """So many addresses may not fit in one argument."""
+        path = self._lab.folder / "fleet"
+        path.write_text("\n".join(self.addresses))
+        return path
 
     @property
     def late_requests(self) -> int:

@@ -15,6 +15,7 @@ from harness.faults import (
     place,
 )
 from harness.repeats import measured
+from harness.watch import addresses, wait_for_steps
 
 pytestmark = pytest.mark.serial
 
@@ -97,6 +98,45 @@ class Causes:
             assert blame(result) == ([CULPRIT], "gc", "gc")
 
         job.judge(check, "gc")
+
+
+class TestStepSummaries:
+    @pytest.fixture(scope="class")
+    def job(self, start_job):
+        return start_job(3)
+
+    def diagnose(self, job, fault, **keywords):
+        job.ranks[CULPRIT].run(f"faulty_training.fault = {fault!r}")
+        wait_for_steps(job.lab, job.ranks[0], 24)
+        code = f"profctl.diagnose({addresses(job.ranks)!r}, num_steps=20, **{keywords})"
+        return job.ranks[0].run(f"result = {code}.summary")
+
+    @pytest.mark.parametrize(
+        ("fault", "where", "cause"),
+        [
+            ("sleep", "data_loading", "blocked"),
+            ("work", "before backward", "compute"),
+            ("gc", "gc", "gc"),
+        ],
+    )
+    def test_the_phase_and_the_cause_are_named(self, job, fault, where, cause):
+        def check(summary):
+            (first,) = summary["findings"][:1] or [{}]
+            assert [first.get(key) for key in ["ranks", "where", "cause"]] == [
+                [CULPRIT],
+                where,
+                cause,
+            ]
+
+        measured(lambda: self.diagnose(job, fault), check)
+
+    def test_the_detail_names_the_span_and_the_line(self, job):
+        def check(summary):
+            first = summary["findings"][0]
+            assert (first["ranks"], first["where"]) == ([CULPRIT], "read_file")
+            assert "faulty_training.py" in first["function"]
+
+        measured(lambda: self.diagnose(job, "sleep", detail=True), check)
 
 
 class TestThreeRanks(Causes):

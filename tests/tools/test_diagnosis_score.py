@@ -24,7 +24,7 @@ def trial(fault, *findings, price_ms=20, status="healthy"):
     verdict = {"status": "slow" if findings else status, "caveats": []}
     said = Result(0, json.dumps({"verdict": verdict, "findings": findings}), "")
     truth = Truth("ddp", 1, fault, (40 + price_ms) * MS, [38 * MS, 42 * MS])
-    return Trial("name", truth, Answer.of(said))
+    return Trial("name", truth, Answer.of(said), Answer("healthy", None, []))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_each_answer_is_judged_strictly(case, remark):
 
 
 def test_the_rows_count_every_capture():
-    failed = Trial("name", trial(ONE).truth, Answer.of(Result(1, "", "refused")))
+    failed = Trial("name", trial(ONE).truth, *[Answer.of(Result(1, "", "refused"))] * 2)
     trials = [trial(ONE, finding([1])), trial(ONE, finding([1], 30)), trial(MOST, finding([2]))]
     trials += [failed, trial(ONE, finding([0]), price_ms=1), trial(None), trial(None, finding([1]))]
     rows = list(score.rows(trials))
@@ -90,3 +90,9 @@ def test_a_seed_fixes_the_faults_and_only_a_rotation_strikes_every_rank(job):
     assert all(
         set(each.ranks) < set(range(job.ranks)) for each in faults if each.kind != "rotating"
     )
+
+
+def test_diagnose_is_scored_by_its_own_answers():
+    found = trial(ONE, finding([1]))
+    both = Trial("name", found.truth, found.answer, found.answer)
+    assert next(score.diagnose_rows([found, both])).value == 50

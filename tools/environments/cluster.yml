@@ -5,3 +5,4 @@ dependencies:
   - kubernetes-client=1.34
   - etcd=3.4
   - actionlint=1.7
+  - prometheus=2.34

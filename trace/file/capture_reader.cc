@@ -142,6 +142,7 @@ class CaptureReader::Scan {
     if (info.recorded) {
       info.start_ns = clock.Correct(start_ns);
       info.end_ns = clock.Correct(end_ns);
+      info.clock_zero_ns = info.end_ns - end_ns;
       info.whole_from_ns = clock.Correct(
           record.has_flight() ? std::clamp(record.flight().whole_from_ns(), start_ns, end_ns)
                               : start_ns);
@@ -177,10 +178,13 @@ class CaptureReader::Scan {
   }
 
   void Conclude() {
-    info_.categories = CategoriesOf(header_.opts(), header_.config(), header_.all_available());
+    info_.categories = header_.only_summaries() ? kStepCategory
+                                                : CategoriesOf(header_.opts(), header_.config(),
+                                                               header_.all_available());
     info_.workers.reserve(workers_.size());
-    for (const Worker& worker : workers_) {
+    for (Worker& worker : workers_) {
       info_.workers.push_back(DescribeWorker(worker, reader_.clocks_.emplace_back(worker.pings)));
+      worker = {};
     }
     info_.job_notes = TellJobsApart(info_.workers);
     const int64_t header_ns = IsValidTime(header_.time_ns()) ? header_.time_ns() : 0;
@@ -196,6 +200,7 @@ class CaptureReader::Scan {
       info.start_ns -= reader_.origin_ns_;
       info.end_ns -= reader_.origin_ns_;
       info.whole_from_ns -= reader_.origin_ns_;
+      info.clock_zero_ns -= reader_.origin_ns_;
       info_.duration_ns = std::max(info_.duration_ns, info.end_ns);
     }
     if (__builtin_add_overflow(header_.wall_ns(), reader_.origin_ns_ - header_ns,
@@ -203,6 +208,7 @@ class CaptureReader::Scan {
       info_.start_wall_ns = 0;
     }
     info_.snapshot = header_.snapshot();
+    info_.only_summaries = header_.only_summaries();
     info_.imported = header_.imported();
     for (const v1::RankRange& range : header_.wanted_ranks())
       info_.wanted_ranks.push_back({range.first(), range.last()});

@@ -13,6 +13,9 @@ namespace {
 // shorter.
 std::string ToLabel(const std::string& text) { return text.substr(0, 1024); }
 
+// Twice what an agent takes, since a capture lists the groups at its start and at its end.
+constexpr uint32_t kMaxGroupMembers = 2 << 16;
+
 int64_t ToDuration(int64_t ns) { return std::clamp<int64_t>(ns, 0, kMaxTimeNs); }
 
 Milestone ToMilestone(const v1::Milestone& milestone, int64_t now_ns) {
@@ -85,6 +88,26 @@ void ToMessage(const Ping& ping, v1::Ping& message) {
   message.set_worker_ns(ping.worker_ns);
 }
 
+void ToMessage(const RankRange& ranks, v1::RankRange& message) {
+  message.set_first(ranks.first);
+  message.set_last(ranks.last);
+}
+
+void ToMessage(const RankList& ranks, v1::Group& group) {
+  constexpr size_t kMaxListed = 64;
+  constexpr size_t kLeastInRange = 4;
+  if (ranks.size() <= kMaxListed || ranks.size() < kLeastInRange * ranks.ranges().size()) {
+    for (const int32_t rank : ranks.Expand()) group.add_ranks(rank);
+    return;
+  }
+  for (const RankList::Range& range : ranks.ranges()) {
+    v1::EvenRanks& added = *group.add_ranges();
+    added.set_first(range.first);
+    added.set_stride(range.stride);
+    added.set_count(range.count);
+  }
+}
+
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info) {
   info.host = ToLabel(worker.host());
   info.pid = worker.pid();
@@ -94,8 +117,16 @@ void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo
   info.role = ToLabel(worker.role());
   info.rank = worker.has_rank() ? worker.rank() : -1;
   info.world_size = worker.has_world_size() ? worker.world_size() : -1;
+  // A range takes a few bytes, and stands for as many members as it likes.
+  uint32_t room = kMaxGroupMembers;
   for (const v1::Group& group : worker.groups()) {
-    info.groups[group.name()].assign(group.ranks().begin(), group.ranks().end());
+    RankList& ranks = info.groups[group.name()] = {};
+    for (const int32_t rank : group.ranks()) ranks.Add(rank);
+    for (const v1::EvenRanks& range : group.ranges()) {
+      const uint32_t count = std::min(range.count(), room);
+      ranks.Add({range.first(), range.stride(), count});
+      room -= count;
+    }
   }
   if (progress.has_step()) info.step = ToMilestone(progress.step(), progress.time_ns());
   info.collectives.clear();
@@ -119,6 +150,8 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   }
   Describe(record.worker(), record.progress(), info);
   for (const v1::Thread& thread : record.threads()) info.threads.push_back(ToThreadState(thread));
+  info.step_summaries = record.summaries().steps();
+  info.step_history = record.summaries().history();
   info.flight_recorder = record.flight().has_opts();
   info.exited = record.until_exit() && info.status == WorkerStatus::kOk;
   info.signal = record.flight().signal();
@@ -131,7 +164,8 @@ WorkerInfo Describe(const v1::WorkerRecord& record) {
   for (const v1::Source& source : record.sources()) {
     // A source may say more at the end than it did at the start.
     std::erase_if(info.sources, [&](const SourceInfo& said) { return said.name == source.name(); });
-    info.sources.push_back({source.name(), source.method(), source.note(), ToLabel(source.device())});
+    info.sources.push_back(
+        {source.name(), source.method(), source.note(), ToLabel(source.device())});
   }
   return info;
 }

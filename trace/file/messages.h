@@ -9,9 +9,11 @@
 #include "trace/model/capture_info.h"
 
 namespace profctl::v1 {
+class Group;
 class Ping;
 class ProfilerConfig;
 class Progress;
+class RankRange;
 class TraceOpts;
 class Worker;
 class WorkerRecord;
@@ -30,6 +32,8 @@ uint32_t CategoriesOf(const v1::TraceOpts& opts, const v1::ProfilerConfig& confi
 
 Ping ToPing(const v1::Ping& message);
 void ToMessage(const Ping& ping, v1::Ping& message);
+void ToMessage(const RankRange& ranks, v1::RankRange& message);
+void ToMessage(const RankList& ranks, v1::Group& group);
 
 // Fills in who the worker is and how far it has come.
 void Describe(const v1::Worker& worker, const v1::Progress& progress, WorkerInfo& info);

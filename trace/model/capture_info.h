@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/model/rank_list.h"
 #include "trace/model/thread_state.h"
 
 namespace profctl::trace {
@@ -63,7 +64,7 @@ struct Unavailable {
 struct SourceInfo {
   std::string name;
   std::string method;
-  std::string note;  // Set where the method is a fallback.
+  std::string note;    // Set where the method is a fallback.
   std::string device;  // The model of the GPU that it observes.
 };
 
@@ -100,12 +101,16 @@ struct WorkerInfo {
   int32_t rank = -1;  // -1 where unknown.
   int32_t world_size = -1;
   // The groups whose members were defined. Any other group is all workers.
-  std::map<std::string, std::vector<int32_t>> groups;
+  std::map<std::string, RankList> groups;
   std::optional<Milestone> step;
   std::vector<Milestone> collectives;  // The one entered last comes first.
   uint64_t steps_entered = 0;
   // From one step's entry to the next one's, oldest first. The last ends where `step` was entered.
   std::vector<int64_t> recent_step_ns;
+  // These two are encoded as in trace/model/step_summary.h, and are empty where they are absent.
+  std::string step_summaries;
+  std::string step_history;
+  int64_t clock_zero_ns = 0;  // Where the zero of the clock in those is, on the timeline.
 
   // Why the worker cannot use its certificate or token files as they now are. No file holds this.
   std::string reload_error;
@@ -152,16 +157,18 @@ struct RankRange {
 
 // Times on the capture's timeline count from the earliest worker's start, and are never negative.
 struct CaptureInfo {
+  // Whether the workers' progress is from their windows' ends, and not from their starts.
+  bool looks_back() const { return snapshot || only_summaries; }
+
   int64_t start_wall_ns = 0;  // The timeline's zero since the Unix epoch.
   int64_t duration_ns = 0;
   uint32_t categories = 0;   // What was asked for.
   uint32_t steps_asked = 0;  // 0 for a timed capture.
   uint32_t steps_kept = 0;
   bool interrupted = false;
-  // It looks back from one moment. Workers' progress is then from their windows' ends, and
-  // otherwise from their starts.
   bool snapshot = false;
-  bool imported = false;  // It was made from other files.
+  bool only_summaries = false;  // It has step summaries, and no events.
+  bool imported = false;        // It was made from other files.
   // The ranks that were asked for. Empty where each worker was named by its port.
   std::vector<RankRange> wanted_ranks;
   std::string damage;  // Where and how the file is cut or corrupt. Empty if it is whole.

@@ -136,7 +136,10 @@ class GpuLaunches::Window {
     } else if (kind == Kind::kGpuCall) {
       const std::optional<int64_t> correlation = ReadCorrelation(event);
       if (!correlation) return;
-      Origin origin{.call_ns = event.start_ns, .middle_ns = event.start_ns + (event.duration_ns() / 2), .track = track.id, .tid = track.tid};
+      Origin origin{.call_ns = event.start_ns,
+                    .middle_ns = event.start_ns + (event.duration_ns() / 2),
+                    .track = track.id,
+                    .tid = track.tid};
       // This one is known even if it ends too late to be seen.
       if (event.parent != kNoName && NamesLauncher(batch.names[event.parent])) {
         origin.span = NameOf(batch, event.parent);
@@ -207,8 +210,9 @@ class GpuLaunches::Window {
                               .cut_start = work.cut_start,
                               .cut_end = work.cut_end});
       if (work.origin.track != 0) {
-launches[i] = {work.origin.call_ns, work.origin.track, work.origin.tid, work.origin.middle_ns};
-}
+        launches[i] = {work.origin.call_ns, work.origin.track, work.origin.tid,
+                       work.origin.middle_ns};
+      }
       if (work.origin.span != kNoName) launches[i].span = texts_[work.origin.span];
     }
     use(batch, launches);

@@ -176,11 +176,10 @@ std::optional<OpCost> CostOf(std::string_view op, std::span<const Tensor> inputs
 int64_t BytesOfElement(std::string_view type) {
   // The first that the type begins with counts.
   constexpr std::pair<std::string_view, int64_t> kSizes[] = {
-      {"float8", 1},     {"float16", 2}, {"float64", 8}, {"float4", 1}, {"float", 4},
-      {"bfloat16", 2},   {"half", 2},    {"double", 8},  {"long", 8},   {"short", 2},
-      {"int8", 1},       {"int16", 2},   {"int64", 8},   {"int", 4},    {"uint8", 1},
-      {"byte", 1},       {"char", 1},    {"bool", 1},    {"complex64", 8},
-      {"complex128", 16},
+      {"float8", 1},   {"float16", 2}, {"float64", 8}, {"float4", 1},    {"float", 4},
+      {"bfloat16", 2}, {"half", 2},    {"double", 8},  {"long", 8},      {"short", 2},
+      {"int8", 1},     {"int16", 2},   {"int64", 8},   {"int", 4},       {"uint8", 1},
+      {"byte", 1},     {"char", 1},    {"bool", 1},    {"complex64", 8}, {"complex128", 16},
   };
   for (const auto& [start, bytes] : kSizes) {
     if (absl::StartsWithIgnoreCase(type, start)) return bytes;

@@ -174,6 +174,9 @@ PROFCTL_EXPORT profctl_milestone profctl_send_begin(profctl_text group, int32_t 
                                                     int64_t sequence) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT profctl_milestone profctl_receive_begin(profctl_text group, int32_t peer,
                                                        int64_t sequence) PROFCTL_NOEXCEPT;
+/* Counts a phase in the step's summary. `span` is the phase's own, or 0, and ends with it. */
+PROFCTL_EXPORT profctl_milestone profctl_phase_begin(profctl_text name,
+                                                     profctl_span span) PROFCTL_NOEXCEPT;
 PROFCTL_EXPORT void profctl_milestone_end(profctl_milestone milestone) PROFCTL_NOEXCEPT;
 
 PROFCTL_EXPORT void profctl_counter(profctl_text name, double value) PROFCTL_NOEXCEPT;

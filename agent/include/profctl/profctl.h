@@ -39,8 +39,9 @@
                         ::profctl::internal::BeginDynamic(PROFCTL_KIND_SPAN, __VA_ARGS__))
 
 // PROFCTL_PHASE("literal name", key, value, ...) is a span that is recorded along with steps, so
-// that a capture with --no-kernel still has it.
-#define PROFCTL_PHASE(...) PROFCTL_INTERNAL_STATIC_SPAN(PROFCTL_KIND_PHASE, "" __VA_ARGS__)
+// that a capture with --no-kernel still has it. The step's summary times it even while nothing
+// records.
+#define PROFCTL_PHASE(...) PROFCTL_INTERNAL_PHASE("" __VA_ARGS__)
 
 // PROFCTL_SPAN_VERBOSE("literal name", key, value, ...) is recorded only with --extended.
 #define PROFCTL_SPAN_VERBOSE(...) PROFCTL_INTERNAL_STATIC_SPAN(PROFCTL_KIND_VERBOSE, "" __VA_ARGS__)

@@ -9,6 +9,7 @@
 #include "agent/record/this_thread.h"
 #include "base/mutex.h"
 #include "base/system_clock.h"
+#include "trace/model/gpu.h"
 
 namespace profctl::agent::nvml {
 namespace {
@@ -23,6 +24,8 @@ struct Poller {
   std::string driver ABSL_GUARDED_BY(mutex);
   uint64_t requested_round ABSL_GUARDED_BY(mutex) = 0;
   Polled polled ABSL_GUARDED_BY(mutex);
+  int64_t state_ns ABSL_GUARDED_BY(mutex) = 0;
+  trace::GpuState state ABSL_GUARDED_BY(mutex);
   bool started ABSL_GUARDED_BY(mutex) = false;
   bool busy ABSL_GUARDED_BY(mutex) = false;
   bool exiting ABSL_GUARDED_BY(mutex) = false;
@@ -43,6 +46,20 @@ void StopBeforeExit() {
   for (int64_t ns = kExitWaitNs; poller.busy && ns > 0; ns = until_ns - MonotonicNs()) {
     poller.changed.WaitFor(poller.mutex, ns);
   }
+}
+
+trace::GpuState StateOf(bool uses_cuda, const std::vector<Reading>& readings) {
+  trace::GpuState state{uses_cuda ? trace::GpuState::Use::kUsed : trace::GpuState::Use::kNone};
+  for (const Reading& reading : readings) {
+    const auto value = static_cast<uint64_t>(reading.value);
+    const auto lower = [&](std::string_view suffix, uint64_t& lowest) {
+      if (reading.name.ends_with(suffix) && (lowest == 0 || value < lowest)) lowest = value;
+    };
+    lower(" utilization_percent", state.utilization_percent);
+    lower(" sm_clock_mhz", state.sm_clock_mhz);
+    if (reading.name.ends_with(trace::kThrottleCounterSuffix)) state.throttle_reasons |= value;
+  }
+  return state;
 }
 
 void PollOnce(Poller& poller) {
@@ -74,6 +91,8 @@ void PollOnce(Poller& poller) {
     [[maybe_unused]] static const int kRegistered = std::atexit(StopBeforeExit);
   }
   const MutexLock lock(poller.mutex);
+  poller.state = StateOf(!devices.empty(), readings);
+  poller.state_ns = MonotonicNs();
   poller.polled.status = status;
   poller.polled.readings = std::move(readings);
   poller.polled.finished_round = round;
@@ -113,6 +132,12 @@ uint64_t RequestRound(const std::string& driver) {
   }
   poller.changed.SignalAll();
   return poller.requested_round;
+}
+
+LastRound ReadLastRound() {
+  Poller& poller = ThePoller();
+  const MutexLock lock(poller.mutex);
+  return {poller.driver, poller.state_ns, poller.state};
 }
 
 Polled TakePolled() {

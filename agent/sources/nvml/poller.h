@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "agent/sources/nvml/devices.h"
+#include "trace/model/step_summary.h"
 
 namespace profctl::agent::nvml {
 
@@ -21,12 +22,20 @@ struct Polled {
   uint64_t checked_round = 0;  // The last round that has found out `uses_cuda`.
   uint64_t finished_round = 0;
   bool uses_cuda = false;
-  std::string model;  // Of the first GPU in use.
+  std::string model;              // Of the first GPU in use.
   absl::Status status;            // That of the last finished round.
   std::vector<Reading> readings;  // Those of the last finished round, which are given only once.
 };
 
 Polled TakePolled();
+
+// The last round that finished, whoever asked for it.
+struct LastRound {
+  std::string driver;   // Empty before the first request.
+  int64_t time_ns = 0;  // On MonotonicNs, or 0.
+  trace::GpuState state;
+};
+LastRound ReadLastRound();
 
 }  // namespace profctl::agent::nvml
 

@@ -59,7 +59,7 @@ function account() {
 }
 
 export function showFindings(section) {
-  const { status, findings, findingCount, caveats, steps } = data.verdict;
+  const { status, findings, findingCount, caveats, steps, trend } = data.verdict;
   section.append(...findings.map(findingCard));
   if (findingCount > findings.length) {
     section.append(note(`These are the costliest of ${count(findingCount)} findings.`));
@@ -70,6 +70,10 @@ export function showFindings(section) {
     section.append(
       card(status, "No verdict: this capture cannot show if a rank holds the job up."),
     );
+  }
+  if (trend) section.append(element("p", {}, trend));
+  if (data.onlySummaries) {
+    section.append(note("This file has only step summaries. For a timeline, add --detail."));
   }
   if (caveats.length) section.append(bullets(caveats));
   section.append(...account());

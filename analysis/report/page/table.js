@@ -7,7 +7,11 @@ const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
 const collator = new Intl.Collator("en", { numeric: true });
 
-export const numberColumn = (title, show, key = title) => ({ title, value: (row) => row[key], show });
+export const numberColumn = (title, show, key = title) => ({
+  title,
+  value: (row) => row[key],
+  show,
+});
 
 // A column has a `title`, the `value` of a row to sort by, and may have `show`, which turns the
 // value and the row into text or an element, and a `style`. Numbers sort largest first.

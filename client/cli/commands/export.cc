@@ -83,6 +83,11 @@ ExitCode RunExport(const ExportFlags& flags) {
   }
   absl::StatusOr<trace::CaptureReader> reader = trace::CaptureReader::Open(path);
   if (!reader.ok()) return Fail(reader.status(), ExitCode::kFailed);
+  if (reader->info().only_summaries) {
+    return Fail(absl::FailedPreconditionError(
+                    path + " has only step summaries, and no events to export; take a capture"),
+                ExitCode::kFailed);
+  }
   absl::StatusOr<trace::Selection> selection = ReadSelection(flags, reader->info());
   if (!selection.ok()) return Fail(selection.status(), ExitCode::kUsage);
   if (flags.format == "perfetto") {

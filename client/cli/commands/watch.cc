@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <system_error>
@@ -6,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "base/output_file.h"
 #include "base/shell_word.h"
 #include "base/status_macros.h"
@@ -27,13 +29,18 @@ namespace watch = client::watch;
 
 constexpr char kDefaultInterval[] = "500ms";
 constexpr int64_t kMinIntervalNs = 10'000'000;
+constexpr char kDefaultMaxDisk[] = "1GiB";
+constexpr uint32_t kDefaultSnapshots = 3;
 constexpr uint32_t kMaxSnapshots = 1'000'000;
 
 struct WatchFlags {
   TargetFlags targets;
   std::optional<std::string> on_slow_step;
   std::optional<std::string> on_stall;
-  uint32_t max_snapshots = 3;
+  std::optional<std::string> metrics;
+  std::optional<std::string> alert;
+  uint32_t max_snapshots = 0;
+  std::optional<std::string> max_disk;
   std::optional<std::string> last;
   std::optional<std::string> folder;
   std::optional<std::string> interval;
@@ -79,7 +86,20 @@ absl::Status PrepareFolder(const std::string& folder) {
 
 absl::StatusOr<watch::WatchOptions> ReadOptions(const WatchFlags& flags) {
   ASSIGN_OR_RETURN(client::Targets targets, ReadTargets(flags.targets));
-  watch::WatchOptions options{.targets = std::move(targets), .max_snapshots = flags.max_snapshots};
+  watch::WatchOptions options{
+      .targets = std::move(targets), .metrics = flags.metrics, .alert = flags.alert};
+  if (flags.alert == "") return absl::InvalidArgumentError("--alert: the command is empty");
+  if (flags.max_disk && !options.monitors()) {
+    return absl::InvalidArgumentError(
+        "--max-disk needs --metrics or --alert; other watches remove no snapshot");
+  }
+  ASSIGN_OR_RETURN(const double bytes,
+                   ParseBytes("--max-disk", flags.max_disk.value_or(kDefaultMaxDisk)));
+  const uint32_t count = options.monitors() ? kMaxSnapshots : kDefaultSnapshots;
+  options.snapshots = {flags.folder.value_or("."),
+                       flags.max_snapshots > 0 ? flags.max_snapshots : count,
+                       static_cast<uint64_t>(std::min(bytes, 1e18))};
+  if (options.monitors()) options.find_targets = [&flags] { return ReadTargets(flags.targets); };
   absl::Status status;
   const auto time = [&status](std::string_view flag, std::string_view text) {
     const absl::StatusOr<int64_t> ns = ParseDurationNs(flag, text);
@@ -100,7 +120,9 @@ absl::StatusOr<watch::WatchOptions> ReadOptions(const WatchFlags& flags) {
   } else if (flags.folder || flags.last) {
     Warn("no snapshot will be taken without --on-slow-step or --on-stall");
   }
-  options.new_path = [folder = flags.folder.value_or("")] { return UnusedPath(folder); };
+  options.new_path = [folder = flags.folder.value_or(""), is_kept = options.monitors()] {
+    return is_kept ? UnusedPath(folder, watch::kKeptSnapshotPrefix) : UnusedPath(folder);
+  };
   return options;
 }
 
@@ -117,6 +139,19 @@ class Printer final : public watch::Observer {
     Write(json_ ? watch::SnapshotEvent(alarm, summary, path, WallNs())
                 : screen_.Erase() + SnapshotText(alarm, summary, path));
     WarnOfLosses(summary.losses);
+  }
+
+  void OnFinding(const watch::Incident& incident, bool has_begun) override {
+    Write(json_ ? watch::FindingEvent(incident, has_begun, WallNs())
+                : absl::StrCat(screen_.Erase(),
+                               absl::FormatTime("%F %T ", absl::Now(), absl::LocalTimeZone()),
+                               has_begun ? "Began: " : "Ended: ",
+                               ToTerminalText(incident.finding->sentence), "\n"));
+  }
+
+  void OnServing(const std::string& url) override {
+    Write(json_ ? watch::ServingEvent(url, WallNs())
+                : absl::StrCat("Serving metrics at ", ToTerminalText(url), "\n"));
   }
 
   void OnWarning(const std::string& message) override {
@@ -177,8 +212,14 @@ Runner DefineWatch(FlagSet& set) {
            "Take a snapshot when a step takes this many times the usual, or this long");
   set.Text("--on-stall", flags.on_stall, "TIME",
            "Take a snapshot when a worker has not advanced for this long");
+  set.Text("--metrics", flags.metrics, "ADDRESS",
+           "Serve Prometheus on PORT, which is on loopback, or HOST:PORT");
+  set.Text("--alert", flags.alert, "COMMAND",
+           "Run this as a finding begins and ends, with its JSON as input");
   set.Count("--max-snapshots", flags.max_snapshots, kMaxSnapshots,
-            "Exit after so many (default 3)");
+            "Exit after so many (default 3); with --metrics or --alert, keep so many");
+  set.Text("--max-disk", flags.max_disk, "SIZE",
+           "With those two, keep the newest that fit in this (default 1GiB)");
   set.Text("--last", flags.last, "TIME", "How far each looks back (default 10s)");
   set.Text("-o,--output", flags.folder, "DIR", "Where they go (default .)");
   set.Text("--interval", flags.interval, "TIME", "How often to ask (default 500ms)");

@@ -27,7 +27,8 @@ void KeepLatest(List& list, typename List::value_type item, size_t most) {
 std::optional<std::string> KernelGroupOf(const WorkerInfo& worker) {
   if (worker.rank < 0) return std::nullopt;
   std::optional<std::vector<int32_t>> common;
-  for (auto [name, ranks] : worker.groups) {
+  for (const auto& [name, members] : worker.groups) {
+    std::vector<int32_t> ranks = members.Expand();
     if (ranks.size() < 2 || std::ranges::count(ranks, worker.rank) == 0) continue;
     std::ranges::sort(ranks);
     std::vector<int32_t> both;

@@ -136,7 +136,8 @@ class Hooks:
         assert self._phases is not None and self._waits is not None
         callback = self._callback
         set_path = callback.set_path if callback is not None and Kind.MODULES in kinds else 0
-        self._phases.switch(bool(kinds & (Kind.PHASE | Kind.MODULES)), set_path)
+        phased = bool(kinds & (Kind.PHASE | Kind.MODULES))
+        self._phases.switch(phased, _library.keeps_summaries(), set_path)
         self._waits.switch(Kind.PHASE in kinds, callback)
         if Kind.MEMORY in kinds:
             steps.call_at_steps(self._on_step)

@@ -1,4 +1,4 @@
-"""Replaces attributes of PyTorch while something records, and puts them back afterwards."""
+"""Replaces attributes of PyTorch while they are needed, and puts them back afterwards."""
 
 import contextlib
 import functools

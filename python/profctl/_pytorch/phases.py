@@ -1,4 +1,7 @@
-"""Marks loading, forward, backward and saving. PyTorch is patched only while something records."""
+"""Marks loading, forward, backward and saving.
+
+Modules are patched only while something records. Step summaries need the rest at all times.
+"""
 
 import contextlib
 import sys
@@ -10,7 +13,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter, _MultiProcessingDat
 
 from profctl import _native
 from profctl._imports import when_imported
-from profctl._pytorch.patches import Patches
+from profctl._pytorch.patches import Patches, as_method
 
 _MODULE_CALL = "_compiled_call_impl"
 _MAX_PATHS = 100_000
@@ -31,6 +34,22 @@ def _counting_workers(next_data: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return counted
 
 
+def _as_loading(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Step summaries count the loading of a loop without gradients as its evaluation."""
+    return _native.Phased(function, b"data_loading", torch.is_grad_enabled)
+
+
+def _as_backward(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _native.Phased(function, b"backward")
+
+
+def _as_checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A job may hand torch.save to a pool of processes, which pickles it by its name."""
+    save = as_method(_native.Phased(function, b"checkpoint"), function)
+    save.__module__ = "torch"
+    return save
+
+
 class Phases:
     def __init__(self, on_compile: Callable[[], None]) -> None:
         """`on_compile` is called when the job first compiles, from the thread that does."""
@@ -49,20 +68,17 @@ class Phases:
             self._compiles = getattr(dynamo, "FRAME_COUNTER", 0) > 0
         return self._compiles
 
-    def switch(self, on: bool, set_path: int) -> None:
+    def switch(self, on: bool, summarized: bool, set_path: int) -> None:
         """With the address of the callback's `set_path`, operators learn their modules too."""
         backward = "_engine_run_backward"
         if not hasattr(torch.autograd, backward):
             backward = "backward"
-        self._wrap(on, _BaseDataLoaderIter, "__next__", b"data_loading")
         self._patches.switch(on, _MultiProcessingDataLoaderIter, "_next_data", _counting_workers)
-        self._wrap(on, torch.autograd, backward, b"backward")
-        self._wrap(on, torch, "save", b"checkpoint")
+        self._patches.switch(on or summarized, _BaseDataLoaderIter, "__next__", _as_loading)
+        self._patches.switch(on or summarized, torch.autograd, backward, _as_backward)
+        self._patches.switch(on or summarized, torch, "save", _as_checkpoint)
         self._watch_compiler()
         self._watch_modules(on, 0 if self.compiles else set_path)
-
-    def _wrap(self, on: bool, owner: object, attribute: str, name: bytes) -> None:
-        self._patches.switch(on, owner, attribute, lambda function: _native.Phased(function, name))
 
     def _watch_modules(self, on: bool, set_path: int) -> None:
         wanted: list[type] = []

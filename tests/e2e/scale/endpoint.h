@@ -19,6 +19,9 @@ struct Endpoint {
   int64_t ClockAt(int64_t ns) const;
   int64_t TrueTimeOf(int64_t clock_ns) const;
   void Describe(v1::Worker& worker) const;
+  // A job of 64 ranks, or of a larger multiple of 32, has tensor, pipeline and data-parallel
+  // groups.
+  bool has_groups() const { return world_size >= 64 && world_size % 32 == 0; }
 
   int rank;
   int world_size;
@@ -35,6 +38,8 @@ struct Job {
 
   int64_t StartOf(int step) const { return start_ns + (step * step_ns); }
   void Encode(const Endpoint& endpoint, int step, trace::ChunkEncoder& encoder) const;
+  // Of the steps from `first` up to `end`.
+  std::string Summarize(const Endpoint& endpoint, int first, int end) const;
 
   int64_t start_ns = 0;
   int64_t step_ns = 0;

@@ -35,6 +35,8 @@ namespace profctl::testing {
 namespace {
 
 constexpr int64_t kChunkNs = 100'000'000;
+constexpr int64_t kLargeJobChunkNs = 1'000'000'000;
+constexpr int64_t kStepNs = 50'000'000;
 
 class Call;
 
@@ -46,6 +48,8 @@ struct Fleet {
   std::map<const Endpoint*, int64_t> stops_ns;
   trace::ChunkEncoder encoder;
   Job job;
+  // The job as Status tells of it, which has been running for an hour.
+  const Job steady{MonotonicNs() - (72'000 * kStepNs), kStepNs};
   int streams = 0;
   std::atomic<int> late_requests = 0;
 };
@@ -119,6 +123,7 @@ class Call {
     } else if (method.ends_with("/Status")) {
       v1::StatusResponse response;
       endpoint_->Describe(*response.mutable_worker());
+      AddSummaries(Parse<v1::StatusRequest>(), now_ns, response);
       Write(SpoilStatus(endpoint_->fault, response), &Call::Finish);
     } else if (method.ends_with("/Stop")) {
       fleet_.stops_ns[endpoint_] = now_ns;
@@ -127,6 +132,7 @@ class Call {
       const auto request = Parse<v1::ProfileRequest>();
       const int64_t start_ns =
           request.has_start_ns() ? endpoint_->TrueTimeOf(request.start_ns()) : now_ns;
+      is_large_job_ = request.large_job();
       fleet_.late_requests += start_ns < now_ns ? 1 : 0;
       // A timed capture asks for more than its window, and the job has to fit in the window.
       using client::CommonWindow;
@@ -142,6 +148,17 @@ class Call {
     } else {
       Refuse();
     }
+  }
+
+  void AddSummaries(const v1::StatusRequest& request, int64_t now_ns,
+                    v1::StatusResponse& response) const {
+    if (request.summary_steps() == 0) return;
+    const Job& job = fleet_.steady;
+    const auto end =
+        static_cast<int>((now_ns - request.summary_age_ns() - job.start_ns) / job.step_ns);
+    response.mutable_summaries()->set_steps(
+        job.Summarize(*endpoint_, end - static_cast<int>(request.summary_steps()), end));
+    response.mutable_progress()->set_time_ns(endpoint_->ClockAt(now_ns));
   }
 
   // The first request places the job in time, and every window takes all of it in.
@@ -187,12 +204,15 @@ class Call {
       end_ns_ = std::min(end_ns_, stop->second);
     }
     if (sealed_ns_ < end_ns_) {
-      sealed_ns_ = std::min(sealed_ns_ + kChunkNs, end_ns_);
+      sealed_ns_ = std::min(sealed_ns_ + (is_large_job_ ? kLargeJobChunkNs : kChunkNs), end_ns_);
       return SleepUntil(sealed_ns_, &Call::SendChunk);
     }
     v1::ProfileResponse response;
     response.mutable_ended()->set_end_ns(endpoint_->ClockAt(end_ns_));
     response.mutable_ended()->set_reason(v1::CaptureEnded::REASON_DEADLINE);
+    if (is_large_job_)
+      response.mutable_ended()->mutable_summaries()->set_steps(
+          job_.Summarize(*endpoint_, 0, step_));
     Write(SpoilResponse(fault, response), &Call::Finish);
   }
 
@@ -215,6 +235,7 @@ class Call {
   const Endpoint* endpoint_ = nullptr;
   uint64_t sequence_ = 0;
   bool streaming_ = false;
+  bool is_large_job_ = false;
   Job job_;
   int step_ = 0;
   int64_t sealed_ns_ = 0;
@@ -264,11 +285,15 @@ int Main(const std::vector<std::string>& words) {
     return 2;
   }
   client::RaiseDescriptorLimit();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): as in the command, and there is no other thread yet.
+  setenv("GRPC_EXPERIMENTS", "-event_engine_listener", /*replace=*/1);
   Fleet fleet;
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // It shares its cores with the command, and only faults need gRPC's optional filters.
+  builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, endpoints[0].fault.empty() ? 1 : 0);
   for (Endpoint& endpoint : endpoints) {
     builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &endpoint.port);
   }

@@ -87,3 +87,12 @@ def test_a_program_under_run_keeps_its_limit(installed):
     under, env = open_files(200, 512), {"PROFCTL_LISTEN": "127.0.0.1:0"}
     result = installed.run("run", "--", sys.executable, "-c", show, under=under, env=env)
     assert (result.code, result.out) == (0, "200 512\n")
+
+
+def test_diagnose_needs_no_descriptor_for_each_worker(lab):
+    flags = ["--json", "--timeout", 30, "--workers", ",".join(Fleet(lab, 512).addresses)]
+    result = lab.run("diagnose", *flags, under=open_files(256, 256))
+    assert result.code == 0, result.err
+    assert names_straggler(result)
+    assert result.json["findings"][0]["cost_ns_per_step"] == pytest.approx(12_500_000, rel=0.05)
+    assert result.column("rank") == list(range(512))

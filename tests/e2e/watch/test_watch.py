@@ -17,80 +17,15 @@ import pytest
 from harness import Worker, read_events, wait_until
 from harness.faults import without_sanitizer
 from harness.repeats import assert_measured
+from harness.watch import RING, Watch, addresses, start_job
 
 pytestmark = pytest.mark.serial
 
 HOUR_MS = 3_600_000
-RING = {"PROFCTL_FLIGHT_RECORDER": "1"}
-
-
-def start_job(lab, size):
-    ends = {}
-    for one, other in itertools.combinations(range(size), 2):
-        ends[one, other], ends[other, one] = socket.socketpair()
-    workers = []
-    for rank in range(size):
-        fds = [end.fileno() for (owner, _), end in ends.items() if owner == rank]
-        env = RING | {"PROFCTL_LISTEN": "127.0.0.1:0", "RANK": str(rank), "WORLD_SIZE": str(size)}
-        process = lab.spawn([lab.bin / "tests/e2e/watch/job", *fds], env, pass_fds=fds)
-        workers.append(Worker(process, "127.0.0.1"))
-    for end in ends.values():
-        end.close()
-    return workers
 
 
 def lone_rank(lab, rank, listen="127.0.0.1:0", **env):
     return lab.worker(rank, listen=listen, program=lab.bin / "tests/e2e/watch/job", **RING | env)
-
-
-def addresses(workers):
-    return ",".join(each if isinstance(each, str) else each.address for each in workers)
-
-
-class Watch:
-    """A run of `watch --json`, whose events are read from a file as they come."""
-
-    def __init__(self, lab, workers, *args, timeout=30):
-        path = lab.folder / "events"
-        with path.open("w") as out:
-            words = ["--json", "-w", addresses(workers), "--interval", "50ms", "--timeout", timeout]
-            self.run = lab.start("watch", *words, *args, stdout=out)
-        self._path = path
-
-    def events(self, kind):
-        lines = self._path.read_text().split("\n")[:-1]
-        return [event for event in map(json.loads, lines) if event["event"] == kind]
-
-    def wait_for_status(self, wanted):
-        """Waits for a new status whose workers are as wanted, and returns them."""
-        seen = len(self.events("status"))
-        found = []
-
-        def arrived():
-            assert self.run.process.poll() is None, self.run.wait()
-            found.extend(e["workers"] for e in self.events("status")[seen:] if wanted(e["workers"]))
-            return found
-
-        wait_until(arrived, "the workers are as wanted")
-        return found[0]
-
-    def wait_until_stepping(self, *workers):
-        """Waits until exactly these are listed, and have warmed up."""
-        pids = sorted(worker.pid for worker in workers)
-        return self.wait_for_status(
-            lambda rows: (
-                sorted(row["pid"] for row in rows) == pids
-                and all(row["status"] == "ok" and row["usual_step_ns"] for row in rows)
-            )
-        )
-
-    def wait_for_polls(self, count):
-        seen = len(self.events("status"))
-        wait_until(lambda: len(self.events("status")) >= seen + count, "it has polled again")
-
-    def wait_for_snapshot(self, number):
-        wait_until(lambda: len(self.events("snapshot")) >= number, f"snapshot {number} is taken")
-        return self.events("snapshot")[number - 1]
 
 
 def guilty_spans(lab, snapshot):

@@ -24,6 +24,7 @@
 #define PROFCTL_INTERNAL_STATIC_SPAN(kind, ...) \
   PROFCTL_INTERNAL_DEAD(::profctl::internal::BeginDynamic(kind, __VA_ARGS__))
 #define PROFCTL_INTERNAL_MILESTONE(begin) PROFCTL_INTERNAL_DEAD(begin)
+#define PROFCTL_INTERNAL_PHASE(...) PROFCTL_INTERNAL_STATIC_SPAN(PROFCTL_KIND_PHASE, __VA_ARGS__)
 
 #else
 
@@ -32,15 +33,24 @@
 // Not const: GCC would keep the scope in memory, and test it a second time while off.
 #define PROFCTL_INTERNAL_SPAN(kind, begin) \
   ::profctl::internal::SpanScope PROFCTL_INTERNAL_VARIABLE(PROFCTL_INTERNAL_ON(kind) ? (begin) : 0)
-#define PROFCTL_INTERNAL_STATIC_SPAN(kind, ...)                            \
-  PROFCTL_INTERNAL_SPAN(kind, ::profctl::internal::Begin(                  \
-                                  [] {                                     \
-                                    static profctl_site profctl_call_site; \
-                                    return &profctl_call_site;             \
-                                  }(),                                     \
-                                  kind, __VA_ARGS__))
+#define PROFCTL_INTERNAL_BEGIN(kind, ...)      \
+  ::profctl::internal::Begin(                  \
+      [] {                                     \
+        static profctl_site profctl_call_site; \
+        return &profctl_call_site;             \
+      }(),                                     \
+      kind, __VA_ARGS__)
+#define PROFCTL_INTERNAL_STATIC_SPAN(kind, ...) \
+  PROFCTL_INTERNAL_SPAN(kind, PROFCTL_INTERNAL_BEGIN(kind, __VA_ARGS__))
 #define PROFCTL_INTERNAL_MILESTONE(begin) \
   const ::profctl::internal::MilestoneScope PROFCTL_INTERNAL_VARIABLE(begin)
+#define PROFCTL_INTERNAL_FIRST(first, ...) first
+#define PROFCTL_INTERNAL_PHASE(...)                                                          \
+  PROFCTL_INTERNAL_MILESTONE(                                                                \
+      profctl_phase_begin(::profctl::internal::Text(PROFCTL_INTERNAL_FIRST(__VA_ARGS__, 0)), \
+                          PROFCTL_INTERNAL_ON(PROFCTL_KIND_PHASE)                            \
+                              ? PROFCTL_INTERNAL_BEGIN(PROFCTL_KIND_PHASE, __VA_ARGS__)      \
+                              : 0))
 
 #endif
 

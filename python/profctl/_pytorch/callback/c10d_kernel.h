@@ -141,7 +141,8 @@ class C10dCall {
     } else if (only_queues_) {
       for (const auto& each : awaited_) each->EndOwnEvent();
     }
-    WorkPtr tracked = Track(work, std::move(awaited_), !uses_ranges_ && !only_queues_);
+    WorkPtr tracked =
+        Track(work, std::move(awaited_), !uses_ranges_ && !only_queues_, !only_queues_);
     if (tracked != work) *result = c10::IValue(std::move(tracked));
   }
 

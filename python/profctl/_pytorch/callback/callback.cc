@@ -78,7 +78,7 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
       PROFCTL_KIND_SHAPES | PROFCTL_KIND_STACK | PROFCTL_KIND_FLOPS | PROFCTL_KIND_MODULES;
   const bool operators = (kinds & PROFCTL_INTERNAL_KIND_OPERATORS) != 0;
   const bool only_ranges = (kinds & PROFCTL_KIND_SPAN) != 0 && !operators;
-  const bool device_memory = (kinds & PROFCTL_KIND_MEMORY) != 0 && pytorch::DeviceMemory::Applies();
+  const bool device_memory = (kinds & PROFCTL_KIND_MEMORY) != 0 && pytorch::HasDevice();
   const bool detail = (kinds & kDetail) != 0 || device_memory;
   uint32_t failed = pytorch::python_stack.readable() ? 0 : PROFCTL_KIND_STACK;
   // Switch off before switching on, so that no event is recorded by two callbacks.
@@ -98,7 +98,8 @@ PROFCTL_EXPORT uint32_t profctl_torch_switch(uint32_t kinds) {
   if (!pytorch::RecordingAllocator::Switch((kinds & PROFCTL_KIND_MEMORY) != 0))
     failed |= PROFCTL_KIND_MEMORY;
   const bool waits = (kinds & PROFCTL_KIND_PHASE) != 0;
-  if (waits && !pytorch::Quietly(pytorch::WatchDeviceReads)) failed |= PROFCTL_KIND_PHASE;
+  const bool reads = waits || (profctl_internal_keeps_summaries() && pytorch::HasDevice());
+  if (reads && !pytorch::Quietly(pytorch::WatchDeviceReads)) failed |= PROFCTL_KIND_PHASE;
 #if PROFCTL_DISTRIBUTED
   if (!waits) pytorch::backward_futures.Forget();
 #endif

@@ -22,16 +22,16 @@
 
 namespace profctl::pytorch {
 
+// Whether this build of PyTorch has any.
+inline bool HasDevice() {
+  using c10::DeviceType;
+  return c10::impl::hasDeviceGuardImpl(DeviceType::CUDA) ||
+         c10::impl::hasDeviceGuardImpl(DeviceType::XPU) ||
+         c10::impl::hasDeviceGuardImpl(DeviceType::PrivateUse1);
+}
+
 class DeviceMemory {
  public:
-  // Whether this PyTorch has a device. The other methods are of no use otherwise.
-  static bool Applies() {
-    using c10::DeviceType;
-    return c10::impl::hasDeviceGuardImpl(DeviceType::CUDA) ||
-           c10::impl::hasDeviceGuardImpl(DeviceType::XPU) ||
-           c10::impl::hasDeviceGuardImpl(DeviceType::PrivateUse1);
-  }
-
   // A storage that is first seen among an operator's inputs is older than the recording.
   void Note(Values values, bool are_outputs) {
     ForEachTensor(values, [&](const at::Tensor& tensor) {
@@ -64,8 +64,8 @@ class DeviceMemory {
     size_t added = 0;  // Since the last sweep.
   };
 
-  // A sweep comes before each new peak, which is therefore exact. Otherwise it comes when this share
-  // of the blocks is new, and so costs each of them little.
+  // A sweep comes before each new peak, which is therefore exact. Otherwise it comes when this
+  // share of the blocks is new, and so costs each of them little.
   static constexpr size_t kSweepShare = 64;
 
   void Add(const c10::Storage& storage, bool is_new) {

@@ -82,6 +82,12 @@ inline BackwardFutures& backward_futures = *new BackwardFutures;
 class BucketWaits {
  public:
   BucketWaits() : buckets_(backward_futures.Take()), outer_(std::exchange(current, this)) {
+    // Following the operators would cost too much while nothing records. The copies between the
+    // waits then count as waiting, on all ranks alike.
+    if (!RecordsWaits() && !buckets_.empty()) {
+      wait_.emplace("DistributedDataParallel.wait", buckets_.front().awaited);
+      return;
+    }
     Advance();
     if (wait_) callback_.emplace(at::RecordFunctionCallback(OnBegin, OnEnd));
   }
@@ -158,7 +164,7 @@ inline void SurroundReducer() {
 
 // Call it when the job takes the future of a collective.
 inline void FollowInBackward(BackwardFuture future) {
-  if (!RecordsWaits() || torch::autograd::get_current_graph_task_id() < 0) return;
+  if (!TimesWaits() || torch::autograd::get_current_graph_task_id() < 0) return;
   backward_futures.Add(std::move(future));
   torch::autograd::Engine::get_default_engine().queue_callback(SurroundReducer);
 }

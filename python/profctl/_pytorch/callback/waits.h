@@ -17,21 +17,24 @@ namespace profctl::pytorch {
 using Awaited = std::vector<std::shared_ptr<Collective>>;
 
 inline bool RecordsWaits() { return profctl_is_recording(PROFCTL_KIND_PHASE) != 0; }
+inline bool TimesWaits() { return RecordsWaits() || profctl_internal_keeps_summaries(); }
 
 // A wait that lasts as long as this object. Collectives that do not fit in one event are named by
 // further ones, which follow at once.
 class Wait {
  public:
   Wait(const char* name, const Awaited& awaited) : name_(name) {
-    if (!RecordsWaits()) return;
+    if (!RecordsWaits()) {
+      // The step's summary needs only the group.
+      const profctl_internal_awaited first =
+          awaited.empty() ? profctl_internal_awaited() : Name(*awaited.front(), 0);
+      scope_ = profctl_internal_collective_wait_begin(profctl_text_of(name), &first,
+                                                      awaited.empty() ? 0 : 1);
+      return;
+    }
     kept_ = awaited;
     for (const auto& each : kept_) {
-      for (int64_t i = 0; i < each->count; ++i) {
-        named_.push_back({{each->group.data(), each->group.size()},
-                          each->first_sequence + i,
-                          each->direction,
-                          each->peer});
-      }
+      for (int64_t i = 0; i < each->count; ++i) named_.push_back(Name(*each, i));
     }
     scope_ = Begin(0);
   }
@@ -48,6 +51,13 @@ class Wait {
   }
 
  private:
+  static profctl_internal_awaited Name(const Collective& collective, int64_t index) {
+    return {{collective.group.data(), collective.group.size()},
+            collective.first_sequence + index,
+            collective.direction,
+            collective.peer};
+  }
+
   profctl_internal_scope Begin(size_t first) const {
     return profctl_internal_collective_wait_begin(profctl_text_of(name_), named_.data() + first,
                                                   named_.size() - first);

@@ -91,9 +91,9 @@ class TrackedWork final : public c10d::Work {
 };
 
 // Returns the Work to give to the job. With `ends_events`, the collectives' own events stay open
-// until it is known to be complete. Otherwise the job gets the backend's Work while nothing
-// records.
-inline WorkPtr Track(WorkPtr work, Awaited awaited, bool ends_events) {
+// until it is known to be complete. Otherwise, while nothing records, the job gets the backend's
+// Work unless a wait for it `blocks` the host, which step summaries time.
+inline WorkPtr Track(WorkPtr work, Awaited awaited, bool ends_events, bool blocks = false) {
   if (!work) {
     // A blocking call on NCCL has no Work: it runs on the caller's stream, which so waits for it.
     const Wait wait("Work.wait", awaited);
@@ -103,7 +103,7 @@ inline WorkPtr Track(WorkPtr work, Awaited awaited, bool ends_events) {
     NoteUnseen(kUnseenWaits);
     return work;
   }
-  if (!ends_events && !RecordsWaits()) return work;
+  if (!ends_events && !(blocks ? TimesWaits() : RecordsWaits())) return work;
   return c10::make_intrusive<TrackedWork>(std::move(work), std::move(awaited), ends_events);
 }
 
