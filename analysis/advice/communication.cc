@@ -1,6 +1,6 @@
 // Steps wait for their collectives' transfers. If nothing overlaps those, the edit is that the
 // backward pass hides them. If it already does what it can, the edit is that they carry half the
-// bytes.
+// bytes. So it is without a GPU, where the transfers need the CPUs that the backward pass uses.
 
 #include <algorithm>
 #include <iterator>
@@ -40,7 +40,7 @@ Remedy RemedyCommunication(const Study& study) {
   const int64_t exposed_ns = parts[StepPart::kCommunication];
   const double hidden =
       Ratio(Scale(parts[StepPart::kHost] + parts[StepPart::kDevice], kBackwardShare), exposed_ns);
-  const bool can_overlap =
+  const bool can_overlap = typical.gpu != GpuDetail::kUnused &&
       Ratio(exposed_ns, transfers_ns) >= kExposedShare && hidden >= kCompressedSaving;
   const double saved = can_overlap ? std::min(hidden, 1.0) : kCompressedSaving;
   for (const Row& row : model.rows) {

@@ -1,7 +1,7 @@
 """The breakdown and the advice, on recordings of real GPU jobs and on simulated ones.
 
 The recordings are of a GPT on one H100, with PyTorch 2.11. The Kineto traces keep only the steps,
-the calls, the kernels and the operators that multiply matrices.
+the calls, the kernels and the operators of matrix products and attention.
 """
 
 from pathlib import Path
@@ -154,8 +154,14 @@ def test_a_collection_inside_a_loader_is_counted_once(summarize):
     assert list(savings(summary).items()) == [
         ("input", 7 * MS),
         ("gc", 3 * MS),
-        ("checkpoint", 2 * MS),
+        ("checkpoint", 1.8 * MS),
     ]
+
+
+def test_a_checkpoint_is_hidden_only_behind_as_much_work_as_there_is(summarize):
+    summary = summarize([Worker(0, [Track(host_job(("save_checkpoint", 0, 15)))])])
+    work_ns = summary["verdict"]["mean_step_ns"] - 15 * MS
+    assert savings(summary) == {"checkpoint": pytest.approx(work_ns - 1.5 * MS, rel=0.01)}
 
 
 def test_work_beside_the_steps_gets_no_advice(summarize):
@@ -206,10 +212,11 @@ def test_a_pipelines_bubble_is_priced_as_what_more_microbatches_gain(summarize):
 
 
 @pytest.mark.parametrize(
-    ("transfer_ms", "saving_ms", "remedy"), [(10, 10, "async_op=True"), (90, 45, "half as much")]
+    ("has_gpu", "transfer_ms", "saving_ms", "remedy"),
+    [(True, 10, 10, "async_op=True"), (True, 90, 45, "half as much"), (False, 10, 5, "half as much")],
 )
-def test_transfers_are_hidden_if_the_work_is_long_enough_and_else_halved(
-    summarize, transfer_ms, saving_ms, remedy
+def test_transfers_are_hidden_behind_enough_work_on_a_gpu_and_else_halved(
+    summarize, has_gpu, transfer_ms, saving_ms, remedy
 ):
     def step(number):
         start = MS + number * (30 + transfer_ms) * MS
@@ -217,7 +224,9 @@ def test_transfers_are_hidden_if_the_work_is_long_enough_and_else_halved(
         inside = [Event("all_reduce", start + 30 * MS, end, [], "collective", args)]
         return Event("step", start, end, inside, "step", [("step", number)])
 
-    summary = summarize([Worker(rank, [Track([step(n) for n in range(20)])]) for rank in range(2)])
+    cuda = [Track([Event("poll", MS, 2 * MS)], "cuda-EvtHandlr", tid=42)] * has_gpu
+    tracks = [Track([step(n) for n in range(20)]), *cuda]
+    summary = summarize([Worker(rank, tracks) for rank in range(2)])
     assert savings(summary) == {"exposed_communication": pytest.approx(saving_ms * MS, rel=0.1)}
     assert summary["advice"][0]["where"] == "all_reduce"
     assert remedy in summary["advice"][0]["message"]

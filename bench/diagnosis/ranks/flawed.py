@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
 
 from bench.diagnosis.ranks.faults import Faults
@@ -166,8 +167,9 @@ def exposed_communication(flawed: bool, size: float) -> Steps:
         link = f"tbf rate {round(_between(size, 5000, 3500))}mbit burst 128k latency 1s"
         subprocess.run(f"tc qdisc replace dev lo root {link}".split(), check=True)
     width = WIDTH // 2
-    bucket_mb = 100 if flawed else 1
-    model = nn.parallel.DistributedDataParallel(_model(12, width), bucket_cap_mb=bucket_mb)
+    model = nn.parallel.DistributedDataParallel(_model(12, width), bucket_cap_mb=100)
+    if not flawed:
+        model.register_comm_hook(None, fp16_compress_hook)
     train = _trainer(model, width)
     while True:
         train()

@@ -85,7 +85,7 @@ void Preamble::Take(std::string_view key, std::string_view text) {
     is_kineto = true;
     std::set<std::string> models;
     for (const std::string_view device : SplitArray(text)) {
-      if (!object.Parse(device)) continue;
+      if (!object.Parse(absl::StripAsciiWhitespace(device))) continue;
       models.emplace(TextOf(object.members(), "name").substr(0, kMaxPreambleTextBytes));
     }
     if (models.size() == 1) gpu_model = *models.begin();

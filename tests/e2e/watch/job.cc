@@ -28,7 +28,7 @@ using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
 struct Habit {
-  void Follow(int64_t step) const {
+  [[gnu::noinline]] void Follow(int64_t step) const {
     if (IsDue(step)) std::this_thread::sleep_for(milliseconds(ms));
   }
   bool IsDue(int64_t step) const { return ms > 0 && step % period == 0; }
@@ -50,7 +50,7 @@ struct Habits {
   Habit none;
 };
 
-void HoldUp(std::atomic<int64_t>& asked_ms) {
+[[gnu::noinline]] void HoldUp(std::atomic<int64_t>& asked_ms) {
   const milliseconds time(asked_ms.exchange(-1));
   if (time <= milliseconds(0)) return;
   PROFCTL_SPAN("guilty");

@@ -85,7 +85,7 @@ def test_a_hang_is_named_and_the_detail_says_where(lab, workers):
     wait_until(lambda: diagnose(lab, workers).json["verdict"]["status"] == "hung", "it hangs")
     finding = diagnose(lab, workers, "--detail").json["findings"][0]
     assert (finding["ranks"], finding["hang"]["waiting_ranks"]) == ([2], [0, 1])
-    assert "HoldUp" in finding["function"] or "Train" in finding["function"]
+    assert "HoldUp" in finding["function"]
 
 
 def test_a_saved_diagnosis_gives_the_same_verdict_and_can_be_compared(lab, workers):
@@ -108,7 +108,7 @@ def test_the_detail_is_of_the_suspect_and_a_few_peers(lab):
     workers[7].do("every 1 30 load_batch")
     result = after_steps(lab, workers, 30, "--detail", "-o", "job.pctl")
     assert (result.code, blame(result)) == (0, ([7], "load_batch", "blocked")), result.err
-    assert result.json["findings"][0]["function"]
+    assert "Follow" in result.json["findings"][0]["function"]
     assert result.json["detail_file"] == "job.detail.pctl"
     ranks = lab.run("summary", "--json", "job.detail.pctl").column("rank")
     assert 7 in ranks
