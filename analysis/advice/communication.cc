@@ -41,7 +41,8 @@ Remedy RemedyCommunication(const Study& study) {
   const double hidden =
       Ratio(Scale(parts[StepPart::kHost] + parts[StepPart::kDevice], kBackwardShare), exposed_ns);
   const bool can_overlap = typical.gpu != GpuDetail::kUnused &&
-      Ratio(exposed_ns, transfers_ns) >= kExposedShare && hidden >= kCompressedSaving;
+                           Ratio(exposed_ns, transfers_ns) >= kExposedShare &&
+                           hidden >= kCompressedSaving;
   const double saved = can_overlap ? std::min(hidden, 1.0) : kCompressedSaving;
   for (const Row& row : model.rows) {
     for (const NodeId node : row.collective_ends) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/findings/sentences.h"
@@ -44,8 +45,14 @@ Onset OnsetAt(const trace::StepHistory& history, size_t run) {
           run <= kHistoryWarmUpSteps};
 }
 
-int64_t MeanOwnNs(const WorkerSteps& worker) {
-  return (worker.use.compute_ns + worker.use.data_ns) / std::ssize(worker.steps);
+// A median is not moved by evaluations, but only a mean shows a fault that comes now and then.
+int64_t LevelNs(const WorkerSteps& worker, bool is_own, bool is_median) {
+  std::vector<int64_t> times_ns;
+  times_ns.reserve(worker.steps.size());
+  for (const StepTimes& step : worker.steps)
+    times_ns.push_back(is_own ? step.own_ns : step.end_ns - step.start_ns);
+  return is_median ? LowerMedian(std::move(times_ns))
+                   : std::reduce(times_ns.begin(), times_ns.end()) / std::ssize(times_ns);
 }
 
 // A straggler is followed by its own time, and anything else by the job's pace.
@@ -53,21 +60,23 @@ void Date(const trace::CaptureInfo& info, const Verdict& verdict, Finding& findi
   const trace::StepHistory history = HistoryOf(info.workers[finding.workers[0]]);
   const WorkerSteps& culprit = verdict.workers[finding.workers[0]];
   if (history.empty() || culprit.steps.empty()) return;
+  const bool is_steady = 4 * finding.steps > 3 * culprit.steps.size();
   std::vector<int64_t> peers_ns;
   for (size_t i = 0; i < verdict.workers.size(); ++i) {
     const WorkerSteps& peer = verdict.workers[i];
     if (!peer.steps.empty() && peer.peers == culprit.peers &&
         !std::ranges::binary_search(finding.workers, i)) {
-      peers_ns.push_back(MeanOwnNs(peer));
+      peers_ns.push_back(LevelNs(peer, /*is_own=*/true, is_steady));
     }
   }
-  const int64_t above_ns = peers_ns.empty() ? 0 : MeanOwnNs(culprit) - LowerMedian(peers_ns);
+  const int64_t above_ns =
+      peers_ns.empty() ? 0 : LevelNs(culprit, /*is_own=*/true, is_steady) - LowerMedian(peers_ns);
   const bool by_own =
       finding.kind == FindingKind::kStraggler && 2 * above_ns > finding.cost_ns_per_step;
   const auto excess_ns = static_cast<double>(by_own ? above_ns : finding.cost_ns_per_step);
   const size_t run =
       FindOnset(history, by_own ? &trace::StepRun::own_ns : &trace::StepRun::ns,
-                static_cast<double>(by_own ? MeanOwnNs(culprit) : verdict.mean_step_ns), excess_ns,
+                static_cast<double>(LevelNs(culprit, by_own, is_steady)), excess_ns,
                 std::max(excess_ns, static_cast<double>(finding.there_ns - finding.elsewhere_ns)));
   finding.onset = OnsetAt(history, run);
   finding.sentence = DescribeFinding(info, verdict, finding);
@@ -96,9 +105,9 @@ void CompareWithPast(const trace::CaptureInfo& info, size_t worker, Verdict& ver
   const double least_ns = std::max(kLeastSlowdown * *past_ns, chance_ns);
   const std::string past = FormatDuration(std::llround(*past_ns));
   if (now_ns - *past_ns < least_ns) {
-    verdict.trend = absl::StrCat("The job has not slowed: at its best in the last ",
+    verdict.trend = absl::StrCat("The job has not slowed: in the quickest quarter of the last ",
                                  FormatAge(info.duration_ns - history.front().start_ns),
-                                 ", a step took ", past, ".");
+                                 ", a step took up to ", past, ".");
     return;
   }
   const double excess_ns = now_ns - *past_ns;

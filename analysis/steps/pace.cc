@@ -32,13 +32,14 @@ size_t FindChange(std::span<const double> steps_ns) {
 }
 
 struct LongStep {
+  double index;
   double number;
   double start_ns;
   double slack_ns;  // How much later it may have begun.
 };
 
 bool FollowsBy(const LongStep& first, const LongStep& second, const LongStep& third) {
-  if (second.number - first.number == third.number - second.number) return true;
+  if (second.index - first.index == third.index - second.index) return true;
   const double period_ns = third.start_ns - second.start_ns;
   const double slack_ns = first.slack_ns + (2 * second.slack_ns);
   return slack_ns <= kRoutineJitter * period_ns &&
@@ -114,21 +115,35 @@ bool IsPeriodic(const trace::StepHistory& history, const trace::StepRun& step, i
   // Among many long steps, some three are evenly spaced by chance. So only the last few count.
   constexpr size_t kMaxEarlier = 4;
   const auto excess_ns = static_cast<double>(step.ns - usual_ns);
-  const LongStep now{static_cast<double>(step.number), static_cast<double>(step.start_ns), 0};
+  // Numbers may restart with each epoch, so steps are counted.
+  double count = 0;
+  double index = 0;
+  for (const trace::StepRun& run : history) {
+    count += static_cast<double>(run.steps);
+    if (run.start_ns + (run.ns / 2) < step.start_ns) index = count;
+  }
+  const LongStep now{index, static_cast<double>(step.number), static_cast<double>(step.start_ns),
+                     0};
   std::vector<LongStep> earlier;  // The latest first.
   for (const trace::StepRun& run : std::views::reverse(history)) {
     const auto ns = static_cast<double>(run.longest_ns - usual_ns);
     const auto number = static_cast<double>(run.longest_number);
-    if (number + kLeastRoutinePeriod > now.number || kRoutineSpread * ns < excess_ns ||
+    const auto steps = static_cast<double>(run.steps);
+    count -= steps;
+    const double at =
+        count + std::clamp(number - static_cast<double>(run.number), 0.0, std::max(steps - 1, 0.0));
+    if (at + kLeastRoutinePeriod > now.index || kRoutineSpread * ns < excess_ns ||
         (is_over && ns > kRoutineSpread * excess_ns) || earlier.size() == kMaxEarlier) {
       continue;
     }
-    earlier.push_back(
-        {number, static_cast<double>(run.start_ns), static_cast<double>(run.ns - run.longest_ns)});
+    earlier.push_back({at, number, static_cast<double>(run.start_ns),
+                       static_cast<double>(run.ns - run.longest_ns)});
   }
   for (size_t second = 0; second < earlier.size(); ++second) {
-    // Jobs do such things in the steps whose number, from 0 or from 1, is a multiple of the period.
-    if (std::abs(now.number - (2 * earlier[second].number)) <= 1) return true;
+    // Jobs do such things in the steps whose number, from 0 or from 1, is a multiple of the period,
+    // or at the same step of each epoch.
+    const double number = earlier[second].number;
+    if (std::abs(now.number - (2 * number)) <= 1 || now.number == number) return true;
     for (size_t first = second + 1; first < earlier.size(); ++first) {
       if (FollowsBy(earlier[first], earlier[second], now)) return true;
     }

@@ -110,12 +110,15 @@ class SummaryModelBuilder {
     }
     std::vector<size_t> chosen(columns() - std::min(first, columns() - 1));
     std::iota(chosen.begin(), chosen.end(), columns() - chosen.size());
-    // A capture of some ranks makes them slower than the rest.
-    const auto is_uneven = [&](size_t column) {
-      return recorded[column] % built_.rows.size() != 0;
-    };
-    if (chosen.size() - std::ranges::count_if(chosen, is_uneven) >= kStepsAfterChange) {
-      std::erase_if(chosen, is_uneven);
+    // A capture slows its ranks and adds phases, so its steps are not mixed with others. Those that
+    // are like the latest come first.
+    const size_t all = built_.rows.size();
+    const size_t latest = recorded.back() == all ? all : 0;
+    for (const size_t wanted : {latest, all - latest}) {
+      const auto differs = [&](size_t column) { return recorded[column] != wanted; };
+      if (chosen.size() - std::ranges::count_if(chosen, differs) < kStepsAfterChange) continue;
+      std::erase_if(chosen, differs);
+      break;
     }
     std::vector<int64_t> steps_ns;
     steps_ns.reserve(chosen.size());

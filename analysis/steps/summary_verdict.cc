@@ -132,9 +132,11 @@ void AddOpenPhases(trace::CaptureInfo& info) {
     }
     const trace::SummaryPart& phase = summaries.parts[summaries.last_phase];
     if (!summaries.is_in_phase && RoleOf(phase) != SpanRole::kEvaluation) continue;
-    worker.threads = {{.tid = static_cast<uint32_t>(std::max(worker.pid, 1)),
-                       .leads = true,
-                       .open_spans = {{phase.name, trace::Kind::kPhase, summaries.phase_age_ns}}}};
+    if (worker.threads.empty()) {
+      worker.threads = {{.tid = static_cast<uint32_t>(std::max(worker.pid, 1)), .leads = true}};
+    }
+    worker.threads[0].open_spans.push_back(
+        {phase.name, trace::Kind::kPhase, summaries.phase_age_ns});
   }
 }
 

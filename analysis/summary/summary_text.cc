@@ -285,7 +285,8 @@ std::string SummaryText(const Summary& summary, size_t max_rows, bool all_tables
   std::string notes = Sentences("Note: ", summary.notes, max_rows);
   if (!notes.empty()) notes.insert(0, "\n");
   const std::vector<size_t> listed = ChooseListedWorkers(summary, max_rows);
-  const bool is_judged = summary.verdict.account.breakdown.has_value();
+  const bool is_judged =
+      summary.verdict.account.breakdown.has_value() || summary.info.only_summaries;
   // Without steps to judge, the tables are most of the answer, and the end stays on the screen.
   std::string text = Headline(summary) + (is_judged ? answer + notes : "");
   if (is_judged && !all_tables && !summary.info.snapshot) {

@@ -6,7 +6,6 @@
 
 #include "base/system_clock.h"
 #include "base/version.h"
-#include "profctl/v1/capture_file.pb.h"
 #include "trace/chunk/chunk_format.h"
 #include "trace/clock/clock_model.h"
 #include "trace/file/messages.h"
@@ -24,8 +23,9 @@ trace::Ping PingOf(const Contact& answer) {
 }
 
 // All but the window and the summaries.
-v1::WorkerRecord RecordOf(const Contact& answer) {
-  v1::WorkerRecord record;
+v1::WorkerRecord RecordOf(const Contact& answer, const ThreadRecords& threads) {
+  const auto found = threads.find(answer.reply.worker().instance_id());
+  v1::WorkerRecord record = found != threads.end() ? found->second : v1::WorkerRecord();
   record.set_address(answer.address.ToString());
   *record.mutable_worker() = answer.reply.worker();
   const Failure failure = answer.failure.value_or(Failure{trace::WorkerStatus::kOk});
@@ -35,7 +35,7 @@ v1::WorkerRecord RecordOf(const Contact& answer) {
   *record.mutable_progress() = answer.reply.progress();
   if (!answer.reply.has_summaries()) {
     v1::Unavailable& summaries = *record.add_unavailable();
-    summaries.set_name("step summaries");
+    summaries.set_name("the summary of its steps");
     summaries.set_reason(
         "PROFCTL_STEP_SUMMARIES is 0 there, or its agent is too old; use `profctl capture`");
   }
@@ -43,7 +43,8 @@ v1::WorkerRecord RecordOf(const Contact& answer) {
 }
 
 // The window is left on this process's clock.
-trace::WorkerInfo TakeAnswer(Contact& answer, trace::StepSummaries& scratch) {
+trace::WorkerInfo TakeAnswer(Contact& answer, const ThreadRecords& threads,
+                             trace::StepSummaries& scratch) {
   const trace::Ping ping = PingOf(answer);
   const std::string& steps = answer.reply.summaries().steps();
   scratch.steps.clear();
@@ -53,7 +54,7 @@ trace::WorkerInfo TakeAnswer(Contact& answer, trace::StepSummaries& scratch) {
         trace::WorkerStatus::kIncompatible,
         "its step summaries are garbage; check that it runs a profctl agent of a matching version"};
   }
-  trace::WorkerInfo worker = trace::Describe(RecordOf(answer));
+  trace::WorkerInfo worker = trace::Describe(RecordOf(answer, threads));
   if (answer.failure) return worker;
   if (answer.reply.has_summaries()) {
     worker.step_summaries = std::move(*answer.reply.mutable_summaries()->mutable_steps());
@@ -83,7 +84,8 @@ v1::StatusRequest MakeSummaryRequest(uint32_t steps, int64_t until_ns, const Tar
   return request;
 }
 
-trace::CaptureInfo DescribeAnswers(std::span<Contact> answers, const Targets& targets) {
+trace::CaptureInfo DescribeAnswers(std::span<Contact> answers, const Targets& targets,
+                                   const ThreadRecords& threads) {
   trace::CaptureInfo info{.categories = trace::kStepCategory,
                           .only_summaries = true,
                           .wanted_ranks = WantedRanks(targets)};
@@ -92,7 +94,8 @@ trace::CaptureInfo DescribeAnswers(std::span<Contact> answers, const Targets& ta
   trace::StepSummaries scratch;
   info.workers.reserve(answers.size());
   for (Contact& answer : answers) {
-    const trace::WorkerInfo& worker = info.workers.emplace_back(TakeAnswer(answer, scratch));
+    const trace::WorkerInfo& worker =
+        info.workers.emplace_back(TakeAnswer(answer, threads, scratch));
     if (worker.recorded) origin_ns = std::min(origin_ns, worker.start_ns);
   }
   info.start_wall_ns = origin_ns + wall_ahead_ns;
@@ -108,8 +111,8 @@ trace::CaptureInfo DescribeAnswers(std::span<Contact> answers, const Targets& ta
   return info;
 }
 
-absl::Status WriteAnswers(std::span<const Contact> answers, const trace::CaptureInfo& info,
-                          trace::CaptureWriter& writer) {
+absl::Status WriteAnswers(std::span<const Contact> answers, const ThreadRecords& threads,
+                          const trace::CaptureInfo& info, trace::CaptureWriter& writer) {
   v1::FileHeader header;
   header.set_writer_version(kVersion);
   header.set_time_ns(MonotonicNs());
@@ -120,7 +123,7 @@ absl::Status WriteAnswers(std::span<const Contact> answers, const trace::Capture
   writer.WriteHeader(header);
   for (uint32_t i = 0; i < answers.size(); ++i) {
     const trace::WorkerInfo& worker = info.workers[i];
-    v1::WorkerRecord record = RecordOf(answers[i]);
+    v1::WorkerRecord record = RecordOf(answers[i], threads);
     if (worker.recorded) {
       record.set_start_ns(worker.start_ns - worker.clock_zero_ns);
       record.set_end_ns(worker.end_ns - worker.clock_zero_ns);

@@ -18,6 +18,8 @@ constexpr size_t kSnapshotWorkers = 256;
 constexpr int64_t kDetailSteps = 20;
 constexpr int64_t kLeastDetailNs = 2'000'000'000;
 constexpr int64_t kMostDetailNs = 120'000'000'000;
+// The time limit allows for an evaluation.
+constexpr int64_t kSpareNs = 30'000'000'000;
 
 }  // namespace
 
@@ -38,11 +40,16 @@ CaptureOptions PlanDetail(const Diagnosis& diagnosis, const Targets& targets) {
         steps,
         static_cast<int64_t>(analysis::kEnoughSteps * verdict.step_numbers.size() / finding.steps));
   }
-  CaptureOptions options{
-      .targets = {.connect = targets.connect, .timeout_ns = targets.timeout_ns},
-      .duration_ns = std::clamp(steps * std::min(verdict.mean_step_ns, kMostDetailNs),
-                                kLeastDetailNs, kMostDetailNs),
-      .mode = hangs ? Mode::kSnapshot : Mode::kLive};
+  const int64_t step_ns = std::clamp<int64_t>(verdict.mean_step_ns, 1, kMostDetailNs);
+  steps = std::min(std::max(steps, kLeastDetailNs / step_ns),
+                   std::max<int64_t>(kMostDetailNs / step_ns, analysis::kEnoughSteps));
+  CaptureOptions options{.targets = {.connect = targets.connect, .timeout_ns = targets.timeout_ns},
+                         .duration_ns = kLeastDetailNs,
+                         .mode = hangs ? Mode::kSnapshot : Mode::kLive};
+  if (!hangs && verdict.mean_step_ns > 0) {
+    options.num_steps = static_cast<uint32_t>(steps);
+    options.duration_ns = (2 * steps * step_ns) + kSpareNs;
+  }
   for (const size_t worker : chosen) {
     if (diagnosis.summary.info.workers[worker].recorded) {
       options.targets.addresses.push_back(diagnosis.addresses[worker]);

@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "base/system_clock.h"
 #include "client/discovery/discovery.h"
+#include "client/steps/second_look.h"
 #include "trace/model/step_summary.h"
 
 namespace profctl::client {
@@ -47,21 +48,27 @@ class Diagnoser {
       while (MonotonicNs() < again_ns) loop_.RunUntil(again_ns);
       status = Judge();
     }
+    if (status.ok() && summary_.verdict.status == analysis::Verdict::Status::kHung) {
+      threads_ = FetchThreads(summary_.verdict, answers_, options_.targets);
+      status = Judge(trace::kMaxStepSummaries);
+    }
     if (status.ok()) FetchHistories();
     if (!writer) return status;
-    if (status.ok()) return WriteAnswers(answers_, summary_.info, *writer);
+    if (status.ok()) return WriteAnswers(answers_, threads_, summary_.info, *writer);
     writer->Discard();
     return status;
   }
 
-  absl::Status Judge() {
+  absl::Status Judge(uint32_t step_times = 0) {
     summary_ = {};
-    const auto make_request = [this, until_ns = MonotonicNs()] {
-      return MakeSummaryRequest(options_.steps, until_ns, options_.targets);
+    const auto make_request = [&, until_ns = MonotonicNs()] {
+      v1::StatusRequest request = MakeSummaryRequest(options_.steps, until_ns, options_.targets);
+      request.set_recent_steps(step_times);
+      return request;
     };
     ASSIGN_OR_RETURN(answers_, Discover(loop_, options_.targets, interrupts_, JobCount::kOne,
                                         {make_request, /*is_last=*/true}));
-    summary_.info = DescribeAnswers(answers_, options_.targets);
+    summary_.info = DescribeAnswers(answers_, options_.targets, threads_);
     if (std::ranges::none_of(summary_.info.workers, &trace::WorkerInfo::recorded)) {
       return absl::UnavailableError("no worker answered");
     }
@@ -96,6 +103,7 @@ class Diagnoser {
   const std::atomic<int>& interrupts_;
   EventLoop loop_;
   std::vector<Contact> answers_;
+  ThreadRecords threads_;
   analysis::Summary summary_;
 };
 

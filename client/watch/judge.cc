@@ -7,6 +7,7 @@
 #include "analysis/steps/routines.h"
 #include "base/system_clock.h"
 #include "client/steps/answers.h"
+#include "client/steps/second_look.h"
 #include "trace/model/step_summary.h"
 
 namespace profctl::client::watch {
@@ -17,17 +18,23 @@ uint64_t InstanceOf(const Contact& contact) { return contact.reply.worker().inst
 }  // namespace
 
 Judgement Judge::Run(Poller& poller, const Targets& targets) {
-  const int64_t until_ns = MonotonicNs();
-  std::vector<Contact> answers = poller.AskOnce([&](const Contact& contact) {
-    v1::StatusRequest request = MakeSummaryRequest(kDefaultSummarySteps, until_ns, targets);
-    request.set_step_history(std::ranges::count(dated_, InstanceOf(contact)) > 0);
-    if (request.step_history()) request.set_recent_steps(kMaxRecentSteps);
-    return request;
-  });
-  const auto summary =
-      std::make_shared<analysis::Summary>(analysis::JudgeSteps(DescribeAnswers(answers, targets)));
+  std::vector<Contact> answers;
+  const auto summary = std::make_shared<analysis::Summary>();
+  const auto judge = [&](bool seems_hung, const ThreadRecords& threads) {
+    const int64_t until_ns = MonotonicNs();
+    answers = poller.AskOnce([&](const Contact& contact) {
+      v1::StatusRequest request = MakeSummaryRequest(kDefaultSummarySteps, until_ns, targets);
+      request.set_step_history(std::ranges::count(dated_, InstanceOf(contact)) > 0);
+      if (request.step_history() || seems_hung) request.set_recent_steps(kMaxRecentSteps);
+      return request;
+    });
+    *summary = analysis::JudgeSteps(DescribeAnswers(answers, targets, threads));
+  };
+  judge(/*seems_hung=*/false, {});
+  const bool seems_hung = summary->verdict.status == analysis::Verdict::Status::kHung;
+  if (seems_hung) judge(seems_hung, FetchThreads(summary->verdict, answers, targets));
   analysis::AddHistory(summary->info, summary->verdict);
-  Judgement judgement{summary};
+  Judgement judgement{summary, seems_hung};
   for (size_t i = 0; i < answers.size() && !dated_.empty(); ++i) {
     if (InstanceOf(answers[i]) != dated_[0] || answers[i].failure) continue;
     judgement.pacesetter = &summary->info.workers[i];

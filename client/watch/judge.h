@@ -18,6 +18,7 @@ inline constexpr int64_t kLeastRoundNs = 100'000'000;
 
 struct Judgement {
   std::shared_ptr<const analysis::Summary> summary;  // It has no tables.
+  bool took_stacks = false;
   // One worker that takes steps, with all of its recent step times, or null. It is the same one for
   // as long as that answers.
   const trace::WorkerInfo* pacesetter = nullptr;

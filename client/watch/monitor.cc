@@ -1,6 +1,7 @@
 #include "client/watch/monitor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/status_macros.h"
 #include "base/system_clock.h"
@@ -19,11 +20,18 @@ absl::Status Monitor::Start() {
 void Monitor::Advance(Poller& poller) {
   // Judging a very large job takes seconds, and gets no more than this part of the time.
   constexpr int64_t kTimeOverJudging = 3;
+  constexpr int64_t kLeastStacksNs = 500'000'000;
   if (const int64_t began_ns = MonotonicNs(); began_ns >= next_ns_) {
     const Judgement judgement = judge_.Run(poller, options_.targets);
     const int64_t now_ns = MonotonicNs();
-    next_ns_ = began_ns + std::max({options_.interval_ns, kLeastRoundNs,
+    next_ns_ = began_ns + std::max({options_.interval_ns,
+                                    judgement.took_stacks ? kLeastStacksNs : kLeastRoundNs,
                                     kTimeOverJudging * (now_ns - began_ns)});
+    for (const trace::WorkerInfo& worker : judgement.summary->info.workers) {
+      if (worker.unavailable.empty() || std::exchange(warned_of_summaries_, true)) continue;
+      observer_.OnWarning(worker.ShortLabel() +
+                          " cannot be judged: " + worker.unavailable[0].reason);
+    }
     const Incidents::Changes changes = incidents_.Update(judgement.summary, now_ns);
     for (const Incident& incident : changes.ended) Announce(incident, /*has_begun=*/false);
     for (const Incident& incident : changes.begun) Announce(incident, /*has_begun=*/true);

@@ -42,6 +42,7 @@ class Monitor {
   std::unique_ptr<Metrics> metrics_;
   std::optional<AlertCommand> alert_;
   int64_t next_ns_ = 0;
+  bool warned_of_summaries_ = false;
 };
 
 }  // namespace profctl::client::watch

@@ -24,6 +24,7 @@ std::optional<Alarm> Triggers::Check(Readings readings, int64_t now_ns, bool las
       const std::optional<int64_t> idle_ns = IdleNs(reading->info);
       if (idle_ns && (!history.moved_ns || *idle_ns <= reading->heard_ns - history.asked_ns)) {
         history.moved_ns = reading->asked_ns - *idle_ns;
+        history.moved_by_ns = reading->heard_ns - *idle_ns;
       }
       history.asked_ns = reading->asked_ns;
       history.heard_ns = reading->heard_ns;
@@ -117,7 +118,7 @@ bool Triggers::CheckStep(const Reading& reading, const Step& step,
 
 std::optional<Alarm> Triggers::FindStall(const Reading& reading, const History& history) const {
   if (options_.stall_ns == 0 || !history.moved_ns ||
-      (stall_acknowledged_ns_ && *history.moved_ns <= *stall_acknowledged_ns_)) {
+      (stall_acknowledged_ns_ && history.moved_by_ns <= *stall_acknowledged_ns_)) {
     return std::nullopt;
   }
   const bool silent = reading.silent_ns >= options_.stall_ns;

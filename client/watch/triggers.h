@@ -75,7 +75,8 @@ class Triggers {
     int64_t step_number = 0;
     int64_t step_began_ns = 0;
     bool in_slow_step = false;
-    std::optional<int64_t> moved_ns;
+    std::optional<int64_t> moved_ns;  // At the earliest.
+    int64_t moved_by_ns = 0;
     uint64_t check = 0;  // The number of the last Check that saw this worker.
   };
 

@@ -213,7 +213,11 @@ def test_a_pipelines_bubble_is_priced_as_what_more_microbatches_gain(summarize):
 
 @pytest.mark.parametrize(
     ("has_gpu", "transfer_ms", "saving_ms", "remedy"),
-    [(True, 10, 10, "async_op=True"), (True, 90, 45, "half as much"), (False, 10, 5, "half as much")],
+    [
+        (True, 10, 10, "async_op=True"),
+        (True, 90, 45, "half as much"),
+        (False, 10, 5, "half as much"),
+    ],
 )
 def test_transfers_are_hidden_behind_enough_work_on_a_gpu_and_else_halved(
     summarize, has_gpu, transfer_ms, saving_ms, remedy

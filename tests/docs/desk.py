@@ -102,11 +102,13 @@ class Shell:
         return Result(code, out.read_text(errors="replace"), err.read_text(errors="replace"))
 
     def interrupt_after_output(self, command: str) -> Result:
-        """Types a command that runs until it is stopped, and stops it once it has printed."""
+        """Types a command that runs until it is stopped, and stops it once it lists ranks."""
         out, err, streams = self._new_logs()
         out.touch()
         pid = self._bash.do(f"{command} {streams} & echo $!")
-        wait_until(lambda: out.read_bytes() or self.type(f"kill -0 {pid}").code, "it prints")
+        wait_until(
+            lambda: b"rank" in out.read_bytes() or self.type(f"kill -0 {pid}").code, "it prints"
+        )
         code = self.type(f"kill {pid}; wait {pid}").code
         return Result(code, out.read_text(errors="replace"), err.read_text(errors="replace"))
 

@@ -131,3 +131,32 @@ def test_an_address_that_cannot_be_served_is_refused_at_once(lab):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = lab.run(*flags, taken.getsockname()[1])
     assert (result.code, "cannot listen on 127.0.0.1:" in result.err) == (1, True)
+
+
+def test_stalls_that_recur_on_one_rank_begin_a_finding_and_another_culprit_a_new_one(lab):
+    workers = start_job(lab, 5)
+    watch = Watch(lab, workers, "--alert", "true")
+    workers[2].do("every 25 250 none")
+    assert watch.wait_for("finding_began")["ranks"] == [2]
+    workers[4].do("every 1 40 load_batch")
+    wait_until(
+        lambda: any(4 in each["ranks"] for each in watch.events("finding_began")), "it is told"
+    )
+
+
+def test_a_pause_like_earlier_ones_is_no_hang(lab):
+    workers = start_job(lab, 3)
+    wait_for_steps(lab, workers[0], 20)
+    for worker in workers:
+        worker.do("every 50 5000 none")
+    wait_for_steps(lab, workers[0], 51)
+    watch = Watch(lab, workers, "--alert", "true")
+    wait_for_steps(lab, workers[0], 51)
+    watch.wait_until_stepping(*workers)
+    assert "hang" not in [each["kind"] for each in watch.events("finding_began")]
+
+
+def test_a_worker_without_summaries_is_named(lab):
+    watch = Watch(lab, start_job(lab, 1, PROFCTL_STEP_SUMMARIES="0"), "--alert", "true")
+    watch.wait_for_polls(5)
+    assert "rank 0 cannot be judged: PROFCTL_STEP_SUMMARIES is 0" in watch.run.interrupt().err
