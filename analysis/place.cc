@@ -17,8 +17,10 @@ std::string Abridged(std::string_view name) {
   std::string kept;
   int depth = 0;
   for (const char each : name) {
-    if ((each == '>' || each == ')') && depth > 0 && --depth == 0 && kept.back() != '(')
-      kept += "...";
+    if ((each == '>' || each == ')') && depth > 0) {
+      --depth;
+      if (depth == 0 && each == '>') kept += "...";
+    }
     if (depth == 0) kept += each;
     if (each == '<' || each == '(') ++depth;
   }

@@ -210,9 +210,9 @@ inline constexpr size_t kStepsAfterChange = 6;
 // A machine's speed drifts by a tenth, so a job has slowed if its steps are longer by this share.
 inline constexpr double kLeastSlowdown = 0.2;
 // The job's past is taken in blocks of at least so many steps, and the block at this quantile of
-// its time says what it can do. So a slowdown is seen until it has lasted for most of the day.
+// its steps says what it can do. So a slowdown is seen until it has lasted for most of the day.
 inline constexpr int64_t kStepsInPastBlock = 16;
-inline constexpr double kPastQuantile = 0.25;
+inline constexpr double kPastQuantile = 0.1;
 // Ranks whose collectives run for longer than they are seen to wait, by amounts this far apart,
 // wait where summaries do not show it. The same holds for loading on a GPU's host.
 inline constexpr double kUnseenWaitShare = 0.1;

@@ -105,7 +105,7 @@ void CompareWithPast(const trace::CaptureInfo& info, size_t worker, Verdict& ver
   const double least_ns = std::max(kLeastSlowdown * *past_ns, chance_ns);
   const std::string past = FormatDuration(std::llround(*past_ns));
   if (now_ns - *past_ns < least_ns) {
-    verdict.trend = absl::StrCat("The job has not slowed: in the quickest quarter of the last ",
+    verdict.trend = absl::StrCat("The job has not slowed: in the quickest tenth of the last ",
                                  FormatAge(info.duration_ns - history.front().start_ns),
                                  ", a step took up to ", past, ".");
     return;

@@ -91,21 +91,22 @@ size_t FindOnset(const trace::StepHistory& history, int64_t trace::StepRun::* pa
 
 std::optional<double> PastStepNs(const trace::StepHistory& history, int64_t until_ns,
                                  bool with_recorded) {
-  std::vector<std::pair<double, int64_t>> blocks;  // Their steps, and their lengths.
-  int64_t all_ns = 0;
+  std::vector<std::pair<double, int64_t>> blocks;  // Their mean steps, and how many.
+  int64_t all = 0;
   trace::StepRun block;
   for (const trace::StepRun& run : history) {
     if (run.start_ns + run.ns > until_ns) break;
     if (run.recorded_steps > 0 && !with_recorded) continue;
     Merge(run, block);
     if (block.steps < kStepsInPastBlock) continue;
-    blocks.emplace_back(Ratio(block.ns - block.longest_ns, block.steps - 1), block.ns);
-    all_ns += std::exchange(block, {}).ns;
+    blocks.emplace_back(Ratio(block.ns - block.longest_ns, block.steps - 1), block.steps);
+    all += std::exchange(block, {}).steps;
   }
   std::ranges::sort(blocks);
-  int64_t left_ns = Scale(all_ns, kPastQuantile);
-  for (const auto& [step_ns, ns] : blocks) {
-    if ((left_ns -= ns) <= 0) return step_ns;
+  int64_t left = Scale(all, kPastQuantile);
+  for (const auto& [step_ns, steps] : blocks) {
+    left -= steps;
+    if (left <= 0) return step_ns;
   }
   return std::nullopt;
 }

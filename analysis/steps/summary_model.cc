@@ -257,6 +257,7 @@ class SummaryModelBuilder {
     for (const Peers& peers : built_.groups) {
       // A slow rank hides its own group's transfers, so the larger of two is the usual one.
       std::vector<int64_t> negated_ns;
+      negated_ns.reserve(peers.rows.size());
       for (const size_t row : peers.rows) negated_ns.push_back(-built_.rows[row].transfer_ns);
       const int64_t usual_ns = -LowerMedian(std::move(negated_ns));
       for (const size_t index : peers.rows) {

@@ -43,7 +43,9 @@ std::string WorkerTable(const Summary& summary, std::span<const size_t> listed) 
       std::ranges::none_of(summary.info.workers, &trace::WorkerInfo::flight_recorder))
     return "";
   const bool has_no_events = summary.info.only_summaries;
-  const auto of_events = [has_no_events](std::string cell) { return has_no_events ? "" : cell; };
+  const auto of_events = [has_no_events](const std::string& cell) {
+    return has_no_events ? "" : cell;
+  };
   Table table({{"rank"},
                {"worker", kLeft},
                {"status", kLeft},

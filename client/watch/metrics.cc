@@ -43,6 +43,7 @@ prometheus::Histogram::BucketBoundaries StepBuckets() {
 prometheus::Labels LabelsOf(const Incident& incident) {
   const analysis::Finding& finding = *incident.finding;
   std::vector<int32_t> ranks;
+  ranks.reserve(finding.workers.size());
   for (const size_t worker : finding.workers)
     ranks.push_back(incident.summary->info.workers[worker].rank);
   if (finding.hang) ranks = finding.hang->ranks;

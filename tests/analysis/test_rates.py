@@ -35,7 +35,9 @@ def test_a_product_is_rated_by_its_kernels_against_the_peak_of_its_type(lab, nam
     summary = imported(lab, path)
     shapes = [f"{dtype}[{m},{k}]", f"{dtype}[{k},{n}]"]
     (row,) = [each for each in summary["rates"] if each["shapes"] == shapes]
-    count, us = kernel_us(json.load(gzip.open(path)), "aten::mm", [[m, k], [k, n]])
+    count, us = kernel_us(
+        json.loads(gzip.decompress(path.read_bytes())), "aten::mm", [[m, k], [k, n]]
+    )
     seconds = us / count / 1e6
     assert (row["count"], row["peak_flops_per_second"], row["bound"]) == (count, peak, "compute")
     assert row["flops_per_second"] == pytest.approx(2 * m * k * n / seconds, rel=0.001)

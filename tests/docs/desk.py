@@ -39,7 +39,9 @@ _CHANGES = {
     r"--sample(?= |$)": "--sample --sample-hz 5",
     # An interrupt during a snapshot would leave that partial.
     r"--on-slow-step \d+x": "--on-slow-step 1000x",
-    r"profctl (capture|diagnose|snapshot|status|start|stop|dump|watch) ": rf"\g<0>--timeout {LIMIT_S // 2} ",
+    r"profctl (capture|diagnose|snapshot|status|start|stop|dump|watch) ": (
+        rf"\g<0>--timeout {LIMIT_S // 2} "
+    ),
 }
 # A worker is late if it misses a tenth of a capture's duration. So the duration is long, and a
 # number of steps ends the capture.

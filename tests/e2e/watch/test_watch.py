@@ -2,19 +2,17 @@
 
 import fcntl
 import itertools
-import json
 import os
 import pty
 import re
 import select
 import signal
-import socket
 import struct
 import termios
 
 import pytest
 
-from harness import Worker, read_events, wait_until
+from harness import read_events, wait_until
 from harness.faults import without_sanitizer
 from harness.repeats import assert_measured
 from harness.watch import RING, Watch, addresses, start_job

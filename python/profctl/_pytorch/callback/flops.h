@@ -48,6 +48,7 @@ inline uint64_t CountFlops(const char* op, Values inputs, const std::string& sca
   });
   if (!is_real) return 0;
   std::vector<profctl_text> texts;
+  texts.reserve(tensors.size());
   for (const std::string& tensor : tensors) texts.push_back({tensor.data(), tensor.size()});
   return profctl_internal_count_flops(profctl_text_of(op), texts.data(), texts.size(),
                                       {scalars.data(), scalars.size()});
