@@ -24,6 +24,9 @@ constexpr size_t kFixedParts = 3;
 // A reading of the thread's use of the CPU takes half a microsecond, so a step gets one for each
 // time that it is this long.
 constexpr int64_t kNsPerCpuReading = 500'000;
+// A shorter stretch counts as running, and less time off the CPU needs no cause. That spares most
+// of the system calls.
+constexpr int64_t kBriefNs = 100'000;
 // Less time before a phase is only the way there, and is not worth a part.
 constexpr int64_t kLeastGapNs = 200'000;
 
@@ -68,12 +71,14 @@ class PartNames {
 };
 
 struct CpuUse {
-  static CpuUse OfThisThread() {
+  void ReadSwitches() {
     rusage usage{};
     getrusage(RUSAGE_THREAD, &usage);
-    // Its own times are as old as the last tick.
-    return {ReadClockNs(CLOCK_THREAD_CPUTIME_ID), usage.ru_nvcsw, usage.ru_nivcsw};
+    blocks = usage.ru_nvcsw;
+    preemptions = usage.ru_nivcsw;
   }
+  // The times that getrusage gives are as old as the last tick.
+  void ReadClock() { running_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID); }
 
   int64_t running_ns;
   int64_t blocks;
@@ -126,7 +131,10 @@ class OpenSummary {
     if (ns > 0) Archive(ns);
     if (phase_ticket_ != 0) SetPhase(kRest, 0, now_ns);
     readings_left_ = ns / kNsPerCpuReading;
-    if (!had_split && readings_left_ > 0) cpu_ = CpuUse::OfThisThread();
+    if (!had_split && readings_left_ > 0) {
+      cpu_.ReadClock();
+      cpu_.ReadSwitches();
+    }
     step_ = {.number = number,
              .start_ns = now_ns,
              .flags = (readings_left_ > 0 ? trace::StepSummary::kHasSplit : 0) | RecordedFlag()};
@@ -195,9 +203,16 @@ class OpenSummary {
     const int64_t own_ns = ns - std::exchange(stretch_wait_ns_, 0);
     trace::PartTimes& times = step_.parts[part];
     times.ns += own_ns;
-    if (readings_left_-- <= 0) step_.flags &= ~trace::StepSummary::kHasSplit;
+    const bool is_brief = ns < kBriefNs;
+    if (!is_brief && readings_left_-- <= 0) step_.flags &= ~trace::StepSummary::kHasSplit;
     if ((step_.flags & trace::StepSummary::kHasSplit) == 0) return false;
-    const CpuUse before = std::exchange(cpu_, CpuUse::OfThisThread());
+    const CpuUse before = cpu_;
+    if (is_brief) {
+      cpu_.running_ns += own_ns;
+    } else {
+      cpu_.ReadClock();
+      if (ns - (cpu_.running_ns - before.running_ns) >= kBriefNs) cpu_.ReadSwitches();
+    }
     const CpuUse used{std::clamp<int64_t>(cpu_.running_ns - before.running_ns, 0, own_ns),
                       cpu_.blocks - before.blocks, cpu_.preemptions - before.preemptions};
     times.running_ns += used.running_ns;

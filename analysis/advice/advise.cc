@@ -40,7 +40,7 @@ constexpr Adviser kAdvisers[] = {
     {"blocking_call", [](const Study& study) { return RemedyBlockingCalls(study, 2); },
      kLeastSampledSaving},
     {"cpu_contention", RemedyCpuContention, kLeastCommonSaving},
-    {"exposed_communication", RemedyCommunication, kLeastCommonSaving},
+    {"exposed_communication", RemedyCommunication, kLeastCommonSaving * kCompressedSaving},
     {"pipeline_bubble", RemedyPipelineBubbles, kLeastSampledSaving},
 };
 

@@ -23,8 +23,8 @@ Remedy RemedyCheckpoints(const Study& study) {
   for (auto& [node, ns] : remedy.cuts) ns = Scale(ns, std::max(hidden - kStagingShare, 0.0));
   remedy.message = absl::StrCat("steps wait while checkpoints are saved",
                                 remedy.place.empty() ? "" : " in " + remedy.place.Words(),
-                                ", as often as in this capture. Save in the background, as "
-                                "torch.distributed.checkpoint.async_save does, or less often.");
+                                ", as often as in this capture. Save in another process, as "
+                                "torch.distributed.checkpoint.async_save can, or less often.");
   return remedy;
 }
 

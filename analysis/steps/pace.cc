@@ -77,6 +77,8 @@ size_t FindLastChange(std::span<const int64_t> steps_ns) {
 
 size_t FindOnset(const trace::StepHistory& history, int64_t trace::StepRun::* part, double now_ns,
                  double excess_ns, double most_ns) {
+  // So many slow steps' worth of usual ones part this fault from any earlier one.
+  constexpr double kStepsBetweenFaults = 8;
   double sum_ns = 0;
   std::pair<double, size_t> best(0, history.size() - 1);
   for (size_t i = history.size(); i-- > 0;) {
@@ -85,6 +87,7 @@ size_t FindOnset(const trace::StepHistory& history, int64_t trace::StepRun::* pa
         (static_cast<double>(history[i].*part) / steps) - (now_ns - (excess_ns / 2));
     sum_ns += steps * std::clamp(above_ns, -most_ns, most_ns);
     if (sum_ns > best.first) best = {sum_ns, i};
+    if (best.first - sum_ns > kStepsBetweenFaults * most_ns) break;
   }
   return best.second;
 }

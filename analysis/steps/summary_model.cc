@@ -110,15 +110,18 @@ class SummaryModelBuilder {
     }
     std::vector<size_t> chosen(columns() - std::min(first, columns() - 1));
     std::iota(chosen.begin(), chosen.end(), columns() - chosen.size());
-    // A capture slows its ranks and adds phases, so its steps are not mixed with others. Those that
-    // are like the latest come first.
-    const size_t all = built_.rows.size();
-    const size_t latest = recorded.back() == all ? all : 0;
-    for (const size_t wanted : {latest, all - latest}) {
-      const auto differs = [&](size_t column) { return recorded[column] != wanted; };
-      if (chosen.size() - std::ranges::count_if(chosen, differs) < kStepsAfterChange) continue;
-      std::erase_if(chosen, differs);
-      break;
+    // A capture slows its ranks and adds phases, so its steps are not mixed with others. The latest
+    // stretch that is long enough counts, of those in which all ranks or none were recorded.
+    for (size_t end = chosen.size(); end >= kStepsAfterChange;) {
+      const size_t ranks = recorded[chosen[end - 1]];
+      size_t begin = end;
+      while (begin > 0 && recorded[chosen[begin - 1]] == ranks) --begin;
+      if (end - begin >= kStepsAfterChange && ranks % built_.rows.size() == 0) {
+        chosen.resize(end);
+        chosen.erase(chosen.begin(), chosen.begin() + static_cast<ptrdiff_t>(begin));
+        break;
+      }
+      end = begin;
     }
     std::vector<int64_t> steps_ns;
     steps_ns.reserve(chosen.size());

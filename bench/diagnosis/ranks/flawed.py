@@ -86,15 +86,26 @@ def collections(flawed: bool, size: float) -> Steps:
 
 def checkpoints(flawed: bool, size: float) -> Steps:
     train, state = _trainer(_model(2)), torch.randn(round(_between(size, 12e6, 24e6)))
-    staged = torch.zeros_like(state)
-    with ThreadPoolExecutor(1) as saver:
-        saved = saver.submit(int)
+    staged = torch.zeros_like(state).share_memory_()
+    forks = multiprocessing.get_context("fork")
+    trainer, saver = forks.Pipe()
+
+    def save_on_request() -> None:
+        trainer.close()
+        with contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                saver.send("ready")
+                torch.save(staged, saver.recv())
+
+    forks.Process(target=save_on_request, daemon=True).start()
+    with trainer:
         while True:
             if flawed:
                 torch.save(state, "checkpoint")
             else:
-                saved.result()
-                saved = saver.submit(torch.save, staged.copy_(state), "checkpoint")
+                trainer.recv()
+                staged.copy_(state)
+                trainer.send("checkpoint")
             for _ in range(4):
                 train()
                 yield
