@@ -1,4 +1,4 @@
-"""A real API server, etcd and the controllers of Jobs and Services.
+"""A real API server, etcd and the controllers of Jobs, Deployments and Services.
 
 There is no kubelet: a test says where a pod runs, and starts its program there.
 """
@@ -50,7 +50,7 @@ class Kubernetes:
             "controllers",
             cluster_tool("kube-controller-manager"),
             f"--kubeconfig={self.env['KUBECONFIG']}",
-            "--controllers=job-controller,endpointslice-controller",
+            "--controllers=job,endpointslice,deployment,replicaset",
             "--leader-elect=false",
             "--secure-port=0",
         )

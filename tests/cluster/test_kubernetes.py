@@ -232,7 +232,19 @@ def test_the_capture_job_takes_every_rank_through_the_services_name(cluster, ran
     assert cluster.lab.run("summary", "--json", file).column("rank") == [0, 1, 2, 3]
 
 
-def test_the_policy_admits_the_ranks_and_the_capture_job_alone(cluster, ranks, capture_pod):
+def test_the_watch_finds_every_rank_and_serves_its_metrics_to_other_pods(cluster, ranks):
+    (pod,) = cluster.get("pods", "--namespace=ml", "--selector=app=profctl-watch")
+    kubelet = Kubelet(cluster, pod, 41)
+    watch = Running(kubelet.start(pod["spec"]["containers"][0]))
+    curl = [*ranks[0].machine, "curl", "-s", "--noproxy", "*", f"{kubelet.ip}:9470/metrics"]
+    wait_until(
+        lambda: 'profctl_workers{state="up"} 4' in Running(cluster.lab.spawn(curl)).wait().out,
+        "all are up",
+    )
+    assert watch.process.poll() is None
+
+
+def test_the_policy_admits_the_ranks_and_profctl_alone(cluster, ranks, capture_pod):
     (policy,) = cluster.get("networkpolicies", "--namespace=ml")
 
     def selects(selector, pod):
@@ -248,6 +260,7 @@ def test_the_policy_admits_the_ranks_and_the_capture_job_alone(cluster, ranks, c
     assert all(selects(policy["spec"], rank.pod) and admits(rank.pod, 29500) for rank in ranks)
     ports = [port for port in range(1, 65536) if admits(capture_pod, port)]
     assert ports == list(range(7470, 7982))
+    assert admits(*cluster.get("pods", "--namespace=ml", "--selector=app=profctl-watch"), 7470)
     assert not admits(pod("other", "other"), 7470)
     (endpoints,) = [
         each for each in cluster.get("endpointslices", "--namespace=ml") if each["endpoints"]

@@ -4,8 +4,7 @@ import json
 import math
 import subprocess
 
-from recipes import DEPLOY, cluster_tool
-
+from cluster.recipes import DEPLOY, cluster_tool
 from harness import wait_until
 from harness.network import make_head
 from harness.watch import Watch, start_job
@@ -38,11 +37,14 @@ def test_it_scrapes_a_straggler_fires_the_rule_and_every_panel_has_data(installe
         found = ask("query", "--data-urlencode", f"query={query}").get("result", [])
         return [float(each["value"][1]) for each in found]
 
+    def firing():
+        return [each for each in ask("alerts")["alerts"] if each["state"] == "firing"]
+
     wait_until(lambda: values("profctl_step_seconds_count > 100"), "it has scraped some steps")
-    assert ask("alerts")["alerts"] == []
+    assert firing() == []
     workers[2].do("every 1 20 load_batch")
-    wait_until(lambda: ask("alerts")["alerts"], "an alert is raised")
-    (alert,) = [each for each in ask("alerts")["alerts"] if each["state"] == "firing"]
+    wait_until(firing, "an alert fires")
+    (alert,) = firing()
     assert (alert["labels"]["alertname"], alert["labels"]["ranks"]) == ("JobIsSlow", "2")
     assert alert["annotations"]["summary"].startswith("straggler on ranks [2] in load_batch costs")
     assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}

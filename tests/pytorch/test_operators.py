@@ -134,7 +134,7 @@ def test_each_step_has_its_phases_though_a_range_is_open_across_its_end(job, fla
     assert bool(of_kind(events, "span")) != bool(flags)
 
 
-def test_nothing_stays_patched_or_subscribed_and_no_kernel_subscribes_to_no_operator(job):
+def test_only_what_summaries_need_stays_patched_and_no_kernel_subscribes_to_no_operator(job):
     job.run("""
         import ctypes, os
         library = ctypes.CDLL(os.path.dirname(torch.__file__) + "/lib/libtorch_cpu.so")
@@ -153,7 +153,7 @@ def test_nothing_stays_patched_or_subscribed_and_no_kernel_subscribes_to_no_oper
         job.record("training.step(); result = subscribed(), patched()", *flags)
         assert job.result == [subscribed, [True, True]]
         wait_until(
-            lambda: job.run("result = subscribed(), patched()") == [0, [False] * 2], "it is off"
+            lambda: job.run("result = subscribed(), patched()") == [0, [False, True]], "it is off"
         )
 
 
