@@ -197,8 +197,10 @@ class Call {
       return Write(*reply, &Call::GoOn);
     }
     if (fault == "never_ends") {
-      sealed_ns_ += 10 * kChunkNs;  // In fast motion, so that a test need not wait.
-      return SleepUntil(MonotonicNs() + (kChunkNs / 10), &Call::SendChunk);
+      // In fast motion, so that a test need not wait. Any faster, and its clock is a minute ahead
+      // before it has overrun.
+      sealed_ns_ += 10 * kChunkNs;
+      return SleepUntil(MonotonicNs() + kChunkNs, &Call::SendChunk);
     }
     if (const auto stop = fleet_.stops_ns.find(endpoint_); stop != fleet_.stops_ns.end()) {
       end_ns_ = std::min(end_ns_, stop->second);
